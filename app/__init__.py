@@ -1,0 +1,1 @@
+"""Benchmarking and autotuning for Triton norm and softmax kernels on Ascend NPUs."""

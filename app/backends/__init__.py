@@ -1,0 +1,1 @@
+"""The ways to check and time a config: msprof, cuda and offline."""

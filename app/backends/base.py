@@ -1,0 +1,75 @@
+"""What the tuner asks of a backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Final, Literal, Self
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.kernel_hash import kernel_hash
+from ..core.results import HostTimes, Measurement, Rejection, Source, Verdict
+from ..core.target import Target, Toolchain, package_version
+from ..core.workload import Workload
+
+VENDOR: Final = "vendor"
+Subject = Config | Literal["vendor"]
+"""What can be timed: one of our configs, or the vendor's call."""
+
+
+class Backend(ABC):
+    """Screens, checks and times configs for one chip.
+
+    Each list of results is in the order asked. A config's own fault is a `Rejection` and the rest go on;
+    a fault of the host raises `HostError`. `deadline` is on the `time.monotonic` clock: work still
+    undone then raises `OutOfTime`, so that no config is blamed for the end of a budget.
+    """
+
+    name: str
+    source: Source
+    chip: Chip
+    toolchain: Toolchain
+    batch_size: int
+    """How many configs the search should hand over at once."""
+
+    @abstractmethod
+    def screen(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Verdict]:
+        """Compile without running."""
+
+    @abstractmethod
+    def check(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Rejection | None]:
+        """Compare every output with the reference; None is a pass."""
+
+    @abstractmethod
+    def measure(
+        self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
+    ) -> list[Measurement]:
+        """Time each subject `repeats` times, interleaved. A missing vendor call gives an empty measurement."""
+
+    def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
+        return None
+
+    def pipe_utilisation(self, workload: Workload, config: Config) -> Mapping[str, float] | None:
+        return None
+
+    @abstractmethod
+    def close(self) -> None:
+        """End every child process."""
+
+    def target(self, op: str) -> Target:
+        return Target(self.chip.name, self.toolchain, kernel_hash(op))
+
+    def versions(self) -> dict[str, str]:
+        """Everything worth keeping with a run, which is more than what decides its target."""
+        names = ("tiletune", "torch", "torch_npu", "triton", "triton-ascend", "ascendnpu-ir", "optuna")
+        found = {"cann": self.toolchain.cann, **{name: package_version(name) for name in names}}
+        return {name: version for name, version in found.items() if version}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

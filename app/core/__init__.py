@@ -1,0 +1,1 @@
+"""The terms that every layer shares. Standard library only."""

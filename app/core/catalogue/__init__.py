@@ -1,0 +1,76 @@
+"""The operators that exist, built in or registered by a plugin."""
+
+import importlib
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import entry_points
+
+from ..errors import InputError, quoted, unknown
+from . import norms, softmaxes
+from .spec import PARAM_DTYPE, Attribute, OperatorSpec, has
+
+__all__ = [
+    "PARAM_DTYPE",
+    "Attribute",
+    "OperatorSpec",
+    "find_spec",
+    "has",
+    "load_plugins",
+    "register",
+    "specs",
+]
+
+PLUGIN_GROUP = "tiletune.operators"
+PLUGIN_VARIABLE = "TILETUNE_PLUGINS"
+
+_SPECS = {spec.name: spec for family in (norms, softmaxes) for spec in family.SPECS}
+
+
+def register(spec: OperatorSpec) -> None:
+    """Add an operator. A plugin module calls this when it is imported."""
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", spec.name):
+        raise InputError(f"operator name {quoted(spec.name)} must be at most 64 of a-z, 0-9 and _")
+    owner = _SPECS.setdefault(spec.name, spec).implementation
+    if owner != spec.implementation:
+        raise InputError(f"operator {spec.name} is already registered by {owner}")
+
+
+def load_plugins(modules: Iterable[str]) -> None:
+    """Import plugin modules, here and in every child process started from now on."""
+    for module in modules:
+        _import_plugin(module)
+        if module not in _configured_plugins():
+            os.environ[PLUGIN_VARIABLE] = ",".join([*_configured_plugins(), module])
+
+
+def specs() -> list[OperatorSpec]:
+    _load_installed_plugins()
+    return list(_SPECS.values())
+
+
+def find_spec(name: str) -> OperatorSpec:
+    canonical = name.strip().lower().replace("-", "_")
+    if canonical not in _SPECS:
+        _load_installed_plugins()
+    if canonical not in _SPECS:
+        raise unknown("operator", name, _SPECS)
+    return _SPECS[canonical]
+
+
+def _configured_plugins() -> list[str]:
+    return os.environ.get(PLUGIN_VARIABLE, "").replace(",", " ").split()
+
+
+def _import_plugin(module: str) -> None:
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        raise InputError(f"plugin {quoted(module)} cannot be imported: {error}") from error
+
+
+@cache
+def _load_installed_plugins() -> None:
+    for module in [*(point.module for point in entry_points(group=PLUGIN_GROUP)), *_configured_plugins()]:
+        _import_plugin(module)

@@ -1,0 +1,34 @@
+"""Errors whose message is written for the user, so the command line prints it without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TiletuneError(Exception):
+    """Base of every expected failure."""
+
+
+class InputError(TiletuneError, ValueError):
+    """The caller's input is wrong: exit status 2, HTTP 422."""
+
+
+class HostError(TiletuneError, RuntimeError):
+    """This host lacks something, or a tool or service on it is broken."""
+
+
+class DeviceError(HostError):
+    """The device or its profiler fails whatever it is given, so no config is to blame."""
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message, cut short so that oversized input is not echoed whole."""
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest spelling if there is one."""
+    names = list(known)
+    close = get_close_matches(str(value)[:80], names, n=1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    return InputError(f"unknown {kind} {quoted(value)}. {hint}Known: {', '.join(names) or 'none'}")

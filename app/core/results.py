@@ -1,0 +1,139 @@
+"""What screening, measuring and tuning produce."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from statistics import median
+from typing import Any, Literal
+
+from .config import Config
+from .target import Target
+from .workload import Workload
+
+Source = Literal["msprof", "cuda", "estimate"]
+
+Cause = Literal[
+    "ub_overflow",
+    "compile_error",
+    "compile_timeout",
+    "duplicate",
+    "wrong_output",
+    "crash",
+    "timeout",
+    "measurement_error",
+]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Why a config has no time."""
+
+    cause: Cause
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The compiler's word on a config, over all its launches. None is where it does not tell."""
+
+    rejection: Rejection | None = None
+    ub_bytes: int | None = None
+    """Used by the largest launch, or needed if it overflows."""
+    multibuffer: bool | None = None
+    """As compiled, which may not be as asked."""
+    scalar_fallback: bool | None = None
+    code_hash: str | None = None
+    """Over the compiled code and the grid: configs that share it run alike."""
+
+    @property
+    def fits(self) -> bool:
+        return self.rejection is None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Repeated times of one config or vendor call, in microseconds, or why there are none."""
+
+    samples_us: tuple[float, ...] = ()
+    rejection: Rejection | None = None
+
+    @property
+    def time_us(self) -> float | None:
+        return median(self.samples_us) if self.samples_us else None
+
+
+@dataclass(frozen=True)
+class Trial:
+    config: Config
+    verdict: Verdict
+    measurement: Measurement
+    """Holds the rejection too when the screen or the output check gave one."""
+    phase: Literal["search", "race"] = "search"
+
+    @property
+    def time_us(self) -> float | None:
+        return self.measurement.time_us
+
+
+@dataclass(frozen=True)
+class HostTimes:
+    """What one eager call costs the host, in microseconds, without waiting for the device."""
+
+    ours_us: float
+    vendor_us: float | None
+
+
+@dataclass(frozen=True)
+class Champion:
+    """The config served for a workload and target, with the race that it won. All times share `source`."""
+
+    workload: Workload
+    target: Target
+    source: Source
+    config: Config
+    time_us: float
+    default_config: Config
+    default_time_us: float | None
+    vendor_time_us: float | None = None
+    host_time_us: float | None = None
+    vendor_host_time_us: float | None = None
+    samples_us: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """The race's readings under `champion`, `default` and `vendor`, where they were taken."""
+    min_bytes: int | None = None
+    """What the operator must move, from which achieved bandwidth follows."""
+    verdict: Verdict = Verdict()
+    pipe_utilisation: Mapping[str, float] | None = None
+    """Busy fraction of each pipe (`vector`, `scalar`, `mte2`, `mte3`), averaged over cores."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that tune results, REST replies and snapshot entries share."""
+        return {
+            **self.workload.to_json(),
+            "chip": self.target.chip,
+            "target": self.target.to_json(),
+            "source": self.source,
+            "config": dict(self.config),
+            "time_us": self.time_us,
+            "default_time_us": self.default_time_us,
+            "vendor_time_us": self.vendor_time_us,
+            "host_time_us": self.host_time_us,
+            "vendor_host_time_us": self.vendor_host_time_us,
+        }
+
+
+@dataclass(frozen=True)
+class SpaceCounts:
+    """What became of a run's candidates."""
+
+    candidates: int = 0
+    collapsed: int = 0
+    """Same launches, or same compiled code and grid, as another."""
+    rejected_by_screen: int = 0
+    failed: int = 0
+    """Wrong, crashed, hung or unmeasurable."""
+    measured: int = 0
+
+    def to_json(self) -> dict[str, int]:
+        return asdict(self)

@@ -1,0 +1,66 @@
+"""The conditions under which a result holds."""
+
+import os
+import re
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    triton: str
+    """The version of triton-ascend, or of upstream Triton on a GPU."""
+    cann: str | None = None
+    """Set only where CANN compiled and ran the kernel."""
+    compiler: str | None = None
+    """What compiled it otherwise, such as `ascendnpu-ir 1.2.0` or `cuda 12.8`."""
+
+    def __str__(self) -> str:
+        parts = [f"triton {self.triton}", self.cann and f"CANN {self.cann}", self.compiler]
+        return ", ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Target:
+    chip: str
+    toolchain: Toolchain
+    kernel_hash: str
+
+    def differs(
+        self, cann: str | None = None, triton: str | None = None, kernel_hash: str | None = None
+    ) -> bool:
+        """Whether a caller's target, of which any part may be unnamed, is another one."""
+        pairs = (
+            (cann, self.toolchain.cann),
+            (triton, self.toolchain.triton),
+            (kernel_hash, self.kernel_hash),
+        )
+        return any(theirs is not None and theirs != ours for theirs, ours in pairs)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"chip": self.chip, **asdict(self.toolchain), "kernel_hash": self.kernel_hash}
+
+
+def package_version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def triton_version() -> str | None:
+    return package_version("triton-ascend") or package_version("triton")
+
+
+def cann_version() -> str | None:
+    """The version of the CANN toolkit whose `set_env.sh` was sourced, if one was."""
+    home = os.environ.get("ASCEND_TOOLKIT_HOME") or os.environ.get("ASCEND_HOME_PATH")
+    if not home:
+        return None
+    for pattern in ("*-linux/ascend_toolkit_install.info", "ascend_toolkit_install.info", "*/version.info"):
+        for path in sorted(Path(home).glob(pattern)):
+            if match := re.search(r"^version=(\S+)", path.read_text(errors="replace"), re.I | re.M):
+                return match[1]
+    return None

@@ -1,0 +1,96 @@
+"""A workload and its one canonical spelling."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .catalogue import find_spec
+from .errors import InputError, quoted, unknown
+from .values import Value, parse_dtype, parse_shape, spell
+
+MAX_ROWS = 2**31 - 2**24
+"""Row indexes are int32, and must not wrap on the stride past the last tile."""
+MAX_WIDTH = 2**24
+"""Column indexes are compared in fp32, which is exact up to here."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Build one from outside input with `create`; the constructor trusts its arguments."""
+
+    op: str
+    dtype: str
+    rows: int
+    width: int
+    attrs: tuple[tuple[str, Value], ...] = ()
+    """Sorted, and without those at their default, so that a new attribute orphans no stored result."""
+
+    @classmethod
+    def create(
+        cls, op: str, dtype: object, shape: str | Sequence[int], attrs: Mapping[str, object] | None = None
+    ) -> "Workload":
+        spec = find_spec(op)
+        name = parse_dtype(dtype, spec.dtypes)
+        rows, width = _checked_shape(parse_shape(shape) if isinstance(shape, str) else shape)
+        known = {attribute.name: attribute for attribute in spec.attributes}
+        defaults = {key: attribute.default_for(name) for key, attribute in known.items()}
+        values = dict(defaults)
+        for key, typed in (attrs or {}).items():
+            if key.lower() not in known:
+                raise unknown(f"{spec.name} attribute", key, known)
+            values[key.lower()] = known[key.lower()].parse(typed, name)
+        if spec.constraint and (problem := spec.constraint(name, rows, width, values)):
+            raise InputError(f"{spec.name}: {problem}")
+        changed = sorted((key, value) for key, value in values.items() if value != defaults[key])
+        return cls(spec.name, name, rows, width, tuple(changed))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.width
+
+    @property
+    def key(self) -> str:
+        """The canonical spelling, such as `rms_norm bf16 4096x1024 param_dtype=fp32`."""
+        return f"{self.op} {self.dtype} {self.rows}x{self.width} {spell(self.attrs)}".rstrip()
+
+    def __str__(self) -> str:
+        return self.key
+
+    def attr(self, name: str) -> Value:
+        """An attribute's value, be it the default."""
+        for key, value in self.attrs:
+            if key == name:
+                return value
+        attributes = {attribute.name: attribute for attribute in find_spec(self.op).attributes}
+        return attributes[name].default_for(self.dtype)
+
+    def flag(self, name: str) -> bool:
+        return bool(self.attr(name))
+
+    def number(self, name: str) -> int:
+        return int(self.attr(name))
+
+    def text(self, name: str) -> str:
+        return str(self.attr(name))
+
+    def with_rows(self, rows: int) -> "Workload":
+        return replace(self, rows=rows)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "op": self.op,
+            "dtype": self.dtype,
+            "shape": [self.rows, self.width],
+            "attrs": dict(self.attrs),
+        }
+
+
+def _checked_shape(shape: Sequence[int]) -> tuple[int, int]:
+    if len(shape) != 2 or any(isinstance(extent, bool) or not isinstance(extent, int) for extent in shape):
+        raise InputError(f"shape {quoted(shape)} must be two whole numbers, rows and reduced width")
+    rows, width = shape
+    if not 1 <= rows <= MAX_ROWS:
+        raise InputError(f"shape: rows must be between 1 and {MAX_ROWS}, not {quoted(rows)}")
+    if not 1 <= width <= MAX_WIDTH:
+        raise InputError(f"shape: width must be between 1 and {MAX_WIDTH}, not {quoted(width)}")
+    return rows, width

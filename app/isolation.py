@@ -1,0 +1,171 @@
+"""Child processes that can hang or crash without harm, and that never outlive their parent."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar, TypeVarTuple, cast
+
+from .core.errors import HostError, TiletuneError
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+START_SECONDS = 300.0
+_LOG_TAIL_BYTES = 2000
+
+
+class ChildTimeout(TiletuneError):
+    """The call passed its time limit, and the child was killed."""
+
+
+class ChildCrash(TiletuneError):
+    """The child died during the call."""
+
+
+class ChildFailure(TiletuneError):
+    """The call raised something unexpected. The child lives on."""
+
+
+class ProcessGroup:
+    """A command in a process group of its own, all of which dies with `kill` or with this process."""
+
+    def __init__(self, command: Sequence[str], **popen_options: Any) -> None:
+        # The leader's pipe closes however this process ends, SIGKILL included.
+        self._leader = subprocess.Popen(
+            ["/bin/sh", "-c", "read _; kill -9 0"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        try:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, process_group=self._leader.pid, **popen_options
+            )
+        except BaseException:
+            self._leader.communicate()
+            raise
+
+    def kill(self) -> None:
+        if self._leader.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._leader.pid, signal.SIGKILL)
+            self._leader.communicate()
+        self.process.wait()
+
+    def __enter__(self) -> "ProcessGroup":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+
+class Child:
+    """A long-lived Python process that runs module-level functions, one at a time.
+
+    It starts on first use and again after a crash or timeout. `setup` runs at each start, outside
+    any call's time limit: it is the place for slow imports.
+    """
+
+    def __init__(
+        self, setup: Callable[[], object] | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
+        self._setup = setup
+        self._env = dict(env or {})
+        self._group: ProcessGroup | None = None
+        self._ready = False
+
+    def start(self) -> None:
+        """Begin starting up, without waiting for it."""
+        if self._group is not None:
+            return
+        self._connection, theirs = Pipe()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
+        # A plugin that the parent could import must be importable in the child.
+        search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+        with theirs:
+            self._group = ProcessGroup(
+                [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
+                pass_fds=[theirs.fileno()],
+                stdout=self._log,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "PYTHONPATH": search_path, **self._env},
+            )
+        self._connection.send((self._setup or int, ()))
+
+    def call(self, function: Callable[[*Arguments], Result], *args: *Arguments, timeout: float) -> Result:
+        """Run `function` in the child. A `TiletuneError` that it raises is raised here as it is."""
+        self.start()
+        if not self._ready:
+            try:
+                self._receive(START_SECONDS)
+            except TiletuneError as error:
+                self.close()
+                if isinstance(error, ChildTimeout | ChildCrash | ChildFailure):
+                    raise HostError(f"a child process could not start: {error}") from error
+                raise
+            self._ready = True
+        with contextlib.suppress(ConnectionError):  # a dead child is reported by the read
+            self._connection.send((function, args))
+        return cast(Result, self._receive(timeout))
+
+    def close(self) -> None:
+        group, self._group, self._ready = self._group, None, False
+        if group is not None:
+            group.kill()
+            self._connection.close()
+            self._log.close()
+
+    def interrupt(self) -> None:
+        """From another thread: end the call in progress with a `ChildCrash`."""
+        if group := self._group:
+            group.process.kill()
+
+    def _receive(self, timeout: float) -> object:
+        try:
+            if not self._connection.poll(max(timeout, 0)):
+                raise ChildTimeout(f"no result within {timeout:.3g} s")
+            result, error = self._connection.recv()
+        except (EOFError, ConnectionError):
+            epitaph = self._epitaph()
+            self.close()
+            raise ChildCrash(epitaph) from None
+        except BaseException:
+            # A late reply would be taken for the next call's.
+            self.close()
+            raise
+        if error is not None:
+            raise error
+        return result
+
+    def _epitaph(self) -> str:
+        assert self._group is not None
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._group.process.wait(2)
+        self._group.kill()
+        status = self._group.process.returncode
+        ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        return f"the process {ending}. {self._log.read().decode(errors='replace')}".strip()
+
+
+def serve(descriptor: int) -> None:
+    """The child's side of `Child`."""
+    connection = Connection(descriptor)
+    # A grandchild holding the socket open would turn a crash into a timeout.
+    os.set_inheritable(descriptor, False)
+    while True:
+        reply: tuple[object, TiletuneError | None]
+        try:
+            function, args = connection.recv()
+            reply = function(*args), None
+        except TiletuneError as error:
+            reply = None, error
+        except Exception as error:
+            reply = None, ChildFailure(f"{type(error).__name__}: {error}")
+        connection.send(reply)

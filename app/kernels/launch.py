@@ -1,0 +1,80 @@
+"""One kernel launch as plain data, which the compile screen and a real call both start from."""
+
+import contextlib
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.values import Value
+
+# Triton's interpreter keeps the program id in a global, so threads would corrupt each other's results.
+_INTERPRETER_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel's parameters are bound by name.
+
+    `NAME_ptr` is the tensor NAME, or None if the call lacks it, and `NAME_stride` the stride of its first
+    axis. Any other comes from `values`, or else from the call's run-time scalars, such as eps.
+    """
+
+    kernel: Any
+    grid: int
+    values: Mapping[str, Value | float]
+    options: Mapping[str, Value] = field(default_factory=dict)
+    """For the compiler."""
+
+    @property
+    def name(self) -> str:
+        return str(self.kernel.fn.__name__)
+
+    @property
+    def interpreted(self) -> bool:
+        return type(self.kernel).__name__ == "InterpretedFunction"
+
+    def bind(self, tensors: Mapping[str, Any], scalars: Mapping[str, float]) -> list[Any]:
+        arguments: list[Any] = []
+        for name in self.kernel.arg_names:
+            if name in self.values:
+                arguments.append(self.values[name])
+            elif name.endswith("_ptr"):
+                arguments.append(tensors.get(name[:-4]))
+            elif name.endswith("_stride"):
+                tensor = tensors.get(name[:-7])
+                arguments.append(None if tensor is None else tensor.stride(0))
+            else:
+                arguments.append(scalars[name])
+        return arguments
+
+    def run(self, tensors: Mapping[str, Any], scalars: Mapping[str, float]) -> None:
+        interpreted = self.interpreted
+        options = {} if interpreted else self.options
+        with _INTERPRETER_LOCK if interpreted else contextlib.nullcontext():
+            self.kernel[(self.grid,)](*self.bind(tensors, scalars), **options)
+
+
+def launch(kernel: Any, tasks: int, config: Config, chip: Chip, **values: Value | float) -> Launch:
+    """Share `tasks` among the config's grid. The kernel also gets each config key that it names."""
+    grid = min(tasks, chip.vector_cores * int(config["grid_multiple"]), chip.max_grid)
+    named = {name: value for name, value in {**config, **values}.items() if name in kernel.arg_names}
+    return Launch(kernel, grid, named, compiler_options(config, chip))
+
+
+def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:
+    if not chip.is_ascend:
+        return {"num_warps": config["num_warps"], "num_stages": config["num_stages"]}
+    # Ascend's vector mode ignores warps and stages, except that later releases take num_stages=1 to
+    # cancel multibuffer. Left out, they cost no compile and cannot change meaning.
+    options: dict[str, Value] = {"multibuffer": config["multibuffer"]}
+    return options
+
+
+def launch_key(launches: Sequence[Launch]) -> str:
+    """Equal for configs of one workload that launch alike, which is known before anything compiles."""
+    return repr(
+        [(one.name, one.grid, sorted(one.values.items()), sorted(one.options.items())) for one in launches]
+    )

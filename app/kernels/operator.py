@@ -1,0 +1,124 @@
+"""What an operator provides, so that it can be screened, checked, timed and called."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar
+
+import torch
+
+from ..core.catalogue import find_spec
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.errors import InputError, unknown
+from ..core.workload import Workload
+from .compare import mismatch
+from .launch import Launch
+from .tensors import Tensors, TensorSpec
+
+VendorCall = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that one workload, config and chip come to."""
+
+    inputs: Mapping[str, TensorSpec]
+    outputs: Mapping[str, TensorSpec]
+    workspaces: Mapping[str, TensorSpec]
+    launches: tuple[Launch, ...]
+    scalars: Mapping[str, float]
+
+    def allocate(self, device: torch.device | str) -> dict[str, torch.Tensor]:
+        """Uninitialised outputs and workspaces."""
+        return {name: spec.empty(device) for name, spec in {**self.outputs, **self.workspaces}.items()}
+
+    def run(self, tensors: Tensors, **scalars: float) -> None:
+        given = {**self.scalars, **scalars}
+        for launch in self.launches:
+            launch.run(tensors, given)
+
+
+class Operator(ABC):
+    """Tensors are keyed by name, in the flat shapes of `inputs` and `outputs`; absent ones are left out."""
+
+    scalars: ClassVar[Mapping[str, float]] = {}
+    """Run-time scalars, at the values used for tuning."""
+
+    @abstractmethod
+    def inputs(self, workload: Workload) -> dict[str, TensorSpec]: ...
+
+    @abstractmethod
+    def outputs(self, workload: Workload) -> dict[str, TensorSpec]: ...
+
+    def workspaces(self, workload: Workload, config: Config, chip: Chip) -> dict[str, TensorSpec]:
+        """Scratch tensors between launches. They arrive uninitialised."""
+        return {}
+
+    @abstractmethod
+    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
+        """Raises `InputError` for a config that cannot serve the workload."""
+
+    @abstractmethod
+    def space(self, workload: Workload, chip: Chip) -> list[Config]:
+        """The candidates, the default first. Some will not fit: the compiler decides."""
+
+    @abstractmethod
+    def default(self, workload: Workload, chip: Chip) -> Config:
+        """The best config that a rule can give. It fits on every chip."""
+
+    @abstractmethod
+    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
+        """The outputs for a chunk of rows. Inputs are cut to `rows`, and their floats are float64."""
+
+    def merge(self, workload: Workload, chunks: list[Tensors]) -> dict[str, torch.Tensor]:
+        """Outputs that are reduced over all rows, from each chunk's part of them."""
+        return {name: torch.stack([chunk[name] for chunk in chunks]).sum(0) for name in chunks[0]}
+
+    def mismatch(self, workload: Workload, name: str, actual: torch.Tensor, expected: Tensors) -> str | None:
+        """How output `name` is wrong, or None. `expected` is all that the reference gave for these rows."""
+        return mismatch(actual, expected[name])
+
+    def make_inputs(self, workload: Workload, seed: int) -> dict[str, torch.Tensor]:
+        """Random inputs on the CPU."""
+        generator = torch.Generator().manual_seed(seed)
+        return {name: spec.random(generator) for name, spec in self.inputs(workload).items()}
+
+    def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
+        """The vendor's or PyTorch's way to the same result, on the inputs' device."""
+        return None
+
+    def min_bytes(self, workload: Workload) -> int:
+        """What any kernel must read and write."""
+        return sum(
+            spec.nbytes for spec in [*self.inputs(workload).values(), *self.outputs(workload).values()]
+        )
+
+    def with_rows(self, workload: Workload, rows: int) -> Workload:
+        """The same code on about `rows` rows, and no fewer, for a check in the interpreter."""
+        return workload.with_rows(rows)
+
+    def plan(self, workload: Workload, config: Config, chip: Chip) -> Plan:
+        """The one way from a config to launches: what is screened and measured is what runs."""
+        variants = find_spec(workload.op).variants
+        if config.variant not in variants:
+            raise unknown(f"{workload.op} variant", config.variant, variants)
+        return Plan(
+            self.inputs(workload),
+            self.outputs(workload),
+            self.workspaces(workload, config, chip),
+            tuple(self.launches(workload, config, chip)),
+            self.scalars,
+        )
+
+
+@cache
+def load_operator(name: str) -> Operator:
+    implementation = find_spec(name).implementation
+    module, _, attribute = implementation.partition(":")
+    operator = getattr(importlib.import_module(module), attribute)()
+    if not isinstance(operator, Operator):
+        raise InputError(f"{implementation} is not a tiletune Operator")
+    return operator

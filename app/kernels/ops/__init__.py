@@ -1,0 +1,1 @@
+"""One module per operator, or per family that shares its kernels."""

@@ -1,0 +1,43 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_configure(config):
+    on_device = config.getoption("markexpr") in ("npu", "cuda")
+    for name in [name for name in os.environ if name.startswith("TILETUNE_")]:
+        del os.environ[name]
+    # Triton reads this when it is imported, so it cannot be left to a fixture.
+    os.environ["TRITON_INTERPRET"] = "0" if on_device else "1"
+    os.environ["OMP_NUM_THREADS"] = "1"
+    cache = tempfile.TemporaryDirectory(prefix="tiletune-tests-")
+    os.environ["TILETUNE_CACHE_DIR"] = cache.name
+    config.add_cleanup(cache.cleanup)
+
+
+@pytest.fixture(autouse=True)
+def _own_database(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILETUNE_DATABASE_URL", f"sqlite:///{tmp_path / 'tiletune.db'}")
+
+
+@pytest.fixture
+def public_data():
+    """Other people's profiles, tuning spaces and timings, which are not part of the project."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the folder of third-party data is not beside the checkout")
+    return SHARED_DATA
