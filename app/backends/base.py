@@ -47,7 +47,7 @@ class Backend(ABC):
     def measure(
         self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
     ) -> list[Measurement]:
-        """Time each subject `repeats` times, interleaved. A missing vendor call gives an empty measurement."""
+        """Time each subject `repeats` times, interleaved. With no vendor call, its result is empty."""
 
     def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
         return None

@@ -1,0 +1,1 @@
+"""The evidence database: tables and queries."""

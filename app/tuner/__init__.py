@@ -1,0 +1,1 @@
+"""The search, the race and suites."""
