@@ -1,0 +1,91 @@
+"""The `tiletune` program: its commands, shared flags and exit statuses."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from ..core.catalogue import load_plugins
+from ..core.errors import InputError, TiletuneError
+from ..core.target import package_version
+from .output import note
+
+COMMANDS: tuple[Callable[..., None], ...] = tuple(
+    getattr(importlib.import_module(f".{name}", __package__), name)
+    for name in ("tune", "check", "bench", "ops", "msprof_report", "serve", "doctor")
+    if find_spec(f".{name}", __package__)
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Always ends in `SystemExit`."""
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        _program()(arguments, prog_name="tiletune")
+    except InputError as error:
+        _fail(error, 2)
+    except (TiletuneError, OSError) as error:
+        _fail(error, 1)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _program() -> Any:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_shared_flags)
+    for command in COMMANDS:
+        app.command()(command)
+    program: Any = typer.main.get_command(app)
+    # Every command takes --plugin after its name too, without declaring it.
+    plugin = next(option for option in program.params if option.name == "plugin")
+    plugin.expose_value = False
+    for subcommand in program.commands.values():
+        subcommand.params.append(plugin)
+    return program
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tiletune {package_version('tiletune')}")
+        raise typer.Exit
+
+
+def _load(modules: list[str] | None) -> None:
+    if modules:
+        # Last, so that a file in the working directory cannot shadow an installed package.
+        sys.path.append(str(Path.cwd()))
+        load_plugins(modules)
+
+
+def _shared_flags(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MODULE", callback=_load, help="Import a module that registers operators. Repeatable."
+        ),
+    ] = None,
+) -> None:
+    """Benchmark and tune Triton norm and softmax kernels for Ascend NPUs."""
+
+
+def _terminate(number: int, _: object) -> NoReturn:
+    # Unwinds as Ctrl-C does, so that runs are marked as interrupted and child processes end.
+    raise SystemExit(128 + number)
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    note(f"error: {error}")
+    raise SystemExit(status)

@@ -1,0 +1,31 @@
+"""Where commands write: results to standard output, notes and progress to standard error."""
+
+import json
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+
+def stdout() -> Console:
+    return _console(on_stderr=False)
+
+
+def stderr() -> Console:
+    return _console(on_stderr=True)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False), flush=True)
+
+
+def note(message: str) -> None:
+    """One message on standard error, unwrapped so that logs can be searched for it."""
+    stderr().print(message, soft_wrap=True)
+
+
+def _console(on_stderr: bool) -> Console:
+    # Users' text, such as a file name with brackets, must stay text.
+    return Console(stderr=on_stderr, markup=False, emoji=False, highlight=False)
