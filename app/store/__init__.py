@@ -1,1 +1,40 @@
-"""The evidence database: tables and queries."""
+"""The evidence database. Importing this loads SQLAlchemy, so commands do it when they run."""
+
+from typing import Self
+
+from ..settings import Settings, load_settings
+from .champions import Champions
+from .database import Database
+from .history import History
+from .revisions import Revisions
+from .runs import Runs
+from .trials import Trials
+
+__all__ = ["Store", "open_store"]
+
+
+class Store:
+    """One attribute per resource. Safe to share between threads; each call is one transaction."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.runs = Runs(database)
+        self.trials = Trials(database)
+        self.champions = Champions(database)
+        self.history = History(database)
+        self.revisions = Revisions(database)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def open_store(url: str | None = None, *, settings: Settings | None = None) -> Store:
+    """Open `url`, by default `TILETUNE_DATABASE_URL`, creating and migrating its tables as needed."""
+    settings = settings or load_settings()
+    return Store(Database(url or settings.database_url, settings.database_lock_seconds))

@@ -1,0 +1,164 @@
+"""The config served for each workload, target and source."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, Double, RowMapping, Select, case, cast, insert, select
+
+from ..core.errors import InputError
+from ..core.results import Champion, Source
+from ..core.target import Target
+from ..core.workload import Workload
+from . import rows
+from .columns import now
+from .database import Database, upsert
+from .history import EventKind
+from .queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, fetch_page, is_subject
+from .revisions import next_revision
+from .tables import champion_events, champions, runs, trials
+
+
+@dataclass(frozen=True)
+class StoredChampion:
+    id: int
+    run_id: int | None
+    revision: int
+    created_at: datetime
+    updated_at: datetime
+    champion: Champion
+
+
+@dataclass(frozen=True)
+class Match:
+    id: int
+    champion: Champion
+    match: Literal["exact", "nearest"]
+    stale: bool | None
+    """Whether the champion's target differs from the caller's; None if the caller named no part of one."""
+
+
+class Champions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def current(self, workload: Workload, target: Target, source: Source) -> Champion | None:
+        stored = self._first(select(champions).where(is_subject(champions, workload, target, source)))
+        return stored.champion if stored else None
+
+    def get(self, champion_id: int) -> StoredChampion | None:
+        return self._first(select(champions).where(champions.c.id == champion_id))
+
+    def page(self, only: Filter = EVERYTHING, window: Window = FIRST_PAGE) -> Page[StoredChampion]:
+        """In the order of their first promotion, so that pages hold still while tuning goes on."""
+        query = select(champions).where(*only.conditions(champions)).order_by(champions.c.id)
+        with self._database.reading() as connection:
+            return fetch_page(connection, query, window, _read)
+
+    def promote(self, run_id: int, champion: Champion) -> Champion:
+        """Serve a run's winner and return what is now served.
+
+        That is another config only if a concurrent run promoted one that this run has not beaten.
+        """
+        if not 0 < champion.time_us < math.inf:
+            raise InputError(f"a champion's time must be positive and finite, not {champion.time_us}")
+        subject = is_subject(champions, champion.workload, champion.target, champion.source)
+        with self._database.writing() as connection:
+            began_at = connection.scalar(select(runs.c.start_revision).where(runs.c.id == run_id))
+            if began_at is None:
+                raise InputError(f"there is no run {run_id}")
+            revision = next_revision(connection, champion.target.chip)
+            incumbent = _first(connection, select(champions).where(subject))
+            if incumbent and incumbent.champion.config == champion.config:
+                record(connection, champion, "confirmed", revision, run_id)
+            elif incumbent and _stays(connection, incumbent, champion, run_id, began_at):
+                return incumbent.champion
+            else:
+                record(connection, champion, "promoted", revision, run_id)
+        return champion
+
+    def best(
+        self,
+        workload: Workload,
+        chip: str,
+        allow_estimates: bool = False,
+        cann: str | None = None,
+        triton: str | None = None,
+        kernel_hash: str | None = None,
+    ) -> Match | None:
+        """The chip's champion for this operator, dtype, width and attributes.
+
+        Preferred in turn: a measurement, the caller's kernel source, the caller's toolchain, the row
+        count that is nearest by ratio (the larger of two), and the latest result.
+        """
+        column = champions.c
+        query = select(champions).where(column.chip == chip, column.family_key == rows.family_key(workload))
+        if not allow_estimates:
+            query = query.where(column.source != "estimate")
+        named = {"kernel_hash": kernel_hash, "cann": cann, "triton": triton}
+        differs = [column[name].is_distinct_from(value) for name, value in named.items() if value is not None]
+        nearness = (_ratio(workload.rows), column.row_count.desc())
+        stored = self._first(
+            query.order_by(column.source == "estimate", *differs, *nearness, column.revision.desc())
+        )
+        if stored is None:
+            return None
+        champion = stored.champion
+        stale = champion.target.differs(**named) if differs else None
+        return Match(
+            stored.id, champion, "exact" if champion.workload.rows == workload.rows else "nearest", stale
+        )
+
+    def _first(self, query: Select[Any]) -> StoredChampion | None:
+        with self._database.reading() as connection:
+            return _first(connection, query)
+
+
+def record(
+    connection: Connection, champion: Champion, kind: EventKind, revision: int, run_id: int | None
+) -> None:
+    """Write a champion and its history event. `revision` is this transaction's `next_revision`."""
+    moment = now()
+    result = {**rows.result_values(champion), "run_id": run_id}
+    changes = {**result, "revision": revision, "updated_at": moment}
+    statement = (
+        upsert(connection, champions)
+        .values(
+            **rows.subject_values(champion.workload, champion.target, champion.source),
+            **changes,
+            family_key=rows.family_key(champion.workload),
+            created_at=moment,
+        )
+        .on_conflict_do_update(index_elements=["workload_key", "target_key", "source"], set_=changes)
+    )
+    champion_id = connection.execute(statement.returning(champions.c.id)).scalar_one()
+    connection.execute(
+        insert(champion_events).values(**result, champion_id=champion_id, kind=kind, created_at=moment)
+    )
+
+
+def _stays(
+    connection: Connection, incumbent: StoredChampion, challenger: Champion, run_id: int, began_at: int
+) -> bool:
+    """Whether the incumbent came from a concurrent run, is no slower, and was not in this run's race."""
+    concurrent = incumbent.revision > began_at and incumbent.run_id != run_id
+    if not concurrent or challenger.time_us < incumbent.champion.time_us:
+        return False
+    raced = select(trials.c.config).where(trials.c.run_id == run_id, trials.c.phase == "race")
+    return incumbent.champion.config not in connection.scalars(raced).all()
+
+
+def _ratio(row_count: int) -> ColumnElement[float]:
+    stored, wanted = cast(champions.c.row_count, Double), float(row_count)
+    return case((stored > wanted, stored / wanted), else_=wanted / stored)
+
+
+def _first(connection: Connection, query: Select[Any]) -> StoredChampion | None:
+    row = connection.execute(query.limit(1)).mappings().first()
+    return _read(row) if row else None
+
+
+def _read(row: RowMapping) -> StoredChampion:
+    plain = ("id", "run_id", "revision", "created_at", "updated_at")
+    return StoredChampion(champion=rows.read_champion(row), **{name: row[name] for name in plain})
