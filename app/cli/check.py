@@ -1,0 +1,108 @@
+"""`tiletune check`."""
+
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.errors import InputError, quoted
+from ..core.results import Verdict
+from ..core.values import parse_assignments
+from ..core.workload import Workload
+from . import options
+from .batch import run_each
+from .output import JsonFlag, note, print_json, stdout
+from .tables import table, workload_cell
+
+_ANSWERS = {True: "yes", False: "no", None: "not told"}
+
+
+class _Checked(NamedTuple):
+    workload: Workload
+    config: Config
+    verdict: Verdict
+
+
+def check(
+    op: options.Op = None,
+    shapes: options.Shapes = None,
+    dtypes: options.Dtypes = None,
+    attrs: options.Attrs = None,
+    suite: options.Suite = None,
+    chip: options.ChipName = None,
+    config: options.ConfigValues = None,
+    save_ir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the compiler's intermediate code here.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Give the compiler's verdict on a config. Exit status 1 if it does not fit."""
+    workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
+    changes = parse_assignments(config or (), "--config")
+
+    from ..backends.selection import open_screen
+
+    with open_screen(chip) as screen:
+        if chip is None:
+            note(f"With no --chip, took {screen.chip.name}.")
+        configs = {one: options.changed_default(one, screen.chip, changes) for one in workloads}
+        if save_ir:
+            _make_folder(save_ir)
+
+        def step(workload: Workload) -> _Checked:
+            folder = save_ir / workload.key.replace(" ", "-") if save_ir and len(workloads) > 1 else save_ir
+            [verdict] = screen.screen(workload, [configs[workload]], save_ir=folder)
+            return _Checked(workload, configs[workload], verdict)
+
+        def show(results: list[_Checked]) -> None:
+            if as_json:
+                print_json([_as_json(result, screen.chip) for result in results])
+            elif results:
+                _print_table(results, screen.chip)
+
+        results = run_each(workloads, step, show)
+    if not all(result.verdict.fits for result in results):
+        raise typer.Exit(1)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--save-ir {quoted(str(folder))} cannot be a folder: {error.strerror}") from error
+
+
+def _as_json(result: _Checked, chip: Chip) -> dict[str, Any]:
+    verdict = result.verdict
+    return {
+        **result.workload.to_json(),
+        "chip": chip.name,
+        "config": dict(result.config),
+        "fits": verdict.fits,
+        "cause": verdict.rejection.cause if verdict.rejection else None,
+        "reason": str(verdict.rejection) if verdict.rejection else None,
+        "ub_bytes": verdict.ub_bytes,
+        "ub_capacity_bytes": chip.ub_bytes if chip.is_ascend else None,
+        "multibuffer": verdict.multibuffer,
+        "scalar_fallback": verdict.scalar_fallback,
+        "code_hash": verdict.code_hash,
+    }
+
+
+def _print_table(results: list[_Checked], chip: Chip) -> None:
+    grid = table(f"Compiled for {chip.name}", "Workload", "Config", "Verdict", unwrapped=("Verdict",))
+    for workload, config, verdict in results:
+        lines = ["fits" if verdict.fits else "does not fit"]
+        if verdict.ub_bytes is not None:
+            lines.append(f"UB: {verdict.ub_bytes} of {chip.ub_bytes} bytes")
+        if verdict.fits:
+            lines.append(f"double-buffered: {_ANSWERS[verdict.multibuffer]}")
+            lines.append(f"scalar fallback: {_ANSWERS[verdict.scalar_fallback]}")
+        grid.add_row(workload_cell(workload), config.key, "\n".join(lines))
+    console = stdout()
+    console.print(grid)
+    for workload, _, verdict in results:
+        if verdict.rejection:
+            console.print(f"{workload}: {verdict.rejection}", soft_wrap=True)

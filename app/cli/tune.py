@@ -1,0 +1,109 @@
+"""`tiletune tune`."""
+
+import contextlib
+import math
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import progress
+
+from ..core.errors import InputError, quoted
+from ..core.workload import Workload
+from ..tuner.budget import DEFAULT_TRIALS, Budget
+from . import options
+from .batch import run_each
+from .output import JsonFlag, print_json, stderr
+from .tune_report import print_results, print_summary
+
+if TYPE_CHECKING:
+    from ..tuner.tune import Progress, TuneResult
+
+
+def tune(
+    op: options.Op = None,
+    shapes: options.Shapes = None,
+    dtypes: options.Dtypes = None,
+    attrs: options.Attrs = None,
+    suite: options.Suite = None,
+    chip: options.ChipName = None,
+    backend_name: options.BackendName = "auto",
+    device: options.Device = 0,
+    trials: Annotated[
+        int,
+        typer.Option(
+            metavar="N", help="Distinct configs to measure for each workload, stored ones included."
+        ),
+    ] = DEFAULT_TRIALS,
+    time_budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="A limit for the whole command, races included.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Search again, without the stored trials.")] = False,
+    url: Annotated[
+        str, typer.Option("--url", envvar="TILETUNE_URL", metavar="URL", help="The server in the curl line.")
+    ] = "http://127.0.0.1:8000",
+    as_json: JsonFlag = False,
+) -> None:
+    """Search for the fastest config, and store it with its evidence."""
+    workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
+    budget = Budget(trials, _deadline(time_budget))
+    if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url, re.IGNORECASE):
+        raise InputError(f"--url or TILETUNE_URL must be like http://HOST:PORT, not {quoted(url)}")
+
+    def show(results: "list[TuneResult]") -> None:
+        if as_json:
+            print_json([result.to_json() for result in results])
+        else:
+            print_results(results, url)
+
+    from ..store import open_store
+
+    with options.open_announced_backend(backend_name, chip, device) as backend, open_store() as store:
+        from ..tuner.tune import tune as tune_workload
+
+        def step(workload: Workload) -> "TuneResult":
+            done = workloads.index(workload)
+            share = replace(budget, share=1 / (len(workloads) - done))
+            with _progress_bar(
+                f"{done + 1}/{len(workloads)} {workload.op}", trials, backend.source
+            ) as advance:
+                result = tune_workload(workload, backend, store, share, fresh=fresh, on_progress=advance)
+            print_summary(result)
+            return result
+
+        run_each(workloads, step, show)
+
+
+def _deadline(seconds: float | None) -> float | None:
+    if seconds is None:
+        return None
+    if not 0 < seconds < math.inf:
+        raise InputError(f"--time-budget must be a positive number of seconds, not {seconds:g}")
+    return time.monotonic() + seconds
+
+
+@contextlib.contextmanager
+def _progress_bar(title: str, trials: int, source: str) -> Iterator[Callable[["Progress"], None]]:
+    console = stderr()
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=None),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[status]}", markup=False),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task(title, total=trials, status="")
+
+        def advance(now: "Progress") -> None:
+            best = "" if now.best_time_us is None else f"{now.best_time_us:.1f} us ({source})"
+            status = "racing" if now.stage == "race" else best
+            bar.update(task, completed=min(now.counts.measured, trials), status=status)
+
+        yield advance

@@ -1,0 +1,70 @@
+"""What `tiletune tune` prints."""
+
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from urllib.parse import urlencode
+
+from ..core.results import Champion
+from ..core.values import spell
+from .output import note, stdout
+from .tables import speedup_cell, table, time_cell, workload_cell
+
+if TYPE_CHECKING:
+    from ..tuner.tune import TuneResult
+
+_EARLY_STOPS = {
+    "time": "the search ended with its share of the time budget",
+    "compiles": "the search ended at its limit of compiles; tune again to go on",
+    "failures": "the search ended because too many configs failed",
+}
+
+
+def print_summary(result: "TuneResult") -> None:
+    counts = result.counts
+    reused = f" ({result.reused} by earlier runs)" if result.reused else ""
+    verb = "estimated" if result.champion.source == "estimate" else "measured"
+    note(f"{result.champion.workload}: {result.seconds:.1f} s")
+    note(
+        f"  {counts.candidates} candidates: {counts.collapsed} collapsed, {counts.rejected_by_screen} rejected "
+        f"by the compiler, {counts.failed} failed, {counts.measured} {verb}{reused}"
+    )
+    for message in (_EARLY_STOPS.get(result.stopped_by), *result.notes):
+        if message:
+            note(f"  note: {message}")
+
+
+def print_results(results: Sequence["TuneResult"], url: str) -> None:
+    if not results:
+        return
+    first = results[0].champion
+    headers = ("Workload", "Best config", "Time", "Speedup")
+    grid = table(f"Champions on {first.target.chip}", *headers, unwrapped=("Time", "Speedup"))
+    for champion in (result.champion for result in results):
+        times = time_cell(champion.time_us, champion.source)
+        if champion.host_time_us is not None:
+            times += f"\n{champion.host_time_us:.1f} us\nhost clock"
+        speedups = speedup_cell(
+            champion.time_us, default=champion.default_time_us, vendor=champion.vendor_time_us
+        )
+        grid.add_row(workload_cell(champion.workload), champion.config.key, times, speedups)
+    console = stdout()
+    console.print(grid)
+    if first.source == "estimate":
+        console.print("These times and speedups are estimates, not measurements.")
+    console.print("With `tiletune serve` running, ask for a champion:")
+    console.print(curl_line(first, url), soft_wrap=True)
+
+
+def curl_line(champion: Champion, url: str) -> str:
+    workload = champion.workload
+    query = [
+        ("op", workload.op),
+        ("chip", champion.target.chip),
+        ("dtype", workload.dtype),
+        ("shape", f"{workload.rows}x{workload.width}"),
+        *(("attr", spell([attribute])) for attribute in workload.attrs),
+    ]
+    if champion.source == "estimate":
+        query.append(("allow_estimates", "true"))
+    return shlex.join(["curl", f"{url.rstrip('/')}/v1/configs/best?{urlencode(query, safe='=')}"])

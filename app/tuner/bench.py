@@ -1,0 +1,33 @@
+"""Times chosen configs and the vendor's call side by side, and stores nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..backends.base import VENDOR, Backend, Subject
+from ..core.config import Config
+from ..core.results import Measurement
+from ..core.workload import Workload
+from . import vetting
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    config: Config | None
+    """None for the vendor's call."""
+    measurement: Measurement
+
+
+def bench(workload: Workload, backend: Backend, configs: Mapping[str, Config], repeats: int) -> list[Entry]:
+    """An entry for each named config, then one for the vendor's call if there is one.
+
+    A config that does not compile or is wrong gets no time, and one with two names is timed once.
+    """
+    distinct = list(dict.fromkeys(configs.values()))
+    trials = vetting.check(backend, workload, vetting.screen(backend, workload, distinct, None), None)
+    subjects: list[Subject] = [*(trial.config for trial in vetting.standing(trials)), VENDOR]
+    timed = backend.measure(workload, subjects, 1 if backend.source == "estimate" else repeats)
+    readings: dict[Subject, Measurement] = {trial.config: trial.measurement for trial in trials}
+    readings.update(zip(subjects, timed, strict=True))
+    entries = [Entry(name, config, readings[config]) for name, config in configs.items()]
+    return entries if readings[VENDOR] == Measurement() else [*entries, Entry(VENDOR, None, readings[VENDOR])]

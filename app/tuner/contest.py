@@ -1,0 +1,178 @@
+"""From a search's trials to a champion: who races, and what stands if the race cannot be run."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import median
+
+from ..backends.base import VENDOR, Backend, Subject
+from ..core.config import Config
+from ..core.deadline import OutOfTime
+from ..core.errors import TiletuneError
+from ..core.results import Champion, Measurement
+from ..core.workload import Workload
+from ..kernels.operator import load_operator
+from . import vetting
+from .ledger import Ledger, cause_of, describe_failures
+from .race import Outcome, race, winner
+
+FINALISTS = 3
+FINALIST_RANGE = 1.5
+"""A config this many times slower than the best was not just unlucky, and is not worth timing again."""
+DETAIL_READINGS = 4
+"""About what host times and pipe utilisation cost. Neither can be stopped at a deadline."""
+
+_NOT_ITS_FAULT = ("measurement_error", "compile_timeout")
+
+
+class NoWinner(TiletuneError):
+    """No config was both right and timed."""
+
+
+class Contest:
+    def __init__(
+        self,
+        workload: Workload,
+        backend: Backend,
+        ledger: Ledger,
+        default: Config,
+        incumbent: Champion | None,
+        seconds_per_reading: float,
+    ) -> None:
+        self._workload = workload
+        self._backend = backend
+        self._ledger = ledger
+        self._default = default
+        self._incumbent = incumbent
+        self._seconds_per_reading = seconds_per_reading
+        self._trials = dict(ledger.trials)
+        self._vetted = set(ledger.checked)
+        self.notes: list[str] = []
+        self.raced = False
+
+    def decide(self, deadline: float | None) -> Champion:
+        """The champion to promote, or the incumbent itself if it stays without a new time."""
+        try:
+            outcome = self._race(deadline)
+        except OutOfTime:
+            self.notes.append("the time budget ended before the race; tune again to finish it")
+            return self._without_race()
+        if self._incumbent and self._fault(self._incumbent.config) in _NOT_ITS_FAULT:
+            self.notes.append(
+                f"the incumbent stays, as it could not be timed: {self._why(self._incumbent.config)}"
+            )
+            return self._incumbent
+        if outcome.winner is None:
+            raise self._no_winner()
+        self.raced = True
+        return self._with_details(self._champion(outcome.winner, outcome.readings), deadline)
+
+    def _race(self, deadline: float | None) -> Outcome:
+        entrants = self._vetted_entrants(deadline)
+        if not entrants:
+            return Outcome({}, None)
+        holders = [self._incumbent.config, self._default] if self._incumbent else [self._default]
+        outcome = race(self._backend, self._workload, entrants, holders, deadline, self._seconds_per_reading)
+        raced = [
+            replace(self._trials[one], measurement=outcome.readings[one], phase="race") for one in entrants
+        ]
+        self._ledger.save(raced)
+        self._trials.update((trial.config, trial) for trial in raced)
+        if rejection := outcome.readings[VENDOR].rejection:
+            self.notes.append(f"the vendor's call has no time: {rejection}")
+        return outcome
+
+    def _vetted_entrants(self, deadline: float | None) -> list[Config]:
+        """Those that earlier runs checked are checked again: the target does not cover launch code."""
+        while unvetted := [config for config in self._entrants() if config not in self._vetted]:
+            screened = vetting.screen(self._backend, self._workload, unvetted, deadline)
+            trials = vetting.check(self._backend, self._workload, screened, deadline)
+            self._vetted.update(unvetted)
+            self._ledger.record([trial for trial in trials if cause_of(trial)])
+            self._trials.update((trial.config, trial) for trial in trials)
+        return self._entrants()
+
+    def _entrants(self) -> list[Config]:
+        entrants = [self._default] if self._fault(self._default) in (None, "measurement_error") else []
+        if self._incumbent:
+            config = self._incumbent.config
+            # It gets a second chance after a crash, but an output that was ever wrong is not trusted.
+            excused = config not in self._vetted and self._fault(config) != "wrong_output"
+            if config not in entrants and (excused or self._fault(config) in (None, "measurement_error")):
+                entrants.append(config)
+        taken = {self._code(config) for config in entrants}
+        ranking = self._ledger.ranking()
+        near = [trial.config for time_us, trial in ranking if time_us <= FINALIST_RANGE * ranking[0][0]]
+        return entrants + [config for config in near if self._code(config) not in taken][:FINALISTS]
+
+    def _without_race(self) -> Champion:
+        if self._incumbent and self._fault(self._incumbent.config) in (None, "duplicate", *_NOT_ITS_FAULT):
+            return self._incumbent
+        readings: dict[Subject, Measurement] = {
+            one.config: one.measurement for _, one in self._ledger.ranking()
+        }
+        exact = self._backend.source == "estimate"
+        if not exact and self._default in readings:
+            # The best of the search's readings may only have been the luckiest.
+            return self._champion(self._default, readings)
+        if config := winner(readings, [self._default], exact):
+            return self._champion(config, readings)
+        raise NoWinner("the time budget ended before any config had a time; tune again with more")
+
+    def _champion(self, config: Config, readings: Mapping[Subject, Measurement]) -> Champion:
+        for role, holder in (("default config", self._default), ("incumbent", self._incumbent_config())):
+            if holder and self._fault(holder) not in (None, "duplicate"):
+                self.notes.append(f"the {role} was rejected: {self._why(holder)}")
+        roles: dict[str, Subject] = {"champion": config, "default": self._default, "vendor": VENDOR}
+        timed = {role: readings.get(subject, Measurement()) for role, subject in roles.items()}
+        return Champion(
+            self._workload,
+            self._backend.target(self._workload.op),
+            self._backend.source,
+            config,
+            time_us=median(timed["champion"].samples_us),
+            default_config=self._default,
+            default_time_us=timed["default"].time_us,
+            vendor_time_us=timed["vendor"].time_us,
+            samples_us={role: one.samples_us for role, one in timed.items() if one.samples_us},
+            min_bytes=load_operator(self._workload.op).min_bytes(self._workload),
+            verdict=self._trials[config].verdict,
+        )
+
+    def _with_details(self, champion: Champion, deadline: float | None) -> Champion:
+        """Add host times and pipe utilisation. The race's result is not lost for want of them."""
+        if self._incumbent and self._incumbent.config == champion.config:
+            champion = replace(
+                champion,
+                host_time_us=self._incumbent.host_time_us,
+                vendor_host_time_us=self._incumbent.vendor_host_time_us,
+                pipe_utilisation=self._incumbent.pipe_utilisation,
+            )
+        if deadline is not None and deadline - time.monotonic() < DETAIL_READINGS * self._seconds_per_reading:
+            return champion
+        try:
+            if host := self._backend.host_times(self._workload, champion.config):
+                champion = replace(champion, host_time_us=host.ours_us, vendor_host_time_us=host.vendor_us)
+            if champion.pipe_utilisation is None:
+                pipes = self._backend.pipe_utilisation(self._workload, champion.config)
+                champion = replace(champion, pipe_utilisation=pipes)
+        except TiletuneError as error:
+            self.notes.append(f"host time or pipe utilisation could not be measured: {error}")
+        return champion
+
+    def _no_winner(self) -> NoWinner:
+        served = " The stored champion failed too, and is still served." if self._incumbent else ""
+        return NoWinner(f"no config is usable.{served} Rejected: {describe_failures(self._trials.values())}")
+
+    def _incumbent_config(self) -> Config | None:
+        return self._incumbent.config if self._incumbent else None
+
+    def _fault(self, config: Config) -> str | None:
+        return cause_of(self._trials[config]) if config in self._trials else None
+
+    def _why(self, config: Config) -> str:
+        return str(self._trials[config].measurement.rejection)
+
+    def _code(self, config: Config) -> str:
+        trial = self._trials.get(config)
+        return (trial and trial.verdict.code_hash) or config.key

@@ -1,0 +1,133 @@
+"""The search phase: ask for candidates, screen, check and time them, and tell the search."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from ..backends.base import Backend
+from ..core.config import Config
+from ..core.deadline import OutOfTime, ensure_time_left
+from ..core.results import Rejection, Source, Trial
+from ..core.workload import Workload
+from . import vetting
+from .ledger import Ledger, cause_of
+from .search import Search
+from .space import Space
+
+Stop = Literal["trials", "space", "time", "compiles", "failures"]
+"""What a search ran out of."""
+
+# One reading under the profiler costs seconds, and the race corrects a lucky one.
+REPEATS: dict[Source, int] = {"msprof": 1, "cuda": 3, "estimate": 1}
+COMPILES_PER_TRIAL = 4
+MIN_COMPILES = 32
+MIN_FAILURES = 10
+
+
+class Explorer:
+    def __init__(
+        self,
+        workload: Workload,
+        backend: Backend,
+        space: Space,
+        ledger: Ledger,
+        budget: int,
+        early: Sequence[Config],
+    ) -> None:
+        """`early` are tried right after the default."""
+        self._workload = workload
+        self._backend = backend
+        self._ledger = ledger
+        self._budget = budget
+        self._default = space.default
+        self._configs = space.configs
+        self._index = {config: index for index, config in enumerate(self._configs)}
+        self._search = Search(self._configs, [self._index[config] for config in (space.default, *early)])
+        self._told: set[Config] = set()
+        self._compiles_left = max(COMPILES_PER_TRIAL * budget, MIN_COMPILES)
+        self._failures_left = max(budget, MIN_FAILURES)
+        self._seconds_per_config = 0.0
+        self.seconds_per_reading = 0.0
+        """What the latest readings cost, or 0 before there are any."""
+        self._tell()
+
+    def run(self, deadline: float | None, last_resort: float | None, after_batch: Callable[[], None]) -> Stop:
+        """Search until `deadline`, or until `last_resort` for as long as nothing has a time."""
+        try:
+            while (stop := self._stop()) is None:
+                self._try_batch(self._batch_size(deadline), deadline if self._has_a_start() else last_resort)
+                after_batch()
+        except OutOfTime:
+            return "time"
+        return stop
+
+    def _has_a_start(self) -> bool:
+        return self._default in self._ledger.trials and bool(self._ledger.ranking())
+
+    def _stop(self) -> Stop | None:
+        if len(self._ledger.trials) == len(self._configs):
+            return "space"
+        if self._has_a_start() and len(self._ledger.ranking()) >= self._budget:
+            return "trials"
+        if self._failures_left <= 0:
+            return "failures"
+        return "compiles" if self._compiles_left <= 0 else None
+
+    def _batch_size(self, deadline: float | None) -> int:
+        size = min(self._backend.batch_size, self._budget - len(self._ledger.ranking()))
+        if deadline is not None:
+            # A batch that the deadline cuts short is lost whole, so start with one and size the rest.
+            cost = self._seconds_per_config
+            size = min(size, int((deadline - time.monotonic()) / cost) if cost else 1)
+        return max(size, 1)
+
+    def _try_batch(self, size: int, deadline: float | None) -> None:
+        ensure_time_left(deadline)
+        start = time.monotonic()
+        batch = vetting.check(self._backend, self._workload, self._fitting(size, deadline), deadline)
+        self._record([trial for trial in batch if cause_of(trial)])
+        right = vetting.standing(batch)
+        self._ledger.checked.update(trial.config for trial in right)
+        timed = self._measure(right, deadline) if right else []
+        self._record(timed)
+        self._failures_left -= len(batch) - sum(trial.time_us is not None for trial in timed)
+        self._seconds_per_config = (time.monotonic() - start) / size
+
+    def _fitting(self, size: int, deadline: float | None) -> list[Trial]:
+        """Screen candidates until `size` of them compile, each to code that no other has."""
+        batch: list[Trial] = []
+        while asked := self._search.ask(min(size - len(batch), self._compiles_left)):
+            self._compiles_left -= len(asked)
+            configs = [self._configs[index] for index in asked]
+            screened = vetting.screen(self._backend, self._workload, configs, deadline)
+            trials = [self._unless_duplicate(trial) for trial in screened]
+            batch += vetting.standing(trials)
+            self._record([trial for trial in trials if cause_of(trial)])
+        return batch
+
+    def _unless_duplicate(self, trial: Trial) -> Trial:
+        original = self._ledger.original_of(trial)
+        if trial.config in (original, self._default):
+            return trial
+        return vetting.rejected(trial, Rejection("duplicate", f"same code and grid as {original.key}"))
+
+    def _measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        start = time.monotonic()
+        repeats = REPEATS[self._backend.source]
+        readings = self._backend.measure(self._workload, [one.config for one in trials], repeats, deadline)
+        self.seconds_per_reading = (time.monotonic() - start) / (len(trials) * repeats)
+        return [replace(trial, measurement=reading) for trial, reading in zip(trials, readings, strict=True)]
+
+    def _record(self, trials: list[Trial]) -> None:
+        self._ledger.record(trials)
+        self._tell()
+
+    def _tell(self) -> None:
+        """Pass on what is new. A duplicate takes the result of its original, once that has one."""
+        known = self._ledger.trials
+        for config, trial in known.items():
+            source = self._ledger.original_of(trial) if cause_of(trial) == "duplicate" else config
+            if config not in self._told and source in known:
+                self._told.add(config)
+                self._search.tell(self._index[config], known[source].time_us)

@@ -1,0 +1,130 @@
+"""One tuning run: search, race, promote."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..backends.base import Backend
+from ..core.config import Config
+from ..core.errors import TiletuneError
+from ..core.results import Champion, SpaceCounts
+from ..core.workload import Workload
+from ..store import Store
+from .budget import Budget
+from .contest import Contest
+from .explore import Explorer, Stop
+from .ledger import Ledger
+from .space import Space
+
+# The part of a time budget that the search leaves for the race.
+RACE_SHARE = 0.35
+ESTIMATE_RACE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Literal["search", "race"]
+    counts: SpaceCounts
+    best_time_us: float | None
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    run_id: int
+    champion: Champion
+    """What is served now."""
+    previous: Champion | None
+    """The incumbent on the same target when the run began."""
+    counts: SpaceCounts
+    """Over this run and the earlier ones that it took up."""
+    reused: int
+    """How many of the measured configs came from earlier runs."""
+    stopped_by: Stop
+    raced: bool
+    notes: tuple[str, ...]
+    seconds: float
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.champion.to_json(),
+            "default_config": dict(self.champion.default_config),
+            "previous_config": dict(self.previous.config) if self.previous else None,
+            "pipe_utilisation": self.champion.pipe_utilisation and dict(self.champion.pipe_utilisation),
+            "run_id": self.run_id,
+            "counts": self.counts.to_json(),
+            "reused": self.reused,
+            "stopped_by": self.stopped_by,
+            "raced": self.raced,
+            "notes": list(self.notes),
+            "seconds": round(self.seconds, 3),
+        }
+
+
+def tune(
+    workload: Workload,
+    backend: Backend,
+    store: Store,
+    budget: Budget | None = None,
+    *,
+    fresh: bool = False,
+    configs: Sequence[Config] | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> TuneResult:
+    """Find the workload's fastest right config on the backend's target, and serve it.
+
+    Trials already stored for that target count towards the budget and are not repeated, unless `fresh`.
+    `configs` stand in for the operator's space. To cancel, raise from `on_progress`: every trial is
+    stored by then. Raises `NoWinner` if nothing could be promoted.
+    """
+    start = time.monotonic()
+    budget = budget or Budget()
+    target = backend.target(workload.op)
+    subject = (workload, target, backend.source)
+    space = Space(workload, backend.chip, configs)
+    incumbent = store.champions.current(*subject)
+    hint = incumbent or _nearest_champion(workload, backend, store)
+    early = [space.adopt(hint.config)] if hint else []
+    resuming = store.runs.last_status(*subject) == "interrupted"
+    earlier = [] if fresh else store.runs.search_trials(*subject)
+
+    ledger = Ledger(space, lambda trials: store.runs.add_trials(run_id, trials))
+    ledger.recall(earlier, retry=not resuming)
+    reused = ledger.counts().measured
+
+    def report(stage: Literal["search", "race"]) -> None:
+        if on_progress:
+            on_progress(Progress(stage, ledger.counts(), next((best for best, _ in ledger.ranking()), None)))
+
+    run_id = store.runs.begin(*subject, backend.versions(), budget.trials)
+    try:
+        report("search")
+        explorer = Explorer(workload, backend, space, ledger, budget.trials, early)
+        race_share = ESTIMATE_RACE_SHARE if backend.source == "estimate" else RACE_SHARE
+        stop = explorer.run(budget.moment(1 - race_share, start), budget.deadline, lambda: report("search"))
+        report("race")
+        contest = Contest(workload, backend, ledger, space.default, incumbent, explorer.seconds_per_reading)
+        champion = contest.decide(budget.deadline)
+        if champion is not incumbent:
+            champion = store.champions.promote(run_id, champion)
+    except BaseException as error:
+        # The error that matters is the first, even if the database has gone too.
+        with contextlib.suppress(TiletuneError):
+            if isinstance(error, Exception):
+                store.runs.end(run_id, "failed", ledger.counts(), str(error) or type(error).__name__)
+            else:
+                store.runs.end(run_id, "interrupted", ledger.counts())
+        raise
+    store.runs.end(run_id, "finished" if contest.raced else "interrupted", ledger.counts())
+    seconds = time.monotonic() - start
+    notes = tuple(contest.notes)
+    return TuneResult(
+        run_id, champion, incumbent, ledger.counts(), reused, stop, contest.raced, notes, seconds
+    )
+
+
+def _nearest_champion(workload: Workload, backend: Backend, store: Store) -> Champion | None:
+    """From an older target, another source or another row count: a good config to try early."""
+    match = store.champions.best(workload, backend.chip.name, allow_estimates=True)
+    return match.champion if match else None
