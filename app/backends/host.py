@@ -51,6 +51,14 @@ def require(backend: str) -> None:
 
 
 def _msprof_needs() -> Iterator[Finding]:
+    if not has_npu() and find_spec("torch_npu") is None:
+        # Nothing more is advised, because torch_npu breaks torch on a host without CANN.
+        yield Finding(
+            "device",
+            "there is no Ascend device (/dev/davinci*) and no torch_npu",
+            f"on a host or in a container with an NPU, {_install('ascend')}",
+        )
+        return
     yield _module("torch_npu", _install("ascend"))
     yield _cann()
     yield _program("msprof", _SOURCE_CANN)
@@ -60,10 +68,9 @@ def _msprof_needs() -> Iterator[Finding]:
 
 
 def _cuda_needs() -> Iterator[Finding]:
-    if has_gpu():
-        yield Finding("driver", "an NVIDIA driver is present")
-    else:
-        yield Finding("driver", "no NVIDIA driver was found", "use a host with an NVIDIA GPU and its driver")
+    if not has_gpu():
+        yield Finding("device", "no NVIDIA driver was found", f"on a host with a GPU, {_install('cuda')}")
+        return
     yield _module("torch", _install("cuda"))
     yield _triton("triton", "cuda")
 

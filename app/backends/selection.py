@@ -7,10 +7,10 @@ from ..core.chips import OFFLINE_CHIP, chip_name, find_chip
 from ..core.errors import HostError, InputError, unknown
 from . import host
 from .base import Backend
+from .worker import KINDS, Device, Worker
 
 if TYPE_CHECKING:
     from ..compiler.screen import Screen
-    from .device import DeviceBackend
 
 BACKENDS = ("auto", "msprof", "cuda", "offline")
 
@@ -27,58 +27,66 @@ def open_backend(name: str, chip: str | None = None, device: int = 0) -> Backend
     wanted = None if chip is None else chip_name(chip)
     if chosen == "offline":
         return _open_offline(wanted)
-    if chosen == "auto":
-        return _first_device(wanted, device) or _open_offline(wanted)
-    backend = _open_device(chosen, device)
-    if wanted not in (None, backend.chip.name):
-        backend.close()
-        raise InputError(
-            f"device {device} is {backend.chip.name}, not {wanted}. Leave the chip out, or "
-            "use the offline backend to estimate for another Ascend chip"
-        )
-    return backend
+    worker = _first_worker(wanted, device) if chosen == "auto" else open_worker(chosen, device)
+    if worker is None:
+        return _open_offline(wanted)
+    try:
+        if wanted not in (None, worker.identity.chip.name):
+            raise InputError(
+                f"device {device} is {worker.identity.chip.name}, not {wanted}. Leave the chip out, or "
+                "use the offline backend to estimate for another Ascend chip"
+            )
+        return _device_backend(worker)
+    except BaseException:
+        worker.close()
+        raise
 
 
 def open_screen(chip: str | None) -> "Screen":
     """The host's own compiler for the chip that it has, and the packaged one for any other."""
     wanted = None if chip is None else chip_name(chip)
-    backend = _first_device(wanted, 0)
-    if backend is None:
+    worker = _first_worker(wanted, 0)
+    if worker is None:
         _require_offline(wanted)
     else:
-        backend.close()
+        worker.close()
     from ..compiler.screen import Screen
 
-    if backend is None:
+    if worker is None:
         return Screen(find_chip(wanted or OFFLINE_CHIP))
-    return Screen(backend.chip, host_compiler=True)
+    return Screen(worker.identity.chip, host_compiler=True)
 
 
-def _first_device(wanted: str | None, device: int) -> "DeviceBackend | None":
+def open_worker(backend: str, device: int = 0) -> Worker:
+    """The device of the `msprof` or `cuda` backend. Raises `HostError` if the host lacks it."""
+    host.require(backend)
+    return Worker(Device(KINDS[backend], device))
+
+
+def _first_worker(wanted: str | None, device: int) -> Worker | None:
     for name, has_hardware in (("msprof", host.has_npu), ("cuda", host.has_gpu)):
         if wanted is not None and _is_gpu(wanted) != (name == "cuda"):
             continue
         try:
-            backend = _open_device(name, device)
+            worker = open_worker(name, device)
         except HostError as error:
             if has_hardware():
-                _log.warning("This host has a device, but %s", error)
+                _log.warning("This host's device is not used: %s", error)
             continue
-        if wanted in (None, backend.chip.name):
-            return backend
-        backend.close()
+        if wanted in (None, worker.identity.chip.name):
+            return worker
+        worker.close()
     return None
 
 
-def _open_device(name: str, device: int) -> "DeviceBackend":
-    host.require(name)
-    if name == "cuda":
+def _device_backend(worker: Worker) -> Backend:
+    if worker.device.kind == "cuda":
         from .cuda import CudaBackend
 
-        return CudaBackend(device)
-    from .msprof import MsprofBackend
+        return CudaBackend(worker)
+    from .msprof.backend import MsprofBackend
 
-    return MsprofBackend(device)
+    return MsprofBackend(worker)
 
 
 def _open_offline(wanted: str | None) -> Backend:

@@ -1,0 +1,128 @@
+"""What the msprof and cuda backends share: everything except the timer."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
+
+from ..core.config import Config
+from ..core.deadline import ensure_time_left, seconds_left
+from ..core.errors import DeviceError, InputError
+from ..core.results import HostTimes, Rejection, Verdict
+from ..core.workload import Workload
+from ..isolation import ChildTimeout
+from ..kernels.operator import load_operator
+from . import on_device
+from .base import Backend
+from .device_lock import device_lock
+from .on_device import CompileError, Site
+from .worker import CHILD_FAULTS, Worker
+
+if TYPE_CHECKING:
+    from ..compiler.screen import Screen
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+TIME_LIMIT = 120.0
+# Making inputs and the float64 reference is host work that grows with the workload. A slow host's pace.
+_HOST_BYTES_PER_SECOND = 5e6
+_log = logging.getLogger(__name__)
+
+
+class DeviceBackend(Backend):
+    """`time_limit` is the seconds that one config may take to compile and run before it counts as hung."""
+
+    def __init__(self, worker: Worker, time_limit: float = TIME_LIMIT) -> None:
+        self.device = worker.device
+        self.chip = worker.identity.chip
+        self.toolchain = worker.identity.toolchain
+        self.time_limit = time_limit
+        self._worker = worker
+
+    def screen(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Verdict]:
+        return self._screen.screen(workload, configs, deadline)
+
+    def check(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Rejection | None]:
+        results = []
+        with self._exclusive(deadline):
+            for config in configs:
+                results.append(self._attempt(on_device.check, self._site(workload), deadline, config))
+                if results[-1] is not None:
+                    self._ensure_device_works(deadline)
+        return results
+
+    def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
+        with self._exclusive(None):
+            result = self._attempt(on_device.host_times, self._site(workload), None, config)
+        if isinstance(result, Rejection):
+            _log.warning("The host cost of %s was not measured: %s", workload, result)
+            return None
+        return result
+
+    def close(self) -> None:
+        self._worker.close()
+        if "_screen" in vars(self):
+            self._screen.close()
+
+    @cached_property
+    def _screen(self) -> "Screen":
+        from ..compiler.screen import Screen
+
+        return Screen(self.chip, host_compiler=True)
+
+    def _site(self, workload: Workload) -> Site:
+        return Site(workload, self.chip, self.device)
+
+    def _control(self) -> tuple[Workload, Config]:
+        """A small job that any working host can do, which tells a config's fault from the host's."""
+        workload = Workload.create("rms_norm", "fp16", (8, 128))
+        return workload, load_operator(workload.op).default(workload, self.chip)
+
+    def _ensure_device_works(self, deadline: float | None) -> None:
+        workload, config = self._control()
+        if failure := self._attempt(
+            on_device.check, self._site(workload), deadline, config, limit=TIME_LIMIT
+        ):
+            raise DeviceError(f"{self.device} fails even on {workload} with its default config: {failure}")
+
+    @contextlib.contextmanager
+    def _exclusive(self, deadline: float | None) -> Iterator[None]:
+        """Any work on the device would disturb another process's timings, so all of it takes the lock."""
+        with device_lock(self._worker.identity.serial, deadline):
+            yield
+            try:
+                self._worker.child.call(on_device.release_memory, self.device, timeout=TIME_LIMIT)
+            except CHILD_FAULTS:
+                self._worker.close()
+
+    def _attempt(
+        self,
+        function: Callable[[Site, *Arguments], Result],
+        site: Site,
+        deadline: float | None,
+        *args: *Arguments,
+        limit: float | None = None,
+    ) -> Result | Rejection:
+        """Run `function` in the worker, and turn its failure into the reason for a rejection."""
+        seconds = seconds_left(deadline, (limit or self.time_limit) + host_seconds(site.workload))
+        try:
+            return self._worker.child.call(function, site, *args, timeout=seconds)
+        except (CompileError, InputError) as error:
+            return Rejection("compile_error", str(error))
+        except CHILD_FAULTS as error:
+            # After a fault, a device context fails every later call.
+            self._worker.close()
+            if not isinstance(error, ChildTimeout):
+                return Rejection("crash", str(error))
+            ensure_time_left(deadline)
+            return Rejection("timeout", str(error))
+
+
+def host_seconds(workload: Workload) -> float:
+    return load_operator(workload.op).min_bytes(workload) / _HOST_BYTES_PER_SECOND

@@ -1,0 +1,50 @@
+"""One user of a device at a time, across processes and accounts. msprof has no lock of its own."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..core.deadline import seconds_left
+from ..core.errors import HostError
+
+_REMINDER_SECONDS = 30.0
+_log = logging.getLogger(__name__)
+
+
+def lock_folder() -> Path:
+    # Not the temporary folder of the environment, which differs between users.
+    return Path(os.environ.get("TILETUNE_LOCK_DIR") or "/tmp/tiletune-locks")
+
+
+@contextlib.contextmanager
+def device_lock(serial: str, deadline: float | None) -> Iterator[None]:
+    """Wait for the device. The kernel frees the lock however its holder ends."""
+    folder = lock_folder()
+    lock = FileLock(folder / f"{serial}.lock", mode=0o666)
+    try:
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            # Not sticky: Linux refuses to open another user's file for writing in a sticky folder.
+            folder.chmod(0o777)
+        while not _acquired(lock, seconds_left(deadline, _REMINDER_SECONDS)):
+            _log.warning("Waiting for %s, which another process is measuring on", serial)
+    except OSError as error:
+        raise HostError(
+            f"cannot lock the device: {error}. Point TILETUNE_LOCK_DIR at a folder that all its users can write"
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _acquired(lock: FileLock, seconds: float) -> bool:
+    try:
+        lock.acquire(timeout=seconds)
+    except Timeout:
+        return False
+    return True

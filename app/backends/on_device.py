@@ -1,0 +1,114 @@
+"""What runs in a child that holds a device, under msprof or not."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from statistics import median
+
+import torch
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.errors import TiletuneError
+from ..core.results import HostTimes, Rejection
+from ..core.workload import Workload
+from ..kernels import calling
+from ..kernels.launch import Launch
+from ..kernels.operator import Plan, VendorCall, load_operator
+from ..kernels.tensors import Tensors
+from ..kernels.verify import verify
+from .worker import Device
+
+# Few enough calls that the launch queue never fills and makes the host wait.
+_HOST_BURST = 20
+_HOST_ROUNDS = 15
+
+
+class CompileError(TiletuneError):
+    """The config gave no code to launch. The device is unharmed."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A workload on a device."""
+
+    workload: Workload
+    chip: Chip
+    device: Device
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A config that is compiled and has its tensors, so that running it only launches."""
+
+    plan: Plan
+    tensors: Tensors
+    binaries: tuple[str, ...]
+    """For each launch, what tells its compiled code from that of the same function under other configs."""
+
+    def run(self) -> None:
+        self.plan.run(self.tensors)
+
+
+@lru_cache(maxsize=1)
+def inputs_at(site: Site) -> Tensors:
+    """Made on the CPU and copied, which launches no kernel that a profiler could capture."""
+    made = load_operator(site.workload.op).make_inputs(site.workload, 0)
+    return {name: tensor.to(str(site.device)) for name, tensor in made.items()}
+
+
+def prepare(site: Site, config: Config, inputs: Tensors | None = None) -> Prepared:
+    plan = load_operator(site.workload.op).plan(site.workload, config, site.chip)
+    tensors = {**(inputs_at(site) if inputs is None else inputs), **plan.allocate(str(site.device))}
+    return Prepared(plan, tensors, tuple(_compile(launch, tensors, plan) for launch in plan.launches))
+
+
+def vendor_call(site: Site) -> VendorCall | None:
+    return load_operator(site.workload.op).vendor_call(site.workload, inputs_at(site), site.chip)
+
+
+def check(site: Site, config: Config) -> Rejection | None:
+    specs = load_operator(site.workload.op).inputs(site.workload)
+    prepare(site, config, {name: spec.empty(str(site.device)) for name, spec in specs.items()})
+    problem = verify(site.workload, config, site.chip, str(site.device))
+    site.device.api.synchronize()
+    return Rejection("wrong_output", problem) if problem else None
+
+
+def host_times(site: Site, config: Config) -> HostTimes:
+    """Ours is the whole public path: the plan's lookup, the outputs' allocation and the launches."""
+    calls: list[Callable[[], object]] = [partial(calling.call, site.workload, inputs_at(site), config=config)]
+    calls[0]()
+    site.device.api.synchronize()
+    try:
+        if vendor := vendor_call(site):
+            vendor()
+            calls.append(vendor)
+    except (RuntimeError, TypeError):
+        pass  # The vendor refuses this workload, which `measure` reports. Ours is still wanted.
+    rounds = [[_burst_us(call, site.device) for call in calls] for _ in range(_HOST_ROUNDS)]
+    ours, *theirs = (median(readings) for readings in zip(*rounds, strict=True))
+    return HostTimes(ours, theirs[0] if theirs else None)
+
+
+def release_memory(device: Device) -> None:
+    """msprof needs twice its own process's memory, so an idle worker must hold none."""
+    inputs_at.cache_clear()
+    device.api.empty_cache()
+
+
+def _burst_us(call: Callable[[], object], device: Device) -> float:
+    device.api.synchronize()
+    began = time.perf_counter()
+    for _ in range(_HOST_BURST):
+        call()
+    return (time.perf_counter() - began) * 1e6 / _HOST_BURST
+
+
+def _compile(launch: Launch, tensors: dict[str, torch.Tensor], plan: Plan) -> str:
+    arguments = launch.bind(tensors, plan.scalars)
+    try:
+        return str(launch.kernel.run(*arguments, grid=(launch.grid,), warmup=True, **launch.options).hash)
+    except Exception as error:
+        raise CompileError(f"{launch.name}: {type(error).__name__}: {str(error)[-1000:]}") from error

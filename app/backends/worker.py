@@ -1,0 +1,109 @@
+"""The child process that holds a device, so that a kernel's fault never reaches the tuner."""
+
+import importlib
+import os
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from ..core.chips import Chip, cuda_chip, find_chip
+from ..core.errors import DeviceError, HostError, InputError, quoted
+from ..core.target import Toolchain, cann_version, triton_version
+from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
+
+Kind = Literal["npu", "cuda"]
+KINDS: dict[str, Kind] = {"msprof": "npu", "cuda": "cuda"}
+CHILD_FAULTS = (ChildCrash, ChildFailure, ChildTimeout)
+# A shell that was set up for the offline backend must not make a device run interpreted.
+CHILD_ENVIRONMENT = {"TRITON_INTERPRET": "0"}
+VISIBLE_NPUS = "ASCEND_RT_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: Kind
+    index: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.index}"
+
+    @property
+    def api(self) -> Any:
+        """`torch.npu` or `torch.cuda`. For children only."""
+        return getattr(importlib.import_module("torch"), self.kind)
+
+
+@dataclass(frozen=True)
+class Identity:
+    chip: Chip
+    toolchain: Toolchain
+    serial: str
+    """The same in every process of the host, however each numbers its devices."""
+
+
+class Worker:
+    """Opening one proves that the device answers. This process loads neither torch nor Triton for it."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.child = Child(partial(attach, device), CHILD_ENVIRONMENT)
+        try:
+            self.identity = self.child.call(_identify, device, timeout=START_SECONDS)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, CHILD_FAULTS):
+                raise DeviceError(f"{device} does not answer: {error}") from error
+            raise
+
+    def close(self) -> None:
+        self.child.close()
+
+
+def unmasked_npu(index: int) -> int:
+    """The number that an NPU has without ASCEND_RT_VISIBLE_DEVICES, which renumbers from 0."""
+    mask = os.environ.get(VISIBLE_NPUS)
+    if mask is None:
+        return index
+    # The runtime stops reading at the first space or bad id.
+    listed = re.match(r"\d+(,\d+)*", mask)
+    visible = listed[0].split(",") if listed else []
+    if index >= len(visible):
+        raise InputError(f"there is no device {index}: {VISIBLE_NPUS} is {quoted(mask)}")
+    return int(visible[index])
+
+
+def attach(device: Device) -> None:
+    """In a child: do the slow imports and make `device` the current one."""
+    try:
+        for module in ("torch", "torch_npu", "triton") if device.kind == "npu" else ("torch", "triton"):
+            importlib.import_module(module)
+    except Exception as error:
+        raise HostError(f"{module} cannot be imported: {type(error).__name__}: {error}") from error
+    count = device.api.device_count() if device.api.is_available() else 0
+    if count == 0:
+        raise DeviceError(
+            f"torch finds no {device.kind} device. Check the driver, that this build of torch supports it, "
+            "and in a container that the device nodes are passed in"
+        )
+    if device.index >= count:
+        raise InputError(f"there is no device {device.index}: this host has {count}, numbered from 0")
+    device.api.set_device(device.index)
+
+
+def _identify(device: Device) -> Identity:
+    found = device.api.get_device_properties(device.index)
+    triton = triton_version() or "unknown"
+    if device.kind == "cuda":
+        cuda = importlib.import_module("torch").version.cuda
+        # Kilohertz, bits, and two transfers a cycle. Older releases of torch report neither.
+        clock, bus = getattr(found, "memory_clock_rate", 0), getattr(found, "memory_bus_width", 0)
+        chip = cuda_chip(
+            found.name, found.multi_processor_count, found.L2_cache_size, clock * bus * 250 or None
+        )
+        return Identity(chip, Toolchain(triton, compiler=f"cuda {cuda}"), f"cuda-{found.uuid}")
+    try:
+        chip = find_chip(found.name)
+    except InputError as error:
+        raise HostError(f"{device} is not a chip that tiletune supports: {error}") from error
+    return Identity(chip, Toolchain(triton, cann=cann_version()), f"npu-{unmasked_npu(device.index)}")

@@ -1,0 +1,142 @@
+"""A device made of CPU tensors and Triton's interpreter. A Triton kernel takes 10 + BT microseconds on it.
+
+Behaviours: `devices` (how many), `soc`, `dead` (every launch faults), `wrong` (no launch writes), and
+`by_tile_rows`, which maps a BT to `abort`, `hang`, `fault`, `no_stores` or `no_compile`.
+"""
+
+import os
+import subprocess
+import time
+from types import SimpleNamespace
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from tests.support.standin import state
+
+HOST_GAP_US = 30.0
+"""What a launch costs the host, for which an idle GPU waits."""
+
+
+class Stream:
+    clock_us = 0.0
+    held_launches = 0
+    """How many more launches the host can queue before the device catches up."""
+    faulted = False
+    cold_l2 = False
+    current = 0
+
+
+def launched(name, grid, time_us, binary=None):
+    if Stream.faulted or state.behaviour().get("dead"):
+        Stream.faulted = True
+        raise RuntimeError("vector core exception, error code 507035")
+    Stream.held_launches -= 1
+    Stream.clock_us += time_us if Stream.cold_l2 else time_us / 2
+    Stream.clock_us += HOST_GAP_US if Stream.held_launches < 0 else 0
+    if log := os.environ.get("STANDIN_LAUNCH_LOG"):
+        state.append(log, {"name": name, "grid": grid, "us": time_us, "binary": binary, "on": Stream.current})
+
+
+class Event:
+    def __init__(self, enable_timing):
+        assert enable_timing
+
+    def record(self):
+        self.at_us = Stream.clock_us
+
+    def query(self):
+        return Stream.held_launches < 0
+
+    def elapsed_time(self, end):
+        return (end.at_us - self.at_us) / 1000
+
+
+class _OnTheCpu(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        def moved(value):
+            return "cpu" if isinstance(value, str) and value.startswith(("npu:", "cuda:")) else value
+
+        if function is torch.Tensor.sum and args[0].nbytes >= 2 * _properties(0).L2_cache_size:
+            Stream.cold_l2 = True
+        return function(*map(moved, args), **{name: moved(value) for name, value in (kwargs or {}).items()})
+
+
+def _properties(index):
+    name = state.behaviour().get("soc", "Ascend910B3")
+    return SimpleNamespace(name=name, multi_processor_count=4, L2_cache_size=1 << 16, uuid=f"standin{index}")
+
+
+def _synchronize():
+    Stream.held_launches, Stream.cold_l2 = 0, False
+
+
+def _misbehave(how):
+    if how == "abort":
+        os.abort()
+    elif how == "hang":
+        sleeper = subprocess.Popen(["sleep", "600"])
+        state.append(state.folder() / "pids", [os.getpid(), sleeper.pid])
+        time.sleep(600)
+    elif how == "fault":
+        Stream.faulted = True
+
+
+def _hook_triton():
+    import triton
+
+    kernel_type = type(triton.jit(_synchronize))
+    initialise, index = kernel_type.__init__, kernel_type.__getitem__
+
+    def binary_and_rows(kernel, args):
+        values = {name: arg for name, arg in zip(kernel.arg_names, args, strict=False) if name.isupper()}
+        return repr(values), values.get("BT", 1)
+
+    def fault_for(rows):
+        return state.behaviour().get("by_tile_rows", {}).get(str(rows))
+
+    def __init__(self, *args, **options):
+        initialise(self, *args, **options)
+
+        def compile_only(*args, grid, warmup, **options):
+            assert warmup
+            binary, rows = binary_and_rows(self, args)
+            if fault_for(rows) == "no_compile":
+                raise RuntimeError("error: 'hivm.hir.vcast' op is not supported")
+            return SimpleNamespace(hash=binary)
+
+        self.run = compile_only
+
+    def __getitem__(self, grid):
+        def launch(*args, **options):
+            binary, rows = binary_and_rows(self, args)
+            _misbehave(fault_for(rows))
+            if not state.behaviour().get("wrong") and fault_for(rows) != "no_stores":
+                index(self, grid)(*args, **options)
+            launched(self.fn.__name__, grid[0], 10.0 + rows, binary)
+
+        return launch
+
+    kernel_type.__init__, kernel_type.__getitem__ = __init__, __getitem__
+
+
+def install(kind):
+    assert os.environ["TRITON_INTERPRET"] == "0", "a real device would have been handed interpreted kernels"
+    os.environ["TRITON_INTERPRET"] = "1"
+    _hook_triton()
+    _OnTheCpu().__enter__()
+    api = {
+        "is_available": lambda: True,
+        "device_count": lambda: state.behaviour().get("devices", 4),
+        "set_device": lambda index: setattr(Stream, "current", index),
+        "get_device_properties": _properties,
+        "synchronize": _synchronize,
+        "empty_cache": lambda: None,
+        "Event": Event,
+        "_sleep": lambda cycles: setattr(Stream, "held_launches", cycles >> 20),
+    }
+    if kind == "npu":
+        torch.npu = SimpleNamespace(**api)
+    else:
+        vars(torch.cuda).update(api)
+        torch.version.cuda = "12.8"

@@ -1,0 +1,15 @@
+"""`two_step`: an operator of two launches, one's name a prefix of the other's, and a two-kernel vendor call."""
+
+from tiletune.core.catalogue import Attribute, OperatorSpec, register
+
+VENDORS = ("two_kernels", "none", "refuses", "waits")
+
+register(
+    OperatorSpec(
+        "two_step",
+        "tests.support.standin.two_step:TwoStep",
+        "Four times x, in two launches",
+        ("plain",),
+        (Attribute("vendor", VENDORS[0], "how the vendor's call behaves", VENDORS),),
+    )
+)

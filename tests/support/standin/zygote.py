@@ -1,0 +1,50 @@
+"""Starts `python -m MODULE` by forking a process that has torch loaded, which saves two seconds a run."""
+
+import importlib
+import os
+import runpy
+import sys
+import traceback
+from multiprocessing.connection import Client, Listener
+
+
+def run(address, command, environment):
+    """Run the command in the caller's process group, on its standard output. Returns the wait status."""
+    with Client(address) as connection:
+        connection.send((command, environment, os.getpgrp(), os.readlink("/proc/self/fd/1")))
+        return connection.recv()
+
+
+def _become(command, environment, group, log):
+    os.setpgid(0, group)
+    os.environ.clear()
+    os.environ.update({**environment, "TRITON_INTERPRET": "1"})
+    for stream in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+    module, *sys.argv[1:] = command[command.index("-m") + 1 :]
+    try:
+        runpy.run_module(module, run_name="__main__")
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _serve(address):
+    with Listener(address) as listener:
+        for module in ("torch_npu", "tiletune.backends.on_device", "tiletune.kernels.ops.rms_norm"):
+            importlib.import_module(module)
+        while True:
+            with listener.accept() as connection:
+                request = connection.recv()
+                if (child := os.fork()) == 0:
+                    _become(*request)
+                status = os.waitpid(child, 0)[1]
+                try:
+                    connection.send(status)
+                except BrokenPipeError:
+                    continue  # msprof was killed with its application.
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])
