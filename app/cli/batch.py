@@ -5,9 +5,8 @@ from typing import TypeVar
 
 import typer
 
-from ..core.errors import TiletuneError
 from ..core.workload import Workload
-from .output import note
+from .output import note, print_error
 
 Result = TypeVar("Result")
 
@@ -22,9 +21,7 @@ def run_each(
             try:
                 results.append(step(workload))
             except Exception as error:
-                # An operator from a plugin can raise anything.
-                kind = "" if isinstance(error, TiletuneError) else f"{type(error).__name__}: "
-                note(f"error: {workload}: {kind}{error}")
+                print_error(error, workload)
     except (KeyboardInterrupt, SystemExit):
         note(f"Interrupted after {len(results)} of {len(workloads)} workloads.")
         raise

@@ -42,7 +42,10 @@ def bench(
     repeats: Annotated[int, typer.Option(metavar="N", help="Readings of each, interleaved.")] = 5,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the default, the champion, the vendor's call and a given config side by side."""
+    """Time configs side by side.
+
+    They are the default, the champion, the vendor's call and the one that --config gives.
+    """
     workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
     changes = parse_assignments(config or (), "--config")
     if not 1 <= repeats <= MAX_REPEATS:

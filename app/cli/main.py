@@ -1,25 +1,26 @@
 """The `tiletune` program: its commands, shared flags and exit statuses."""
 
-import importlib
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from importlib.util import find_spec
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from ..core.catalogue import load_plugins
-from ..core.errors import InputError, TiletuneError
+from ..core.errors import InputError
 from ..core.target import package_version
-from .output import note
+from .bench import bench
+from .check import check
+from .doctor import doctor
+from .msprof_report import msprof_report
+from .ops import ops
+from .output import print_error
+from .serve import serve
+from .tune import tune
 
-COMMANDS: tuple[Callable[..., None], ...] = tuple(
-    getattr(importlib.import_module(f".{name}", __package__), name)
-    for name in ("tune", "check", "bench", "ops", "msprof_report", "serve", "doctor")
-    if find_spec(f".{name}", __package__)
-)
+COMMANDS = (tune, check, bench, ops, msprof_report, serve, doctor)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -27,10 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         _program()(arguments, prog_name="tiletune")
-    except InputError as error:
-        _fail(error, 2)
-    except (TiletuneError, OSError) as error:
-        _fail(error, 1)
+    except Exception as error:
+        print_error(error)
+        raise SystemExit(2 if isinstance(error, InputError) else 1) from error
     finally:
         signal.signal(signal.SIGTERM, previous)
 
@@ -84,8 +84,3 @@ def _shared_flags(
 def _terminate(number: int, _: object) -> NoReturn:
     # Unwinds as Ctrl-C does, so that runs are marked as interrupted and child processes end.
     raise SystemExit(128 + number)
-
-
-def _fail(error: Exception, status: int) -> NoReturn:
-    note(f"error: {error}")
-    raise SystemExit(status)

@@ -16,7 +16,7 @@ from .output import note
 if TYPE_CHECKING:
     from ..backends.base import Backend
 
-Op = Annotated[str | None, typer.Argument(metavar="[OP]", help="An operator that `tiletune ops` lists.")]
+Op = Annotated[str | None, typer.Argument(metavar="OP", help="An operator that `tiletune ops` lists.")]
 Shapes = Annotated[
     list[str] | None, typer.Option("--shape", metavar="MxN", help="Rows by reduced width. Repeatable.")
 ]

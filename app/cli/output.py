@@ -1,10 +1,14 @@
 """Where commands write: results to standard output, notes and progress to standard error."""
 
 import json
+import os
+import traceback
 from typing import Annotated
 
 import typer
 from rich.console import Console
+
+from ..core.errors import TiletuneError
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
@@ -24,6 +28,16 @@ def print_json(data: object) -> None:
 def note(message: str) -> None:
     """One message on standard error, unwrapped so that logs can be searched for it."""
     stderr().print(message, soft_wrap=True)
+
+
+def print_error(error: Exception, subject: object = None) -> None:
+    """One message and no traceback, whatever was raised: an operator from a plugin can raise anything."""
+    message = str(error)
+    if os.environ.get("TILETUNE_DEBUG") == "1":
+        traceback.print_exception(error)
+    elif not isinstance(error, TiletuneError | OSError):
+        message = f"{type(error).__name__}: {error} (TILETUNE_DEBUG=1 shows where)"
+    note(f"error: {subject}: {message}" if subject else f"error: {message}")
 
 
 def _console(on_stderr: bool) -> Console:

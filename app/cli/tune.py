@@ -47,7 +47,7 @@ def tune(
     ] = "http://127.0.0.1:8000",
     as_json: JsonFlag = False,
 ) -> None:
-    """Search for the fastest config, and store it with its evidence."""
+    """Search for the fastest config, and store it."""
     workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
     budget = Budget(trials, _deadline(time_budget))
     if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url, re.IGNORECASE):

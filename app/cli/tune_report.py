@@ -26,8 +26,8 @@ def print_summary(result: "TuneResult") -> None:
     verb = "estimated" if result.champion.source == "estimate" else "measured"
     note(f"{result.champion.workload}: {result.seconds:.1f} s")
     note(
-        f"  {counts.candidates} candidates: {counts.collapsed} collapsed, {counts.rejected_by_screen} rejected "
-        f"by the compiler, {counts.failed} failed, {counts.measured} {verb}{reused}"
+        f"  {counts.candidates} candidates: {counts.collapsed} collapsed, {counts.rejected_by_screen} unfit, "
+        f"{counts.failed} failed, {counts.measured} {verb}{reused}"
     )
     for message in (_EARLY_STOPS.get(result.stopped_by), *result.notes):
         if message:

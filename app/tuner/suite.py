@@ -87,16 +87,19 @@ def _parse_toml(data: bytes) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_BYTES} bytes")
     # tomllib takes quadratic time and memory over the parts of a dotted key.
-    if any(line.count(b".") > MAX_DOTS_PER_LINE for line in data.split(b"\n")):
+    lines = (line for line in data.split(b"\n") if not line.lstrip().startswith(b"#"))
+    if any(line.count(b".") > MAX_DOTS_PER_LINE for line in lines):
         raise InputError(f"it has a line with more than {MAX_DOTS_PER_LINE} dots, which is nested too deeply")
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        document = tomllib.loads(data.decode("utf-8-sig"))
+        repr(document)  # Raises now for a number too long to appear in a message.
     except UnicodeDecodeError as error:
         raise InputError(f"it is not UTF-8 text (byte {error.start}); save it as UTF-8") from error
     except RecursionError as error:
         raise InputError("it is nested too deeply") from error
     except ValueError as error:
         raise InputError(f"it is not valid TOML: {error}") from error
+    return document
 
 
 def _expand_table(table: object, room: int) -> list[Workload]:

@@ -1,0 +1,77 @@
+import random
+
+import pytest
+
+from tests.support.fake_backend import FakeBackend
+from tests.support.records import make_config, make_workload
+from tiletune.backends.base import VENDOR
+from tiletune.core.results import Rejection
+from tiletune.tuner.race import race
+
+HOLDER, CHALLENGER, *OTHERS = (make_config(rows) for rows in range(1, 6))
+UNREADABLE = Rejection("measurement_error", "the profile was cut short")
+
+
+def run(timer, entrants=(HOLDER, CHALLENGER), **options):
+    backend = FakeBackend(timer, **options)
+    return race(backend, make_workload(), entrants, [HOLDER]), backend
+
+
+def winners(challenger_us, noise, races=200):
+    draw = random.Random(0)
+
+    def timer(config, n):
+        return (challenger_us if config == CHALLENGER else 10) * draw.gauss(1, noise)
+
+    return [run(timer, (HOLDER, CHALLENGER, *OTHERS))[0].winner for _ in range(races)]
+
+
+def test_noise_among_equal_configs_almost_never_unseats_the_holder():
+    assert winners(10, noise=0.05).count(HOLDER) >= 197
+
+
+@pytest.mark.parametrize(("challenger_us", "noise"), [(8, 0.05), (9.6, 0.01)])
+def test_a_real_gain_wins_through_the_noise(challenger_us, noise):
+    assert winners(challenger_us, noise).count(CHALLENGER) >= 190
+
+
+def test_a_clear_lead_costs_one_interleaved_heat():
+    outcome, backend = run(lambda config, n: 5 if config == CHALLENGER else 10)
+    assert outcome.winner == CHALLENGER
+    assert backend.batches == [([HOLDER, CHALLENGER, VENDOR], 5)]
+
+
+def test_a_lead_that_does_not_repeat_in_the_final_is_no_win():
+    outcome, backend = run(lambda config, n: (9.5 if config == CHALLENGER and n < 5 else 10) + n % 3 * 0.1)
+    assert outcome.winner == HOLDER
+    assert backend.batches[1] == ([HOLDER, CHALLENGER], 9)
+    assert len(outcome.readings[HOLDER].samples_us) == 14
+
+
+@pytest.mark.parametrize(
+    ("failing", "rejection", "expected"),
+    [
+        (CHALLENGER, Rejection("crash", "aborted"), HOLDER),
+        (HOLDER, Rejection("crash", "aborted"), CHALLENGER),
+        (HOLDER, UNREADABLE, HOLDER),
+        (CHALLENGER, UNREADABLE, HOLDER),
+    ],
+)
+def test_a_failure_in_the_final(failing, rejection, expected):
+    def timer(config, n):
+        return (
+            rejection if config == failing and n >= 5 else (9.5 if config == CHALLENGER else 10) + n % 3 / 10
+        )
+
+    assert run(timer)[0].winner == expected
+
+
+@pytest.mark.parametrize(("challenger_us", "expected"), [(9.999, CHALLENGER), (10, HOLDER)])
+def test_estimates_are_read_once_and_a_tie_stays(challenger_us, expected):
+    outcome, backend = run(
+        lambda config, n: challenger_us if config == CHALLENGER else 10,
+        (CHALLENGER, HOLDER),
+        source="estimate",
+    )
+    assert outcome.winner == expected
+    assert [repeats for _, repeats in backend.batches] == [1]
