@@ -33,7 +33,7 @@ def current_revision(connection: Connection, chip: str) -> int:
 
 
 def next_revision(connection: Connection, chip: str) -> int:
-    """Call before changing a champion: the row's lock makes the chip's writers take turns until they commit."""
+    """Call before changing a champion: the row's lock holds the chip's other writers until the commit."""
     moment = now()
     statement = (
         upsert(connection, chip_revisions)

@@ -36,3 +36,7 @@ def store(database_url):
 
     with open_store(database_url) as opened:
         yield opened
+
+
+sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+"""For a test that needs a database but does not depend on its kind."""

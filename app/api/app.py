@@ -1,0 +1,50 @@
+"""Builds the service."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from ..core.catalogue import specs
+from ..core.target import package_version
+from ..settings import Settings, load_settings
+from ..store import open_store
+from .errors import answer_errors
+from .routes import champions, configs, health, operators, runs
+
+ROUTERS = (
+    configs.router,
+    champions.router,
+    runs.router,
+    operators.router,
+    health.router,
+)
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    """Opens the database at once, so that a fault in it stops the start with a plain error."""
+    settings = settings or load_settings()
+    specs()  # A plugin that cannot be imported fails here, not in a request.
+    store = open_store(settings=settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with store:
+            yield
+
+    app = FastAPI(
+        title="tiletune",
+        summary="Tuned launch configurations for Triton kernels, and the evidence for them.",
+        version=package_version("tiletune") or "unknown",
+        lifespan=lifespan,
+        # These two pages load their scripts from another host.
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.settings = settings
+    app.state.store = store
+    answer_errors(app)
+    for router in ROUTERS:
+        app.include_router(router)
+    return app

@@ -1,0 +1,47 @@
+"""Every error reply is `{"detail": MESSAGE}`."""
+
+import logging
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+from ..core.errors import HostError, InputError, quoted
+
+_log = logging.getLogger(__name__)
+_MEANINGS = {
+    404: "There is no such item.",
+    422: "The request is wrong; `detail` names the cause.",
+    503: "The database cannot be used; `detail` names the cause.",
+}
+_PROBLEMS_SHOWN = 5
+
+
+class ErrorReply(BaseModel):
+    detail: str
+
+
+def error_replies(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, for the OpenAPI description."""
+    return {status: {"model": ErrorReply, "description": _MEANINGS[status]} for status in statuses}
+
+
+def answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(InputError)
+    async def bad_input(_: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameters(_: Request, error: RequestValidationError) -> JSONResponse:
+        problems = (
+            f"{quoted('.'.join(map(str, problem['loc'][1:] or problem['loc'])))}: {problem['msg']}"
+            for problem in error.errors()[:_PROBLEMS_SHOWN]
+        )
+        return JSONResponse({"detail": "; ".join(problems)}, 422)
+
+    @app.exception_handler(HostError)
+    async def unavailable(_: Request, error: HostError) -> JSONResponse:
+        _log.error("%s", error)
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})

@@ -1,0 +1,70 @@
+"""What routes share: the store, ids, filters and paging."""
+
+from typing import Annotated, cast
+
+from fastapi import Depends, Path, Request
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..core.chips import chip_name
+from ..core.errors import InputError, quoted
+from ..core.results import Source
+from ..core.values import parse_dtype, parse_shape
+from ..store import Store
+from ..store.queries import Filter, Window
+
+MAX_PAGE_SIZE = 1000
+MAX_OFFSET = 10**9
+MAX_INTEGER = 2**63 - 1
+"""The most that either database can compare."""
+
+
+async def _store(request: Request) -> Store:
+    return cast(Store, request.app.state.store)
+
+
+TheStore = Annotated[Store, Depends(_store)]
+Id = Annotated[int, Path(ge=1, le=MAX_INTEGER)]
+Word = Annotated[str, Field(max_length=200)]
+
+
+class Parameters(BaseModel):
+    # A misspelt parameter that was ignored would answer another question than the one asked.
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+
+class Paging(Parameters):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_SIZE)
+    offset: int = Field(default=0, ge=0, le=MAX_OFFSET)
+
+    def window(self) -> Window:
+        return Window(self.limit, self.offset)
+
+
+class Filters(Paging):
+    op: Word = ""
+    dtype: Word = ""
+    shape: Word = Field(default="", description="MxN, rows by reduced width.")
+    workload: str = Field(default="", max_length=2000, description="The `workload` of a listed item.")
+    chip: Word = ""
+    cann: Word = ""
+    triton: Word = ""
+    kernel_hash: Word = ""
+    source: Source | None = None
+
+    def filter(self) -> Filter:
+        """The operator is not looked up: a plugin's rows can be listed by a server that lacks the plugin."""
+        rows, width = parse_shape(self.shape) if self.shape else (None, None)
+        if max(rows or 0, width or 0) > MAX_INTEGER:
+            raise InputError(f"shape {quoted(self.shape)} is too large")
+        return Filter(
+            workload_key=self.workload or None,
+            op=self.op.lower().replace("-", "_") or None,
+            dtype=parse_dtype(self.dtype) if self.dtype else None,
+            row_count=rows,
+            width=width,
+            chip=chip_name(self.chip) if self.chip else None,
+            cann=self.cann or None,
+            triton=self.triton or None,
+            kernel_hash=self.kernel_hash or None,
+            source=self.source,
+        )

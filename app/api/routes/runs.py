@@ -1,0 +1,99 @@
+"""Tuning runs and their trials."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, Field
+
+from ...core.results import Cause, Rejection, Source, SpaceCounts, Verdict
+from ...core.values import Value
+from ...store import Store
+from ...store.runs import Run, Status
+from ...store.trials import Phase, StoredTrial
+from ..errors import error_replies
+from ..parameters import Filters, Id, Paging, TheStore
+from ..replies import Listing, Subject, listing, subject_fields
+
+router = APIRouter(prefix="/v1/runs", tags=["runs"], responses=error_replies(422, 503))
+
+
+class RunFilters(Filters):
+    status: Status | None = None
+
+
+class TrialFilters(Paging):
+    phase: Phase | None = None
+    cause: Cause | None = None
+    rejected: bool | None = None
+
+
+class RunReply(Subject):
+    id: int
+    status: Status
+    versions: dict[str, str]
+    budget: int
+    counts: SpaceCounts | None = Field(description="Null unless the run lived to report them.")
+    trial_count: int
+    error: str | None
+    host: str
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class TrialReply(BaseModel):
+    id: int
+    run_id: int
+    phase: Phase
+    config: dict[str, Value]
+    source: Source
+    time_us: float | None = Field(description="The median of the samples.")
+    samples_us: list[float]
+    rejection: Rejection | None
+    verdict: Verdict
+    created_at: datetime
+
+
+@router.get("")
+def list_runs(query: Annotated[RunFilters, Query()], store: TheStore) -> Listing[RunReply]:
+    """Newest first."""
+    return listing(store.runs.page(query.filter(), query.window(), query.status), query, _run_reply)
+
+
+@router.get("/{run_id}", responses=error_replies(404))
+def get_run(run_id: Id, store: TheStore) -> RunReply:
+    return _run_reply(_existing_run(store, run_id))
+
+
+@router.get("/{run_id}/trials", responses=error_replies(404))
+def list_trials(run_id: Id, query: Annotated[TrialFilters, Query()], store: TheStore) -> Listing[TrialReply]:
+    """Oldest first, each with its samples or the reason why it was rejected."""
+    source = _existing_run(store, run_id).source
+    page = store.trials.page(run_id, query.window(), query.phase, query.cause, query.rejected)
+    return listing(page, query, lambda stored: _trial_reply(stored, source))
+
+
+def _existing_run(store: Store, run_id: int) -> Run:
+    if run := store.runs.get(run_id):
+        return run
+    raise HTTPException(404, f"there is no run {run_id}")
+
+
+def _run_reply(run: Run) -> RunReply:
+    return RunReply.model_validate(vars(run) | subject_fields(run.workload, run.target, run.source))
+
+
+def _trial_reply(stored: StoredTrial, source: Source) -> TrialReply:
+    trial = stored.trial
+    return TrialReply(
+        id=stored.id,
+        run_id=stored.run_id,
+        phase=trial.phase,
+        config=dict(trial.config),
+        source=source,
+        time_us=trial.time_us,
+        samples_us=list(trial.measurement.samples_us),
+        rejection=trial.measurement.rejection,
+        verdict=trial.verdict,
+        created_at=stored.created_at,
+    )
