@@ -8,7 +8,7 @@ from .catalogue import find_spec
 from .errors import InputError, quoted, unknown
 from .values import Value, parse_dtype, parse_shape, spell
 
-MAX_ROWS = 2**31 - 2**24
+MAX_ROWS = 10**9
 """Row indexes are int32, and must not wrap on the stride past the last tile."""
 MAX_WIDTH = 2**24
 """Column indexes are compared in fp32, which is exact up to here."""

@@ -1,14 +1,16 @@
 """One kernel launch as plain data, which the compile screen and a real call both start from."""
 
-import contextlib
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy
+
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.values import Value
+from ..core.workload import Workload
 
 # Triton's interpreter keeps the program id in a global, so threads would corrupt each other's results.
 _INTERPRETER_LOCK = threading.Lock()
@@ -51,10 +53,13 @@ class Launch:
         return arguments
 
     def run(self, tensors: Mapping[str, Any], scalars: Mapping[str, float]) -> None:
-        interpreted = self.interpreted
-        options = {} if interpreted else self.options
-        with _INTERPRETER_LOCK if interpreted else contextlib.nullcontext():
-            self.kernel[(self.grid,)](*self.bind(tensors, scalars), **options)
+        arguments = self.bind(tensors, scalars)
+        if self.interpreted:
+            # Padding lanes hold infinities, which NumPy would warn about.
+            with _INTERPRETER_LOCK, numpy.errstate(all="ignore"):
+                self.kernel[(self.grid,)](*arguments)
+        else:
+            self.kernel[(self.grid,)](*arguments, **self.options)
 
 
 def launch(kernel: Any, tasks: int, config: Config, chip: Chip, **values: Value | float) -> Launch:
@@ -62,6 +67,15 @@ def launch(kernel: Any, tasks: int, config: Config, chip: Chip, **values: Value 
     grid = min(tasks, chip.vector_cores * int(config["grid_multiple"]), chip.max_grid)
     named = {name: value for name, value in {**config, **values}.items() if name in kernel.arg_names}
     return Launch(kernel, grid, named, compiler_options(config, chip))
+
+
+def row_launch(
+    kernel: Any, workload: Workload, config: Config, chip: Chip, **values: Value | float
+) -> Launch:
+    """A launch over the workload's tiles of rows, which also offers the kernel `M`, `N` and `RAGGED`."""
+    rows, width = workload.shape
+    shape = {"M": rows, "N": width, "RAGGED": width % config.tile_columns != 0}
+    return launch(kernel, -(-rows // config.tile_rows), config, chip, **{**shape, **values})
 
 
 def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:

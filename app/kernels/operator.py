@@ -58,8 +58,7 @@ class Operator(ABC):
         return {}
 
     @abstractmethod
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        """Raises `InputError` for a config that cannot serve the workload."""
+    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]: ...
 
     @abstractmethod
     def space(self, workload: Workload, chip: Chip) -> list[Config]:
@@ -100,11 +99,19 @@ class Operator(ABC):
         """The same code on about `rows` rows, and no fewer, for a check in the interpreter."""
         return workload.with_rows(rows)
 
+    def empty_outputs(self, workload: Workload, device: torch.device) -> dict[str, torch.Tensor]:
+        """The result for an input with no rows."""
+        return {name: spec.empty(device).zero_() for name, spec in self.outputs(workload).items()}
+
+    def check(self, workload: Workload, config: Config, chip: Chip) -> None:  # noqa: B027 (optional)
+        """Raise `InputError` for a config that cannot serve the workload."""
+
     def plan(self, workload: Workload, config: Config, chip: Chip) -> Plan:
         """The one way from a config to launches: what is screened and measured is what runs."""
         variants = find_spec(workload.op).variants
         if config.variant not in variants:
             raise unknown(f"{workload.op} variant", config.variant, variants)
+        self.check(workload, config, chip)
         return Plan(
             self.inputs(workload),
             self.outputs(workload),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from ..core.values import DTYPE_BYTES
+from ..core.workload import Workload
 
 Tensors = Mapping[str, torch.Tensor]
 
@@ -35,6 +36,10 @@ class TensorSpec:
     def nbytes(self) -> int:
         return math.prod(self.shape) * DTYPE_BYTES[self.dtype]
 
+    @property
+    def row_stride(self) -> int:
+        return math.prod(self.shape[1:])
+
     def empty(self, device: torch.device | str) -> torch.Tensor:
         return torch.empty(self.shape, dtype=TORCH_DTYPES[self.dtype], device=device)
 
@@ -46,6 +51,15 @@ class TensorSpec:
 
     def rows_of(self, tensor: torch.Tensor, rows: range) -> torch.Tensor:
         return tensor if self.row_axis is None else tensor.narrow(self.row_axis, rows.start, len(rows))
+
+
+def activation(workload: Workload, mean: float = 0.0, std: float = 1.0) -> TensorSpec:
+    """An M x N tensor of the workload's dtype."""
+    return TensorSpec(workload.shape, workload.dtype, mean=mean, std=std)
+
+
+def per_row(workload: Workload, dtype: str = "fp32") -> TensorSpec:
+    return TensorSpec((workload.rows,), dtype)
 
 
 def parameter(size: int, dtype: str, mean: float = 0.0) -> TensorSpec:

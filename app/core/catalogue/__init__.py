@@ -12,6 +12,7 @@ from . import norms, softmaxes
 from .spec import PARAM_DTYPE, Attribute, OperatorSpec, has
 
 __all__ = [
+    "BUILTIN_SPECS",
     "PARAM_DTYPE",
     "Attribute",
     "OperatorSpec",
@@ -25,7 +26,8 @@ __all__ = [
 PLUGIN_GROUP = "tiletune.operators"
 PLUGIN_VARIABLE = "TILETUNE_PLUGINS"
 
-_SPECS = {spec.name: spec for family in (norms, softmaxes) for spec in family.SPECS}
+BUILTIN_SPECS = (*norms.SPECS, *softmaxes.SPECS)
+_SPECS = {spec.name: spec for spec in BUILTIN_SPECS}
 
 
 def register(spec: OperatorSpec) -> None:

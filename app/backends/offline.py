@@ -1,0 +1,92 @@
+"""Tuning with no device: the real compiler, Triton's interpreter, and an estimate in place of a time."""
+
+import importlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..compiler.estimate import estimate_us
+from ..compiler.screen import Screen, verdict_of
+from ..compiler.work import work_by_program
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.deadline import ensure_time_left, seconds_left
+from ..core.results import Measurement, Rejection, Verdict
+from ..core.workload import Workload
+from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
+from ..kernels.operator import load_operator
+from ..kernels.verify import verify
+from .base import Backend, Subject
+
+_CHECKED_CORES = 2
+"""The interpreter runs programs one by one, so it plays a small chip."""
+
+
+class OfflineBackend(Backend):
+    name = "offline"
+    source = "estimate"
+    batch_size = 6
+
+    def __init__(self, chip: Chip, time_limit: float = 120) -> None:
+        self.chip = chip
+        # The limit is for runs: even a good kernel can take seconds to compile.
+        self._screen = Screen(chip, time_limit=max(time_limit, 30))
+        self.toolchain = self._screen.toolchain
+        self._time_limit = time_limit
+        self._interpreter = Child(_import_interpreter, {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1"})
+
+    def screen(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Verdict]:
+        return self._screen.screen(workload, configs, deadline)
+
+    def check(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Rejection | None]:
+        return [self._check(workload, config, deadline) for config in configs]
+
+    def measure(
+        self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
+    ) -> list[Measurement]:
+        """One sample each, however many are asked for: an estimate has no spread."""
+        configs = [subject for subject in subjects if isinstance(subject, Config)]
+        estimates: dict[Subject, Measurement] = {}
+        for config, build in zip(configs, self._screen.build(workload, configs, deadline), strict=True):
+            if isinstance(build, Rejection):
+                estimates[config] = Measurement(rejection=build)
+            elif rejection := verdict_of(build).rejection:
+                estimates[config] = Measurement(rejection=rejection)
+            else:
+                times = (
+                    estimate_us(
+                        work_by_program(compiled, request), self.chip, bool(compiled.verdict.multibuffer)
+                    )
+                    for request, compiled in build
+                )
+                estimates[config] = Measurement((round(sum(times), 2),))
+        return [estimates.get(subject, Measurement()) for subject in subjects]
+
+    def close(self) -> None:
+        self._screen.close()
+        self._interpreter.close()
+
+    def _check(self, workload: Workload, config: Config, deadline: float | None) -> Rejection | None:
+        try:
+            limit = seconds_left(deadline, self._time_limit)
+            problem = self._interpreter.call(_verify_sample, workload, config, self.chip, timeout=limit)
+        except ChildTimeout as error:
+            ensure_time_left(deadline)
+            return Rejection("timeout", str(error))
+        except (ChildCrash, ChildFailure) as error:
+            return Rejection("crash", str(error))
+        return Rejection("wrong_output", problem) if problem else None
+
+
+def _import_interpreter() -> None:
+    importlib.import_module("triton.runtime.interpreter")
+
+
+def _verify_sample(workload: Workload, config: Config, chip: Chip) -> str | None:
+    """On rows enough for two programs, of which the first takes a second trip, onto a tail tile."""
+    rows = _CHECKED_CORES * config.tile_rows + (config.tile_rows + 1) // 2
+    sample = load_operator(workload.op).with_rows(workload, rows)
+    return verify(sample, config.replace(grid_multiple=1), replace(chip, vector_cores=_CHECKED_CORES), "cpu")

@@ -1,0 +1,58 @@
+"""Compile results on disk, shared by every process of a user."""
+
+import contextlib
+import gzip
+import hashlib
+import json
+import uuid
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ..core.paths import cache_folder
+from ..core.results import Rejection, Verdict
+from ..core.target import Toolchain
+from .compiled import Compiled
+
+
+@dataclass(frozen=True)
+class CacheKey:
+    chip: str
+    toolchain: Toolchain
+    """Triton's own cache leaves the compiler's version out."""
+    kernel_hash: str
+    """Of the operator's source, helpers included."""
+    specialisation: str
+    """The kernel, its argument types and constants, and the compiler's options."""
+    layout: int = 1
+    """Raised when what is stored, or how it is read from the compiler, changes."""
+
+    @property
+    def path(self) -> Path:
+        return cache_folder() / "compiled" / f"{hashlib.sha256(repr(self).encode()).hexdigest()[:32]}.json.gz"
+
+
+def load(key: CacheKey) -> Compiled | None:
+    """A missing or damaged entry is a miss."""
+    try:
+        stored = json.loads(gzip.decompress(key.path.read_bytes()))
+        rejection = stored["verdict"].pop("rejection")
+        verdict = Verdict(Rejection(**rejection) if rejection else None, **stored["verdict"])
+        return Compiled(verdict, stored["linalg"], stored["hivm"], tuple(stored["parameters"]))
+    except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
+        return None
+
+
+def save(key: CacheKey, compiled: Compiled) -> None:
+    """Keeps only what another try would repeat. A full or read-only disk just costs compiles."""
+    rejection = compiled.verdict.rejection
+    if rejection and rejection.cause != "ub_overflow":
+        return
+    partial = key.path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(gzip.compress(json.dumps(asdict(compiled)).encode(), compresslevel=3))
+        partial.replace(key.path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            partial.unlink()

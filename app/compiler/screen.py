@@ -1,0 +1,189 @@
+"""The compile screen: the compiler's verdict on configs, before any reaches a device."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Self
+
+import torch
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.deadline import ensure_time_left, seconds_left
+from ..core.errors import HostError, InputError
+from ..core.kernel_hash import kernel_hash
+from ..core.paths import cache_folder
+from ..core.results import Rejection, Verdict
+from ..core.target import Toolchain, cann_version, package_version, triton_version
+from ..core.workload import Workload
+from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
+from ..kernels.operator import load_operator
+from . import cache, lowering
+from .bishengir import packaged_compiler
+from .compiled import Compiled, digest
+from .request import KernelRequest, requests_of
+
+MAX_PROCESSES = 8
+_REMEMBERED = 256
+
+Build = list[tuple[KernelRequest, Compiled]]
+"""A config's launches, each with what it compiled to."""
+
+
+class Screen:
+    """Compiles in parallel child processes, each compile under `time_limit` seconds.
+
+    With `host_compiler`, this host's own Triton and CANN or CUDA give the verdict, for `device`.
+    """
+
+    def __init__(
+        self, chip: Chip, host_compiler: bool = False, time_limit: float = 120, device: int = 0
+    ) -> None:
+        self.chip = chip
+        self.toolchain = _host_toolchain(chip) if host_compiler else _packaged_toolchain()
+        self._time_limit = time_limit
+        self._compile = lowering.compile_on_host if host_compiler else lowering.compile_packaged
+        setup = partial(lowering.prepare_host, chip, device) if host_compiler else lowering.prepare_packaged
+        env = {"TRITON_INTERPRET": "0", **triton_cache_env(self.toolchain)}
+        self._children = [Child(setup, env) for _ in range(min(MAX_PROCESSES, len(os.sched_getaffinity(0))))]
+        self._recent: dict[cache.CacheKey, Compiled] = {}
+
+    def screen(
+        self,
+        workload: Workload,
+        configs: Sequence[Config],
+        deadline: float | None = None,
+        save_ir: Path | None = None,
+    ) -> list[Verdict]:
+        builds = self.build(workload, configs, deadline)
+        for config, build in zip(configs, builds, strict=True):
+            if save_ir and not isinstance(build, Rejection):
+                _save(build, save_ir / f"{workload} {self.chip.name} {config.key}".replace(" ", ",")[:250])
+        return [Verdict(build) if isinstance(build, Rejection) else verdict_of(build) for build in builds]
+
+    def build(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Build | Rejection]:
+        """A `Rejection` here is the operator's own, of a config that cannot serve the workload."""
+        planned = [self._requests(workload, config) for config in configs]
+        key_of = partial(cache.CacheKey, self.chip.name, self.toolchain, kernel_hash(workload.op))
+        wanted = [request for item in planned if not isinstance(item, Rejection) for request in item]
+        compiled = self._compiled({key_of(request.specialisation()): request for request in wanted}, deadline)
+        return [
+            item if isinstance(item, Rejection) else [(r, compiled[key_of(r.specialisation())]) for r in item]
+            for item in planned
+        ]
+
+    def close(self) -> None:
+        for child in self._children:
+            child.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _requests(self, workload: Workload, config: Config) -> list[KernelRequest] | Rejection:
+        try:
+            return requests_of(load_operator(workload.op).plan(workload, config, self.chip))
+        except InputError as error:
+            return Rejection("compile_error", str(error))
+
+    def _compiled(
+        self, requests: dict[cache.CacheKey, KernelRequest], deadline: float | None
+    ) -> dict[cache.CacheKey, Compiled]:
+        found = {key: hit for key in requests if (hit := self._recent.get(key) or cache.load(key))}
+        missing = [key for key in requests if key not in found]
+        idle: SimpleQueue[Child] = SimpleQueue()
+        for child in self._children[: len(missing)]:
+            idle.put(child)
+
+        def compile_one(key: cache.CacheKey) -> Compiled:
+            child = idle.get()
+            try:
+                result = self._compile_in(child, requests[key], deadline)
+            finally:
+                idle.put(child)
+            cache.save(key, result)
+            return result
+
+        with ThreadPoolExecutor(len(self._children)) as pool:
+            try:
+                found.update(zip(missing, pool.map(compile_one, missing), strict=True))
+            except KeyboardInterrupt:
+                for child in self._children:
+                    child.interrupt()
+                raise
+        if len(self._recent) > _REMEMBERED:
+            self._recent.clear()
+        self._recent.update({key: result for key, result in found.items() if result.verdict.fits})
+        return found
+
+    def _compile_in(self, child: Child, request: KernelRequest, deadline: float | None) -> Compiled:
+        try:
+            return child.call(
+                self._compile, request, self.chip, timeout=seconds_left(deadline, self._time_limit)
+            )
+        except ChildTimeout as error:
+            ensure_time_left(deadline)
+            return Compiled(Verdict(Rejection("compile_timeout", str(error))))
+        except ChildCrash as error:
+            return Compiled(Verdict(Rejection("compile_error", str(error))))
+        except ChildFailure as error:
+            raise HostError(f"the compiler cannot run: {error}") from error
+
+
+def verdict_of(build: Build) -> Verdict:
+    """One verdict over all of a config's launches."""
+    verdicts = [compiled.verdict for _, compiled in build]
+    if failed := next((verdict for verdict in verdicts if not verdict.fits), None):
+        return failed
+    runs = [
+        (
+            compiled.verdict.code_hash,
+            request.grid,
+            [v for k, v in request.arguments.items() if k not in request.constexprs],
+        )
+        for request, compiled in build
+    ]
+    if any(verdict.ub_bytes is None for verdict in verdicts):
+        return Verdict(code_hash=digest(repr(runs)))
+    # The launch with the most buffers does the bulk of the work; a small last step may have no loop at all.
+    main = max(verdicts, key=lambda verdict: verdict.ub_bytes or 0)
+    fallback = any(verdict.scalar_fallback for verdict in verdicts)
+    return Verdict(None, main.ub_bytes, main.multibuffer, fallback, digest(repr(runs)))
+
+
+def triton_cache_env(toolchain: Toolchain) -> dict[str, str]:
+    """A Triton cache per toolchain: triton-ascend's key lacks CANN's version, and would serve old binaries."""
+    return {"TRITON_CACHE_DIR": str(cache_folder() / "triton" / digest(repr(toolchain)))}
+
+
+def _packaged_toolchain() -> Toolchain:
+    packaged_compiler()
+    triton = package_version("triton-ascend")
+    if triton is None:
+        raise HostError("compiling for Ascend needs triton-ascend: install tiletune's `offline` extra")
+    return Toolchain(triton, compiler=f"ascendnpu-ir {package_version('ascendnpu-ir')}")
+
+
+def _host_toolchain(chip: Chip) -> Toolchain:
+    triton = triton_version()
+    if triton is None:
+        raise HostError("Triton is not installed: install tiletune's `ascend` or `cuda` extra")
+    if chip.is_ascend:
+        return Toolchain(triton, cann=cann_version() or "unknown")
+    return Toolchain(triton, compiler=f"cuda {torch.version.cuda}")
+
+
+def _save(build: Build, folder: Path) -> None:
+    for index, (request, compiled) in enumerate(build):
+        place = folder / f"{index}-{request.name}"
+        place.mkdir(parents=True, exist_ok=True)
+        for name, text in (("kernel.linalg.mlir", compiled.linalg), ("module.hivm.opt.mlir", compiled.hivm)):
+            if text:
+                (place / name).write_text(text)

@@ -1,0 +1,102 @@
+"""Counts what each program of a launch does, by following its compiled loops."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal
+
+from . import hivm
+from .compiled import Compiled
+from .expressions import evaluate
+from .request import KernelRequest
+
+Quantity = Literal[
+    "vector_calls",
+    "vector_bytes",
+    "reduction_rows",
+    "register_instructions",
+    "cube_calls",
+    "loads",
+    "load_bytes",
+    "stores",
+    "store_bytes",
+    "scalar_accesses",
+    "scalar_memory_accesses",
+]
+Work = Counter[Quantity]
+
+
+def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
+    module = hivm.parse(compiled.hivm)
+    values = [*(request.arguments[name] for name in compiled.parameters), request.grid, 1, 1]
+    programs = [Work() for _ in range(request.grid)]
+    # A kernel with a matrix product has one entry for the cube core and one for the vector cores.
+    for entry in (function for function in module.functions.values() if function.is_entry):
+        known = {
+            name: value
+            for name, value in zip(entry.arguments, values, strict=False)
+            if isinstance(value, int)
+        }
+        tracer = _Tracer(module)
+        for program, work in enumerate(programs):
+            tracer.add(entry.body, {**known, "program": program}, 1, work)
+    return programs
+
+
+def library_calls(work: Work) -> int:
+    return work["vector_calls"] + work["cube_calls"] + work["loads"] + work["stores"]
+
+
+class _Tracer:
+    def __init__(self, module: hivm.Module) -> None:
+        self._module = module
+        self._outlined: dict[str, Work] = {}
+
+    def add(self, nodes: list[hivm.Node], variables: Mapping[str, int], times: int, work: Work) -> None:
+        for node in nodes:
+            if isinstance(node, hivm.Loop):
+                self._loop(node, variables, times, work)
+            elif isinstance(node, hivm.Branch):
+                if evaluate(node.condition, variables) != 0:
+                    self.add(node.body, variables, times, work)
+            elif isinstance(node, hivm.Call):
+                for quantity, amount in self._call(node, variables).items():
+                    work[quantity] += times * amount
+            elif isinstance(node, hivm.ScalarAccess):
+                work["scalar_accesses" if node.in_ub else "scalar_memory_accesses"] += times
+            else:
+                work["register_instructions"] += times
+
+    def _loop(self, loop: hivm.Loop, variables: Mapping[str, int], times: int, work: Work) -> None:
+        start, stop, step = (evaluate(bound, variables) for bound in (loop.start, loop.stop, loop.step))
+        if start is None or stop is None or not step:
+            self.add(loop.body, variables, times, work)
+            return
+        # Only the last trip can hold a tail, so the first stands for all the others.
+        trips = len(range(start, stop, step))
+        for trip, count in ((0, trips - 1), (trips - 1, min(trips, 1))):
+            if count > 0:
+                self.add(loop.body, {**variables, loop.variable: start + trip * step}, times * count, work)
+
+    def _call(self, call: hivm.Call, variables: Mapping[str, int]) -> Mapping[Quantity, int]:
+        if call.name in self._module.functions:
+            if call.name not in self._outlined:
+                self._outlined[call.name] = Work({"vector_calls": 1})
+                self.add(self._module.functions[call.name].body, {}, 1, self._outlined[call.name])
+            return self._outlined[call.name]
+        size = max((_size(buffer, variables) for buffer in call.buffers), default=0)
+        if "gm_to" in call.name or call.name.startswith("nd2nz"):
+            return {"loads": 1, "load_bytes": _size(call.buffers[0], variables) if call.buffers else 0}
+        if "to_gm" in call.name or call.name.startswith("fixpipe"):
+            return {"stores": 1, "store_bytes": _size(call.buffers[0], variables) if call.buffers else 0}
+        if not any(buffer.in_ub for buffer in call.buffers):
+            return {"cube_calls": 1}
+        rows = evaluate(call.buffers[0].extents[0], variables) if "_ar_" in call.name else 0
+        return {"vector_calls": 1, "vector_bytes": size, "reduction_rows": rows or 0}
+
+
+def _size(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:
+    extents = (evaluate(extent, variables) for extent in buffer.extents)
+    return int(
+        math.prod(1 if extent is None else max(extent, 0) for extent in extents) * buffer.element_bytes
+    )

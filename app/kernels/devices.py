@@ -1,0 +1,31 @@
+"""Which chip a tensor is on."""
+
+import os
+from functools import cache
+from typing import Any
+
+import torch
+
+from ..core.chips import OFFLINE_CHIP, Chip, cuda_chip, find_chip
+from ..core.errors import InputError
+
+
+def chip_of(device: torch.device) -> Chip:
+    """`TILETUNE_CHIP` overrides detection. The interpreter stands in for the offline backend's chip."""
+    return _chip_of(device, os.environ.get("TILETUNE_CHIP"))
+
+
+@cache
+def _chip_of(device: torch.device, override: str | None) -> Chip:
+    if device.type == "cuda":
+        gpu = torch.cuda.get_device_properties(device)
+        return cuda_chip(override or gpu.name, gpu.multi_processor_count, gpu.L2_cache_size)
+    if device.type == "npu":
+        npu: Any = torch.get_device_module(device)
+        return find_chip(override or npu.get_device_properties(device).name)
+    if device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1":
+        return find_chip(override or OFFLINE_CHIP)
+    raise InputError(
+        f"the tensors are on {device}; the kernels need an NPU or a CUDA device, "
+        "or CPU tensors with TRITON_INTERPRET=1 set before Triton is imported"
+    )

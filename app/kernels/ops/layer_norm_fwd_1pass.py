@@ -1,0 +1,146 @@
+"""Gated, grouped LayerNorm and RMSNorm, with the interface of MindSpeed-Ops."""
+
+import math
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+import triton
+import triton.language as tl
+from torch.nn.functional import layer_norm, rms_norm, silu
+
+from ...core.chips import Chip
+from ...core.config import Config
+from ...core.errors import InputError, quoted
+from ...core.workload import Workload
+from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, parameters_dtype
+from ..calling import call, workload_of
+from ..launch import Launch
+from ..normalise import grouped_launch, norm_footprint, normalise_groups, normalised
+from ..operator import VendorCall
+from ..tensors import Tensors, TensorSpec, parameter, present
+from ..tiling import Footprint, RowOperator, cdiv
+
+
+@triton.jit(do_not_specialize=["M", "lanes"])
+def gated_norm_kernel(
+    x_ptr: tl.tensor, x_stride: tl.tensor, z_ptr: tl.tensor, z_stride: tl.tensor, weight_ptr: tl.tensor,
+    bias_ptr: tl.tensor, y_ptr: tl.tensor, mean_ptr: tl.tensor, rstd_ptr: tl.tensor, M: tl.tensor,
+    lanes: tl.tensor, eps: tl.tensor, G: tl.constexpr, N: tl.constexpr, BT: tl.constexpr,
+    BLOCK_N: tl.constexpr, GATE_FIRST: tl.constexpr,
+) -> None:  # fmt: skip
+    normalise_groups(
+        x_ptr, x_stride, z_ptr, z_stride, y_ptr, weight_ptr, bias_ptr, mean_ptr, rstd_ptr,
+        M, lanes, eps, G, N, BT, BLOCK_N, GATE_FIRST,
+    )  # fmt: skip
+
+
+class GatedNorm(RowOperator):
+    scalars: ClassVar = {"eps": 1e-5}
+
+    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        columns, dtype = workload.number("ngroups") * workload.width, workload.text("param_dtype")
+        x = TensorSpec((workload.rows, columns), workload.dtype, mean=0.5)
+        return present(
+            x=x,
+            z=replace(x, mean=0) if workload.text("gate") != "none" else None,
+            weight=parameter(columns, dtype, mean=1),
+            bias=parameter(columns, dtype) if workload.flag("has_bias") else None,
+        )
+
+    def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        statistic = TensorSpec((workload.number("ngroups"), workload.rows), "fp32", row_axis=1)
+        mean = None if workload.flag("is_rms_norm") else statistic
+        return present(y=self.inputs(workload)["x"], mean=mean, rstd=statistic)
+
+    def footprint(self, workload: Workload, variant: str) -> Footprint:
+        return norm_footprint(
+            workload,
+            variant,
+            parameters=1 + workload.flag("has_bias"),
+            centred=not workload.flag("is_rms_norm"),
+            gated=workload.text("gate") != "none",
+            grouped=workload.number("ngroups") > 1,
+        )
+
+    def busy_rows(self, workload: Workload, chip: Chip) -> int:
+        return cdiv(workload.rows, max(1, chip.vector_cores // workload.number("ngroups")))
+
+    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
+        groups, gate_first = workload.number("ngroups"), workload.text("gate") == "before_norm"
+        return [grouped_launch(gated_norm_kernel, workload, groups, config, chip, GATE_FIRST=gate_first)]
+
+    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
+        grouped = {name: tensor.unflatten(-1, (-1, workload.width)) for name, tensor in inputs.items()}
+        gate = workload.text("gate")
+        x = grouped["x"] * silu(grouped["z"]) if gate == "before_norm" else grouped["x"]
+        centred = not workload.flag("is_rms_norm")
+        out = normalised(x, self.scalars["eps"], grouped["weight"], grouped.get("bias"), centred=centred)
+        y = out["y"] * silu(grouped["z"]) if gate == "after_norm" else out["y"]
+        return {"y": y.flatten(1), "mean": out["mean"].T, "rstd": out["rstd"].T}
+
+    def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
+        """The vendor's fused norm, with the gate and whatever else it lacks as separate calls."""
+        x, z, weight, bias = inputs["x"], inputs.get("z"), inputs["weight"], inputs.get("bias")
+        gate, width, eps = workload.text("gate"), workload.width, self.scalars["eps"]
+        is_rms, grouped = workload.flag("is_rms_norm"), workload.number("ngroups") > 1
+        fused_weight = torch.ones_like(weight[:width]) if grouped else weight
+        fused_bias = None if grouped or is_rms else bias
+
+        def composed() -> torch.Tensor:
+            rows = (x * silu(z) if z is not None and gate == "before_norm" else x).view(-1, width)
+            if not is_rms:
+                y = layer_norm(rows, [width], fused_weight, fused_bias, eps)
+            elif x.device.type == "npu":
+                y = torch.ops.npu.npu_rms_norm(rows, fused_weight, epsilon=eps)[0]
+            else:
+                y = rms_norm(rows, [width], fused_weight, eps)
+            y = y.view_as(x) * weight if grouped else y
+            y = y + bias if bias is not None and fused_bias is None else y
+            return y * silu(z) if z is not None and gate == "after_norm" else y
+
+        return composed
+
+
+def layer_norm_fwd_1pass(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    z: torch.Tensor | None = None,
+    eps: float = 1e-5,
+    norm_before_gate: bool = True,
+    is_rms_norm: bool = False,
+    ngroups: int = 1,
+) -> tuple[torch.Tensor, torch.Tensor | None, torch.Tensor]:
+    """Normalise each of `ngroups` slices of the last axis, gated by silu(z) if z is given.
+
+    Returns y, and mean and rstd in fp32 as [ngroups, M]. An RMSNorm has no mean.
+    """
+    dtype = dtype_of("x", x)
+    dtype_of("weight", weight)
+    if x.ndim == 0:
+        raise InputError("x must have at least one dimension")
+    rows, columns = math.prod(x.shape[:-1]), x.shape[-1]
+    if not isinstance(ngroups, int) or ngroups < 1 or columns % ngroups:
+        raise InputError(f"ngroups must divide the last dimension of x, {columns}; it is {quoted(ngroups)}")
+    if z is not None:
+        expect("z", z, x.shape, (dtype,))
+    workload = workload_of(
+        "layer_norm_fwd_1pass",
+        dtype,
+        rows,
+        columns // ngroups,
+        ngroups=ngroups,
+        is_rms_norm=is_rms_norm,
+        has_bias=bias is not None,
+        gate="none" if z is None else "after_norm" if norm_before_gate else "before_norm",
+        param_dtype=parameters_dtype(dtype, (columns,), weight=weight, bias=bias),
+    )
+    inputs = {
+        "x": as_rows(x, rows, columns),
+        "z": None if z is None else as_rows(z, rows, columns),
+        "weight": as_vector(weight),
+        "bias": as_vector(bias),
+    }
+    out = call(workload, inputs, eps=checked_eps(eps))
+    return out["y"].view(x.shape), out.get("mean"), out["rstd"]

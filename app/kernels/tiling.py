@@ -1,0 +1,210 @@
+"""The default rule and the search space of operators that work on tiles of rows."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import ClassVar
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.errors import InputError
+from ..core.workload import Workload
+from .operator import Operator
+
+WHOLE_ROW = "whole_row"
+COLUMN_LOOP = "column_loop"
+MAX_TILE_ELEMENTS = 1 << 20
+"""Triton's own limit."""
+
+# The space reaches this far past what the footprint says will fit, since only the compiler knows.
+_OPTIMISM = 1.15
+_SMALLEST_BUCKET = 64
+_SMALLEST_LOOP_BLOCK = 512
+_GPU_TILE_ELEMENTS = 4096
+_GPU_ELEMENTS_PER_WARP = 512
+_GPU_ONE_TILE_EACH = 4096
+"""A grid multiple so large that the GPU's own scheduler deals out the tiles."""
+
+
+def cdiv(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return cdiv(value, multiple) * multiple
+
+
+def next_power_of_two(value: int) -> int:
+    return 1 << (value - 1).bit_length()
+
+
+def powers_of_two(lowest: int, highest: int) -> list[int]:
+    return [1 << bit for bit in range(highest.bit_length()) if 1 << bit >= lowest]
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """UB bytes that a double-buffered tile needs, as found with the compiler."""
+
+    element: float
+    column: float = 0
+    """For parameter vectors, masks and column sums."""
+    row: float = 96
+    """For statistics, which are padded to the UB's alignment."""
+    fixed: float = 2048
+
+    def most_rows(self, columns: int, budget: float) -> int:
+        return max(
+            0, int((budget - self.fixed - self.column * columns) // (self.element * columns + self.row))
+        )
+
+    def most_columns(self, rows: int, budget: float) -> int:
+        return int((budget - self.fixed - self.row * rows) // (self.element * rows + self.column))
+
+
+def base_config(variant: str, rows: int, columns: int, chip: Chip) -> Config:
+    """A tile, with the best rule for everything else."""
+    warps = (
+        4 if chip.is_ascend else min(16, max(1, next_power_of_two(rows * columns) // _GPU_ELEMENTS_PER_WARP))
+    )
+    return Config(
+        variant=variant,
+        BT=rows,
+        BLOCK_N=columns,
+        grid_multiple=1 if chip.is_ascend else _GPU_ONE_TILE_EACH,
+        multibuffer=True,
+        num_warps=warps,
+        num_stages=2,
+    )
+
+
+def with_options(tiles: Iterable[Config], chip: Chip) -> Iterator[Config]:
+    """Each tile with every grid multiple, buffering, warp count and stage count."""
+    if chip.is_ascend:
+        # No num_stages=1: later triton-ascend releases take it to cancel multibuffer.
+        options = list(product((1, 2, 4), (True, False), (4, 8), (2, 3)))
+    else:
+        options = list(product((2, 8, _GPU_ONE_TILE_EACH), (True, False), (1, 2, 4, 8, 16), (1, 2, 3)))
+    for tile, (multiple, multibuffer, warps, stages) in product(tiles, options):
+        yield tile.replace(
+            grid_multiple=multiple, multibuffer=multibuffer, num_warps=warps, num_stages=stages
+        )
+
+
+def check_tile(config: Config, chip: Chip) -> None:
+    rows, columns = config.tile_rows, config.tile_columns
+    if rows * columns > MAX_TILE_ELEMENTS:
+        raise InputError(f"BT x BLOCK_N is {rows * columns}; Triton allows {MAX_TILE_ELEMENTS} elements")
+    if not chip.is_ascend and next_power_of_two(rows * columns) != rows * columns:
+        raise InputError(f"BT and BLOCK_N must be powers of two on {chip.name}, not {rows} and {columns}")
+
+
+class RowOperator(Operator):
+    """An operator with a `whole_row` and a `column_loop` variant, planned from its footprint."""
+
+    bounded_width: ClassVar[bool] = True
+    """False where a model sees ever new widths, so that the default rule must bucket them."""
+
+    @abstractmethod
+    def footprint(self, workload: Workload, variant: str) -> Footprint: ...
+
+    def column_multiple(self, workload: Workload, chip: Chip) -> int:
+        """Elements in one aligned block of the narrowest tensor."""
+        return chip.alignment // (4 if workload.dtype == "fp32" else 2)
+
+    def busy_rows(self, workload: Workload, chip: Chip) -> int:
+        """The rows per tile that give each core one tile."""
+        return cdiv(workload.rows, chip.vector_cores)
+
+    def default(self, workload: Workload, chip: Chip) -> Config:
+        """Read each row once if it fits double-buffered, in the largest tiles that keep every core busy."""
+        variant, columns = WHOLE_ROW, self._whole_width(workload, chip)
+        if not self._most_rows(workload, chip, variant, columns):
+            variant, columns = COLUMN_LOOP, self._loop_width(workload, chip)
+        most = self._most_rows(workload, chip, variant, columns)
+        if not chip.is_ascend:
+            most = max(1, _GPU_TILE_ELEMENTS // columns)
+        # Powers of two, so that few batch sizes cost a compile.
+        rows = min(most, next_power_of_two(self.busy_rows(workload, chip)))
+        return base_config(variant, rows, columns, chip)
+
+    def space(self, workload: Workload, chip: Chip) -> list[Config]:
+        default = self.default(workload, chip)
+        tiles = [
+            default.replace(variant=variant, BT=rows, BLOCK_N=columns)
+            for variant, widths in self._widths(workload, chip).items()
+            for columns in widths
+            for rows in self._row_counts(workload, chip, variant, columns)
+        ]
+        return list(dict.fromkeys([default, *with_options(tiles, chip)]))
+
+    def check(self, workload: Workload, config: Config, chip: Chip) -> None:
+        check_tile(config, chip)
+        if config.variant == WHOLE_ROW and config.tile_columns < workload.width:
+            raise InputError(
+                f"variant {WHOLE_ROW} needs BLOCK_N of at least the width, {workload.width}, not "
+                f"{config.tile_columns}; variant {COLUMN_LOOP} takes a row in several blocks"
+            )
+
+    def _most_rows(self, workload: Workload, chip: Chip, variant: str, columns: int) -> int:
+        return self.footprint(workload, variant).most_rows(columns, _budget(chip))
+
+    def _whole_width(self, workload: Workload, chip: Chip) -> int:
+        multiple = self.column_multiple(workload, chip)
+        if not self.bounded_width:
+            return max(_SMALLEST_BUCKET, next_power_of_two(workload.width))
+        padded = round_up(workload.width, multiple)
+        return padded if chip.is_ascend else next_power_of_two(padded)
+
+    def _loop_width(self, workload: Workload, chip: Chip) -> int:
+        most = self.footprint(workload, COLUMN_LOOP).most_columns(1, _budget(chip))
+        if not chip.is_ascend:
+            return min(powers_of_two(1, most)[-1], _GPU_TILE_ELEMENTS)
+        multiple = self.column_multiple(workload, chip)
+        if not self.bounded_width:
+            return powers_of_two(1, most)[-1]
+        fewest = cdiv(workload.width, most // multiple * multiple)
+        # A block that divides the row needs no mask, which is worth a few more blocks.
+        exact = (
+            count for count in range(fewest, fewest * 3 // 2 + 1) if workload.width % (count * multiple) == 0
+        )
+        return round_up(cdiv(workload.width, next(exact, fewest)), multiple)
+
+    def _widths(self, workload: Workload, chip: Chip) -> dict[str, list[int]]:
+        width, multiple = workload.width, self.column_multiple(workload, chip)
+        padded = round_up(width, multiple)
+        whole = {next_power_of_two(padded)}
+        smallest = max(multiple, min(_SMALLEST_LOOP_BLOCK, next_power_of_two(width) // 2))
+        looped = set(powers_of_two(smallest, max(smallest, width - 1)))
+        if chip.is_ascend:
+            whole.add(padded)
+            fewest = cdiv(width, self._loop_width(workload, chip))
+            counts = {cdiv(fewest, 2), *range(fewest - 2, fewest + 3), 2 * fewest, 3 * fewest}
+            blocks = (round_up(cdiv(width, count), multiple) for count in counts if count > 1)
+            looped.update(block for block in blocks if block >= smallest)
+        return {WHOLE_ROW: sorted(whole), COLUMN_LOOP: sorted(looped)}
+
+    def _row_counts(self, workload: Workload, chip: Chip, variant: str, columns: int) -> list[int]:
+        footprint = self.footprint(workload, variant)
+        busy = self.busy_rows(workload, chip)
+        # A single buffer holds about half as much again. Tiles taller than `busy` leave cores idle,
+        # which pays only on tiny inputs.
+        most = min(
+            footprint.most_rows(columns, 1.5 * _OPTIMISM * _budget(chip)), workload.rows, max(8, 2 * busy)
+        )
+        counts = set(powers_of_two(1, most))
+        if chip.is_ascend and variant == WHOLE_ROW:
+            fitting = max(1, footprint.most_rows(columns, _budget(chip)))
+            trips = cdiv(busy, fitting)
+            counts.update(3 * count // 2 for count in list(counts))
+            counts.update((fitting, fitting + 1, int(fitting * _OPTIMISM)))
+            counts.update(cdiv(busy, count) for count in range(max(1, trips - 1), trips + 3))
+        elif chip.is_ascend:
+            counts.update((3, 6))
+        return sorted(count for count in counts if count <= most)
+
+
+def _budget(chip: Chip) -> int:
+    # A GPU kernel has no double buffers, so its registers hold twice what the footprint says.
+    return chip.ub_bytes if chip.is_ascend else 2 * chip.ub_bytes
