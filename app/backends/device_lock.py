@@ -34,7 +34,7 @@ def device_lock(serial: str, deadline: float | None) -> Iterator[None]:
             _log.warning("Waiting for %s, which another process is measuring on", serial)
     except OSError as error:
         raise HostError(
-            f"cannot lock the device: {error}. Point TILETUNE_LOCK_DIR at a folder that all its users can write"
+            f"cannot lock the device: {error}. Set TILETUNE_LOCK_DIR to a folder that all its users can write"
         ) from error
     try:
         yield

@@ -180,9 +180,8 @@ def test_hang_abort_fault_and_compile_error_are_told_apart_and_the_rest_go_on(ba
 
 
 def test_a_collection_past_its_limit_is_killed_whole_and_halved(backend, host):
-    backend.measure(RMS_NORM, tiles(backend, 1), 1)
     host.behave(hang_above=2)
-    backend.profiler.collection_seconds = 2.5
+    backend.profiler.collection_seconds = 2
     assert outcomes(backend.measure(RMS_NORM, tiles(backend, 1, 2), 2)) == [(11.0, 11.0), (12.0, 12.0)]
     assert host.survivors() == []
 

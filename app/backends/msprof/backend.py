@@ -70,7 +70,7 @@ class MsprofBackend(DeviceBackend):
     def _ensure_msprof_works(self, deadline: float | None) -> None:
         workload, config = self._control()
         # A copy, so that this collection does not set the size of real ones.
-        profiler = replace(self.profiler, call_seconds=TIME_LIMIT)
+        profiler = replace(self.profiler, call_seconds=TIME_LIMIT, collection_seconds=COLLECTION_SECONDS)
         (tally,) = Survey(profiler, workload, "BasicInfo", deadline, lambda: None).run(
             [config], 1, attempts=1
         )

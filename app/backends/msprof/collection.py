@@ -71,7 +71,7 @@ class Collection:
 
 @contextlib.contextmanager
 def collect(job: Job, settings: Settings, deadline: float | None) -> Iterator[Collection]:
-    """The files last as long as the context. msprof's exit status is 0 whatever happens, so it is not read."""
+    """The files last as long as the context. msprof's exit status tells nothing, so it is not read."""
     with tempfile.TemporaryDirectory(prefix="tiletune-", dir=_scratch_root()) as name:
         folder = Path(name)
         # Profiling is listed as unsupported under the device mask, so the application picks the device.

@@ -13,7 +13,7 @@ DOWN_CLOCKED_AT = 0.95
 """The fraction of the rated clock at which msprof itself warns."""
 
 _BASIC_INFO = "OpBasicInfo"
-_DURATION = "Task Duration(us)"
+_DURATION = "task duration(us)"
 _PIPES = {"vector": "aiv_vec", "scalar": "aiv_scalar", "mte2": "aiv_mte2", "mte3": "aiv_mte3"}
 _MAX_FILE_BYTES = 64 << 20
 
@@ -91,20 +91,20 @@ def _read(path: Path, kernel: str | None, index: int, device: int | None) -> Rea
     time_us = _positive(row[_DURATION])
     return Reading(
         # A folder's name is what the index counts under; `Op Name` may be cut down.
-        kernel or row.get("Op Name", ""),
+        kernel or row.get("op name", ""),
         index,
         path,
-        _whole(row.get("Device Id")) if device is None else device,
+        _whole(row.get("device id")) if device is None else device,
         time_us,
         None if time_us else f"{path.name} gives the duration as {row[_DURATION][:40]!r}",
-        _whole(row.get("Block Dim")),
-        _positive(row.get("Current Freq")),
-        _positive(row.get("Rated Freq")),
+        _whole(row.get("block dim")),
+        _positive(row.get("current freq")),
+        _positive(row.get("rated freq")),
     )
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
-    """By column name, since the count and order of columns vary between releases and kernels."""
+    """By lower-case column name, since the count and order of columns vary between releases and kernels."""
     try:
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise _Unreadable(f"is larger than {_MAX_FILE_BYTES >> 20} MiB")
@@ -120,7 +120,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
     # Every line ends in a comma, so one that is cut anywhere has too few cells.
     if any(len(row) != len(header) for row in rows):
         raise _Unreadable("is cut short, or has a row that does not match its header")
-    return [dict(zip(header, row, strict=True)) for row in rows]
+    return [dict(zip(map(str.lower, header), row, strict=True)) for row in rows]
 
 
 def _number(cell: str | None) -> float | None:

@@ -114,6 +114,9 @@ class Survey:
                 queue = self._collect(batch) + queue
         for tally in tallies:
             del tally.samples[repeats:]
+            if tally.subject == VENDOR and not tally.samples:
+                # The count itself may have been what was wrong.
+                self.profiler.vendor_launches.pop(self.workload, None)
         return tallies
 
     @property
@@ -149,7 +152,7 @@ class Survey:
         return batch, rest
 
     def _count_vendor_launches(self, tally: Tally) -> None:
-        """A collection of one call. Later ones subtract it, so set-up kernels are never taken for the call's."""
+        """A collection of one call. Later ones subtract it, so that set-up kernels are never timed."""
         with collect(self._job([tally]), self._settings([tally]), self.deadline) as collection:
             self._note_endings([tally], collection)
         if tally.ended and tally.rejection is None:
@@ -166,7 +169,7 @@ class Survey:
             self._suspect_host(collection)
 
     def _collect(self, batch: list[Tally]) -> list[Tally]:
-        """Returns the calls to make again, because the collection was lost through no known fault of theirs."""
+        """Returns the calls to make again, having been lost through no known fault of their own."""
         vendors = [tally for tally in batch if tally.subject == VENDOR]
         # With a single counted call, a kernel that msprof lost would look like one of the set-up.
         calls = vendors[:1] + batch + (vendors if len(vendors) == 1 else [])

@@ -88,7 +88,7 @@ def captured(launches, flags, behaviour):
 
 def write(root, launches, flags, behaviour, fault):
     victims = [one for one in launches if one["name"].startswith(behaviour.get("kernel", ""))]
-    if fault == "lost_launch":
+    if fault == "lost_launch" and victims:
         launches = [one for one in launches if one is not victims[0]]
     if fault == "no_data" or not launches:
         refuse("No profiling data dumped")

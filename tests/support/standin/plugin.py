@@ -1,4 +1,4 @@
-"""`two_step`: an operator of two launches, one's name a prefix of the other's, and a two-kernel vendor call."""
+"""`two_step`: two launches, one's name a prefix of the other's, and a vendor call of two kernels."""
 
 from tiletune.core.catalogue import Attribute, OperatorSpec, register
 

@@ -6,12 +6,13 @@ import runpy
 import sys
 import traceback
 from multiprocessing.connection import Client, Listener
+from pathlib import Path
 
 
 def run(address, command, environment):
     """Run the command in the caller's process group, on its standard output. Returns the wait status."""
     with Client(address) as connection:
-        connection.send((command, environment, os.getpgrp(), os.readlink("/proc/self/fd/1")))
+        connection.send((command, environment, os.getpgrp(), Path("/proc/self/fd/1").readlink()))
         return connection.recv()
 
 
