@@ -11,6 +11,7 @@ from tests.support.records import (
     store_champion,
 )
 from tiletune.core.errors import InputError
+from tiletune.core.workload import MAX_ROWS
 from tiletune.store import champions
 
 
@@ -94,7 +95,7 @@ def test_a_promotion_moves_only_its_chips_revision(store):
 def test_the_nearest_row_count_is_nearest_by_ratio(store):
     for rows in (16, 1024, 4096):
         store_champion(store, make_champion(make_workload(shape=(rows, 1024))))
-    for asked, served in {1: 16, 16: 16, 127: 16, 128: 1024, 200: 1024, 2049: 4096, 2**30: 4096}.items():
+    for asked, served in {1: 16, 16: 16, 127: 16, 128: 1024, 200: 1024, 2049: 4096, MAX_ROWS: 4096}.items():
         found = store.champions.best(make_workload(shape=(asked, 1024)), CHIP, False)
         assert found.champion.workload.rows == served
         assert (found.match, found.stale) == ("exact" if asked == served else "nearest", None)
