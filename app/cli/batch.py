@@ -22,7 +22,7 @@ def run_each(
                 results.append(step(workload))
             except Exception as error:
                 print_error(error, workload)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt:
         note(f"Interrupted after {len(results)} of {len(workloads)} workloads.")
         raise
     finally:

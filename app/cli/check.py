@@ -52,8 +52,7 @@ def check(
             _make_folder(save_ir)
 
         def step(workload: Workload) -> _Checked:
-            folder = save_ir / workload.key.replace(" ", "-") if save_ir and len(workloads) > 1 else save_ir
-            [verdict] = screen.screen(workload, [configs[workload]], save_ir=folder)
+            [verdict] = screen.screen(workload, [configs[workload]], save_ir=save_ir)
             return _Checked(workload, configs[workload], verdict)
 
         def show(results: list[_Checked]) -> None:

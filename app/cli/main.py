@@ -25,7 +25,15 @@ COMMANDS = (tune, check, bench, ops, msprof_report, serve, doctor)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Always ends in `SystemExit`."""
-    previous = signal.signal(signal.SIGTERM, _terminate)
+    terminated = False
+
+    def terminate(*_: object) -> NoReturn:
+        # Unwind as for Ctrl-C, so that runs are marked as interrupted and child processes end.
+        nonlocal terminated
+        terminated = True
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, terminate)
     try:
         _program()(arguments, prog_name="tiletune")
     except Exception as error:
@@ -33,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         raise SystemExit(2 if isinstance(error, InputError) else 1) from error
     finally:
         signal.signal(signal.SIGTERM, previous)
+        if terminated:
+            raise SystemExit(128 + signal.SIGTERM)
 
 
 def _program() -> Any:
@@ -79,8 +89,3 @@ def _shared_flags(
     ] = None,
 ) -> None:
     """Benchmark and tune Triton norm and softmax kernels for Ascend NPUs."""
-
-
-def _terminate(number: int, _: object) -> NoReturn:
-    # Unwinds as Ctrl-C does, so that runs are marked as interrupted and child processes end.
-    raise SystemExit(128 + number)
