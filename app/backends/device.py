@@ -3,9 +3,9 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
+from ..compiler.screen import Screen
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import DeviceError, InputError
@@ -18,9 +18,6 @@ from .base import Backend
 from .device_lock import device_lock
 from .on_device import CompileError, Site
 from .worker import CHILD_FAULTS, Worker
-
-if TYPE_CHECKING:
-    from ..compiler.screen import Screen
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -40,6 +37,7 @@ class DeviceBackend(Backend):
         self.toolchain = worker.identity.toolchain
         self.time_limit = time_limit
         self._worker = worker
+        self._screen = Screen(self.chip, host_compiler=True, device=self.device.index)
 
     def screen(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
@@ -67,14 +65,7 @@ class DeviceBackend(Backend):
 
     def close(self) -> None:
         self._worker.close()
-        if "_screen" in vars(self):
-            self._screen.close()
-
-    @cached_property
-    def _screen(self) -> "Screen":
-        from ..compiler.screen import Screen
-
-        return Screen(self.chip, host_compiler=True)
+        self._screen.close()
 
     def _site(self, workload: Workload) -> Site:
         return Site(workload, self.chip, self.device)

@@ -89,21 +89,30 @@ def attach(device: Device) -> None:
     if device.index >= count:
         raise InputError(f"there is no device {device.index}: this host has {count}, numbered from 0")
     device.api.set_device(device.index)
+    from ..compiler.screen import triton_cache_env
+
+    # The compile screen's cache, so that no device time goes on compiling.
+    os.environ.update(triton_cache_env(_toolchain(device)))
+
+
+def _toolchain(device: Device) -> Toolchain:
+    triton = triton_version() or "unknown"
+    if device.kind == "npu":
+        return Toolchain(triton, cann=cann_version())
+    return Toolchain(triton, compiler=f"cuda {importlib.import_module('torch').version.cuda}")
 
 
 def _identify(device: Device) -> Identity:
     found = device.api.get_device_properties(device.index)
-    triton = triton_version() or "unknown"
     if device.kind == "cuda":
-        cuda = importlib.import_module("torch").version.cuda
         # Kilohertz, bits, and two transfers a cycle. Older releases of torch report neither.
         clock, bus = getattr(found, "memory_clock_rate", 0), getattr(found, "memory_bus_width", 0)
         chip = cuda_chip(
             found.name, found.multi_processor_count, found.L2_cache_size, clock * bus * 250 or None
         )
-        return Identity(chip, Toolchain(triton, compiler=f"cuda {cuda}"), f"cuda-{found.uuid}")
+        return Identity(chip, _toolchain(device), f"cuda-{found.uuid}")
     try:
         chip = find_chip(found.name)
     except InputError as error:
         raise HostError(f"{device} is not a chip that tiletune supports: {error}") from error
-    return Identity(chip, Toolchain(triton, cann=cann_version()), f"npu-{unmasked_npu(device.index)}")
+    return Identity(chip, _toolchain(device), f"npu-{unmasked_npu(device.index)}")

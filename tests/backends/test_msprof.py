@@ -13,6 +13,7 @@ from tiletune.backends.base import VENDOR
 from tiletune.backends.device_lock import device_lock
 from tiletune.backends.msprof.backend import MsprofBackend
 from tiletune.backends.selection import open_backend
+from tiletune.compiler.screen import Screen, triton_cache_env
 from tiletune.core.deadline import OutOfTime
 from tiletune.core.errors import DeviceError, InputError
 from tiletune.core.results import Measurement
@@ -215,6 +216,13 @@ def test_collections_on_one_device_take_turns(backend, host):
     assert not (host.folder / "collided").exists()
     with device_lock("npu-0", None), pytest.raises(OutOfTime):
         backend.check(RMS_NORM, tiles(backend, 1), time.monotonic() + 0.1)
+
+
+def test_the_profiled_process_finds_what_the_screen_compiled(backend, host):
+    backend.measure(RMS_NORM, tiles(backend, 1), 1)
+    with Screen(backend.chip, host_compiler=True) as screen:
+        assert screen.toolchain == backend.toolchain
+    assert [(host.folder / "triton_cache").read_text()] == [*triton_cache_env(backend.toolchain).values()]
 
 
 def test_the_device_mask_is_translated_and_kept_from_msprof(backend, host, monkeypatch):

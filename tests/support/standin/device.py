@@ -103,6 +103,7 @@ def _hook_triton():
             binary, rows = binary_and_rows(self, args)
             if fault_for(rows) == "no_compile":
                 raise RuntimeError("error: 'hivm.hir.vcast' op is not supported")
+            (state.folder() / "triton_cache").write_text(os.environ["TRITON_CACHE_DIR"])
             return SimpleNamespace(hash=binary)
 
         self.run = compile_only

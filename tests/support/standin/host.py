@@ -27,7 +27,7 @@ class StandInHost:
         (self.cann / "ascend_toolkit_install.info").write_text("version=8.5.0\n")
         msprof = self.cann / "bin" / "msprof"
         python = shlex.quote(sys.executable)
-        msprof.write_text(f'#!/bin/sh\nexec {python} -m tests.support.standin.msprof "$@"\n')
+        msprof.write_text(f'#!/bin/sh\nexec {python} -S -m tests.support.standin.msprof "$@"\n')
         msprof.chmod(0o755)
         self.behave()
 

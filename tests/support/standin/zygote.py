@@ -33,8 +33,10 @@ def _become(command, environment, group, log):
 
 def _serve(address):
     with Listener(address) as listener:
-        for module in ("torch_npu", "tiletune.backends.on_device", "tiletune.kernels.ops.rms_norm"):
-            importlib.import_module(module)
+        importlib.import_module("torch_npu")
+        importlib.import_module("tiletune.backends.msprof.backend")
+        for op in ("rms_norm", "two_step"):
+            importlib.import_module("tiletune.kernels.operator").load_operator(op)
         while True:
             with listener.accept() as connection:
                 request = connection.recv()
