@@ -103,6 +103,8 @@ class Contest:
         taken = {self._code(config) for config in entrants}
         ranking = self._ledger.ranking()
         near = [trial.config for time_us, trial in ranking if time_us <= FINALIST_RANGE * ranking[0][0]]
+        if self._backend.source == "estimate":
+            near = near[:1]  # A second reading cannot change the order.
         return entrants + [config for config in near if self._code(config) not in taken][:FINALISTS]
 
     def _without_race(self) -> Champion:
@@ -112,6 +114,9 @@ class Contest:
             one.config: one.measurement for _, one in self._ledger.ranking()
         }
         exact = self._backend.source == "estimate"
+        if exact:  # Not every estimate had its outputs checked.
+            trusted = {self._default, *self._ledger.checked}
+            readings = {config: reading for config, reading in readings.items() if config in trusted}
         if not exact and self._default in readings:
             # The best of the search's readings may only have been the luckiest.
             return self._champion(self._default, readings)

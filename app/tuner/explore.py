@@ -1,5 +1,6 @@
 """The search phase: ask for candidates, screen, check and time them, and tell the search."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,6 +24,8 @@ REPEATS: dict[Source, int] = {"msprof": 1, "cuda": 3, "estimate": 1}
 COMPILES_PER_TRIAL = 4
 MIN_COMPILES = 32
 MIN_FAILURES = 10
+CONTENDING_RANGE = 1.05
+"""An estimate further than this from the best so far is stored without an output check."""
 
 
 class Explorer:
@@ -85,13 +88,11 @@ class Explorer:
     def _try_batch(self, size: int, deadline: float | None) -> None:
         ensure_time_left(deadline)
         start = time.monotonic()
-        batch = vetting.check(self._backend, self._workload, self._fitting(size, deadline), deadline)
-        self._record([trial for trial in batch if cause_of(trial)])
-        right = vetting.standing(batch)
-        self._ledger.checked.update(trial.config for trial in right)
-        timed = self._measure(right, deadline) if right else []
-        self._record(timed)
-        self._failures_left -= len(batch) - sum(trial.time_us is not None for trial in timed)
+        evaluate = (
+            self._estimate_then_check if self._backend.source == "estimate" else self._check_then_measure
+        )
+        batch = evaluate(self._fitting(size, deadline), deadline)
+        self._failures_left -= sum(trial.time_us is None for trial in batch)
         self._seconds_per_config = (time.monotonic() - start) / size
 
     def _fitting(self, size: int, deadline: float | None) -> list[Trial]:
@@ -112,7 +113,32 @@ class Explorer:
             return trial
         return vetting.rejected(trial, Rejection("duplicate", f"same code and grid as {original.key}"))
 
+    def _check_then_measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        checked = self._check(trials, deadline)
+        wrong = [trial for trial in checked if cause_of(trial)]
+        self._record(wrong)
+        timed = self._measure(vetting.standing(checked), deadline)
+        self._record(timed)
+        return wrong + timed
+
+    def _estimate_then_check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        """An estimate is free and the interpreter slow, so a config that cannot win is not run in it."""
+        done = []
+        for trial in sorted(self._measure(trials, deadline), key=lambda one: one.time_us or 0):
+            best = next((time_us for time_us, _ in self._ledger.ranking()), math.inf)
+            contends = trial.config == self._default or (trial.time_us or 0) <= CONTENDING_RANGE * best
+            done += self._check([trial], deadline) if contends else [trial]
+            self._record(done[-1:])
+        return done
+
+    def _check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        checked = vetting.check(self._backend, self._workload, trials, deadline)
+        self._ledger.checked.update(trial.config for trial in vetting.standing(checked))
+        return checked
+
     def _measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        if not trials:
+            return []
         start = time.monotonic()
         repeats = REPEATS[self._backend.source]
         readings = self._backend.measure(self._workload, [one.config for one in trials], repeats, deadline)

@@ -47,7 +47,7 @@ def command_lines():
 
 
 def test_faulty_outputs_are_rejected_even_in_the_default(tiletune, offline):
-    attrs = ("--attr", "faults=outputs", "--attr", "default_variant=partly_written")
+    attrs = ("--attr", "faults=outputs", "--attr", "default_variant=input_changing")
     [tuned] = tiletune("tune", *FAULTY, *attrs, "--json").json
     assert (tuned["config"]["variant"], tuned["default_time_us"]) == ("right", None)
     reasons = rejections(tuned)

@@ -129,6 +129,16 @@ def test_a_wrong_config_is_never_timed_even_if_it_is_the_default(store):
     assert "default config was rejected: wrong_output" in result.notes[0]
 
 
+def test_offline_only_contenders_are_checked_and_no_unchecked_config_wins(store):
+    times = {A: 1.0, B: 5.0, C: 6.0}
+    first = timed(times, fault={A: WRONG}.get, source="estimate")
+    assert run(first, store, [A, B, C]).champion.config == B
+    assert Counter(first.checked) == Counter([DEFAULT, A, B])
+    second = timed(times, fault={B: WRONG, C: WRONG}.get, source="estimate")
+    assert run(second, store, [A, B, C]).champion.config == DEFAULT
+    assert C in second.checked
+
+
 def test_with_nothing_right_the_run_fails_and_says_why(store):
     backend = FakeBackend(fault=lambda config: WRONG)
     with pytest.raises(NoWinner, match=r"2 wrong_output.*rows 4 to 7"):
