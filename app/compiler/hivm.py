@@ -158,7 +158,7 @@ class _Reader:
         body = self._open[-1][0]
         if operation == "scf.for" and len(names) >= 4:
             self._values[names[0]] = names[0]
-            self._enter(Loop(names[0], *operands[1:3], step=operands[3]))
+            self._enter(Loop(names[0], operands[1], operands[2], operands[3]))
         elif operation == "scf.if" and operands:
             self._enter(Branch(operands[0]))
         elif operation in ("cf.br", "cf.cond_br"):

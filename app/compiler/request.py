@@ -31,6 +31,7 @@ class KernelRequest:
     name: str
     arguments: Mapping[str, Argument]
     constexprs: frozenset[str]
+    unspecialised: frozenset[str]
     options: Mapping[str, Value]
     grid: int
 
@@ -39,7 +40,10 @@ class KernelRequest:
 
     def specialisation(self) -> str:
         """All that the compiled code can depend on. Other run-time values and the grid share one compile."""
-        parts = [value if name in self.constexprs else _kind(value) for name, value in self.arguments.items()]
+        parts = [
+            value if name in self.constexprs else _kind(value, name not in self.unspecialised)
+            for name, value in self.arguments.items()
+        ]
         return repr((self.module, self.name, parts, sorted(self.options.items())))
 
 
@@ -53,9 +57,15 @@ def _request(launch: Launch, arguments: list[Argument]) -> KernelRequest:
     function = launch.kernel.fn
     parameters = inspect.signature(function).parameters
     constexprs = frozenset(name for name, item in parameters.items() if "constexpr" in str(item.annotation))
-    named = dict(zip(parameters, arguments, strict=True))
+    decorator = launch.kernel.rewriter.kwargs if launch.interpreted else vars(launch.kernel)
     return KernelRequest(
-        function.__module__, launch.name, named, constexprs, dict(launch.options), launch.grid
+        function.__module__,
+        launch.name,
+        dict(zip(parameters, arguments, strict=True)),
+        constexprs,
+        frozenset(decorator.get("do_not_specialize") or ()),
+        dict(launch.options),
+        launch.grid,
     )
 
 
@@ -69,8 +79,8 @@ def triton_type(value: Argument) -> str:
     return "*i8" if value is None else "fp32"
 
 
-def _kind(value: Argument) -> object:
-    if type(value) is int:
+def _kind(value: Argument, specialised: bool) -> object:
+    if type(value) is int and specialised:
         # Triton compiles again for a 1 and for a multiple of 16.
         return triton_type(value), value == 1, value % 16 == 0
     return None if value is None else triton_type(value)

@@ -1,19 +1,14 @@
 """One kernel launch as plain data, which the compile screen and a real call both start from."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy
 
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.values import Value
 from ..core.workload import Workload
-
-# Triton's interpreter keeps the program id in a global, so threads would corrupt each other's results.
-_INTERPRETER_LOCK = threading.Lock()
+from .interpreter import interpret
 
 
 @dataclass(frozen=True)
@@ -55,9 +50,7 @@ class Launch:
     def run(self, tensors: Mapping[str, Any], scalars: Mapping[str, float]) -> None:
         arguments = self.bind(tensors, scalars)
         if self.interpreted:
-            # Padding lanes hold infinities, which NumPy would warn about.
-            with _INTERPRETER_LOCK, numpy.errstate(all="ignore"):
-                self.kernel[(self.grid,)](*arguments)
+            interpret(self.kernel, self.grid, arguments)
         else:
             self.kernel[(self.grid,)](*arguments, **self.options)
 

@@ -35,7 +35,7 @@ def merge_block(
 ) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
     """Welford's update of the statistics of the first `column` columns with the block that follows."""
     seen = tl.cast(column, tl.float32)
-    count = tl.minimum(N - seen, BLOCK_N * 1.0)
+    count = tl.cast(tl.minimum(N - column, BLOCK_N), tl.float32)
     centred, block_mean = centre(x, count, cols, N, RAGGED)
     delta = block_mean - mean
     share = count / (seen + count)

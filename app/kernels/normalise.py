@@ -153,7 +153,15 @@ def norm_footprint(
     gated: bool = False,
     grouped: bool = False,
 ) -> Footprint:
-    return Footprint(element=14, column=12)
+    wide = workload.dtype == "fp32"
+    element = 14 + gated * (6 if wide else 2)
+    # Only a centred tile has to be masked again. A loop finds a block that divides a multiple of 256.
+    masked = centred and workload.width % (16 if variant == WHOLE_ROW else 256) != 0
+    if variant == WHOLE_ROW:
+        # fp32 parameters are loaded in place, and in a loop over groups that doubles their buffers.
+        doubled = grouped and workload.text("param_dtype") == "fp32"
+        return Footprint(element, column=parameters * (8 if doubled else 4) + 4 * masked + 0.25, row=32)
+    return Footprint(element, column=2.5 * bool(parameters) + 11 * masked)
 
 
 def normalised(

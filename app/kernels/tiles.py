@@ -82,4 +82,15 @@ def store_rows(ptr: tl.tensor, rows: tl.tensor, M: tl.tensor, values: tl.tensor)
 def inside(cols: tl.tensor, N: tl.tensor) -> tl.tensor:
     """A row of 1 for columns of the tensor and 0 for padding, to multiply a tile by."""
     # Ascend compares integers one at a time, on its scalar unit.
-    return tl.minimum(tl.maximum(N - cols.to(tl.float32), 0.0), 1.0)[None, :]
+    return tl.where(cols.to(tl.float32) < N, 1.0, 0.0)[None, :]
+
+
+@triton.jit
+def larger(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    # Ascend's maximum propagates NaN; Triton's default, which ignores it, costs four more calls.
+    return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def smaller(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)

@@ -65,7 +65,7 @@ class Softmax(RowOperator):
         return {"y": activation(workload)}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        return Footprint(element=16)
+        return Footprint(element=12, column=0.25, row=32)
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         if workload.number("inner") > 1:

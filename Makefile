@@ -1,0 +1,42 @@
+PYTHON ?= python3.11
+PORT ?= 8000
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip
+INSTALLED := .venv/.installed
+UPSTREAM_TRITON := .upstream-triton/triton
+
+.PHONY: setup run test lint clean
+
+setup: $(INSTALLED)
+
+# A CUDA build of torch brings upstream Triton, whose files triton-ascend shares. Removing both and
+# installing triton-ascend last leaves it whole.
+$(INSTALLED): pyproject.toml constraints.txt
+	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) was not found, and triton-ascend 3.2.0 has no wheel for a later Python. Install Python 3.11 (for example with 'uv python install 3.11'), or run: make PYTHON=/path/to/python3.11"; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(PIP) install --quiet --constraint constraints.txt --editable '.[offline,postgres,dev]'
+	if $(PIP) show --quiet triton 2>/dev/null; then \
+		$(PIP) uninstall --quiet --yes triton triton-ascend && \
+		$(PIP) install --quiet --constraint constraints.txt triton-ascend; \
+	fi
+	touch $@
+
+# Kept out of .venv for the same reason. The tests compile every kernel for a GPU with it.
+$(UPSTREAM_TRITON): | $(INSTALLED)
+	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0
+
+run: $(INSTALLED)
+	$(BIN)/tiletune tune --suite quick --url http://127.0.0.1:$(PORT)
+	$(BIN)/tiletune serve --port $(PORT)
+
+test: $(INSTALLED) $(UPSTREAM_TRITON)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv .upstream-triton build dist *.egg-info

@@ -1,0 +1,68 @@
+import torch
+from torch.nn.functional import layer_norm, rms_norm, silu
+
+from tests.support.operator_cases import Case, named
+from tiletune import kernels
+
+
+def call_gated(w, t):
+    outputs = kernels.layer_norm_fwd_1pass(
+        t["x"],
+        t["weight"],
+        t.get("bias"),
+        t.get("z"),
+        norm_before_gate=w.attr("gate") != "before_norm",
+        is_rms_norm=w.attr("is_rms_norm"),
+        ngroups=w.attr("ngroups"),
+    )
+    return named("y mean rstd", outputs)
+
+
+def pytorch_gated(w, t):
+    x = t["x"] * silu(t["z"]) if w.attr("gate") == "before_norm" else t["x"]
+    norm = rms_norm if w.attr("is_rms_norm") else layer_norm
+    y = torch.cat([norm(group, [w.width], eps=1e-5) for group in x.split(w.width, 1)], 1)
+    y = y * t["weight"] + t.get("bias", 0)
+    return {"y": y * silu(t["z"]) if w.attr("gate") == "after_norm" else y}
+
+
+def call_layer_norm(w, t):
+    return named("y mean rstd", kernels.layer_norm(t["x"], w.width, t.get("weight"), t.get("bias")))
+
+
+def pytorch_layer_norm(w, t):
+    return named(
+        "y mean rstd", torch.native_layer_norm(t["x"], [w.width], t.get("weight"), t.get("bias"), 1e-5)
+    )
+
+
+CASES = [
+    *(
+        Case("layer_norm_fwd_1pass", call_gated, attrs, pytorch_gated)
+        for attrs in (
+            {},
+            {"gate": "after_norm", "ngroups": 3},
+            {"gate": "before_norm", "param_dtype": "fp32"},
+            {"gate": "before_norm", "is_rms_norm": True, "has_bias": False, "ngroups": 2},
+            {"gate": "after_norm", "is_rms_norm": True},
+        )
+    ),
+    *(
+        Case("layer_norm", call_layer_norm, attrs, pytorch_layer_norm)
+        for attrs in (
+            {},
+            {"has_weight": False, "has_bias": False},
+            {"has_weight": False},
+            {"has_bias": False, "param_dtype": "fp32"},
+        )
+    ),
+    *(
+        Case(
+            "rms_norm",
+            lambda w, t: named("y rstd", kernels.rms_norm(t["x"], t["gamma"])),
+            attrs,
+            lambda w, t: {"y": rms_norm(t["x"], [w.width], t["gamma"], 1e-6)},
+        )
+        for attrs in ({}, {"param_dtype": "fp32"})
+    ),
+]
