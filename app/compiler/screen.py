@@ -159,7 +159,7 @@ def verdict_of(build: Build) -> Verdict:
 
 
 def triton_cache_env(toolchain: Toolchain) -> dict[str, str]:
-    """A Triton cache per toolchain: triton-ascend's key lacks CANN's version, and would serve old binaries."""
+    """One Triton cache per toolchain, since triton-ascend leaves the CANN version out of its key."""
     return {"TRITON_CACHE_DIR": str(cache_folder() / "triton" / digest(repr(toolchain)))}
 
 

@@ -41,6 +41,9 @@ class Workload:
             values[key.lower()] = known[key.lower()].parse(typed, name)
         if spec.constraint and (problem := spec.constraint(name, rows, width, values)):
             raise InputError(f"{spec.name}: {problem}")
+        if spec.row_multiple and rows % int(values[spec.row_multiple]):
+            multiple = f"{spec.row_multiple}={values[spec.row_multiple]}"
+            raise InputError(f"{spec.name}: the shape's {rows} rows are not a multiple of {multiple}")
         changed = sorted((key, value) for key, value in values.items() if value != defaults[key])
         return cls(spec.name, name, rows, width, tuple(changed))
 
@@ -72,6 +75,12 @@ class Workload:
 
     def text(self, name: str) -> str:
         return str(self.attr(name))
+
+    @property
+    def row_multiple(self) -> int:
+        """What any row count of this workload is a multiple of."""
+        name = find_spec(self.op).row_multiple
+        return self.number(name) if name else 1
 
     def with_rows(self, rows: int) -> "Workload":
         return replace(self, rows=rows)

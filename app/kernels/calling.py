@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import torch
 
+from ..core.catalogue import find_spec
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
@@ -19,7 +20,11 @@ _REMEMBERED_SHAPES = 8192
 @lru_cache(_REMEMBERED_SHAPES, typed=True)
 def workload_of(op: str, dtype: str, rows: int, width: int, **attrs: Value) -> Workload:
     """The workload of a call, which unlike a tuned one may have no rows."""
-    return Workload.create(op, dtype, (rows or 1, width), attrs).with_rows(rows)
+    return Workload.create(op, dtype, (rows or _some_rows(op, attrs), width), attrs).with_rows(rows)
+
+
+def _some_rows(op: str, attrs: Mapping[str, Value]) -> int:
+    return int(attrs.get(find_spec(op).row_multiple or "", 1))
 
 
 def call(

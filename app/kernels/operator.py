@@ -97,7 +97,7 @@ class Operator(ABC):
 
     def with_rows(self, workload: Workload, rows: int) -> Workload:
         """The same code on about `rows` rows, and no fewer, for a check in the interpreter."""
-        return workload.with_rows(rows)
+        return workload.with_rows(rows + -rows % workload.row_multiple)
 
     def empty_outputs(self, workload: Workload, device: torch.device) -> dict[str, torch.Tensor]:
         """The result for an input with no rows."""

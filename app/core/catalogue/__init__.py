@@ -8,7 +8,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 from ..errors import InputError, quoted, unknown
-from . import norms, softmaxes
+from . import gradients, losses, mhc, norms, quantised, softmaxes
 from .spec import PARAM_DTYPE, Attribute, OperatorSpec, has
 
 __all__ = [
@@ -26,7 +26,14 @@ __all__ = [
 PLUGIN_GROUP = "tiletune.operators"
 PLUGIN_VARIABLE = "TILETUNE_PLUGINS"
 
-BUILTIN_SPECS = (*norms.SPECS, *softmaxes.SPECS)
+BUILTIN_SPECS = (
+    *norms.SPECS,
+    *gradients.SPECS,
+    *quantised.SPECS,
+    *softmaxes.SPECS,
+    *losses.SPECS,
+    *mhc.SPECS,
+)
 _SPECS = {spec.name: spec for spec in BUILTIN_SPECS}
 
 

@@ -57,6 +57,8 @@ class OperatorSpec:
     attributes: tuple[Attribute, ...] = ()
     dtypes: tuple[str, ...] = FLOAT_DTYPES
     constraint: Constraint | None = None
+    row_multiple: str | None = None
+    """An attribute, such as a batch size, that the row count must be a multiple of."""
 
 
 def builtin(path: str) -> str:

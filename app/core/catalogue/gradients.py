@@ -1,0 +1,5 @@
+"""Registrations of the backward norms."""
+
+from .spec import OperatorSpec
+
+SPECS: tuple[OperatorSpec, ...] = ()

@@ -1,0 +1,5 @@
+"""Registrations of the losses."""
+
+from .spec import OperatorSpec
+
+SPECS: tuple[OperatorSpec, ...] = ()
