@@ -1,9 +1,26 @@
 """Settings of the service and the store, each read from `TILETUNE_` and its name in capitals."""
 
-from pydantic import Field, ValidationError
+import re
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from .core.errors import InputError
+
+
+def _token(value: object) -> object:
+    """A token read from a file often ends in a line break, which no header could carry."""
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"[ -~]*", value.strip()):
+        raise PydanticCustomError("token", "must be one line of printable ASCII")
+    return value.strip() or None
+
+
+Token = Annotated[SecretStr | None, BeforeValidator(_token)]
+_AnyCase = BeforeValidator(lambda text: str(text).strip().lower())
 
 
 class Settings(BaseSettings):
@@ -12,6 +29,11 @@ class Settings(BaseSettings):
     database_url: str = Field(default="sqlite:///tiletune.db", repr=False)
     database_lock_seconds: float = Field(default=30, ge=0.01, le=3600)
     """How long a write waits for another process's."""
+    admin_token: Token = None
+    client_token: Token = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
+    log_format: Annotated[Literal["auto", "json", "text"], _AnyCase] = "auto"
+    """`auto` is text on a terminal and JSON elsewhere."""
 
 
 def load_settings() -> Settings:

@@ -10,7 +10,9 @@ from ..core.target import package_version
 from ..settings import Settings, load_settings
 from ..store import open_store
 from .errors import answer_errors
+from .guard import Guard
 from .routes import champions, configs, health, operators, runs
+from .security import Access
 
 ROUTERS = (
     configs.router,
@@ -25,6 +27,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     """Opens the database at once, so that a fault in it stops the start with a plain error."""
     settings = settings or load_settings()
     specs()  # A plugin that cannot be imported fails here, not in a request.
+    access = Access(settings)
     store = open_store(settings=settings)
 
     @asynccontextmanager
@@ -44,6 +47,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings = settings
     app.state.store = store
+    app.state.access = access
+    app.add_middleware(Guard, access=access)
     answer_errors(app)
     for router in ROUTERS:
         app.include_router(router)
