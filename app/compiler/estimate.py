@@ -6,44 +6,59 @@ from dataclasses import dataclass
 from ..core.chips import Chip
 from .work import Work
 
-_VECTOR_BYTES_PER_CYCLE = 256
 _ASSUMED_BANDWIDTH = 1.6e12
 """For chips with no published figure."""
+_CORE_BYTES_PER_CYCLE = 64
+_SCALAR_MEMORY_PENALTY = 2
+_REGISTER_INSTRUCTIONS_PER_REPEAT = 2
+"""A 950 overlaps loads and arithmetic. There are no timings from one to check this against."""
 
 
 @dataclass(frozen=True)
 class Constants:
-    launch_us: float = 2.0
-    program_us: float = 0.5
-    call_cycles: float = 60.0
-    cycles_per_repeat: float = 1.5
-    transfer_us: float = 0.15
-    core_bytes_per_us: float = 100e3
-    scalar_cycles: float = 20.0
-    scalar_memory_cycles: float = 200.0
+    """`benchmarks/estimate_fit.py` fits these to published timings."""
+
+    launch_us: float
+    core_start_us: float
+    """For each core that a launch uses."""
+    program_us: float
+    call_cycles: float
+    repeat_cycles: float
+    transfer_us: float
+    scalar_cycles: float
+    """For a scalar's trip through the UB, with the waits between units."""
 
 
-FITTED = Constants()
+FITTED = Constants(1.5, 0.04, 1.0, 40, 1.5, 0.15, 100)
 
 
 def estimate_us(
     programs: Sequence[Work], chip: Chip, double_buffered: bool, constants: Constants = FITTED
 ) -> float:
-    cores = [0.0] * chip.vector_cores
-    moved = sum(work["load_bytes"] + work["store_bytes"] for work in programs)
-    busy = min(len(programs), chip.vector_cores)
-    rate = min(constants.core_bytes_per_us, (chip.bandwidth or _ASSUMED_BANDWIDTH) / 1e6 / busy)
+    """Programs go to cores in turn, and a launch ends with its slowest core."""
+    cores = [0.0] * min(len(programs), chip.vector_cores)
+    bandwidth = (chip.bandwidth or _ASSUMED_BANDWIDTH) / 1e6
     for index, work in enumerate(programs):
-        cycles = (
-            (work["vector_calls"] + work["cube_calls"]) * constants.call_cycles
-            + (work["vector_bytes"] / _VECTOR_BYTES_PER_CYCLE + work["register_instructions"] / 2)
-            * constants.cycles_per_repeat
-            + work["scalar_accesses"] * constants.scalar_cycles
-            + work["scalar_memory_accesses"] * constants.scalar_memory_cycles
+        cores[index % len(cores)] += _program_us(
+            work, chip, bandwidth / len(cores), double_buffered, constants
         )
-        compute = cycles / (chip.clock_mhz or 1800)
-        transfer = (work["load_bytes"] + work["store_bytes"]) / rate
-        transfer += (work["loads"] + work["stores"]) * constants.transfer_us
-        hidden = min(compute, transfer) * (1 - 1 / max(work["loads"], 1)) if double_buffered else 0
-        cores[index % len(cores)] += constants.program_us + compute + transfer - hidden
-    return constants.launch_us + max(max(cores), moved / (chip.bandwidth or _ASSUMED_BANDWIDTH) * 1e6)
+    return constants.launch_us + constants.core_start_us * len(cores) + max(cores)
+
+
+def _program_us(work: Work, chip: Chip, share: float, double_buffered: bool, constants: Constants) -> float:
+    """`share` is this core's part of the chip's bandwidth, in bytes per microsecond."""
+    clock = chip.clock_mhz or 1800
+    repeats = work["vector_repeats"] + work["register_instructions"] / _REGISTER_INSTRUCTIONS_PER_REPEAT
+    scalars = work["scalar_accesses"] + _SCALAR_MEMORY_PENALTY * work["scalar_memory_accesses"]
+    calls = work["vector_calls"] + work["cube_calls"]
+    cycles = (
+        calls * constants.call_cycles + repeats * constants.repeat_cycles + scalars * constants.scalar_cycles
+    )
+    compute = cycles / clock
+    load = work["loads"] * constants.transfer_us + work["load_bytes"] / _CORE_BYTES_PER_CYCLE / clock
+    store = work["stores"] * constants.transfer_us + work["store_bytes"] / _CORE_BYTES_PER_CYCLE / clock
+    memory = work["memory_bytes"] / share
+    in_turn = compute + max(load + store, memory)
+    overlapped = max(compute, load, store, memory) if double_buffered else in_turn
+    # The first tile's load and the last one's store overlap with nothing.
+    return constants.program_us + overlapped + (in_turn - overlapped) / max(work["tiles"], 1)

@@ -30,7 +30,7 @@ def prepare_host(chip: Chip, device: int) -> None:
 def compile_packaged(request: KernelRequest, chip: Chip) -> Compiled:
     """With no device or CANN: triton-ascend's first stages, and then the compiler of ascendnpu-ir."""
     try:
-        linalg, parameters = _linalg(request, chip)
+        linalg = _linalg(request, chip)
     except subprocess.CalledProcessError as error:
         return refused(error.stderr.decode(errors="replace"))
     except OSError:
@@ -38,7 +38,7 @@ def compile_packaged(request: KernelRequest, chip: Chip) -> Compiled:
     except Exception as error:
         return refused(_causes(error))
     compiled = plan_memory(packaged_compiler(), linalg, chip, bool(request.options["multibuffer"]))
-    return replace(compiled, parameters=parameters)
+    return replace(compiled, parameters=request.parameters())
 
 
 def compile_on_host(request: KernelRequest, chip: Chip) -> Compiled:
@@ -59,11 +59,12 @@ def compile_on_host(request: KernelRequest, chip: Chip) -> Compiled:
         # Triton discards what the compiler says about buffers, so ask the same compiler again.
         planned = plan_memory(Path(executable), linalg, chip, bool(request.options["multibuffer"]))
         if planned.verdict.fits:
-            return replace(planned, verdict=replace(planned.verdict, code_hash=verdict.code_hash))
+            verdict = replace(planned.verdict, code_hash=verdict.code_hash)
+            return replace(planned, verdict=verdict, parameters=request.parameters())
     return Compiled(verdict, linalg or "")
 
 
-def _linalg(request: KernelRequest, chip: Chip) -> tuple[str, tuple[str, ...]]:
+def _linalg(request: KernelRequest, chip: Chip) -> str:
     """`triton.compile` up to the stage that needs CANN. These internals are those of triton-ascend 3.2.0."""
     from triton._C.libtriton import ir
     from triton.backends.compiler import GPUTarget
@@ -77,12 +78,12 @@ def _linalg(request: KernelRequest, chip: Chip) -> tuple[str, tuple[str, ...]]:
     attributes = backend.get_attrs_descriptor(
         kernel.params, [0 if isinstance(v, Pointer) else v for v in values]
     )
-    signature, constants = {}, {}
-    for parameter, value in zip(kernel.params, values, strict=True):
-        if not parameter.is_constexpr:
-            signature[parameter.name] = triton_type(value)
-        if parameter.is_constexpr or value is None or parameter.num in attributes.get_constants():
-            constants[parameter.name] = value
+    signature = {
+        name: triton_type(value)
+        for name, value in request.arguments.items()
+        if name not in request.constexprs
+    }
+    constants = {name: value for name, value in request.arguments.items() if name not in request.parameters()}
     context = ir.context()
     ir.load_dialects(context)
     module = ASTSource(kernel, signature, constants, attributes).make_ir(
@@ -91,8 +92,7 @@ def _linalg(request: KernelRequest, chip: Chip) -> tuple[str, tuple[str, ...]]:
     stages: dict[str, Any] = {}
     backend.add_stages(stages, options)
     metadata = {"target": target, **vars(options)}
-    linalg = str(stages["ttadapter"](stages["ttir"](module, metadata), metadata))
-    return linalg, tuple(name for name in signature if name not in constants)
+    return str(stages["ttadapter"](stages["ttir"](module, metadata), metadata))
 
 
 def _causes(error: BaseException) -> str:

@@ -17,6 +17,7 @@ class Pointer:
 
     dtype: str
     row_stride: int
+    nbytes: int
 
     def stride(self, _axis: int) -> int:
         return self.row_stride
@@ -38,6 +39,20 @@ class KernelRequest:
     def kernel(self) -> Any:
         return getattr(importlib.import_module(self.module), self.name)
 
+    @property
+    def tensor_bytes(self) -> int:
+        return sum(value.nbytes for value in self.arguments.values() if isinstance(value, Pointer))
+
+    def parameters(self) -> tuple[str, ...]:
+        """Those that stay arguments of the compiled function. Triton folds in a None, and a specialised 1."""
+        return tuple(
+            name
+            for name, value in self.arguments.items()
+            if name not in self.constexprs
+            and value is not None
+            and not (type(value) is int and value == 1 and name not in self.unspecialised)
+        )
+
     def specialisation(self) -> str:
         """All that the compiled code can depend on. Other run-time values and the grid share one compile."""
         parts = [
@@ -49,7 +64,7 @@ class KernelRequest:
 
 def requests_of(plan: Plan) -> list[KernelRequest]:
     specs = {**plan.inputs, **plan.outputs, **plan.workspaces}
-    pointers = {name: Pointer(spec.dtype, spec.row_stride) for name, spec in specs.items()}
+    pointers = {name: Pointer(spec.dtype, spec.row_stride, spec.nbytes) for name, spec in specs.items()}
     return [_request(launch, launch.bind(pointers, plan.scalars)) for launch in plan.launches]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 from . import hivm
@@ -12,18 +13,22 @@ from .request import KernelRequest
 
 Quantity = Literal[
     "vector_calls",
-    "vector_bytes",
-    "reduction_rows",
+    "vector_repeats",
     "register_instructions",
     "cube_calls",
     "loads",
     "load_bytes",
     "stores",
     "store_bytes",
+    "memory_bytes",
+    "tiles",
     "scalar_accesses",
     "scalar_memory_accesses",
 ]
 Work = Counter[Quantity]
+"""`tiles` are trips of loops that load. `memory_bytes` are those moved, less re-reads, which L2 serves."""
+
+_VECTOR_BYTES = 256
 
 
 def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
@@ -40,6 +45,11 @@ def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
         tracer = _Tracer(module)
         for program, work in enumerate(programs):
             tracer.add(entry.body, {**known, "program": program}, 1, work)
+    moved = sum(work["load_bytes"] + work["store_bytes"] for work in programs)
+    for work in programs:
+        work["memory_bytes"] = (
+            (work["load_bytes"] + work["store_bytes"]) * min(moved, request.tensor_bytes) // max(moved, 1)
+        )
     return programs
 
 
@@ -74,6 +84,8 @@ class _Tracer:
             return
         # Only the last trip can hold a tail, so the first stands for all the others.
         trips = len(range(start, stop, step))
+        if any(isinstance(node, hivm.Call) and _is_load(node) for node in loop.body):
+            work["tiles"] += times * trips
         for trip, count in ((0, trips - 1), (trips - 1, min(trips, 1))):
             if count > 0:
                 self.add(loop.body, {**variables, loop.variable: start + trip * step}, times * count, work)
@@ -84,15 +96,26 @@ class _Tracer:
                 self._outlined[call.name] = Work({"vector_calls": 1})
                 self.add(self._module.functions[call.name].body, {}, 1, self._outlined[call.name])
             return self._outlined[call.name]
-        size = max((_size(buffer, variables) for buffer in call.buffers), default=0)
-        if "gm_to" in call.name or call.name.startswith("nd2nz"):
+        if _is_load(call):
             return {"loads": 1, "load_bytes": _size(call.buffers[0], variables) if call.buffers else 0}
         if "to_gm" in call.name or call.name.startswith("fixpipe"):
             return {"stores": 1, "store_bytes": _size(call.buffers[0], variables) if call.buffers else 0}
         if not any(buffer.in_ub for buffer in call.buffers):
             return {"cube_calls": 1}
-        rows = evaluate(call.buffers[0].extents[0], variables) if "_ar_" in call.name else 0
-        return {"vector_calls": 1, "vector_bytes": size, "reduction_rows": rows or 0}
+        return {
+            "vector_calls": 1,
+            "vector_repeats": max(_repeats(buffer, variables) for buffer in call.buffers),
+        }
+
+
+def _is_load(call: hivm.Call) -> bool:
+    return "gm_to" in call.name or call.name.startswith("nd2nz")
+
+
+def _repeats(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:
+    """The vector unit takes 256 bytes of one row at a time."""
+    row_bytes = _size(replace(buffer, extents=buffer.extents[-1:]), variables)
+    return _size(buffer, variables) // row_bytes * math.ceil(row_bytes / _VECTOR_BYTES) if row_bytes else 0
 
 
 def _size(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:

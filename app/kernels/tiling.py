@@ -20,6 +20,8 @@ MAX_TILE_ELEMENTS = 1 << 20
 # The space reaches this far past what the footprint says will fit, since only the compiler knows.
 _OPTIMISM = 1.15
 _SMALLEST_BUCKET = 64
+_SMALLEST_TILE = 2048
+"""Elements. On less, starting one more Ascend core costs more than it saves."""
 _SMALLEST_LOOP_BLOCK = 512
 _GPU_TILE_ELEMENTS = 4096
 _GPU_ELEMENTS_PER_WARP = 512
@@ -126,7 +128,8 @@ class RowOperator(Operator):
         if not chip.is_ascend:
             most = max(1, _GPU_TILE_ELEMENTS // columns)
         # Powers of two, so that few batch sizes cost a compile.
-        rows = min(most, next_power_of_two(self.busy_rows(workload, chip)))
+        fewest = _SMALLEST_TILE // next_power_of_two(columns) if chip.is_ascend else 1
+        rows = min(most, max(fewest, next_power_of_two(self.busy_rows(workload, chip))))
         return base_config(variant, rows, columns, chip)
 
     def space(self, workload: Workload, chip: Chip) -> list[Config]:
@@ -191,7 +194,9 @@ class RowOperator(Operator):
         # A single buffer holds about half as much again. Tiles taller than `busy` leave cores idle,
         # which pays only on tiny inputs.
         most = min(
-            footprint.most_rows(columns, 1.5 * _OPTIMISM * _budget(chip)), workload.rows, max(8, 2 * busy)
+            footprint.most_rows(columns, 1.5 * _OPTIMISM * _budget(chip)),
+            workload.rows,
+            max(8, 2 * busy, 4 * _SMALLEST_TILE // columns),
         )
         counts = set(powers_of_two(1, most))
         if chip.is_ascend and variant == WHOLE_ROW:
