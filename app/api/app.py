@@ -11,13 +11,14 @@ from ..settings import Settings, load_settings
 from ..store import open_store
 from .errors import answer_errors
 from .guard import Guard
-from .routes import champions, configs, health, operators, runs
+from .routes import champions, configs, demand, health, operators, runs
 from .security import Access
 
 ROUTERS = (
     configs.router,
     champions.router,
     runs.router,
+    demand.router,
     operators.router,
     health.router,
 )

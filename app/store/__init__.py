@@ -5,6 +5,7 @@ from typing import Self
 from ..settings import Settings, load_settings
 from .champions import Champions
 from .database import Database
+from .demand import Demand
 from .history import History
 from .revisions import Revisions
 from .runs import Runs
@@ -22,6 +23,7 @@ class Store:
         self.trials = Trials(database)
         self.champions = Champions(database)
         self.history = History(database)
+        self.demand = Demand(database)
         self.revisions = Revisions(database)
 
     def close(self) -> None:

@@ -1,0 +1,82 @@
+import sys
+
+from tests.support.databases import sqlite_only
+from tests.support.records import CHIP, make_champion, make_config, make_workload, store_champion
+
+ITEM = {"op": "rms_norm", "dtype": "fp16", "shape": [64, 1024], "attrs": {}}
+
+
+def post(client, *workloads, **more):
+    return client.post("/v1/demand", json={"chip": CHIP, "workloads": workloads, **more})
+
+
+def test_posts_add_up_under_the_canonical_key_and_are_listed(client, store):
+    respelt = {"op": "RMS-norm", "dtype": "half", "shape": "64x1024", "attrs": {"param_dtype": "float16"}}
+    failure = {**ITEM, "config": dict(make_config()), "reason": "<b>ub overflow</b>"}
+    first = post(client, {**ITEM, "calls": 5}, {**ITEM, "op": "softmax", "calls": 1}, failures=[failure])
+    assert (first.status_code, first.json()) == (200, {"accepted": 3, "refused": []})
+    post(client, {**respelt, "calls": 2}, chip="910_9382")
+    store_champion(store, make_champion(make_workload()))
+
+    page = client.get("/v1/demand", params={"chip": CHIP, "limit": 1}).json()
+    expected = {**ITEM, "chip": CHIP, "calls": 7, "champion": "measured", "cost_basis": "bytes"}
+    assert (page["total"], len(page["items"])) == (2, 1)
+    assert expected.items() <= page["items"][0].items()
+    for query in ("untuned_for=msprof", "op=Softmax", "offset=1"):
+        assert [item["op"] for item in client.get(f"/v1/demand?{query}").json()["items"]] == ["softmax"]
+    coverage = client.get("/v1/demand/coverage", params={"chip": CHIP}).json()
+    assert coverage == {"chip": CHIP, "calls": 8, "measured_calls": 7, "estimated_calls": 0}
+    [reported] = client.get("/v1/demand/failures").json()["items"]
+    assert {**failure, "reports": 1}.items() <= reported.items()
+
+
+def test_a_bad_item_is_named_and_does_not_cost_the_rest(client):
+    good = {**ITEM, "calls": 10**40}
+    bad = [
+        ({**good, "op": "this"}, "unknown operator 'this'"),
+        ({**good, "dtype": "fp64"}, "unknown dtype"),
+        ({**good, "shape": [0, 8]}, "rows must be"),
+        ({**good, "shape": [1, 2, 3]}, "'shape'"),
+        ({**good, "attrs": {"gate": "none"}}, "attribute 'gate'"),
+        ({**good, "attrs": {"param_dtype": [1]}}, "'attrs'"),
+        ({**good, "attributes": {}}, "'attributes'"),
+        ({**good, "calls": -1}, "'calls'"),
+        ({**good, "calls": True}, "'calls'"),
+        (None, "JSON object"),
+    ]
+    failures = [
+        {**ITEM, "config": {"BT": 2**70}, "reason": ""},
+        {**ITEM, "config": {"\0": "\0"}, "reason": "\0"},
+    ]
+    reply = post(client, good, *(item for item, _ in bad), failures=failures).json()
+    assert reply["accepted"] == 2
+    *workloads, failure = reply["refused"]
+    for index, (refusal, (_, cause)) in enumerate(zip(workloads, bad, strict=True), 1):
+        assert (refusal["field"], refusal["index"]) == ("workloads", index)
+        assert cause in refusal["reason"]
+    assert (failure["field"], failure["index"]) == ("failures", 0)
+    assert [item["calls"] for item in client.get("/v1/demand").json()["items"]] == [10**14]
+    assert client.get("/v1/demand/failures").json()["total"] == 1
+    assert "this" not in sys.modules
+
+
+@sqlite_only
+def test_a_bad_post_stores_nothing(client):
+    good = {**ITEM, "calls": 1}
+    for reply, cause in [
+        (post(client, good, chip="910B"), "family"),
+        (post(client, *[good] * 1001), "at most 1000"),
+        (post(client, good, failures=[{}] * 1001), "at most 1000"),
+        (post(client, good, failure=[]), "'failure'"),
+    ]:
+        assert reply.status_code == 422
+        assert cause in reply.json()["detail"]
+    assert client.get("/v1/demand").json()["total"] == 0
+
+
+@sqlite_only
+def test_the_reply_names_what_there_was_no_room_for(client, monkeypatch):
+    monkeypatch.setattr("tiletune.store.demand.MAX_WORKLOADS", 1)
+    reply = post(client, {**ITEM, "calls": 100}, {**ITEM, "op": "softmax", "calls": 1}).json()
+    assert (reply["accepted"], [refusal["index"] for refusal in reply["refused"]]) == (1, [1])
+    assert "limit" in reply["refused"][0]["reason"]
