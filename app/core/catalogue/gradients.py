@@ -1,5 +1,53 @@
 """Registrations of the backward norms."""
 
-from .spec import OperatorSpec
+import re
+from collections.abc import Mapping
 
-SPECS: tuple[OperatorSpec, ...] = ()
+from ..values import FLOAT_DTYPES, Value, parse_like
+from .spec import PARAM_DTYPE, Attribute, OperatorSpec, builtin, has
+
+VARIANTS = ("whole_row_by_rows", "whole_row_by_columns", "column_loop_by_rows", "column_loop_by_columns")
+
+
+class _Mask(Attribute):
+    """Digits, which may also be typed as the function takes them: (True, True, False) or true,true,false."""
+
+    def parse(self, typed: object, dtype: str) -> Value:
+        text = parse_like("", typed, f"attribute {self.name}").replace("true", "1").replace("false", "0")
+        return super().parse(re.sub(r"[\s,()\[\]]", "", text), dtype)
+
+
+def _wide_enough_statistics(dtype: str, rows: int, width: int, attrs: Mapping[str, Value]) -> str | None:
+    if attrs["stat_dtype"] not in ("fp32", dtype):
+        return f"stat_dtype must be fp32 or the dtype, {dtype}, not {attrs['stat_dtype']}"
+    return None
+
+
+SPECS = (
+    OperatorSpec(
+        "layer_norm_grad",
+        builtin("layer_norm_grad:LayerNormGrad"),
+        "The gradients of LayerNorm, from its rstd or its variance",
+        VARIANTS,
+        (
+            _Mask(
+                "output_mask",
+                "111",
+                "a digit each for dx, dweight and dbias: 1 computes it",
+                ("111", "110", "101", "100", "011", "010", "001"),
+            ),
+            Attribute("has_variance", False, "whether the variance is given in place of rstd"),
+            has("weight", True),
+            PARAM_DTYPE,
+            Attribute("stat_dtype", "fp32", "dtype of the saved statistics", FLOAT_DTYPES),
+        ),
+        constraint=_wide_enough_statistics,
+    ),
+    OperatorSpec(
+        "rms_norm_grad",
+        builtin("rms_norm_grad:RmsNormGrad"),
+        "The gradients of RMSNorm",
+        VARIANTS,
+        (PARAM_DTYPE,),
+    ),
+)

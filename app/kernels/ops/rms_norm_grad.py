@@ -1,0 +1,111 @@
+"""The gradient of RMSNorm."""
+
+from functools import partial
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+
+from ...core.chips import Chip
+from ...core.workload import Workload
+from ..arguments import as_rows, as_vector, dtype_of, expect, split_shape
+from ..backward import add_parts, backward_rows, backward_strips
+from ..backward_operator import Kernels, NormGradient, gradients, statistic_dtype
+from ..calling import call, workload_of
+from ..operator import VendorCall
+from ..tensors import Tensors, TensorSpec, activation, parameter, per_row
+
+_FORWARD_EPS = 1e-6
+
+
+@triton.jit(do_not_specialize=["M"])
+def rms_norm_grad_rows_kernel(
+    dy_ptr: tl.tensor, dy_stride: tl.tensor, x_ptr: tl.tensor, x_stride: tl.tensor, rstd_ptr: tl.tensor,
+    gamma_ptr: tl.tensor, slope_ptr: tl.tensor, dx_ptr: tl.tensor, dgamma_parts_ptr: tl.tensor, M: tl.tensor,
+    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+) -> None:  # fmt: skip
+    backward_rows(
+        dy_ptr, dy_stride, x_ptr, x_stride, None, rstd_ptr, None, gamma_ptr, slope_ptr, None,
+        dx_ptr, dgamma_parts_ptr, None, M, None, N, BT, BLOCK_N,
+    )  # fmt: skip
+
+
+@triton.jit(do_not_specialize=["M", "lanes"])
+def rms_norm_grad_strips_kernel(
+    dy_ptr: tl.tensor, dy_stride: tl.tensor, x_ptr: tl.tensor, x_stride: tl.tensor, rstd_ptr: tl.tensor,
+    gamma_ptr: tl.tensor, slope_ptr: tl.tensor, dx_ptr: tl.tensor, dgamma_ptr: tl.tensor,
+    dgamma_parts_ptr: tl.tensor, M: tl.tensor, lanes: tl.tensor,
+    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+) -> None:  # fmt: skip
+    backward_strips(
+        dy_ptr, dy_stride, x_ptr, x_stride, None, rstd_ptr, None, gamma_ptr, slope_ptr, None, dx_ptr,
+        dgamma_ptr if dgamma_parts_ptr is None else dgamma_parts_ptr, None, M, lanes, None, N, BT, BLOCK_N,
+    )  # fmt: skip
+
+
+@triton.jit(do_not_specialize=["parts"])
+def rms_norm_grad_merge_kernel(
+    dgamma_parts_ptr: tl.tensor, dgamma_ptr: tl.tensor, parts: tl.tensor,
+    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+) -> None:  # fmt: skip
+    add_parts(dgamma_parts_ptr, dgamma_ptr, parts, N, BT, BLOCK_N)
+
+
+class RmsGradient(NormGradient):
+    """What the plain and the quantised operator share."""
+
+    def sums(self, workload: Workload) -> list[str]:
+        return ["dgamma"]
+
+    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        return {
+            "dy": activation(workload, mean=0.25),
+            "x": activation(workload, mean=0.5, std=2),
+            "rstd": per_row(workload),
+            "gamma": parameter(workload.width, workload.text("param_dtype"), mean=1),
+        }
+
+    def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        return {"dx": activation(workload), "dgamma": parameter(workload.width, "fp32")}
+
+    def make_inputs(self, workload: Workload, seed: int) -> dict[str, torch.Tensor]:
+        inputs = super().make_inputs(workload, seed)
+        return inputs | {"rstd": (inputs["x"].float().square().mean(1) + _FORWARD_EPS).rsqrt()}
+
+    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
+        return gradients(inputs, inputs["rstd"], inputs["gamma"])
+
+
+class RmsNormGrad(RmsGradient):
+    kernels = Kernels(rms_norm_grad_rows_kernel, rms_norm_grad_strips_kernel, rms_norm_grad_merge_kernel)
+
+    def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
+        dy, x, gamma = inputs["dy"], inputs["x"], inputs["gamma"]
+        if x.device.type == "npu":
+            return partial(torch.ops.npu.npu_rms_norm_backward, dy, x, gamma, inputs["rstd"][:, None])
+        x, gamma = x.detach().requires_grad_(), gamma.detach().requires_grad_()
+        with torch.enable_grad():
+            y = torch.nn.functional.rms_norm(x, gamma.shape, gamma, _FORWARD_EPS)
+        return partial(torch.autograd.grad, y, (x, gamma), dy, retain_graph=True)
+
+
+def checked_inputs(
+    dy: torch.Tensor, x: torch.Tensor, rstd: torch.Tensor, gamma: torch.Tensor
+) -> tuple[str, str, dict[str, Any]]:
+    """The dtype, the dtype of gamma, and the four tensors in their flat shapes."""
+    dtype, param_dtype = dtype_of("dy", dy), dtype_of("gamma", gamma)
+    expect("x", x, dy.shape, (dtype,))
+    rows, width = split_shape("gamma", gamma.shape, x)
+    statistic_dtype("rstd", rstd, x, gamma.ndim, ("fp32",))
+    matrices = {"dy": as_rows(dy, rows, width), "x": as_rows(x, rows, width)}
+    return dtype, param_dtype, {**matrices, "rstd": as_vector(rstd), "gamma": as_vector(gamma)}
+
+
+def rms_norm_grad(
+    dy: torch.Tensor, x: torch.Tensor, rstd: torch.Tensor, gamma: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Returns dx, and dgamma in fp32. `rstd` is that of `rms_norm`."""
+    dtype, param_dtype, inputs = checked_inputs(dy, x, rstd, gamma)
+    out = call(workload_of("rms_norm_grad", dtype, *inputs["x"].shape, param_dtype=param_dtype), inputs)
+    return out["dx"].view(x.shape), out["dgamma"].view(gamma.shape)
