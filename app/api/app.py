@@ -10,13 +10,15 @@ from ..core.target import package_version
 from ..settings import Settings, load_settings
 from ..store import open_store
 from .errors import answer_errors
+from .freshness import RevisionWatch
 from .guard import Guard
-from .routes import champions, configs, demand, health, operators, runs
+from .routes import champions, configs, demand, health, operators, pins, runs
 from .security import Access
 
 ROUTERS = (
     configs.router,
     champions.router,
+    pins.router,
     runs.router,
     demand.router,
     operators.router,
@@ -48,6 +50,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings = settings
     app.state.store = store
+    app.state.revisions = RevisionWatch(store)
     app.state.access = access
     app.add_middleware(Guard, access=access)
     answer_errors(app)

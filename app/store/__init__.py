@@ -7,8 +7,10 @@ from .champions import Champions
 from .database import Database
 from .demand import Demand
 from .history import History
+from .pins import Pins
 from .revisions import Revisions
 from .runs import Runs
+from .served import ServedChampions
 from .trials import Trials
 
 __all__ = ["Store", "open_store"]
@@ -23,6 +25,8 @@ class Store:
         self.trials = Trials(database)
         self.champions = Champions(database)
         self.history = History(database)
+        self.pins = Pins(database)
+        self.served = ServedChampions(database)
         self.demand = Demand(database)
         self.revisions = Revisions(database)
 

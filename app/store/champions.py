@@ -15,7 +15,7 @@ from . import rows
 from .columns import now
 from .database import Database, upsert
 from .history import EventKind
-from .queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, fetch_page, is_subject
+from .queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, fetch_page, is_subject
 from .revisions import next_revision
 from .tables import champion_events, champions, runs, trials
 
@@ -28,6 +28,8 @@ class StoredChampion:
     created_at: datetime
     updated_at: datetime
     champion: Champion
+    pinned: bool = False
+    """Tuning never replaces a pinned champion."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Match:
     match: Literal["exact", "nearest"]
     stale: bool | None
     """Whether the champion's target differs from the caller's; None if the caller named no part of one."""
+    pinned: bool = False
 
 
 class Champions:
@@ -44,22 +47,29 @@ class Champions:
         self._database = database
 
     def current(self, workload: Workload, target: Target, source: Source) -> Champion | None:
-        stored = self._first(select(champions).where(is_subject(champions, workload, target, source)))
+        stored = self.find(workload, target, source)
         return stored.champion if stored else None
+
+    def find(self, workload: Workload, target: Target, source: Source) -> StoredChampion | None:
+        return self._first(select(champions).where(is_subject(champions, workload, target, source)))
 
     def get(self, champion_id: int) -> StoredChampion | None:
         return self._first(select(champions).where(champions.c.id == champion_id))
 
-    def page(self, only: Filter = EVERYTHING, window: Window = FIRST_PAGE) -> Page[StoredChampion]:
+    def page(
+        self, only: Filter = EVERYTHING, window: Window = FIRST_PAGE, pinned: bool | None = None
+    ) -> Page[StoredChampion]:
         """In the order of their first promotion, so that pages hold still while tuning goes on."""
-        query = select(champions).where(*only.conditions(champions)).order_by(champions.c.id)
+        conditions = [*only.conditions(champions), *equalities(champions, pinned=pinned)]
+        query = select(champions).where(*conditions).order_by(champions.c.id)
         with self._database.reading() as connection:
-            return fetch_page(connection, query, window, _read)
+            return fetch_page(connection, query, window, read_stored)
 
     def promote(self, run_id: int, champion: Champion) -> Champion:
         """Serve a run's winner and return what is now served.
 
-        That is another config only if a concurrent run promoted one that this run has not beaten.
+        That is another config if one is pinned, or if a concurrent run promoted one that this run has
+        not beaten.
         """
         if not 0 < champion.time_us < math.inf:
             raise InputError(f"a champion's time must be positive and finite, not {champion.time_us}")
@@ -72,7 +82,9 @@ class Champions:
             incumbent = _first(connection, select(champions).where(subject))
             if incumbent and incumbent.champion.config == champion.config:
                 record(connection, champion, "confirmed", revision, run_id)
-            elif incumbent and _stays(connection, incumbent, champion, run_id, began_at):
+            elif incumbent and (
+                incumbent.pinned or _stays(connection, incumbent, champion, run_id, began_at)
+            ):
                 return incumbent.champion
             else:
                 record(connection, champion, "promoted", revision, run_id)
@@ -90,7 +102,7 @@ class Champions:
         """The chip's champion for this operator, dtype, width and attributes.
 
         Preferred in turn: a measurement, the caller's kernel source, the caller's toolchain, the row
-        count that is nearest by ratio (the larger of two), and the latest result.
+        count that is nearest by ratio (the larger of two), a pinned champion, and the latest result.
         """
         column = champions.c
         query = select(champions).where(column.chip == chip, column.family_key == rows.family_key(workload))
@@ -99,16 +111,14 @@ class Champions:
         named = {"kernel_hash": kernel_hash, "cann": cann, "triton": triton}
         differs = [column[name].is_distinct_from(value) for name, value in named.items() if value is not None]
         nearness = (_ratio(workload.rows), column.row_count.desc())
-        stored = self._first(
-            query.order_by(column.source == "estimate", *differs, *nearness, column.revision.desc())
-        )
+        standing = (column.pinned.desc(), column.revision.desc())
+        stored = self._first(query.order_by(column.source == "estimate", *differs, *nearness, *standing))
         if stored is None:
             return None
         champion = stored.champion
         stale = champion.target.differs(**named) if differs else None
-        return Match(
-            stored.id, champion, "exact" if champion.workload.rows == workload.rows else "nearest", stale
-        )
+        exact = champion.workload.rows == workload.rows
+        return Match(stored.id, champion, "exact" if exact else "nearest", stale, stored.pinned)
 
     def _first(self, query: Select[Any]) -> StoredChampion | None:
         with self._database.reading() as connection:
@@ -116,12 +126,24 @@ class Champions:
 
 
 def record(
-    connection: Connection, champion: Champion, kind: EventKind, revision: int, run_id: int | None
+    connection: Connection,
+    champion: Champion,
+    kind: EventKind,
+    revision: int,
+    run_id: int | None,
+    *,
+    pinned: bool | None = None,
+    note: str | None = None,
 ) -> None:
-    """Write a champion and its history event. `revision` is this transaction's `next_revision`."""
+    """Write a champion and its history event. `revision` is this transaction's `next_revision`.
+
+    With `pinned` at None, a pin stays as it is.
+    """
     moment = now()
     result = {**rows.result_values(champion), "run_id": run_id}
     changes = {**result, "revision": revision, "updated_at": moment}
+    if pinned is not None:
+        changes["pinned"] = pinned
     statement = (
         upsert(connection, champions)
         .values(
@@ -134,7 +156,9 @@ def record(
     )
     champion_id = connection.execute(statement.returning(champions.c.id)).scalar_one()
     connection.execute(
-        insert(champion_events).values(**result, champion_id=champion_id, kind=kind, created_at=moment)
+        insert(champion_events).values(
+            **result, champion_id=champion_id, kind=kind, note=note, created_at=moment
+        )
     )
 
 
@@ -156,9 +180,9 @@ def _ratio(row_count: int) -> ColumnElement[float]:
 
 def _first(connection: Connection, query: Select[Any]) -> StoredChampion | None:
     row = connection.execute(query.limit(1)).mappings().first()
-    return _read(row) if row else None
+    return read_stored(row) if row else None
 
 
-def _read(row: RowMapping) -> StoredChampion:
-    plain = ("id", "run_id", "revision", "created_at", "updated_at")
+def read_stored(row: RowMapping) -> StoredChampion:
+    plain = ("id", "run_id", "revision", "created_at", "updated_at", "pinned")
     return StoredChampion(champion=rows.read_champion(row), **{name: row[name] for name in plain})

@@ -12,7 +12,7 @@ from .queries import FIRST_PAGE, Page, Window, fetch_page
 from .rows import read_champion
 from .tables import champion_events, champions, subject_columns
 
-EventKind = Literal["promoted", "confirmed"]
+EventKind = Literal["promoted", "confirmed", "pinned", "unpinned", "rolled_back"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class ChampionEvent:
     created_at: datetime
     champion: Champion
     """As it stood after the event."""
+    note: str | None = None
+    """The operator's reason."""
 
 
 class History:
@@ -42,4 +44,6 @@ class History:
 
 
 def _read(row: RowMapping) -> ChampionEvent:
-    return ChampionEvent(row["id"], row["kind"], row["run_id"], row["created_at"], read_champion(row))
+    return ChampionEvent(
+        row["id"], row["kind"], row["run_id"], row["created_at"], read_champion(row), row["note"]
+    )

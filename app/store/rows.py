@@ -1,6 +1,7 @@
 """Core terms to column values and back. Reading never asks the catalogue, so a plugin's rows still list."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -77,16 +78,16 @@ def trial_values(trial: Trial) -> dict[str, Any]:
     }
 
 
-def read_workload(row: RowMapping) -> Workload:
+def read_workload(row: Mapping[Any, Any]) -> Workload:
     attrs = tuple(sorted(row["attrs"].items()))
     return Workload(row["op"], row["dtype"], row["row_count"], row["width"], attrs)
 
 
-def read_target(row: RowMapping) -> Target:
+def read_target(row: Mapping[Any, Any]) -> Target:
     return Target(row["chip"], Toolchain(row["triton"], row["cann"], row["compiler"]), row["kernel_hash"])
 
 
-def read_champion(row: RowMapping) -> Champion:
+def read_champion(row: Mapping[Any, Any]) -> Champion:
     return Champion(
         workload=read_workload(row),
         target=read_target(row),

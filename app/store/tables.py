@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, MetaData, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, false
 
 from .columns import AnyText, Id, Json, Moment
 
@@ -112,6 +112,7 @@ champions = Table(
     Column("run_id", Id, ForeignKey("runs.id")),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
+    Column("pinned", Boolean, nullable=False, server_default=false()),
     *result_columns(),
     Index("uq_champions_subject", "workload_key", "target_key", "source", unique=True),
     Index("ix_champions_family", "chip", "family_key", "row_count"),
@@ -126,6 +127,7 @@ champion_events = Table(
     Column("champion_id", Id, ForeignKey("champions.id"), nullable=False),
     Column("run_id", Id, ForeignKey("runs.id")),
     Column("kind", AnyText, nullable=False),
+    Column("note", AnyText),
     Column("created_at", Moment, nullable=False),
     *result_columns(),
     Index("ix_champion_events_champion", "champion_id", "id"),

@@ -14,6 +14,7 @@ def test_the_champion_is_served_however_the_workload_is_spelt(client, store):
     store_champion(store, champion)
     expected = champion.to_json() | {
         "id": 1,
+        "pinned": False,
         "workload": champion.workload.key,
         "match": "exact",
         "stale": None,

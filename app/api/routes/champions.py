@@ -16,9 +16,14 @@ from ..replies import Evidence, Listing, listing
 router = APIRouter(prefix="/v1/champions", tags=["champions"], responses=error_replies(422, 503))
 
 
+class ChampionFilters(Filters):
+    pinned: bool | None = None
+
+
 class ChampionReply(Evidence):
     id: int
-    run_id: int | None = Field(description="The run that last promoted or confirmed it.")
+    pinned: bool = Field(description="Tuning never replaces a pinned champion.")
+    run_id: int | None = Field(description="The run that its times come from.")
     created_at: datetime
     updated_at: datetime
 
@@ -28,19 +33,20 @@ class EventReply(Evidence):
 
     id: int
     kind: EventKind
+    note: str | None = Field(description="The reason given for a pin, an unpin or a rollback.")
     run_id: int | None
     created_at: datetime
 
 
 @router.get("")
-def list_champions(query: Annotated[Filters, Query()], store: TheStore) -> Listing[ChampionReply]:
+def list_champions(query: Annotated[ChampionFilters, Query()], store: TheStore) -> Listing[ChampionReply]:
     """Measured and estimated champions, in the order of their first promotion."""
-    return listing(store.champions.page(query.filter(), query.window()), query, _champion_reply)
+    return listing(store.champions.page(query.filter(), query.window(), query.pinned), query, champion_reply)
 
 
 @router.get("/{champion_id}", responses=error_replies(404))
 def get_champion(champion_id: Id, store: TheStore) -> ChampionReply:
-    return _champion_reply(existing_champion(store, champion_id))
+    return champion_reply(existing_champion(store, champion_id))
 
 
 @router.get("/{champion_id}/history", responses=error_replies(404))
@@ -49,7 +55,7 @@ def champion_history(
 ) -> Listing[EventReply]:
     """Newest first."""
     existing_champion(store, champion_id)
-    return listing(store.history.page(champion_id, query.window()), query, _event_reply)
+    return listing(store.history.page(champion_id, query.window()), query, event_reply)
 
 
 def existing_champion(store: Store, champion_id: int) -> StoredChampion:
@@ -58,17 +64,23 @@ def existing_champion(store: Store, champion_id: int) -> StoredChampion:
     raise HTTPException(404, f"there is no champion {champion_id}")
 
 
-def _champion_reply(stored: StoredChampion) -> ChampionReply:
+def champion_reply(stored: StoredChampion) -> ChampionReply:
     return ChampionReply.of(
         stored.champion,
         id=stored.id,
+        pinned=stored.pinned,
         run_id=stored.run_id,
         created_at=stored.created_at,
         updated_at=stored.updated_at,
     )
 
 
-def _event_reply(event: ChampionEvent) -> EventReply:
+def event_reply(event: ChampionEvent) -> EventReply:
     return EventReply.of(
-        event.champion, id=event.id, kind=event.kind, run_id=event.run_id, created_at=event.created_at
+        event.champion,
+        id=event.id,
+        kind=event.kind,
+        note=event.note,
+        run_id=event.run_id,
+        created_at=event.created_at,
     )

@@ -1,21 +1,28 @@
 """The config to run for one workload."""
 
-from typing import Annotated, Literal
+from functools import lru_cache
+from typing import Literal
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
+from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
 
 from ...core.chips import chip_name
+from ...core.target import Target
 from ...core.values import parse_assignments
 from ...core.workload import Workload
+from ...store.served import Served
 from ..errors import error_replies
-from ..parameters import Parameters, TheStore, Word
+from ..parameters import BusyQuery, Word
 from ..replies import Result
 
 router = APIRouter(tags=["configs"])
 
 
-class BestQuery(Parameters):
+class BestQuery(BusyQuery):
+    repeated = ("attr",)
+
     op: Word = Field(examples=["rms_norm"])
     chip: Word = Field(examples=["Ascend910_9382"])
     dtype: Word = Field(examples=["fp16"])
@@ -29,6 +36,7 @@ class BestQuery(Parameters):
 
 class BestConfig(Result):
     id: int = Field(description="The champion's.")
+    pinned: bool = Field(description="Whether an operator holds it in place.")
     match: Literal["exact", "nearest"] = Field(
         description="With `nearest`, the shape and the times are those of another row count."
     )
@@ -37,21 +45,45 @@ class BestConfig(Result):
     )
 
 
-@router.get("/v1/configs/best", responses=error_replies(404, 422, 503))
-def best_config(query: Annotated[BestQuery, Query()], store: TheStore) -> BestConfig:
+@router.get(
+    "/v1/configs/best",
+    response_model=BestConfig,
+    responses=error_replies(404, 422, 503),
+    openapi_extra=BestQuery.description(),
+)
+async def best_config(request: Request) -> Response:
     """The champion of a workload on a chip, or that of the nearest tuned row count."""
+    query = BestQuery.of(request)
     workload = Workload.create(query.op, query.dtype, query.shape, parse_assignments(query.attr, "attr"))
     chip = chip_name(query.chip)
+    named = (query.cann or None, query.triton or None, query.kernel_hash or None)
+    served = request.app.state.store.served
+    revision = await request.app.state.revisions.of(chip)
+    if revision and not served.holds(chip, revision):
+        await run_in_threadpool(served.refresh, chip, revision)
     # Measurements rank first, so an estimate comes back only where there is nothing else.
-    found = store.champions.best(
-        workload, chip, True, query.cann or None, query.triton or None, query.kernel_hash or None
-    )
+    found = served.best(workload, chip, *named) if revision else None
     if found is None:
         raise HTTPException(404, f"no champion for {workload} on {chip}, nor for another row count")
-    if found.champion.source == "estimate" and not query.allow_estimates:
+    if found.source == "estimate" and not query.allow_estimates:
         raise HTTPException(
             404,
             f"no measured champion for {workload} on {chip}; "
             "an estimate was withheld, which allow_estimates=true would serve",
         )
-    return BestConfig.of(found.champion, id=found.id, match=found.match, stale=found.stale)
+    stale = found.target.differs(*named) if any(named) else None
+    return Response(_reply(found, workload, stale), media_type="application/json")
+
+
+def _reply(found: Served, asked: Workload, stale: bool | None) -> bytes:
+    """A `BestConfig`, written without building one."""
+    exact = found.rows == asked.rows
+    workload = asked if exact else asked.with_rows(found.rows)
+    fields = found._asdict()
+    del fields["rows"], fields["revision"]
+    fields.update(workload.to_json(), workload=workload.key, chip=found.target.chip)
+    fields.update(target=_target_json(found.target), match="exact" if exact else "nearest", stale=stale)
+    return to_json(fields)
+
+
+_target_json = lru_cache(maxsize=1024)(Target.to_json)

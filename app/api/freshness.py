@@ -1,0 +1,55 @@
+"""How the busy routes learn of promotions without a query for every request."""
+
+import asyncio
+import math
+from time import monotonic
+
+from starlette.concurrency import run_in_threadpool
+
+from ..core.errors import HostError
+from ..store import Store
+from ..store.revisions import Revision
+
+MAX_AGE_SECONDS = 0.1
+FREE_LOOKS = 100
+"""A quiet server asks the database every time. It earns one such look back in `MAX_AGE_SECONDS`."""
+
+
+class RevisionWatch:
+    """The chips' revisions: exact on a quiet server, and at most `MAX_AGE_SECONDS` old on a busy one."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._one_look = asyncio.Lock()
+        self._looked_at = -math.inf
+        self._rested_at = -math.inf
+        """When the looks made so far will all have been earned back."""
+        self._revisions: dict[str, Revision] = {}
+        self._fault: str | None = None
+
+    async def of(self, chip: str) -> Revision | None:
+        """None if the chip has no champion. Raises `HostError` while the database cannot be used."""
+        asked_at = monotonic()
+        busy = self._rested_at > asked_at + FREE_LOOKS * MAX_AGE_SECONDS
+        oldest = asked_at - MAX_AGE_SECONDS if busy else asked_at
+        if self._looked_at < oldest:
+            async with self._one_look:
+                if self._looked_at < oldest:
+                    await self._look()
+        if self._fault:
+            raise HostError(self._fault)
+        return self._revisions.get(chip)
+
+    def expire(self) -> None:
+        """After this server's own write, which its caller expects to see at once."""
+        self._looked_at = -math.inf
+
+    async def _look(self) -> None:
+        started = monotonic()
+        try:
+            self._revisions, self._fault = await run_in_threadpool(self._store.revisions.by_chip), None
+        except HostError as error:
+            # Kept, so that the requests in line do not each wait for a dead database in turn.
+            self._fault = str(error)
+        self._looked_at = started
+        self._rested_at = max(self._rested_at, started) + MAX_AGE_SECONDS
