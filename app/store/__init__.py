@@ -7,11 +7,17 @@ from .champions import Champions
 from .database import Database
 from .demand import Demand
 from .history import History
+from .jobs import Jobs
+from .nightly import Nightly
+from .nightly_steps import NightlySteps
 from .pins import Pins
+from .regressions import Regressions
 from .revisions import Revisions
 from .runs import Runs
 from .served import ServedChampions
+from .timings import Timings
 from .trials import Trials
+from .workers import Workers
 
 __all__ = ["Store", "open_store"]
 
@@ -29,6 +35,12 @@ class Store:
         self.served = ServedChampions(database)
         self.demand = Demand(database)
         self.revisions = Revisions(database)
+        self.jobs = Jobs(database)
+        self.workers = Workers(database)
+        self.nightly = Nightly(database)
+        self.nightly_steps = NightlySteps(database)
+        self.timings = Timings(database)
+        self.regressions = Regressions(database)
 
     def close(self) -> None:
         self.database.close()

@@ -1,0 +1,192 @@
+"""Slowdowns of champions. A workload has at most one open on each chip and source."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, update
+
+from ..core.config import Config
+from ..core.results import Source
+from ..core.target import Target, Toolchain
+from ..core.workload import Workload
+from . import rows
+from .champions import StoredChampion
+from .columns import now
+from .database import Database
+from .pool_tables import regressions
+from .queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from .tables import champions
+
+Resolution = Literal["recovered", "retuned", "accepted"]
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    baseline_us: float
+    baseline_target: Target
+    """Under which the time was last normal."""
+    margin: float
+    """The largest slowdown, as a fraction, that the history's noise explains."""
+    time_us: float
+    target: Target
+
+
+@dataclass(frozen=True)
+class Regression(Slowdown):
+    id: int
+    workload: Workload
+    source: Source
+    champion_id: int
+    nightly_id: int | None
+    config: Config
+    latest_us: float
+    """The workload's latest time, of whichever config was served by then."""
+    resolution: Resolution | None
+    """None while it is open."""
+    opened_at: datetime
+    tuned_at: datetime | None
+    closed_at: datetime | None
+
+    @property
+    def slowdown(self) -> float:
+        """When it was found, as a fraction."""
+        return self.time_us / self.baseline_us - 1
+
+    @property
+    def change(self) -> str | None:
+        return describe_change(self.baseline_target, self.target)
+
+    def to_json(self) -> dict[str, Any]:
+        plain = ("id", "source", "champion_id", "nightly_id", "baseline_us", "time_us", "latest_us")
+        moments = {name: getattr(self, name) for name in ("opened_at", "tuned_at", "closed_at")}
+        return {
+            "workload": self.workload.key,
+            **self.workload.to_json(),
+            **{name: getattr(self, name) for name in (*plain, "slowdown", "margin", "change", "resolution")},
+            "chip": self.target.chip,
+            "target": self.target.to_json(),
+            "baseline_target": self.baseline_target.to_json(),
+            "config": dict(self.config),
+            **{name: moment and moment.isoformat() for name, moment in moments.items()},
+        }
+
+
+def describe_change(before: Target, after: Target) -> str | None:
+    """Such as `CANN 8.5.0 -> 9.0.0`, or None if nothing differs."""
+    labels = {"triton": "triton", "cann": "CANN", "compiler": "compiler", "kernel_hash": "kernel source"}
+    old, new = before.to_json(), after.to_json()
+    changes = (
+        f"{label} {old[name] or 'none'} -> {new[name] or 'none'}"
+        for name, label in labels.items()
+        if old[name] != new[name]
+    )
+    return ", ".join(changes) or None
+
+
+class Regressions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def open(self, stored: StoredChampion, slowdown: Slowdown, nightly_id: int | None = None) -> Regression:
+        """A new regression, or the one that is open already."""
+        champion = stored.champion
+        with self._database.writing() as connection:
+            # Two runs may time one champion at once.
+            connection.execute(select(champions.c.id).where(champions.c.id == stored.id).with_for_update())
+            if known := _first(connection, *_open(champion.workload, champion.target.chip, champion.source)):
+                return known
+            statement = insert(regressions).values(
+                **rows.workload_values(champion.workload),
+                chip=champion.target.chip,
+                source=champion.source,
+                champion_id=stored.id,
+                nightly_id=nightly_id,
+                config=dict(champion.config),
+                baseline_us=slowdown.baseline_us,
+                baseline_target=slowdown.baseline_target.to_json(),
+                margin=slowdown.margin,
+                time_us=slowdown.time_us,
+                target=slowdown.target.to_json(),
+                latest_us=slowdown.time_us,
+                opened_at=now(),
+            )
+            return _read(connection.execute(statement.returning(regressions)).mappings().one())
+
+    def observe(self, regression_id: int, time_us: float, tuned: bool, resolution: Resolution | None) -> None:
+        """Note a later time, and close the regression if there is a resolution."""
+        self._change(regression_id, resolution, latest_us=time_us, **({"tuned_at": now()} if tuned else {}))
+
+    def accept(self, regression_id: int) -> Regression | None:
+        """Close it, taking the slower time as the new normal. A closed one is returned as it is."""
+        self._change(regression_id, "accepted")
+        return self.get(regression_id)
+
+    def get(self, regression_id: int) -> Regression | None:
+        with self._database.reading() as connection:
+            return _first(connection, regressions.c.id == regression_id)
+
+    def current(self, workload: Workload, chip: str, source: Source) -> Regression | None:
+        with self._database.reading() as connection:
+            return _first(connection, *_open(workload, chip, source))
+
+    def page(
+        self,
+        window: Window = FIRST_PAGE,
+        chip: str | None = None,
+        source: Source | None = None,
+        workload_key: str | None = None,
+        is_open: bool | None = None,
+    ) -> Page[Regression]:
+        """Newest first."""
+        only = equalities(regressions, chip=chip, source=source, workload_key=workload_key)
+        if is_open is not None:
+            only.append(
+                regressions.c.closed_at.is_(None) if is_open else regressions.c.closed_at.is_not(None)
+            )
+        query = select(regressions).where(*only).order_by(regressions.c.id.desc())
+        with self._database.reading() as connection:
+            return fetch_page(connection, query, window, _read)
+
+    def open_since(self, chip: str, source: Source, moment: datetime) -> list[Regression]:
+        """Those that are open or were closed after `moment`, the worst first."""
+        closed_at = regressions.c.closed_at
+        query = select(regressions).where(
+            *equalities(regressions, chip=chip, source=source), closed_at.is_(None) | (closed_at >= moment)
+        )
+        with self._database.reading() as connection:
+            found = [_read(row) for row in connection.execute(query).mappings()]
+        return sorted(found, key=lambda regression: -regression.slowdown)
+
+    def _change(self, regression_id: int, resolution: Resolution | None, **values: Any) -> None:
+        still_open = regressions.c.id == regression_id, regressions.c.closed_at.is_(None)
+        ending = {"resolution": resolution, "closed_at": now() if resolution else None}
+        with self._database.writing() as connection:
+            connection.execute(update(regressions).where(*still_open).values(**values, **ending))
+
+
+def _open(workload: Workload, chip: str, source: Source) -> list[ColumnElement[bool]]:
+    same = equalities(regressions, workload_key=workload.key, chip=chip, source=source)
+    return [*same, regressions.c.closed_at.is_(None)]
+
+
+def _first(connection: Connection, *conditions: ColumnElement[bool]) -> Regression | None:
+    row = connection.execute(select(regressions).where(*conditions).limit(1)).mappings().first()
+    return _read(row) if row else None
+
+
+def _target(fields: dict[str, Any]) -> Target:
+    toolchain = Toolchain(fields["triton"], fields["cann"], fields["compiler"])
+    return Target(fields["chip"], toolchain, fields["kernel_hash"])
+
+
+def _read(row: RowMapping) -> Regression:
+    times = ("baseline_us", "margin", "time_us", "latest_us")
+    plain = ("id", "source", "champion_id", "nightly_id", "resolution", "opened_at", "tuned_at", "closed_at")
+    return Regression(
+        workload=rows.read_workload(row),
+        config=Config(row["config"]),
+        baseline_target=_target(row["baseline_target"]),
+        target=_target(row["target"]),
+        **{name: row[name] for name in (*times, *plain)},
+    )

@@ -1,0 +1,77 @@
+"""A workload's served time, night after night, whichever champion and toolchain it came from."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, func, select
+
+from ..core.results import Champion, Source
+from ..core.target import Target
+from ..core.workload import Workload
+from . import rows
+from .champions import StoredChampion, read_stored, record
+from .database import Database
+from .pool_tables import regressions
+from .queries import equalities
+from .revisions import next_revision
+from .tables import champion_events, champions
+
+_TARGET = ("chip", "triton", "cann", "compiler", "kernel_hash")
+
+
+@dataclass(frozen=True)
+class Timing:
+    time_us: float
+    target: Target
+
+
+class Timings:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def champions(self, chip: str, source: Source, workload: Workload | None = None) -> list[StoredChampion]:
+        """Of every target, the one that was timed longest ago first."""
+        only = equalities(champions, chip=chip, source=source, workload_key=workload and workload.key)
+        query = select(champions).where(*only).order_by(champions.c.revision)
+        with self._database.reading() as connection:
+            return [read_stored(row) for row in connection.execute(query).mappings()]
+
+    def recent(self, workload: Workload, chip: str, source: Source, limit: int) -> list[Timing]:
+        """Oldest first. They start anew where an operator chose another config or accepted a slowdown."""
+        same = {"workload_key": workload.key, "chip": chip, "source": source}
+        event = champion_events.c
+        accepted = select(func.max(regressions.c.opened_at)).where(
+            *equalities(regressions, **same, resolution="accepted")
+        )
+        with self._database.reading() as connection:
+            conditions: list[ColumnElement[bool]] = equalities(champions, **same)
+            if since := connection.scalar(accepted):
+                conditions.append(event.created_at >= since)
+            query = (
+                select(event.kind, event.config, event.time_us, *(champions.c[name] for name in _TARGET))
+                .join_from(champion_events, champions)
+                .where(*conditions)
+            )
+            newest = connection.execute(query.order_by(event.id.desc()).limit(limit)).mappings().all()
+        timings: list[Timing] = []
+        config = None
+        for row in reversed(newest):
+            timing = Timing(row["time_us"], rows.read_target(row))
+            if row["kind"] in ("promoted", "confirmed"):
+                timings.append(timing)
+            elif row["config"] != config:
+                timings = [timing]
+            config = row["config"]
+        return timings
+
+    def confirm(self, champion_id: int, retimed: Champion) -> bool:
+        """Store a champion's new times. False if another config is served by now.
+
+        The champion keeps its run, which holds the search that found it.
+        """
+        with self._database.writing() as connection:
+            revision = next_revision(connection, retimed.target.chip)
+            served = connection.execute(select(champions).where(champions.c.id == champion_id)).one()
+            if served.config != retimed.config:
+                return False
+            record(connection, retimed, "confirmed", revision, served.run_id, note="timed again")
+            return True
