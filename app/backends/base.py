@@ -49,6 +49,12 @@ class Backend(ABC):
     ) -> list[Measurement]:
         """Time each subject `repeats` times, interleaved. With no vendor call, its result is empty."""
 
+    def estimate(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Measurement]:
+        """Model each config's time from its compiled code, with no device. Empty where there is no model."""
+        return [Measurement() for _ in configs]
+
     def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
         return None
 

@@ -9,13 +9,14 @@ from ..compiler.screen import Screen
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import DeviceError, InputError
-from ..core.results import HostTimes, Rejection, Verdict
+from ..core.results import HostTimes, Measurement, Rejection, Verdict
 from ..core.workload import Workload
 from ..isolation import ChildTimeout
 from ..kernels.operator import load_operator
 from . import on_device
 from .base import Backend
 from .device_lock import device_lock
+from .estimating import estimate_of
 from .on_device import CompileError, Site
 from .worker import CHILD_FAULTS, Worker
 
@@ -54,6 +55,13 @@ class DeviceBackend(Backend):
                 if results[-1] is not None:
                     self._ensure_device_works(deadline)
         return results
+
+    def estimate(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Measurement]:
+        if not self.chip.is_ascend:
+            return super().estimate(workload, configs, deadline)
+        return [estimate_of(build, self.chip) for build in self._screen.build(workload, configs, deadline)]
 
     def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
         with self._exclusive(None):

@@ -4,9 +4,7 @@ import importlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..compiler.estimate import estimate_us
-from ..compiler.screen import Screen, verdict_of
-from ..compiler.work import work_by_program
+from ..compiler.screen import Screen
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
@@ -16,6 +14,7 @@ from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
 from ..kernels.operator import load_operator
 from ..kernels.verify import verify
 from .base import Backend, Subject
+from .estimating import estimate_of
 
 _CHECKED_CORES = 2
 """The interpreter runs programs one by one, so it plays a small chip."""
@@ -49,21 +48,15 @@ class OfflineBackend(Backend):
     ) -> list[Measurement]:
         """One sample each, however many are asked for: an estimate has no spread."""
         configs = [subject for subject in subjects if isinstance(subject, Config)]
-        estimates: dict[Subject, Measurement] = {}
-        for config, build in zip(configs, self._screen.build(workload, configs, deadline), strict=True):
-            if isinstance(build, Rejection):
-                estimates[config] = Measurement(rejection=build)
-            elif rejection := verdict_of(build).rejection:
-                estimates[config] = Measurement(rejection=rejection)
-            else:
-                times = (
-                    estimate_us(
-                        work_by_program(compiled, request), self.chip, bool(compiled.verdict.multibuffer)
-                    )
-                    for request, compiled in build
-                )
-                estimates[config] = Measurement((round(sum(times), 2),))
+        estimates: dict[Subject, Measurement] = dict(
+            zip(configs, self.estimate(workload, configs, deadline), strict=True)
+        )
         return [estimates.get(subject, Measurement()) for subject in subjects]
+
+    def estimate(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Measurement]:
+        return [estimate_of(build, self.chip) for build in self._screen.build(workload, configs, deadline)]
 
     def close(self) -> None:
         self._screen.close()

@@ -1,0 +1,22 @@
+"""From what a config compiled to, to its estimated time."""
+
+from ..compiler.estimate import estimate_us
+from ..compiler.screen import Build, verdict_of
+from ..compiler.work import work_by_program
+from ..core.chips import Chip
+from ..core.results import Measurement, Rejection
+
+
+def estimate_of(build: Build | Rejection, chip: Chip) -> Measurement:
+    """One sample, or the compiler's rejection. Empty where the compiler did not show its code."""
+    if isinstance(build, Rejection):
+        return Measurement(rejection=build)
+    if rejection := verdict_of(build).rejection:
+        return Measurement(rejection=rejection)
+    if not all(compiled.hivm and compiled.parameters for _, compiled in build):
+        return Measurement()
+    times = (
+        estimate_us(work_by_program(compiled, request), chip, bool(compiled.verdict.multibuffer))
+        for request, compiled in build
+    )
+    return Measurement((round(sum(times), 2),))
