@@ -8,6 +8,7 @@ from .database import Database
 from .demand import Demand
 from .history import History
 from .jobs import Jobs
+from .neighbours import Neighbours
 from .nightly import Nightly
 from .nightly_steps import NightlySteps
 from .pins import Pins
@@ -31,6 +32,7 @@ class Store:
         self.trials = Trials(database)
         self.champions = Champions(database)
         self.history = History(database)
+        self.neighbours = Neighbours(database)
         self.pins = Pins(database)
         self.served = ServedChampions(database)
         self.demand = Demand(database)
