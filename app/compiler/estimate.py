@@ -29,7 +29,15 @@ class Constants:
     """For a scalar's trip through the UB, with the waits between units."""
 
 
-FITTED = Constants(1.5, 0.04, 1.0, 40, 1.5, 0.15, 100)
+FITTED = Constants(
+    launch_us=0.501,
+    core_start_us=0.0323,
+    program_us=0.764,
+    call_cycles=51.6,
+    repeat_cycles=2.75,
+    transfer_us=0.158,
+    scalar_cycles=85.0,
+)
 
 
 def estimate_us(
