@@ -14,13 +14,30 @@ from ..core.target import package_version
 from .bench import bench
 from .check import check
 from .doctor import doctor
+from .move_db import move_db
+from .import_profile import import_
 from .msprof_report import msprof_report
 from .ops import ops
 from .output import print_error
+from .pins import history, pin, rollback, unpin
 from .serve import serve
 from .tune import tune
 
-COMMANDS = (tune, check, bench, ops, msprof_report, serve, doctor)
+COMMANDS = (
+    tune,
+    check,
+    bench,
+    ops,
+    msprof_report,
+    import_,
+    serve,
+    pin,
+    unpin,
+    rollback,
+    history,
+    move_db,
+    doctor,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -54,7 +71,7 @@ def _program() -> Any:
     )
     app.callback()(_shared_flags)
     for command in COMMANDS:
-        app.command()(command)
+        app.command(command.__name__.strip("_").replace("_", "-"))(command)
     program: Any = typer.main.get_command(app)
     # Every command takes --plugin after its name too, without declaring it.
     plugin = next(option for option in program.params if option.name == "plugin")

@@ -17,6 +17,7 @@ from ..tuner.budget import DEFAULT_TRIALS, Budget
 from . import options
 from .batch import run_each
 from .output import JsonFlag, print_json, stderr
+from .tune_demand import DEFAULT_TOP, demanded_workloads
 from .tune_report import print_results, print_summary
 
 if TYPE_CHECKING:
@@ -29,6 +30,14 @@ def tune(
     dtypes: options.Dtypes = None,
     attrs: options.Attrs = None,
     suite: options.Suite = None,
+    demand: Annotated[
+        bool,
+        typer.Option("--demand", help="Tune the chip's untuned demand, most costly first, in place of OP."),
+    ] = False,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help=f"With --demand, how many workloads. Default: {DEFAULT_TOP}."),
+    ] = None,
     chip: options.ChipName = None,
     backend_name: options.BackendName = "auto",
     device: options.Device = 0,
@@ -48,7 +57,13 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for the fastest config, and store it."""
-    workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
+    if demand and (op is not None or suite is not None or shapes or dtypes or attrs):
+        raise InputError(
+            "--demand names its own workloads: leave out OP, --shape, --dtype, --attr and --suite"
+        )
+    if top is not None and not demand:
+        raise InputError("--top goes with --demand")
+    workloads = [] if demand else options.read_workloads(op, shapes, dtypes, attrs, suite)
     budget = Budget(trials, _deadline(time_budget))
     if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url, re.IGNORECASE):
         raise InputError(f"--url or TILETUNE_URL must be like http://HOST:PORT, not {quoted(url)}")
@@ -63,6 +78,9 @@ def tune(
 
     with options.open_announced_backend(backend_name, chip, device) as backend, open_store() as store:
         from ..tuner.tune import tune as tune_workload
+
+        if demand:
+            workloads = demanded_workloads(store, backend.chip.name, backend.source, top)
 
         def step(workload: Workload) -> "TuneResult":
             done = workloads.index(workload)

@@ -1,0 +1,169 @@
+"""`tiletune import`: a model's profile as demand."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.table import Column, Table
+
+from ..core.chips import chip_name
+from ..core.errors import InputError
+from ..core.usage import Usage, summed
+from ..profiles.folder import Found, read_profiles
+from ..profiles.reader import NO_OPERATOR, Profile
+from ..tuner import suite
+from .output import JsonFlag, note, print_json, stdout
+
+HOW_TO_RECORD = (
+    "Record it again at level 1. With torch_npu.profiler.profile, pass experimental_config="
+    "torch_npu.profiler._ExperimentalConfig(profiler_level=torch_npu.profiler.ProfilerLevel.Level1); "
+    "with msprof, pass --task-time=l1"
+)
+
+
+def import_(
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE|FOLDER", help="An op_summary or kernel_details CSV file, or a folder above some."
+        ),
+    ],
+    chip: Annotated[
+        str | None,
+        typer.Option("--chip", metavar="SOC", help="The chip that it counts for. Default: every chip."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Leave the database alone.")] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Add the calls even if this profile was imported before.")
+    ] = False,
+    suite_out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the workloads as a suite, for `tune --suite`.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Turn a model's profile into demand."""
+    chip = None if chip is None else chip_name(chip)
+    found = read_profiles(path)
+    usages = summed(usage for profile in found.profiles for usage in profile.usages.values())
+    usages.sort(key=lambda usage: (-usage.profiled_us, -usage.calls, usage.workload.key))
+    notes = _reading_notes(found)
+    if suite_out is not None:
+        notes.append(_write_suite(suite_out, usages, found))
+    stored: set[Path] = set()
+    if usages and not dry_run:
+        stored = _store(found.profiles, chip, again, notes)
+
+    skipped = _skipped(found.profiles)
+    if as_json:
+        print_json(
+            {
+                "workloads": [
+                    {**usage.workload.to_json(), "calls": usage.calls, "profiled_time_us": usage.time_us}
+                    for usage in usages
+                ],
+                "skipped": skipped,
+                "chip": chip,
+                "files": _files(found, stored),
+                "notes": notes,
+            }
+        )
+    elif any(profile.has_shapes for profile in found.profiles):
+        _print(usages, skipped)
+    if not any(profile.has_shapes for profile in found.profiles):
+        raise InputError(f"{path} records no tensor shapes. {HOW_TO_RECORD}")
+    for message in notes:
+        note(_printable(message))
+    if not usages:
+        note("It holds no call that tiletune can tune, so nothing was stored.")
+    elif dry_run:
+        note("A dry run: nothing was stored.")
+    elif stored:
+        note(f"Stored as demand for {chip or 'every chip'}. `tiletune tune --demand` tunes it.")
+
+
+def _reading_notes(found: Found) -> list[str]:
+    notes = [f"{path} was left out: it is the same run as {taken}." for path, taken in found.repeats]
+    notes += [
+        f"{profile.path} records no tensor shapes. {HOW_TO_RECORD}."
+        for profile in found.profiles
+        if not profile.has_shapes
+    ]
+    return notes + sorted({text for profile in found.profiles for text in profile.assumptions})
+
+
+def _write_suite(path: Path, usages: list[Usage], found: Found) -> str:
+    if not usages:
+        return f"{path} was not written: a suite needs a workload."
+    kept = [usage.workload for usage in usages[: suite.MAX_WORKLOADS]]
+    try:
+        read = [*(profile.path for profile in found.profiles), *(repeat for repeat, _ in found.repeats)]
+        if path.exists() and any(map(path.samefile, read)):
+            raise InputError("it is the profile itself")
+        suite.write_suite(path, kept)
+    except (OSError, InputError) as error:
+        raise InputError(f"--suite-out {path}: {getattr(error, 'strerror', error)}") from error
+    which = f", the {len(kept)} most costly workloads" if len(kept) < len(usages) else ""
+    return f"Wrote the suite {path}{which}."
+
+
+def _store(profiles: list[Profile], chip: str | None, again: bool, notes: list[str]) -> set[Path]:
+    from ..store import open_store
+    from ..store.demand import MAX_WORKLOADS
+
+    stored = set()
+    with open_store() as store:
+        for profile in (profile for profile in profiles if profile.usages):
+            name = str(profile.path.absolute())
+            outcome = store.demand.add_profile(
+                chip, profile.usages.values(), profile.fingerprint, name, again
+            )
+            if earlier := outcome.earlier:
+                notes.append(
+                    f"{profile.path} was not added: it was already imported for {earlier.chip or 'every chip'} "
+                    f"on {earlier.created_at:%Y-%m-%d %H:%M} UTC, as {earlier.name}. --again adds it anyway."
+                )
+                continue
+            stored.add(profile.path)
+            if outcome.dropped:
+                notes.append(
+                    f"{len(outcome.dropped)} workloads of {profile.path} were not kept: demand holds its "
+                    f"limit of {MAX_WORKLOADS}, none of them less costly."
+                )
+    return stored
+
+
+def _skipped(profiles: list[Profile]) -> list[dict[str, Any]]:
+    counts = sum((profile.skipped for profile in profiles), Counter[tuple[str, str]]())
+    ordered = sorted(counts.items(), key=lambda item: (item[0][1] == NO_OPERATOR, -item[1], item[0]))
+    return [{"type": kind, "calls": calls, "reason": reason} for (kind, reason), calls in ordered]
+
+
+def _files(found: Found, stored: set[Path]) -> list[dict[str, Any]]:
+    same_runs = [*((profile.path, None) for profile in found.profiles), *found.repeats]
+    return [
+        {"path": str(path), "stored": path in stored, "same_run_as": same and str(same)}
+        for path, same in same_runs
+    ]
+
+
+def _print(usages: list[Usage], skipped: list[dict[str, Any]]) -> None:
+    console = stdout()
+    if usages:
+        numbers = (Column(name, justify="right", no_wrap=True) for name in ("calls", "profiled us per call"))
+        table = Table(Column("workload", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, pad_edge=False)
+        for usage in usages:
+            table.add_row(
+                usage.workload.key, str(usage.calls), "-" if usage.time_us is None else f"{usage.time_us:.2f}"
+            )
+        console.print(table)
+    by_reason: dict[str, list[str]] = {}
+    for item in skipped:
+        by_reason.setdefault(item["reason"], []).append(f"{item['type']} ({item['calls']})")
+    for reason, kinds in by_reason.items():
+        console.print(_printable(f"Skipped, because {reason}: {', '.join(kinds)}"))
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)

@@ -1,0 +1,150 @@
+"""Reads one `op_summary` or `kernel_details` file, in memory that does not grow with its rows."""
+
+import hashlib
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from ..core.errors import InputError
+from ..core.table import Row, Table, open_table
+from ..core.usage import Usage
+from ..core.workload import Workload
+from .tensors import NO_SHAPES, is_recorded, parse_tensors
+from .vendor_types import Mapped, vendor_type
+
+MAX_WORKLOADS = 50_000
+MAX_SKIPPED_KINDS = 2_000
+MAX_TENSOR_CELL_LENGTH = 1_000
+MAX_DURATION_US = 1e10
+
+NO_OPERATOR = "tiletune has no operator for this type"
+
+_DURATION = ("Task Duration(us)", "Duration(us)")
+_TENSOR_COLUMNS = (
+    "Input Shapes",
+    "Input Data Types",
+    "Input Formats",
+    "Output Shapes",
+    "Output Data Types",
+)
+_TYPE_LENGTH_KEPT = 100
+_DIGEST_BYTES = 16
+
+
+@dataclass
+class Profile:
+    """What one file holds."""
+
+    path: Path
+    is_op_summary: bool
+    rows: int = 0
+    has_shapes: bool = False
+    usages: dict[Workload, Usage] = field(default_factory=dict)
+    skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Rows by type and reason."""
+    assumptions: dict[str, None] = field(default_factory=dict)
+    first_start_us: float = math.inf
+    last_start_us: float = -math.inf
+    digest_sum: int = 0
+
+    @property
+    def fingerprint(self) -> str:
+        """Over each launch's operator, shape and duration, so it outlasts sorting, renaming and saving again."""
+        return f"1:{self.digest_sum:x}"
+
+    def skip(self, kind: str, reason: str) -> None:
+        key = (kind[:_TYPE_LENGTH_KEPT], reason)
+        if key not in self.skipped and len(self.skipped) >= MAX_SKIPPED_KINDS:
+            key = ("(others)", f"only {MAX_SKIPPED_KINDS} types and reasons are listed")
+        self.skipped[key] += 1
+
+    def count(self, kind: str, mapped: Mapped, start_us: float | None, duration_us: float | None) -> None:
+        workload = mapped.workload
+        earlier = self.usages.get(workload)
+        if earlier is None and len(self.usages) >= MAX_WORKLOADS:
+            self.skip(kind, f"the file has more than the limit of {MAX_WORKLOADS} workloads")
+            return
+        time_us = duration_us if duration_us and 0 < duration_us < MAX_DURATION_US else 0.0
+        usage = Usage(workload, 1, int(time_us > 0), time_us)
+        self.usages[workload] = earlier + usage if earlier else usage
+        if mapped.assumption:
+            self.assumptions[mapped.assumption] = None
+        if start_us is not None:
+            self.first_start_us = min(self.first_start_us, start_us)
+            self.last_start_us = max(self.last_start_us, start_us)
+        launch = f"{workload.op} {workload.dtype} {workload.rows} {workload.width} {time_us:.3f}"
+        self.digest_sum += int.from_bytes(
+            hashlib.blake2b(launch.encode(), digest_size=_DIGEST_BYTES).digest()
+        )
+
+
+def read_profile(path: Path) -> Profile:
+    try:
+        with open_table(path, (*_DURATION, "Input Shapes")) as table:
+            return _read(path, table)
+    except InputError as error:
+        raise InputError(f"{path} {error}") from error
+
+
+def _read(path: Path, table: Table) -> Profile:
+    type_at, name_at = table.column("OP Type", "Type"), table.column("Op Name", "Name")
+    start_at, duration_at = table.column("Task Start Time(us)", "Start Time(us)"), table.column(*_DURATION)
+    tensors_at = [table.column(name) for name in _TENSOR_COLUMNS]
+    _check_columns(table)
+    profile = Profile(path, is_op_summary=table.column("OP Type") is not None)
+    for row in table:
+        profile.rows += 1
+        if len(row.cells) < table.width:
+            profile.skip("N/A", "the row is cut short")
+            continue
+        profile.has_shapes = profile.has_shapes or is_recorded(_cell(row, tensors_at[0]))
+        kind = _cell(row, type_at).strip()
+        if kind.upper() in ("", "N/A"):
+            name = _cell(row, name_at).strip()
+            kind = name if vendor_type(name) else name.rpartition("_")[2]
+            kind = kind if vendor_type(kind) else "N/A"
+        if not vendor_type(kind):
+            profile.skip(kind, "the profile has no type for it" if kind == "N/A" else NO_OPERATOR)
+            continue
+        cells = [_cell(row, index) for index in tensors_at]
+        if max(map(len, cells)) > MAX_TENSOR_CELL_LENGTH:
+            raise InputError(
+                f"describes tensors on line {row.line} in a cell past the limit of "
+                f"{MAX_TENSOR_CELL_LENGTH} characters"
+            )
+        mapped = _map(kind, *cells)
+        if isinstance(mapped, str):
+            profile.skip(kind, mapped)
+        else:
+            profile.count(kind, mapped, table.number(row, start_at), table.number(row, duration_at))
+    if not profile.rows:
+        raise InputError("has a header but no rows")
+    return profile
+
+
+def _check_columns(table: Table) -> None:
+    if table.column("Current Freq", "Pid") is not None:
+        raise InputError("comes from `msprof op`, which records no shapes; `tiletune msprof-report` reads it")
+    if table.column("OP Type", "Type", "Op Name", "Name") is None:
+        raise InputError("has no column OP Type or Type, so it is not an op_summary or kernel_details file")
+    if table.column("Input Shapes") is not None and table.column("Input Data Types") is None:
+        raise InputError("has Input Shapes but no column Input Data Types")
+
+
+def _cell(row: Row, column: int | None) -> str:
+    return "" if column is None else row.cells[column]
+
+
+@lru_cache(maxsize=4096)
+def _map(kind: str, shapes: str, dtypes: str, formats: str, out_shapes: str, out_dtypes: str) -> Mapped | str:
+    """The workload of a launch, or why it has none."""
+    rule = vendor_type(kind)
+    if rule is None or not is_recorded(shapes):
+        return NO_SHAPES
+    try:
+        inputs = parse_tensors("input", shapes, dtypes, formats)
+        return rule(inputs, parse_tensors("output", out_shapes, out_dtypes))
+    except InputError as error:
+        return str(error)
