@@ -9,10 +9,13 @@ from ..core.catalogue import specs
 from ..core.target import package_version
 from ..settings import Settings, load_settings
 from ..store import open_store
+from .description import Service
 from .errors import answer_errors
 from .freshness import RevisionWatch
 from .guard import Guard
-from .routes import champions, configs, demand, health, operators, pins, runs
+from .metrics import new_registry
+from .observer import Observer
+from .routes import champions, configs, demand, health, metrics, operators, pins, runs
 from .security import Access
 
 ROUTERS = (
@@ -23,6 +26,7 @@ ROUTERS = (
     demand.router,
     operators.router,
     health.router,
+    metrics.router,
 )
 
 
@@ -36,9 +40,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with store:
+            for chip, revision in store.revisions.by_chip().items():
+                store.served.refresh(chip, revision)
             yield
 
-    app = FastAPI(
+    app = Service(
         title="tiletune",
         summary="Tuned launch configurations for Triton kernels, and the evidence for them.",
         version=package_version("tiletune") or "unknown",
@@ -52,7 +58,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.store = store
     app.state.revisions = RevisionWatch(store)
     app.state.access = access
+    app.state.metrics = new_registry(store)
     app.add_middleware(Guard, access=access)
+    app.add_middleware(Observer, registry=app.state.metrics)
     answer_errors(app)
     for router in ROUTERS:
         app.include_router(router)

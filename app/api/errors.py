@@ -12,7 +12,13 @@ from ..core.errors import HostError, InputError, quoted
 
 _log = logging.getLogger(__name__)
 _MEANINGS = {
+    401: "The token is missing or wrong.",
+    403: "The token does not allow this, or the request came by another name or from another origin.",
     404: "There is no such item.",
+    408: "The body took too long to arrive.",
+    413: "The body is too large.",
+    414: "The URL is too long.",
+    415: "The body is not declared as JSON.",
     422: "The request is wrong; `detail` names the cause.",
     503: "The database cannot be used; `detail` names the cause.",
 }
@@ -45,3 +51,7 @@ def answer_errors(app: FastAPI) -> None:
     async def unavailable(_: Request, error: HostError) -> JSONResponse:
         _log.error("%s", error)
         return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})
+
+    @app.exception_handler(Exception)
+    async def own_fault(_: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"detail": "the server failed; its log has the cause"}, 500)

@@ -3,37 +3,61 @@
 import errno
 import socket
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..core.errors import HostError, InputError, quoted
 from .output import note
 
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Beyond loopback, set an admin token.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
 ) -> None:
     """Serve tuned configs, and the evidence for them, over HTTP."""
+    from ..api.app import create_app
+    from ..logs import configure_logging
+    from ..settings import load_settings
+
+    settings = load_settings()
+    with _listen(host, port, beyond_loopback=settings.admin_token is not None) as listener:
+        app = create_app(settings)
+        configure_logging(settings)
+        note(f"Serving {app.state.store.database.name} at {_url(listener)}")
+        if settings.admin_token and not settings.client_token:
+            note("TILETUNE_CLIENT_TOKEN is not set: anyone who reaches this address can read.")
+        with suppress(KeyboardInterrupt):
+            run_server(app, listener)
+
+
+def run_server(app: "ASGIApp", listener: socket.socket) -> None:
     import uvicorn
 
-    from ..api.app import create_app
-
-    with _listen(host, port) as listener:
-        app = create_app()
-        note(f"Serving {app.state.store.database.name} at {_url(listener)}")
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=10)
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+    config = uvicorn.Config(
+        app, log_config=None, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=10
+    )
+    uvicorn.Server(config).run([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, beyond_loopback: bool) -> socket.socket:
     """Bound here, since uvicorn would log the failure and exit by itself."""
+    from ..api.security import is_loopback
+
     try:
         family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:
         raise InputError(f"--host {quoted(host)} is not an address or a known name: {error}") from None
+    if not (beyond_loopback or is_loopback(str(address[0]))):
+        raise InputError(
+            f"--host {quoted(host)} is reachable from other hosts, which needs TILETUNE_ADMIN_TOKEN; "
+            "`openssl rand -hex 32` makes a token"
+        )
     try:
         listener = socket.create_server(address, family=family)
     except OSError as error:

@@ -3,6 +3,7 @@
 from typing import Self
 
 from ..settings import Settings, load_settings
+from .census import Census
 from .champions import Champions
 from .database import Database
 from .demand import Demand
@@ -34,6 +35,7 @@ class Store:
         self.history = History(database)
         self.neighbours = Neighbours(database)
         self.pins = Pins(database)
+        self.census = Census(database)
         self.served = ServedChampions(database)
         self.demand = Demand(database)
         self.revisions = Revisions(database)

@@ -1,0 +1,203 @@
+"""`tiletune pin`, `unpin`, `rollback` and `history`"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from ..core.config import Config
+from ..core.errors import InputError, TiletuneError
+from ..core.target import Toolchain
+from ..core.values import parse_assignments
+from ..core.workload import Workload
+from . import options
+from .champion_access import ChampionAccess, Reply, open_champions, open_stored_champions
+from .output import JsonFlag, print_json, stdout
+from .tables import table, time_cell
+
+ChampionId = Annotated[
+    int | None,
+    typer.Option("--id", metavar="N", min=1, max=2**63 - 1, help="The champion's id, in place of OP."),
+]
+Chip = Annotated[str | None, typer.Option("--chip", metavar="SOC", help="Needed if several chips have one.")]
+Server = Annotated[
+    str | None,
+    typer.Option(
+        "--url", metavar="URL", help="A server. Default: TILETUNE_URL, or else the database itself."
+    ),
+]
+Note = Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why, for the history.")]
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The flags that name one champion."""
+
+    op: str | None
+    shapes: list[str] | None
+    dtypes: list[str] | None
+    attrs: list[str] | None
+    chip: str | None
+    champion_id: int | None
+
+    def workload(self) -> Workload:
+        if self.op is None:
+            raise InputError("give an operator and --shape MxN, or a champion's --id")
+        workloads = options.read_workloads(self.op, self.shapes, self.dtypes, self.attrs, None)
+        if len(workloads) > 1:
+            raise InputError("give one --shape and one --dtype: this command works on one champion")
+        return workloads[0]
+
+    def champion(self, access: ChampionAccess) -> Reply:
+        if self.champion_id is not None:
+            if self.op or self.shapes or self.dtypes or self.attrs or self.chip:
+                raise InputError("--id names the champion: leave out OP, --shape, --dtype, --attr and --chip")
+            return access.get(self.champion_id)
+        workload = self.workload()
+        found = access.matching({"workload": workload.key, "chip": self.chip})
+        if not found:
+            where = f" on {self.chip}" if self.chip else ""
+            raise InputError(f"{workload} has no champion{where}; `tiletune tune` makes one")
+        if len(found) > 1:
+            choices = "".join(f"\n  --id {one['id']}  {_conditions(one)}" for one in found)
+            raise InputError(f"{workload} has {len(found)} champions; choose one:{choices}")
+        return found[0]
+
+
+def pin(
+    op: options.Op = None,
+    shapes: options.Shapes = None,
+    dtypes: options.Dtypes = None,
+    attrs: options.Attrs = None,
+    chip: Chip = None,
+    champion_id: ChampionId = None,
+    config: Annotated[
+        list[str] | None,
+        typer.Option("--config", metavar="KEY=VALUE", help="A change to the champion's config. Repeatable."),
+    ] = None,
+    default: Annotated[bool, typer.Option("--default", help="Start from the default rule's config.")] = False,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="First check and time the config on this host.")
+    ] = False,
+    backend_name: options.BackendName = "auto",
+    device: options.Device = 0,
+    note: Note = None,
+    url: Server = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Serve a config whatever tuning finds; by default, the present champion's."""
+    choice = _Choice(op, shapes, dtypes, attrs, chip, champion_id)
+    changes = parse_assignments(config or (), "--config")
+
+    def wanted(champion: Reply) -> Config:
+        return Config(champion["default_config" if default else "config"]).overridden(changes)
+
+    if not measure:
+        with open_champions(url) as access:
+            champion = choice.champion(access)
+            body = {"config": dict(wanted(champion)) if default else changes, "note": note}
+            _show(access.change(champion["id"], "pin", body), as_json)
+        return
+    if url or champion_id:
+        raise InputError("--measure works on this host's target and database: leave out --url and --id")
+    workload = choice.workload()
+    with (
+        options.open_announced_backend(backend_name, chip, device) as backend,
+        open_stored_champions() as (access, store),
+    ):
+        from ..tuner.audition import audition
+
+        stored = store.champions.find(workload, backend.target(workload.op), backend.source)
+        if stored is None:
+            raise InputError(f"{workload} has no champion on this host's target; `tiletune tune` makes one")
+        trial = audition(workload, wanted(access.get(stored.id)), backend, store)
+        if trial.measurement.rejection:
+            raise TiletuneError(f"{trial.config.key} was not pinned: {trial.measurement.rejection}")
+        _show(access.change(stored.id, "pin", {"config": dict(trial.config), "note": note}), as_json)
+
+
+def unpin(
+    op: options.Op = None,
+    shapes: options.Shapes = None,
+    dtypes: options.Dtypes = None,
+    attrs: options.Attrs = None,
+    chip: Chip = None,
+    champion_id: ChampionId = None,
+    note: Note = None,
+    url: Server = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Let tuning replace a pinned champion again."""
+    with open_champions(url) as access:
+        champion = _Choice(op, shapes, dtypes, attrs, chip, champion_id).champion(access)
+        _show(access.change(champion["id"], "unpin", {"note": note}), as_json)
+
+
+def rollback(
+    op: options.Op = None,
+    shapes: options.Shapes = None,
+    dtypes: options.Dtypes = None,
+    attrs: options.Attrs = None,
+    chip: Chip = None,
+    champion_id: ChampionId = None,
+    pinned: Annotated[
+        bool, typer.Option("--pin/--no-pin", help="Without a pin, the next tuning may undo the rollback.")
+    ] = True,
+    note: Note = None,
+    url: Server = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Go back to the previous champion. Each call goes one further back."""
+    with open_champions(url) as access:
+        champion = _Choice(op, shapes, dtypes, attrs, chip, champion_id).champion(access)
+        _show(access.change(champion["id"], "rollback", {"pin": pinned, "note": note}), as_json)
+
+
+def history(
+    op: options.Op = None,
+    shapes: options.Shapes = None,
+    dtypes: options.Dtypes = None,
+    attrs: options.Attrs = None,
+    chip: Chip = None,
+    champion_id: ChampionId = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="How many events.")] = 20,
+    url: Server = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what happened to a champion, newest first."""
+    with open_champions(url) as access:
+        champion = _Choice(op, shapes, dtypes, attrs, chip, champion_id).champion(access)
+        events = access.history(champion["id"], limit)
+    if as_json:
+        print_json(events)
+        return
+    _show(champion, as_json=False)
+    grid = table("History", "When (UTC)", "Event", "Config", "Time", unwrapped=("When (UTC)", "Time"))
+    for event in events:
+        reason = "".join(letter if letter.isprintable() else " " for letter in event["note"] or "")
+        grid.add_row(
+            event["created_at"][:19].replace("T", "\n"),
+            f"{event['kind'].replace('_', ' ')}\n{reason}".strip(),
+            Config(event["config"]).key,
+            time_cell(event["time_us"], event["source"]),
+        )
+    stdout().print(grid)
+
+
+def _show(champion: Reply, as_json: bool) -> None:
+    if as_json:
+        print_json(champion)
+        return
+    time = time_cell(champion["time_us"], champion["source"]).replace("\n", ", ")
+    lines = (
+        f"Champion {champion['id']}: {champion['workload']} on {_conditions(champion)}",
+        f"  {Config(champion['config']).key}",
+        f"  {time}, {'pinned' if champion['pinned'] else 'not pinned'}",
+    )
+    stdout().print("\n".join(lines), soft_wrap=True)
+
+
+def _conditions(champion: Reply) -> str:
+    target = champion["target"]
+    tools = Toolchain(target["triton"], target["cann"], target["compiler"])
+    return f"{champion['chip']} ({tools}, kernel {target['kernel_hash']}, {champion['source']})"
