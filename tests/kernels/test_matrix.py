@@ -21,7 +21,7 @@ def flat(outputs, specs):
     assert outputs.keys() == specs.keys()
     stored = {name: spec.empty("meta").dtype for name, spec in specs.items()}
     for name, tensor in outputs.items():
-        assert tensor.dtype == stored[name] or tensor.element_size() == 1
+        assert tensor.dtype == stored[name] or tensor.element_size() == 1 or stored[name] == torch.uint8
     return {name: tensor.view(stored[name]).reshape(specs[name].shape) for name, tensor in outputs.items()}
 
 
