@@ -16,10 +16,12 @@ import triton.language as tl
 
 from .tiles import inside, larger, smaller, tile_mask, tile_pointers
 
+INTERPRETED = tl.constexpr(os.environ.get("TRITON_INTERPRET") == "1")
+
 
 def _find_saturating_cast() -> Any:
     """Ascend's cast with `overflow_mode`, which later releases move to an extension module."""
-    if os.environ.get("TRITON_INTERPRET") == "1":
+    if INTERPRETED:
         return None
     for module in ("triton.language.extra.cann.extension", "triton.language"):
         with suppress(ImportError, AttributeError):
@@ -113,19 +115,19 @@ def store_quantised(
 ) -> None:  # fmt: skip
     """Encode the fp32 tile that starts at `column`, into a contiguous tensor laid out by `Format.spec`."""
     codes = encode(tile, FORMAT, ROUND_MODE)
-    if FORMAT == "int8" or (FORMAT == "e4m3fn" or FORMAT == "e5m2"):  # noqa: SIM109 (Triton has no `in`)
-        _store_bytes(ptr, rows, M, column + tl.arange(0, BLOCK_N), N, N % BLOCK_N != 0, codes)
+    if FORMAT == "int8" or (FORMAT == "e4m3fn" or FORMAT == "e5m2"):
+        store_bytes(ptr, rows, M, column + tl.arange(0, BLOCK_N), N, N % BLOCK_N != 0, codes)
     else:
         BYTES: tl.constexpr = (N + 7) // 8 * 4 if FORMAT == "int4" else N // 2
         if 2 * BYTES != N:
             codes = codes * inside(column + tl.arange(0, BLOCK_N), N).to(tl.int32)
         low, high = tl.split(tl.reshape(codes.to(tl.float32), (BT, BLOCK_N // 2, 2)))
         places = column // 2 + tl.arange(0, BLOCK_N // 2)
-        _store_bytes(ptr, rows, M, places, BYTES, 2 * BYTES % BLOCK_N != 0, low + high * 16.0)
+        store_bytes(ptr, rows, M, places, BYTES, 2 * BYTES % BLOCK_N != 0, low + high * 16.0)
 
 
 @triton.jit
-def _store_bytes(
+def store_bytes(
     ptr: tl.tensor, rows: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr,
     codes: tl.tensor,
 ) -> None:  # fmt: skip

@@ -1,0 +1,162 @@
+"""RMSNorm, quantised by given scales."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import ClassVar
+
+import torch
+import triton
+import triton.language as tl
+
+from ...core.catalogue.quantised import ZERO_POINT_INTEGERS
+from ...core.chips import Chip
+from ...core.config import Config
+from ...core.errors import InputError
+from ...core.workload import Workload
+from ..arguments import as_rows, as_vector, checked_eps, dtype_of, parameters_dtype, split_shape
+from ..calling import call, workload_of
+from ..formats import FORMATS
+from ..launch import Launch, row_launch
+from ..normalise import normalised
+from ..operator import VendorCall
+from ..quantised_operator import VENDOR_DTYPES, QuantisedOperator, static_quantisers, statically_scaled
+from ..scaled_norm import scaled_norm_rows
+from ..tensors import Tensors, TensorSpec, activation, parameter, present
+from ..tiles import first_row, row_step
+from ..tiling import Footprint
+
+
+@triton.jit(do_not_specialize=["M"])
+def rms_norm_quant_kernel(
+    x_ptr: tl.tensor, x_stride: tl.tensor, gamma_ptr: tl.tensor, beta_ptr: tl.tensor, scales1_ptr: tl.tensor,
+    scales2_ptr: tl.tensor, zero_points1_ptr: tl.tensor, zero_points2_ptr: tl.tensor, y1_ptr: tl.tensor,
+    y2_ptr: tl.tensor, M: tl.tensor, eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+    FORMAT: tl.constexpr, DIVIDE: tl.constexpr, PER_TENSOR: tl.constexpr,
+) -> None:  # fmt: skip
+    scaled_norm_rows(
+        x_ptr, x_stride, gamma_ptr, beta_ptr, y1_ptr, first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
+        CENTRED=False, SCALING="static", FORMAT=FORMAT, scales1_ptr=scales1_ptr, zeros1_ptr=zero_points1_ptr,
+        scales2_ptr=scales2_ptr, zeros2_ptr=zero_points2_ptr, y2_ptr=y2_ptr, DIVIDE=DIVIDE,
+        PER_TENSOR=PER_TENSOR,
+    )  # fmt: skip
+
+
+class RmsNormQuant(QuantisedOperator):
+    scalars: ClassVar = {"eps": 1e-6}
+
+    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        width, dtype = workload.width, workload.text("param_dtype")
+        size = 1 if workload.flag("per_tensor") else width
+        scales, zero_points = static_quantisers(workload, self.out_format(workload), size)
+        return present(
+            x=activation(workload, mean=0.5),
+            gamma=parameter(width, dtype, mean=1),
+            beta=parameter(width, dtype) if workload.flag("has_beta") else None,
+            scales1=scales,
+            scales2=scales if workload.flag("has_scales2") else None,
+            zero_points1=zero_points if workload.flag("has_zero_points1") else None,
+            zero_points2=zero_points if workload.flag("has_zero_points2") else None,
+        )
+
+    def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        y = self.out_format(workload).spec(*workload.shape)
+        return present(y1=y, y2=y if workload.flag("has_scales2") else None)
+
+    def footprint(self, workload: Workload, variant: str) -> Footprint:
+        return Footprint(30, 20)
+
+    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
+        constants = {
+            "FORMAT": workload.attr("out_format"),
+            "DIVIDE": workload.attr("div_mode"),
+            "PER_TENSOR": workload.attr("per_tensor"),
+        }
+        return [row_launch(rms_norm_quant_kernel, workload, config, chip, **constants)]
+
+    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
+        out = normalised(inputs["x"], self.scalars["eps"], inputs["gamma"], inputs.get("beta"), centred=False)
+        return statically_scaled(workload, out["y"], inputs)
+
+    def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
+        """Only a 950 has one. It takes one branch, and we know no dtype code for int4."""
+        x, out_format = inputs["x"], workload.text("out_format")
+        if x.device.type != "npu" or chip.family != "950" or "scales2" in inputs or out_format == "int4":
+            return None
+        return partial(
+            torch.ops.npu.npu_rms_norm_quant_v2,
+            x,
+            inputs["gamma"],
+            inputs["scales1"],
+            offset=inputs.get("zero_points1"),
+            beta=inputs.get("beta"),
+            epsilon=self.scalars["eps"],
+            div_mode=workload.flag("div_mode"),
+            dst_dtype=VENDOR_DTYPES.get(out_format),
+        )
+
+
+def _quantisers_dtype(
+    allowed: Collection[str], shape: Sequence[int], **tensors: torch.Tensor | None
+) -> str | None:
+    """Check that those given have one dtype, and each either this shape or one element."""
+    dtype = None
+    for name, tensor in tensors.items():
+        if tensor is not None:
+            dtype = dtype_of(name, tensor, (dtype,) if dtype else allowed)
+            if tensor.numel() != 1 and tensor.shape != shape:
+                raise InputError(
+                    f"{name} must hold one element or match gamma, {list(shape)}, not {list(tensor.shape)}"
+                )
+    return dtype
+
+
+def rms_norm_quant(
+    x: torch.Tensor,
+    gamma: torch.Tensor,
+    scales1: torch.Tensor,
+    *,
+    scales2: torch.Tensor | None = None,
+    zero_points1: torch.Tensor | None = None,
+    zero_points2: torch.Tensor | None = None,
+    beta: torch.Tensor | None = None,
+    div_mode: bool = True,
+    out_format: str = "int8",
+    eps: float = 1e-6,
+) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """Normalise over the dimensions of `gamma`, and return y / scales + zero_points for each branch.
+
+    fp8 comes as torch's float8 dtypes, and int4 as int32 that each hold eight values, the first lowest.
+    """
+    dtype = dtype_of("x", x)
+    dtype_of("gamma", gamma)
+    dtype_of("scales1", scales1)
+    rows, width = split_shape("gamma", gamma.shape, x)
+    scales = {"scales1": scales1, "scales2": scales2}
+    zero_points = {"zero_points1": zero_points1, "zero_points2": zero_points2}
+    param_dtype = parameters_dtype(dtype, gamma.shape, gamma=gamma, beta=beta)
+    scale_dtype = _quantisers_dtype((dtype, "fp32"), gamma.shape, **scales)
+    zero_point_dtype = _quantisers_dtype((dtype, "fp32", *ZERO_POINT_INTEGERS), gamma.shape, **zero_points)
+    quantisers = {name: tensor for name, tensor in (scales | zero_points).items() if tensor is not None}
+    size = max(tensor.numel() for tensor in quantisers.values())
+    workload = workload_of(
+        "rms_norm_quant",
+        dtype,
+        rows,
+        width,
+        out_format=out_format,
+        div_mode=div_mode,
+        has_beta=beta is not None,
+        has_scales2=scales2 is not None,
+        has_zero_points1=zero_points1 is not None,
+        has_zero_points2=zero_points2 is not None,
+        per_tensor=size < width,
+        param_dtype=param_dtype,
+        scale_dtype=scale_dtype or dtype,
+        zero_point_dtype=zero_point_dtype or dtype,
+    )
+    inputs = {"x": as_rows(x, rows, width), "gamma": as_vector(gamma), "beta": as_vector(beta)}
+    inputs |= {name: tensor.reshape(-1).expand(size).contiguous() for name, tensor in quantisers.items()}
+    out = call(workload, inputs, eps=checked_eps(eps))
+    public = FORMATS[workload.text("out_format")].public
+    ys = {name: public(y, x.shape[: x.ndim - gamma.ndim], gamma.shape) for name, y in out.items()}
+    return ys["y1"], ys.get("y2")
