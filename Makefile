@@ -1,11 +1,12 @@
 PYTHON ?= python3.11
+GPU_PYTHON ?= python3.12
 PORT ?= 8000
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 INSTALLED := .venv/.installed
 UPSTREAM_TRITON := .upstream-triton/triton
 
-.PHONY: setup run test lint clean
+.PHONY: setup run test lint gpu-check clean
 
 setup: $(INSTALLED)
 
@@ -36,7 +37,19 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	@# Scripts import the package under its installed name, which mypy finds only as a folder.
+	mkdir -p .mypy_cache/path && ln -sfn ../../app .mypy_cache/path/tiletune
+	MYPYPATH=.mypy_cache/path $(BIN)/mypy --follow-imports silent benchmarks examples
 	$(BIN)/lint-imports
 
+.venv-cuda/.installed: pyproject.toml
+	$(GPU_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[cuda,dev]' 'triton==3.6.*'
+	touch $@
+
+gpu-check: .venv-cuda/.installed
+	.venv-cuda/bin/pytest -m cuda tests/device
+	.venv-cuda/bin/python benchmarks/kernels.py --backend cuda
+
 clean:
-	rm -rf .venv .upstream-triton build dist *.egg-info
+	rm -rf .venv .venv-cuda .upstream-triton build dist *.egg-info

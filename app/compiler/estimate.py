@@ -30,13 +30,13 @@ class Constants:
 
 
 FITTED = Constants(
-    launch_us=0.501,
-    core_start_us=0.0323,
-    program_us=0.764,
-    call_cycles=51.6,
-    repeat_cycles=2.75,
-    transfer_us=0.158,
-    scalar_cycles=85.0,
+    launch_us=0.557,
+    core_start_us=0.0311,
+    program_us=0.781,
+    call_cycles=88.8,
+    repeat_cycles=2.81,
+    transfer_us=0.0931,
+    scalar_cycles=82.4,
 )
 
 

@@ -1,0 +1,74 @@
+"""The readers of the compiler's output, and the estimate made from it."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tiletune.compiler import hivm
+from tiletune.compiler.compiled import Compiled, accepted, refused
+from tiletune.compiler.estimate import estimate_us
+from tiletune.compiler.request import KernelRequest, Pointer
+from tiletune.compiler.work import Work, work_by_program
+from tiletune.core.chips import find_chip
+
+CHIP = find_chip("Ascend910B3")
+CODE = Path(__file__).with_name("copy_rows.mlir").read_text()
+REQUEST = KernelRequest(
+    "m", "copy", {"x_ptr": Pointer("fp16", 64, 1 << 20), "M": 21}, frozenset(), frozenset(), {}, 2
+)
+
+
+def work_of(code):
+    return work_by_program(Compiled(accepted("", code).verdict, "", code, ("x_ptr", "M")), REQUEST)
+
+
+def test_loops_tails_and_buffers_are_followed():
+    module = hivm.parse(CODE)
+    assert (module.ub_bytes, module.double_buffered, module.scalar_fallback) == (1024, True, False)
+    first, second = work_of(CODE)
+    assert (first["loads"], first["load_bytes"], first["vector_calls"]) == (3, 12 * 128, 0)
+    assert (second["loads"], second["load_bytes"], second["vector_calls"]) == (3, 9 * 128, 1)
+
+
+@given(st.data())
+def test_damaged_code_is_read_without_an_exception(data):
+    words = CODE.replace("\n", " \n ").split(" ")
+    for _ in range(data.draw(st.integers(1, 25))):
+        position = data.draw(st.integers(0, len(words) - 1))
+        words[position] = data.draw(
+            st.sampled_from(["", "{", "}", "^bb1:", "-1", *words]) | st.text(max_size=4)
+        )
+    programs = work_of(" ".join(words))
+    assert estimate_us(programs, CHIP, True) > 0
+
+
+@given(st.text())
+def test_any_message_becomes_a_rejection_with_a_reason(message):
+    assert refused(message).verdict.rejection.detail
+
+
+def test_the_last_overflow_figure_counts():
+    verdict = refused(
+        "error: ub overflow, requires 4000000 bits while 1572864 bits available!\n"
+        "error: ub overflow, requires 2000000 bits while 1572864 bits available!"
+    ).verdict
+    assert (verdict.rejection.cause, verdict.ub_bytes) == ("ub_overflow", 250000)
+
+
+def tiles(count, size=1 << 15):
+    moved = {"load_bytes": count * size, "store_bytes": count * size, "memory_bytes": 2 * count * size}
+    return Work(tiles=count, loads=count, stores=count, vector_calls=5 * count, **moved)
+
+
+def test_an_estimate_never_beats_the_bandwidth():
+    floor_us = 40 * 2 * 1000 * (1 << 15) / CHIP.bandwidth * 1e6
+    assert floor_us < estimate_us([tiles(1000)] * 40, CHIP, True) == pytest.approx(floor_us, rel=0.02)
+
+
+def test_an_estimate_rewards_overlap_balance_and_few_programs():
+    best = estimate_us([tiles(8)] * 40, CHIP, True)
+    assert best < estimate_us([tiles(8)] * 40, CHIP, False)
+    assert best < estimate_us([tiles(1)] * 320, CHIP, True)
+    assert best < estimate_us([tiles(80)] * 4, CHIP, True)
