@@ -19,6 +19,16 @@ def _token(value: object) -> object:
     return value.strip() or None
 
 
+def _webhook(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"(https?://[\w.:\[\]-]+([/?][!-~]*)?)?", value.strip(), re.ASCII | re.IGNORECASE):
+        raise PydanticCustomError(
+            "url", "must be an http:// or https:// URL, with no password before the host"
+        )
+    return value.strip() or None
+
+
 Token = Annotated[SecretStr | None, BeforeValidator(_token)]
 _AnyCase = BeforeValidator(lambda text: str(text).strip().lower())
 
@@ -34,6 +44,20 @@ class Settings(BaseSettings):
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
     log_format: Annotated[Literal["auto", "json", "text"], _AnyCase] = "auto"
     """`auto` is text on a terminal and JSON elsewhere."""
+    worker_lost_seconds: float = Field(default=60, ge=1, le=3600)
+    """How long a worker may be silent before its job is given to another."""
+    job_attempts: int = Field(default=3, ge=1, le=20)
+    job_retry_seconds: float = Field(default=30, ge=0, le=3600)
+    device_retry_seconds: float = Field(default=600, ge=0.1, le=10**6)
+    """How often a device that is set aside is tried again."""
+    nightly_cron: str = ""
+    nightly_budget_seconds: float = Field(default=7200, gt=0, le=10**8)
+    nightly_step_seconds: float = Field(default=900, gt=0, le=10**8)
+    """The most that one workload may take of a night's budget."""
+    nightly_trials: int = Field(default=30, ge=1)
+    nightly_suites: str = ""
+    """Separated by commas."""
+    nightly_webhook: Annotated[SecretStr | None, BeforeValidator(_webhook)] = None
 
 
 def load_settings() -> Settings:

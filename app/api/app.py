@@ -15,7 +15,20 @@ from .freshness import RevisionWatch
 from .guard import Guard
 from .metrics import new_registry
 from .observer import Observer
-from .routes import champions, configs, demand, health, metrics, operators, pins, runs
+from .routes import (
+    champions,
+    configs,
+    demand,
+    health,
+    jobs,
+    metrics,
+    nightly,
+    operators,
+    pins,
+    regressions,
+    runs,
+    workers,
+)
 from .security import Access
 
 ROUTERS = (
@@ -24,6 +37,10 @@ ROUTERS = (
     pins.router,
     runs.router,
     demand.router,
+    jobs.router,
+    workers.router,
+    nightly.router,
+    regressions.router,
     operators.router,
     health.router,
     metrics.router,

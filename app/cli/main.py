@@ -14,14 +14,18 @@ from ..core.target import package_version
 from .bench import bench
 from .check import check
 from .doctor import doctor
-from .move_db import move_db
 from .import_profile import import_
+from .jobs import jobs
+from .migrate import migrate
+from .move_db import move_db
 from .msprof_report import msprof_report
+from .nightly import nightly
 from .ops import ops
 from .output import print_error
 from .pins import history, pin, rollback, unpin
 from .serve import serve
 from .tune import tune
+from .worker import worker, worker_health
 
 COMMANDS = (
     tune,
@@ -36,6 +40,10 @@ COMMANDS = (
     rollback,
     history,
     move_db,
+    migrate,
+    worker,
+    worker_health,
+    nightly,
     doctor,
 )
 
@@ -72,12 +80,14 @@ def _program() -> Any:
     app.callback()(_shared_flags)
     for command in COMMANDS:
         app.command(command.__name__.strip("_").replace("_", "-"))(command)
+    app.add_typer(jobs)
     program: Any = typer.main.get_command(app)
     # Every command takes --plugin after its name too, without declaring it.
     plugin = next(option for option in program.params if option.name == "plugin")
     plugin.expose_value = False
     for subcommand in program.commands.values():
-        subcommand.params.append(plugin)
+        for leaf in getattr(subcommand, "commands", {"": subcommand}).values():
+            leaf.params.append(plugin)
     return program
 
 

@@ -107,6 +107,17 @@ class Nightly:
             query = _select(connection).where(*only).order_by(nightly_runs.c.id.desc())
             return fetch_page(connection, query, window, _read)
 
+    def ending_of_jobs(self, nightly_id: int) -> tuple[NightEnding, str | None]:
+        """How a run on the pool ended, and why. One device that worked to the end is enough."""
+        query = select(jobs.c.status, jobs.c.error).where(jobs.c.nightly_id == nightly_id)
+        with self._database.reading() as connection:
+            errors = {job.status: job.error for job in connection.execute(query)}
+        if "succeeded" in errors:
+            return "finished", None
+        return (
+            ("failed", errors["failed"]) if "failed" in errors else ("interrupted", "its jobs were cancelled")
+        )
+
     def ready_to_end(self, chip: str, backend: str) -> list[Night]:
         """The pool's runs whose jobs have all ended."""
         with self._database.reading() as connection:

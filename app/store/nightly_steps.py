@@ -50,6 +50,10 @@ class Step:
     result: Mapping[str, Any] | None
     error: str | None
 
+    def to_json(self) -> dict[str, Any]:
+        outcome = {"status": self.status, "result": self.result, "error": self.error}
+        return {**self.task.to_json(), **outcome, "seconds": round(self.seconds, 3)}
+
 
 class NightlySteps:
     def __init__(self, database: Database) -> None:

@@ -148,12 +148,14 @@ class Regressions:
         with self._database.reading() as connection:
             return fetch_page(connection, query, window, _read)
 
-    def open_since(self, chip: str, source: Source, moment: datetime) -> list[Regression]:
-        """Those that are open or were closed after `moment`, the worst first."""
-        closed_at = regressions.c.closed_at
-        query = select(regressions).where(
-            *equalities(regressions, chip=chip, source=source), closed_at.is_(None) | (closed_at >= moment)
-        )
+    def worst_first(
+        self, chip: str, source: Source, closed_since: datetime | None = None
+    ) -> list[Regression]:
+        """The open ones, and those closed since that moment if one is given."""
+        wanted: ColumnElement[bool] = regressions.c.closed_at.is_(None)
+        if closed_since:
+            wanted |= regressions.c.closed_at >= closed_since
+        query = select(regressions).where(*equalities(regressions, chip=chip, source=source), wanted)
         with self._database.reading() as connection:
             found = [_read(row) for row in connection.execute(query).mappings()]
         return sorted(found, key=lambda regression: -regression.slowdown)

@@ -1,0 +1,155 @@
+"""Tuning jobs for the workers."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
+
+from ...core.chips import chip_name
+from ...core.errors import InputError
+from ...core.values import Value
+from ...jobs.queue import Queue
+from ...jobs.schema import NoQueue
+from ...store.jobs import Job, JobStatus, Order
+from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
+from ..errors import ErrorReply, error_replies
+from ..parameters import Id, Paging, TheStore, Word
+from ..replies import Listing, listing
+from ..security import require_admin
+from .demand import PostedWorkload
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=error_replies(422, 503))
+
+MAX_TIME_BUDGET = 7 * 24 * 3600
+
+BackendName = Literal["msprof", "cuda", "offline"]
+Version = Annotated[str, Field(pattern=r"^[ -~]{1,100}$")]
+
+
+class ChipPaging(Paging):
+    chip: Word = ""
+
+    def chip_name(self) -> str | None:
+        return chip_name(self.chip) if self.chip else None
+
+
+class JobFilters(ChipPaging):
+    status: JobStatus | None = None
+    backend: BackendName | None = None
+    op: Word = ""
+
+
+class JobPost(PostedWorkload):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    dtype: Word = "fp16"
+    chip: Word = Field(examples=["Ascend910_9382"])
+    backend: BackendName | None = Field(
+        default=None, description="By default, the one for the chip's device."
+    )
+    cann: Version | None = Field(default=None, description="Only a worker with this version takes the job.")
+    triton: Version | None = None
+    compiler: Version | None = None
+    trials: StrictInt = Field(default=DEFAULT_TRIALS, ge=1, le=MAX_TRIALS)
+    time_budget: float | None = Field(
+        default=None, gt=0, le=MAX_TIME_BUDGET, description="Seconds, for each attempt."
+    )
+    fresh: bool = Field(default=False, description="Search again, without the stored trials.")
+
+    def order(self) -> Order:
+        chip = chip_name(self.chip)
+        on_gpu = chip.startswith("NVIDIA")
+        backend = self.backend or ("cuda" if on_gpu else "msprof")
+        if on_gpu != (backend == "cuda"):
+            raise InputError(f"no worker could take this job: the {backend} backend does not work on {chip}")
+        if self.cann and backend != "msprof":
+            raise InputError(f"no worker could take this job: the {backend} backend uses no CANN")
+        toolchain = self.model_dump(include={"cann", "triton", "compiler"}, exclude_none=True)
+        return Order(chip, backend, self.workload(), self.trials, self.time_budget, self.fresh, toolchain)
+
+
+class JobReply(BaseModel):
+    id: int
+    status: JobStatus
+    workload: str | None = Field(description="Null, with its parts, if the job belongs to a nightly run.")
+    op: str | None = None
+    dtype: str | None = None
+    shape: tuple[int, int] | None = None
+    attrs: dict[str, Value] | None = None
+    nightly_id: int | None
+    chip: str
+    backend: str
+    toolchain: dict[str, str] = Field(description="The versions that its worker must have.")
+    trials: int
+    time_budget: float | None
+    fresh: bool
+    submissions: int = Field(description="More than 1 if duplicates joined it.")
+    attempts: int
+    failures: int = Field(description="The attempts that count towards its limit.")
+    worker_id: int | None
+    progress: dict[str, Any] | None
+    result: dict[str, Any] | None = Field(description="As one item of `tiletune tune --json`.")
+    error: str | None = Field(description="Why the latest attempt ended, unless it succeeded.")
+    created_at: datetime
+    not_before: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+def _conflict(description: str) -> dict[int | str, dict[str, Any]]:
+    return {409: {"model": ErrorReply, "description": description}}
+
+
+@router.post(
+    "",
+    status_code=202,
+    dependencies=[Depends(require_admin)],
+    responses=error_replies(401, 403) | _conflict("The database is SQLite, which has no queue."),
+)
+def submit_job(post: JobPost, store: TheStore, response: Response) -> JobReply:
+    """A duplicate of a waiting job joins it, and that job is returned."""
+    try:
+        job = Queue(store).submit(post.order())
+    except NoQueue as error:
+        raise HTTPException(409, str(error)) from None
+    response.headers["Location"] = f"{router.prefix}/{job.id}"
+    return _reply(job)
+
+
+@router.get("")
+def list_jobs(query: Annotated[JobFilters, Query()], store: TheStore) -> Listing[JobReply]:
+    """Newest first."""
+    op = query.op.lower().replace("-", "_") or None
+    page = store.jobs.page(query.window(), query.status, query.chip_name(), query.backend, op)
+    return listing(page, query, _reply)
+
+
+@router.get("/{job_id}", responses=error_replies(404))
+def get_job(job_id: Id, store: TheStore) -> JobReply:
+    return _reply(_existing(store.jobs.get(job_id), job_id))
+
+
+@router.post(
+    "/{job_id}/cancel",
+    dependencies=[Depends(require_admin)],
+    responses=error_replies(401, 403, 404) | _conflict("The job has already succeeded or failed."),
+)
+def cancel_job(job_id: Id, store: TheStore) -> JobReply:
+    """A running job stops after its current batch of configs. Its trials are kept."""
+    job = _existing(store.jobs.cancel(job_id), job_id)
+    if job.status != "cancelled":
+        raise HTTPException(409, f"job {job_id} has already {job.status}")
+    return _reply(job)
+
+
+def _existing(job: Job | None, job_id: int) -> Job:
+    if job is None:
+        raise HTTPException(404, f"there is no job {job_id}")
+    return job
+
+
+def _reply(job: Job) -> JobReply:
+    workload = job.order.workload
+    subject = {"workload": workload.key, **workload.to_json()} if workload else {}
+    return JobReply.model_validate(vars(job) | vars(job.order) | subject)

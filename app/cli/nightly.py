@@ -1,0 +1,123 @@
+"""`tiletune nightly`."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..core.chips import chip_name
+from ..core.errors import HostError, InputError
+from ..tuner.nightly.markdown import format_plan, format_report
+from . import options, unattended
+from .output import JsonFlag
+
+if TYPE_CHECKING:
+    from ..backends.base import Backend
+    from ..store import Store
+    from ..tuner.nightly.options import NightlyOptions
+
+Document = Mapping[str, Any]
+
+
+def nightly(
+    backend_name: unattended.NamedBackend,
+    chip: options.ChipName = None,
+    device: options.Device = 0,
+    suites: unattended.Suites = None,
+    time_budget: unattended.TimeBudget = None,
+    trials: unattended.Trials = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
+    last: Annotated[
+        bool, typer.Option("--last", help="Run nothing: print the latest report, and exit with its status.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the report to a file too.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time the champions again, then tune what changed or is in demand, in this process.
+
+    Prints a report in Markdown, and posts it to TILETUNE_NIGHTLY_WEBHOOK if that is set.
+    Exit status 1 means that something failed, and 3 that a regression is open.
+    """
+    from ..logs import configure_logging
+    from ..settings import load_settings
+    from ..store import open_store
+
+    backend_name = unattended.named_backend(backend_name)
+    if dry_run and last:
+        raise InputError("give --dry-run or --last, not both")
+    if output and (output.is_dir() or not output.absolute().parent.is_dir()):
+        raise InputError(f"--output {output} must be a file in a folder that exists")
+    settings = load_settings()
+    chosen = unattended.nightly_options(settings, suites, time_budget, trials)
+
+    def show(document: Document) -> None:
+        markdown = format_plan if dry_run else format_report
+        text = json.dumps(document, indent=2) + "\n" if as_json else markdown(document)
+        print(text, end="", flush=True)
+        if output:
+            output.write_text(text, encoding="utf-8")
+
+    with open_store(settings=settings) as store:
+        if last:
+            show(report := _last_report(store, chip and chip_name(chip), backend_name))
+            raise typer.Exit(report["exit_status"])
+        configure_logging(settings)
+        with options.open_announced_backend(backend_name, chip, device) as backend:
+            if dry_run:
+                show(_plan(backend, store, chosen))
+            else:
+                raise typer.Exit(_run(backend, device, store, chosen, show))
+
+
+def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Document:
+    from ..tuner.nightly.plan import make_plan
+    from ..tuner.nightly.run import place_of
+
+    steps = [task.to_json() for task in make_plan(backend, store, chosen.suite)]
+    return {**asdict(place_of(backend)), **asdict(chosen.limits), "steps": steps}
+
+
+def _run(
+    backend: "Backend",
+    device: int,
+    store: "Store",
+    chosen: "NightlyOptions",
+    show: Callable[[Document], None],
+) -> int:
+    from ..jobs.turns import device_turn
+    from ..store.nightly import NightEnding
+    from ..tuner.nightly.plan import make_plan
+    from ..tuner.nightly.report import conclude, deliver
+    from ..tuner.nightly.run import Shift, place_of
+
+    with device_turn(backend, device):
+        night = store.nightly.begin(place_of(backend), chosen.limits, make_plan(backend, store, chosen.suite))
+        ending: tuple[NightEnding, str | None] = "interrupted", None
+        try:
+            Shift(night, backend, store).run()
+            ending = "finished", None
+        except HostError as error:
+            ending = "failed", str(error)
+        finally:
+            report = conclude(store, night, *ending)
+            assert report is not None
+            try:
+                show(report)
+            finally:
+                if chosen.webhook:
+                    deliver(store, report, chosen.webhook)
+    return int(report["exit_status"])
+
+
+def _last_report(store: "Store", chip: str | None, backend: str) -> Document:
+    for night in store.nightly.page(chip=chip, backend=backend).items:
+        if report := store.nightly.report(night.id):
+            return report
+        if night.status != "running":
+            raise HostError(f"nightly run {night.id} was killed before it could write its report")
+    raise HostError(f"no nightly run has ended yet with the {backend} backend on {chip or 'any chip'}")

@@ -1,0 +1,71 @@
+"""What `worker` and `nightly` share: a backend that is named, and the flags of a nightly run."""
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import InputError, unknown
+from ..tuner.budget import Budget
+from ..tuner.suite import load_suite
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+    from ..tuner.nightly.options import NightlyOptions
+
+BACKENDS = ("msprof", "cuda", "offline")
+MAX_SECONDS = 10**8
+
+NamedBackend = Annotated[
+    str, typer.Option("--backend", metavar="NAME", help="msprof, cuda or offline. There is no auto.")
+]
+Suites = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--suite",
+        metavar="NAME|FILE",
+        help="A suite that nightly runs tune last. Repeatable. Default: TILETUNE_NIGHTLY_SUITES.",
+    ),
+]
+TimeBudget = Annotated[
+    float | None,
+    typer.Option(
+        "--time-budget",
+        metavar="SECONDS",
+        help="A nightly run's device time. Default: TILETUNE_NIGHTLY_BUDGET_SECONDS, or 7200.",
+    ),
+]
+Trials = Annotated[
+    int | None,
+    typer.Option(
+        "--trials", metavar="N", help="For each nightly tuning. Default: TILETUNE_NIGHTLY_TRIALS, or 30."
+    ),
+]
+
+
+def named_backend(name: str) -> str:
+    chosen = name.strip().lower()
+    if chosen == "auto":
+        raise InputError(
+            "--backend must be msprof, cuda or offline. With auto, a broken device would go unnoticed "
+            "and be replaced by estimates"
+        )
+    if chosen not in BACKENDS:
+        raise unknown("backend", name, BACKENDS)
+    return chosen
+
+
+def nightly_options(
+    settings: "Settings", suites: list[str] | None, seconds: float | None, trials: int | None
+) -> "NightlyOptions":
+    from ..store.nightly import Limits
+    from ..tuner.nightly.options import NightlyOptions
+
+    if seconds is not None and not (math.isfinite(seconds) and 0 < seconds <= MAX_SECONDS):
+        raise InputError(f"--time-budget must be a positive number of seconds, not {seconds:g}")
+    budget = Budget(settings.nightly_trials if trials is None else trials)
+    limits = Limits(seconds or settings.nightly_budget_seconds, settings.nightly_step_seconds, budget.trials)
+    names = suites or [name.strip() for name in settings.nightly_suites.split(",") if name.strip()]
+    workloads = dict.fromkeys(workload for name in names for workload in load_suite(name))
+    webhook = settings.nightly_webhook
+    return NightlyOptions(limits, tuple(workloads), webhook.get_secret_value() if webhook else None)

@@ -1,0 +1,83 @@
+"""`tiletune worker`, and its health check."""
+
+import socket
+import time
+from typing import Annotated
+
+import typer
+
+from ..core.errors import HostError, InputError, quoted
+from . import options, unattended
+
+
+def worker(
+    backend_name: unattended.NamedBackend,
+    chip: options.ChipName = None,
+    device: options.Device = 0,
+    cron: Annotated[
+        str | None,
+        typer.Option(
+            "--nightly",
+            metavar="CRON",
+            help="When to start a nightly run, in UTC, such as '0 2 * * *'. It starts once per chip, "
+            "however many workers have this. Default: TILETUNE_NIGHTLY_CRON, or never.",
+        ),
+    ] = None,
+    suites: unattended.Suites = None,
+    time_budget: unattended.TimeBudget = None,
+    trials: unattended.Trials = None,
+) -> None:
+    """Take tuning jobs for one device, until stopped. Needs PostgreSQL."""
+    from ..backends.selection import open_backend
+    from ..jobs.schema import require_queue
+    from ..logs import configure_logging
+    from ..settings import load_settings
+    from ..store import open_store
+
+    backend_name = unattended.named_backend(backend_name)
+    settings = load_settings()
+    nightly = unattended.nightly_options(settings, suites, time_budget, trials)
+    with open_store(settings=settings) as store:
+        require_queue(store.database)
+        schedule = _schedule(settings.nightly_cron if cron is None else cron)
+        configure_logging(settings)
+        with open_backend(backend_name, chip, device) as backend:
+            from ..jobs.worker import Worker
+
+            Worker(backend, device, store, settings, schedule, nightly).run()
+
+
+def worker_health(
+    device: Annotated[
+        int | None, typer.Option("--device", metavar="N", help="Only this device's worker.")
+    ] = None,
+) -> None:
+    """Exit with status 0 if this host has a live worker, and none whose device is set aside."""
+    from ..store import open_store
+    from ..store.queries import Window
+
+    host = socket.gethostname()
+    with open_store() as store:
+        listed = store.workers.page(Window(1000), host=host).items
+    alive = [one for one in listed if one.state not in ("stopped", "lost") and device in (None, one.device)]
+    if not alive:
+        raise HostError(f"no worker is alive on {host}{'' if device is None else f' for device {device}'}")
+    for one in alive:
+        if one.state == "set_aside":
+            raise HostError(f"the device of worker {one.id} is set aside: {one.last_fault}")
+        print(f"worker {one.id} is {one.state}")
+
+
+def _schedule(cron: str) -> str | None:
+    from croniter import croniter
+
+    if not (cron := " ".join(cron.split())):
+        return None
+    try:
+        croniter(cron).get_next(float, time.time())
+    except ValueError:
+        raise InputError(
+            f"--nightly or TILETUNE_NIGHTLY_CRON: {quoted(cron)} is not a cron schedule that ever comes due; "
+            "give minute, hour, day, month and weekday, such as '0 2 * * *'"
+        ) from None
+    return cron
