@@ -19,20 +19,22 @@ from .tiles import inside, larger, smaller, tile_mask, tile_pointers
 INTERPRETED = tl.constexpr(os.environ.get("TRITON_INTERPRET") == "1")
 
 
-def _find_saturating_cast() -> Any:
-    """Ascend's cast with `overflow_mode`, which later releases move to an extension module."""
+def _ascend_builtin(name: str, parameter: str) -> Any:
+    """A function that takes `parameter` under Ascend's compiler alone. Later releases move these."""
     if INTERPRETED:
         return None
     for module in ("triton.language.extra.cann.extension", "triton.language"):
         with suppress(ImportError, AttributeError):
-            cast = importlib.import_module(module).cast
-            if "overflow_mode" in inspect.signature(cast).parameters:
-                return cast
+            function = getattr(importlib.import_module(module), name)
+            if parameter in inspect.signature(function).parameters:
+                return function
     return None
 
 
-_saturating_cast = _find_saturating_cast()
+_saturating_cast = _ascend_builtin("cast", "overflow_mode")
+_extract_slice = _ascend_builtin("extract_slice", "strides")
 _CAN_SATURATE = tl.constexpr(_saturating_cast is not None)
+_CAN_SLICE = tl.constexpr(_extract_slice is not None)
 _ROUNDER = tl.constexpr(1.5 * 2**23)
 _ROUNDER_BITS = tl.constexpr(0x4B400000)
 
@@ -121,9 +123,20 @@ def store_quantised(
         BYTES: tl.constexpr = (N + 7) // 8 * 4 if FORMAT == "int4" else N // 2
         if 2 * BYTES != N:
             codes = codes * inside(column + tl.arange(0, BLOCK_N), N).to(tl.int32)
-        low, high = tl.split(tl.reshape(codes.to(tl.float32), (BT, BLOCK_N // 2, 2)))
+        low, high = _alternate_columns(codes, BT, BLOCK_N // 2)
         places = column // 2 + tl.arange(0, BLOCK_N // 2)
-        store_bytes(ptr, rows, M, places, BYTES, 2 * BYTES % BLOCK_N != 0, low + high * 16.0)
+        store_bytes(ptr, rows, M, places, BYTES, 2 * BYTES % BLOCK_N != 0, low + high * 16)
+
+
+@triton.jit
+def _alternate_columns(tile: tl.tensor, BT: tl.constexpr, PAIRS: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    if _CAN_SLICE:
+        # Ascend would carry a reshape into pairs back to the load, and pad every pair to a UB block.
+        even = _extract_slice(tile, (0, 0), (BT, PAIRS), (1, 2))
+        odd = _extract_slice(tile, (0, 1), (BT, PAIRS), (1, 2))
+    else:
+        even, odd = tl.split(tl.reshape(tile, (BT, PAIRS, 2)))
+    return even, odd
 
 
 @triton.jit

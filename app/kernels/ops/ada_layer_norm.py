@@ -52,7 +52,7 @@ def ada_layer_norm(
     bias: torch.Tensor | None = None,
     eps: float = 1e-5,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """LayerNorm(x) * (1 + scale) + shift, for x of [..., S, H] and scale and shift of [..., H] or [..., 1, H].
+    """LayerNorm(x) * (1 + scale) + shift, where x is [..., S, H] and the other two [..., H] or [..., 1, H].
 
     Returns y, and mean and rstd as [..., S, 1] in the dtype of x.
     """
