@@ -27,12 +27,14 @@ from .routes import (
     pins,
     regressions,
     runs,
+    snapshot,
     workers,
 )
 from .security import Access
 
 ROUTERS = (
     configs.router,
+    snapshot.router,
     champions.router,
     pins.router,
     runs.router,

@@ -14,6 +14,7 @@ from ..core.target import package_version
 from .bench import bench
 from .check import check
 from .doctor import doctor
+from .export import export
 from .import_profile import import_
 from .jobs import jobs
 from .migrate import migrate
@@ -34,6 +35,7 @@ COMMANDS = (
     ops,
     msprof_report,
     import_,
+    export,
     serve,
     pin,
     unpin,

@@ -1,6 +1,7 @@
 """The way from a public function to its launches."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import torch
@@ -11,6 +12,8 @@ from ..core.config import Config
 from ..core.errors import InputError
 from ..core.values import Value
 from ..core.workload import Workload
+from ..runtime.choice import Choice, record, traces
+from ..runtime.process import dispatcher_for, preload
 from .devices import chip_of
 from .operator import Plan, load_operator
 
@@ -33,12 +36,61 @@ def call(
     config: Config | None = None,
     **scalars: float,
 ) -> dict[str, torch.Tensor]:
-    """Run an operator on inputs in its flat shapes, and return its outputs by name."""
+    """Run an operator on inputs in its flat shapes, and return its outputs by name.
+
+    Without a `config` the dispatcher chooses one.
+    """
     tensors = {name: tensor for name, tensor in inputs.items() if tensor is not None}
     device = _common_device(tensors)
     if not workload.rows:
         return load_operator(workload.op).empty_outputs(workload, device)
-    plan = _plan(workload, config, chip_of(device))
+    chip = chip_of(device)
+    if config is not None:
+        if traces:
+            record(Choice(workload, "given", "the caller gave the config", config))
+        return _run(_plan(workload, config, chip), tensors, device, scalars)
+    dispatcher = dispatcher_for(chip.name)
+    choice = dispatcher.choose(workload)
+    try:
+        outputs = _run(served_plan(workload, choice.config, chip), tensors, device, scalars)
+    except Exception as error:
+        if choice.config is None:
+            raise
+        # Only if the default runs was the config at fault, and not the inputs or the device.
+        outputs = _run(served_plan(workload, None, chip), tensors, device, scalars)
+        if isinstance(error, torch.OutOfMemoryError):
+            choice = Choice(workload, "default", "there was no memory for the served config")
+        else:
+            choice = dispatcher.reject(choice, error)
+    if traces:
+        record(replace(choice, config=choice.config or load_operator(workload.op).default(workload, chip)))
+    return outputs
+
+
+def served_plan(workload: Workload, config: Config | None, chip: Chip) -> Plan:
+    return _plan(workload, config, chip, True)
+
+
+@lru_cache(_REMEMBERED_SHAPES)
+def _plan(workload: Workload, config: Config | None, chip: Chip, served: bool = False) -> Plan:
+    operator = load_operator(workload.op)
+    if config is not None and served:
+        _check_keys(config, operator.default(workload, chip))
+    return operator.plan(workload, config or operator.default(workload, chip), chip)
+
+
+def _check_keys(served: Config, default: Config) -> None:
+    """A kernel is given every config key that it names, so a stray one could replace a stride or eps."""
+    for key in (*served, *default):
+        if key not in served or key not in default:
+            raise InputError(f"the config {'has the unknown' if key in served else 'lacks the'} key {key}")
+        if type(served[key]) is not type(default[key]):
+            raise InputError(f"the config's {key} must be of type {type(default[key]).__name__}")
+
+
+def _run(
+    plan: Plan, tensors: dict[str, torch.Tensor], device: torch.device, scalars: Mapping[str, float]
+) -> dict[str, torch.Tensor]:
     results = plan.allocate(device)
     if device.type == "cpu" or torch.get_device_module(device).current_device() == device.index:
         plan.run(tensors | results, **scalars)
@@ -48,12 +100,6 @@ def call(
     return {name: results[name] for name in plan.outputs}
 
 
-@lru_cache(_REMEMBERED_SHAPES)
-def _plan(workload: Workload, config: Config | None, chip: Chip) -> Plan:
-    operator = load_operator(workload.op)
-    return operator.plan(workload, config or operator.default(workload, chip), chip)
-
-
 def _common_device(tensors: Mapping[str, torch.Tensor]) -> torch.device:
     (first, leader), *others = tensors.items()
     device = leader.device
@@ -61,3 +107,6 @@ def _common_device(tensors: Mapping[str, torch.Tensor]) -> torch.device:
         if tensor.device != device:
             raise InputError(f"{name} is on {tensor.device}, but {first} is on {device}")
     return device
+
+
+preload()

@@ -9,10 +9,12 @@ import torch
 from ..core.chips import OFFLINE_CHIP, Chip, cuda_chip, find_chip
 from ..core.errors import InputError
 
+_ACCELERATORS = ("npu", "cuda")
+
 
 def chip_of(device: torch.device) -> Chip:
     """`TILETUNE_CHIP` overrides detection. The interpreter stands in for the offline backend's chip."""
-    return _chip_of(device, os.environ.get("TILETUNE_CHIP"))
+    return _chip_of(device, os.environ.get("TILETUNE_CHIP") or None)
 
 
 @cache
@@ -23,9 +25,26 @@ def _chip_of(device: torch.device, override: str | None) -> Chip:
     if device.type == "npu":
         npu: Any = torch.get_device_module(device)
         return find_chip(override or npu.get_device_properties(device).name)
-    if device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1":
+    if device.type == "cpu" and _interpreting():
         return find_chip(override or OFFLINE_CHIP)
     raise InputError(
         f"the tensors are on {device}; the kernels need an NPU or a CUDA device, "
         "or CPU tensors with TRITON_INTERPRET=1 set before Triton is imported"
     )
+
+
+def can_run(device: torch.device) -> bool:
+    return device.type in _ACCELERATORS or (device.type == "cpu" and _interpreting())
+
+
+def current_device(given: torch.device | str | None = None) -> torch.device:
+    """`given`, or else this thread's NPU or CUDA device, or else the CPU."""
+    present = (kind for kind in _ACCELERATORS if hasattr(torch, kind) and getattr(torch, kind).is_available())
+    device = torch.device(next(present, "cpu") if given is None else given)
+    if device.type in _ACCELERATORS and device.index is None:
+        return torch.device(device.type, torch.get_device_module(device).current_device())
+    return device
+
+
+def _interpreting() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"

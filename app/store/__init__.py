@@ -17,6 +17,7 @@ from .regressions import Regressions
 from .revisions import Revisions
 from .runs import Runs
 from .served import ServedChampions
+from .snapshots import Snapshots
 from .timings import Timings
 from .trials import Trials
 from .workers import Workers
@@ -39,6 +40,7 @@ class Store:
         self.served = ServedChampions(database)
         self.demand = Demand(database)
         self.revisions = Revisions(database)
+        self.snapshots = Snapshots(database)
         self.jobs = Jobs(database)
         self.workers = Workers(database)
         self.nightly = Nightly(database)

@@ -1,0 +1,51 @@
+"""`tiletune export`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.chips import chip_name
+from ..core.errors import InputError
+from ..core.snapshot import write_atomically
+from .output import JsonFlag, note, print_json
+
+
+def export(
+    chip: Annotated[str, typer.Option(metavar="SOC", help="Such as Ascend910B3.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write; - is standard output.")
+    ],
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a chip's champions as a snapshot, for hosts with no route to the service."""
+    from ..store import open_store
+
+    name = chip_name(chip)
+    with open_store() as store:
+        found = store.snapshots.read(name)
+        tuned_chips = ", ".join(store.revisions.by_chip()) or "none"
+        database = store.database.name
+    if str(output) == "-":
+        sys.stdout.write(found.data.decode())
+    else:
+        _write(output, found.data)
+        if as_json:
+            counts = {"champions": found.champions, "estimates": found.estimates}
+            print_json({"chip": name, "file": str(output), "revision": found.revision, **counts})
+    note(f"Champions of {name} written to {output}: {found.champions}.")
+    if not found.champions:
+        note(f"The snapshot is empty. Chips with champions in {database}: {tuned_chips}.")
+    if found.estimates:
+        note(f"Estimates among them: {found.estimates}. Only TILETUNE_ALLOW_ESTIMATES=1 uses those.")
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # A pipe or a device must not be replaced.
+        else:
+            write_atomically(path.resolve(), data)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

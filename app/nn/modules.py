@@ -1,0 +1,57 @@
+"""PyTorch's norm modules, on tiletune's kernels."""
+
+import torch
+from torch import Tensor
+
+from ..kernels.devices import can_run
+from . import layer_norm, rms_norm
+from .precision import RMS_EPS, widened
+from .vendor import COMPILED, Vendor
+
+_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
+_PLAIN = (Tensor, torch.nn.Parameter)
+
+
+class LayerNorm(torch.nn.LayerNorm):
+    """`torch.nn.LayerNorm`, which it falls back to for a tensor that the kernels cannot take."""
+
+    vendor: Vendor = "auto"
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight, bias, shape = self.weight, self.bias, self.normalized_shape
+        if not suits_kernels(input, weight):
+            return super().forward(input)
+        x = widened(input)
+        if torch.compiler.is_compiling():
+            vendor = "never" if self.vendor == "never" else COMPILED
+        elif layer_norm.prefers_vendor(x, shape, weight, bias, vendor := self.vendor):
+            return torch.nn.functional.layer_norm(x, shape, weight, bias, self.eps)
+        y: Tensor = layer_norm.apply(x, weight, bias, shape, self.eps, vendor)
+        return y
+
+
+class RMSNorm(torch.nn.RMSNorm):
+    """`torch.nn.RMSNorm`, which it falls back to for a tensor that the kernels cannot take."""
+
+    vendor: Vendor = "auto"
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight
+        if not suits_kernels(x, weight):
+            return super().forward(x)
+        eps = RMS_EPS if self.eps is None else self.eps
+        return self._normalise(x, x.new_ones(self.normalized_shape) if weight is None else weight, eps)
+
+    def _normalise(self, x: Tensor, weight: Tensor, eps: float) -> Tensor:
+        if torch.compiler.is_compiling():
+            vendor = "never" if self.vendor == "never" else COMPILED
+        elif rms_norm.prefers_vendor(x, weight, vendor := self.vendor):
+            return rms_norm.vendors_call(x, weight, eps)
+        y: Tensor = rms_norm.apply(x, weight, eps, vendor)
+        return y
+
+
+def suits_kernels(x: Tensor, weight: Tensor | None) -> bool:
+    """Subclasses, such as a sharded tensor, have no memory of their own to point a kernel at."""
+    plain = weight is None or (type(weight) in _PLAIN and weight.dtype in _DTYPES)
+    return plain and type(x) in _PLAIN and x.dtype in _DTYPES and not x.is_nested and can_run(x.device)

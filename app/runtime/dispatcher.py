@@ -1,0 +1,282 @@
+"""Hands a running model its configs, from memory."""
+
+import atexit
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from ..core.chips import chip_name
+from ..core.config import Config
+from ..core.target import triton_version
+from ..core.workload import Workload
+from . import settings
+from .background import Background
+from .choice import Choice
+from .client import Client
+from .demand import Counter, Demand, Failure
+from .feed import Feed
+from .problems import Problems, describe
+from .settings import log
+from .sources import FileSource, ServerSource
+from .table import Family, Policy, Table, family_of
+
+FIRST_WAIT_SECONDS = 1.5
+WAIT_SECONDS = 10.0
+MAX_ANSWERS = 16384
+_EXIT_WAIT_SECONDS = 1.0
+_POSTING = "demand was not posted"
+
+Compiler = Callable[[Choice], None]
+
+
+@dataclass(frozen=True, slots=True)
+class _View:
+    """A table with the answers given from it. They are replaced as one, so no answer outlives its table."""
+
+    table: Table
+    answers: dict[object, tuple[Choice, Counter]] = field(default_factory=dict)
+
+
+class Dispatcher:
+    """Safe under threads and across a fork. No fault of the service or of a snapshot reaches a caller."""
+
+    def __init__(
+        self,
+        chip: str,
+        url: str | None = None,
+        snapshot: str | os.PathLike[str] | None = None,
+        allow_estimates: bool | None = None,
+        *,
+        allow_stale: bool | None = None,
+        refresh_seconds: float | None = None,
+        wait: float = FIRST_WAIT_SECONDS,
+    ) -> None:
+        """What is left out comes from its `TILETUNE_` setting; `url` and `snapshot` only if both are.
+
+        A file is read here, and a service gets `wait` seconds to answer. With `wait=0` nothing is read
+        until the first lookup, and then in the background.
+        """
+        self.chip = chip_name(chip)
+        policy = Policy(
+            self.chip,
+            settings.flag("ALLOW_ESTIMATES") if allow_estimates is None else allow_estimates,
+            settings.flag("ALLOW_STALE") if allow_stale is None else allow_stale,
+        )
+        if url is None and snapshot is None:
+            url, snapshot = settings.text("URL"), settings.text("SNAPSHOT")
+        self._interval = settings.refresh_seconds(refresh_seconds)
+        self._problems = Problems()
+        self._client: Client | None = None
+        if url:
+            with self._problems.tolerating("the service is not used"):
+                self._client = Client(url, settings.text("CLIENT_TOKEN"))
+        server = ServerSource(self._client, self.chip) if self._client else None
+        file = FileSource(Path(snapshot), self.chip) if snapshot else None
+        self.feed = Feed(server, file, policy, self._interval, self._problems, self._follow)
+        self._failed: dict[tuple[Family, Config], str] = {}
+        self._frozen = False
+        self._begin_process(self.feed.latest)
+        _living.add(self)
+        if wait > 0:
+            self._start(wait)
+
+    def lookup(self, op: str, dtype: object, shape: Sequence[int], **attrs: object) -> Config | None:
+        """The config to run, or None for the default rule. It counts as a call of the workload."""
+        key = (op, dtype, shape, *attrs.items()) if attrs else (op, dtype, shape)
+        try:
+            choice, counter = self._view.answers[key]
+        except KeyError:
+            if isinstance(shape, tuple) and shape[:1] == (0,):
+                return None
+            choice, counter = self._answer(key, Workload.create(op, dtype, shape, attrs))
+        except TypeError:  # Such as a shape in a list, which is no key.
+            return self.choose(Workload.create(op, dtype, shape, attrs)).config
+        counter.calls += 1
+        return choice.config
+
+    def explain(self, op: str, dtype: object, shape: Sequence[int], **attrs: object) -> Choice:
+        """What `lookup` would give, and why."""
+        self._start()
+        return self._resolve(self._view.table, Workload.create(op, dtype, shape, attrs))
+
+    def choose(self, workload: Workload, calls: int = 1) -> Choice:
+        """`lookup` for a caller that has the workload at hand."""
+        choice, counter = self._view.answers.get(workload) or self._answer(workload, workload)
+        counter.calls += calls
+        return choice
+
+    def reject(self, choice: Choice, error: Exception) -> Choice:
+        """Stop serving a config that does not compile here, and give the choice that takes its place."""
+        assert choice.champion is not None
+        workload, config, reason = choice.champion.workload, choice.champion.config, describe(error)
+        key = family_of(workload), config
+        with self._lock:
+            is_news = key not in self._failed
+            self._failed.setdefault(key, reason)
+            self._view = _View(self._view.table)
+        if is_news:
+            log.warning("tiletune: %s runs the default, since [%s] failed: %s", workload, config.key, reason)
+            self._demand.failures.append(Failure(workload, config, reason))
+        return _after_failure(choice, reason)
+
+    def refresh(self, timeout: float = WAIT_SECONDS) -> bool:
+        """Fetch the snapshot now. False if that failed, or if it is still going on after `timeout`."""
+        return self.feed.refresh(timeout)
+
+    def flush(self, timeout: float = WAIT_SECONDS) -> bool:
+        """Post the demand now. False if that failed, or if it is still going on after `timeout`."""
+        if not (self._client and self._demand.is_pending):
+            return True
+        return self._poster.run(timeout) and _POSTING not in self._problems.causes
+
+    def warmup(
+        self, workloads: Iterable[Workload] = (), *, device: Any = None, timeout: float = WAIT_SECONDS
+    ) -> list[Choice]:
+        """Fetch the newest champions, compile them and switch to them, even while frozen.
+
+        It covers `workloads` and those called so far, with every tuned row count of each; with neither,
+        every champion. A process without torch or Triton has no kernels, and only switches.
+        """
+        compiler: Compiler | None = None
+        if "torch" in sys.modules and triton_version():
+            from ..kernels.warming import compiler_for
+
+            compiler = compiler_for(self.chip, device)
+        wanted = [*workloads, *(choice.workload for choice, _ in self._view.answers.copy().values())]
+        counted = (counter.workload for counter in self._demand.counters())
+        families = {family_of(workload) for workload in (*wanted, *counted)}
+        was_frozen, self._frozen = self._frozen, True
+        try:
+            self.refresh(timeout)
+            table = self.feed.latest
+            wanted += table.workloads(families or None)
+            choices = [self._warm(table, workload, compiler) for workload in dict.fromkeys(wanted)]
+            with self._lock:
+                self._view = _View(table)
+        finally:
+            if not was_frozen:
+                self.unfreeze()
+        return choices
+
+    def freeze(self) -> None:
+        """Hold the configs that are in effect, until `warmup` or `unfreeze`. Fetching and demand go on."""
+        with self._lock:
+            self._frozen = True
+
+    def unfreeze(self) -> None:
+        self._frozen = False
+        self._follow()
+
+    @property
+    def frozen(self) -> bool:
+        return self._frozen
+
+    @property
+    def revision(self) -> str | None:
+        """Of the snapshot in effect. Ranks with one toolchain and one revision are served alike."""
+        snapshot = self._view.table.snapshot
+        return snapshot.revision if snapshot else None
+
+    @property
+    def problems(self) -> list[str]:
+        """The warnings that still hold."""
+        return [f"{what}: {cause}" for what, cause in self._problems.causes.copy().items()]
+
+    def close(self) -> None:
+        """Post the last demand and end the threads. Lookups still answer."""
+        _living.discard(self)
+        self.feed.stop()
+        self.flush(_EXIT_WAIT_SECONDS)
+        self._poster.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _begin_process(self, table: Table) -> None:
+        self._lock = threading.Lock()
+        self._demand = Demand()
+        self._view = _View(table)
+        interval = self._interval or settings.DEFAULT_REFRESH_SECONDS
+        self._poster = Background(self._post, interval, "tiletune-demand")
+        self._started = False
+
+    def _start(self, wait: float = 0) -> None:
+        if not self._started:
+            self._started = True
+            if self._client:
+                self._poster.start()
+            self.feed.start(wait)
+
+    def _follow(self) -> None:
+        with self._lock:
+            if not self._frozen and self._view.table is not self.feed.latest:
+                self._view = _View(self.feed.latest)
+
+    def _answer(self, key: object, workload: Workload) -> tuple[Choice, Counter]:
+        view = self._view
+        if len(view.answers) >= MAX_ANSWERS:
+            view.answers.clear()
+        answer = view.answers[key] = self._resolve(view.table, workload), self._demand.counter(workload)
+        self.feed.cover(workload.op)
+        self._start()
+        return answer
+
+    def _resolve(self, table: Table, workload: Workload) -> Choice:
+        choice = table.resolve(workload)
+        reason = self._failed.get((family_of(workload), choice.config)) if choice.config else None
+        return choice if reason is None else _after_failure(choice, reason)
+
+    def _warm(self, table: Table, workload: Workload, compiler: Compiler | None) -> Choice:
+        choice = self._resolve(table, workload)
+        try:
+            if compiler:
+                compiler(choice)
+        except Exception as error:
+            if choice.config is None or compiler is None:
+                raise
+            # If the default fails too, the host is at fault and the config is not.
+            compiler(_after_failure(choice, ""))
+            return self.reject(choice, error)
+        return choice
+
+    def _post(self) -> None:
+        assert self._client is not None
+        with self._problems.tolerating(_POSTING):
+            if refusal := self._demand.post(self._client, self.chip):
+                self._problems.note("the service refused some demand", refusal)
+            if self._demand.is_full:
+                self._demand.make_room()
+                with self._lock:
+                    self._view = _View(self._view.table)
+
+
+def _after_failure(choice: Choice, reason: str) -> Choice:
+    return Choice(choice.workload, "default", f"the served config failed: {reason}", None, choice.champion)
+
+
+_living: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """The child has no threads, may have inherited a held lock, and must not post its parent's calls."""
+    for dispatcher in list(_living):
+        dispatcher.feed.begin_process()
+        dispatcher._begin_process(dispatcher._view.table)
+        dispatcher._follow()
+
+
+def _close_all() -> None:
+    for dispatcher in list(_living):
+        dispatcher.close()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_close_all)

@@ -1,0 +1,117 @@
+"""Keeps the newest table at hand, from a file or from the service."""
+
+import threading
+from collections.abc import Callable
+
+from ..core.catalogue import BUILTIN_SPECS, specs
+from ..core.snapshot import Snapshot
+from .background import Background
+from .problems import Problems
+from .settings import log
+from .sources import FileSource, ServerSource
+from .table import Policy, Table
+
+_INDEXING = "the snapshot cannot be indexed"
+
+
+class Feed:
+    def __init__(
+        self,
+        server: ServerSource | None,
+        file: FileSource | None,
+        policy: Policy,
+        interval: float,
+        problems: Problems,
+        on_change: Callable[[], None],
+    ) -> None:
+        """With both sources, the file serves until there is a snapshot from the service."""
+        self._server, self._file = server, file
+        self._policy = policy
+        self._interval = interval
+        self._problems = problems
+        self._on_change = on_change
+        self._operators = {spec.name for spec in BUILTIN_SPECS}
+        self._fetched: Snapshot | None = None
+        self.latest = Table(None, policy)
+        self.begin_process()
+
+    def begin_process(self) -> None:
+        self._must_fetch = self._fetched is None
+        self._indexing = threading.Lock()
+        self._thread = Background(self._load, self._interval or None, "tiletune-snapshot")
+
+    def start(self, wait: float = 0) -> None:
+        """With a `wait`, a file is read by the caller, and a service gets that long to answer."""
+        if self._server:
+            self._thread.run(wait)
+        elif self._file and wait > 0:
+            self._load()
+            if self._interval:
+                self._thread.start()
+        elif self._file:
+            self._thread.run()
+        if wait > 0:
+            self._index_plugins()
+
+    def refresh(self, timeout: float) -> bool:
+        source = self._server or self._file
+        if source is None:
+            return True
+        self._must_fetch = True
+        ended = self._thread.run(timeout)
+        self._index_plugins()
+        return ended and not {_not_used(source), _INDEXING} & set(self._problems.causes)
+
+    def preload(self, file: FileSource, snapshot: Snapshot) -> None:
+        """Start from a file that was read before its chip was known."""
+        file.chip = self._policy.chip
+        self._file, self._fetched, self._must_fetch = file, snapshot, False
+        self._index()
+
+    def cover(self, op: str) -> None:
+        """Have the champions of a plugin indexed in the background, if it was registered after they came."""
+        if op not in self._operators:
+            self._operators.add(op)
+            if self._server or self._file:
+                self._thread.run()
+
+    def stop(self) -> None:
+        self._thread.stop()
+
+    def _load(self) -> None:
+        if self._interval or self._must_fetch:
+            self._must_fetch = False
+            if self._server and self._fetched is None:
+                self._fetch("the copy of the last snapshot is not used", self._server.last_good)
+            if self._file and not (self._server and self._fetched):
+                self._fetch(_not_used(self._file), self._file.fetch)
+            if self._server:
+                self._fetch(_not_used(self._server), self._server.fetch)
+        self._index()
+
+    def _fetch(self, consequence: str, fetch: Callable[[], Snapshot | None]) -> None:
+        with self._problems.tolerating(consequence):
+            if snapshot := fetch():
+                if snapshot.malformed:
+                    log.warning("tiletune: malformed champions that are left out: %d", snapshot.malformed)
+                self._fetched = snapshot
+        self._index()
+
+    def _index(self) -> None:
+        with self._indexing, self._problems.tolerating(_INDEXING):
+            operators = frozenset(self._operators)
+            if self._fetched is not self.latest.snapshot or self.latest.unindexed & operators:
+                self.latest = Table(self._fetched, self._policy, operators)
+                self._on_change()
+
+    def _index_plugins(self) -> None:
+        """On the owner's thread: importing a plugin from another could meet the model's own imports."""
+        if self.latest.unindexed:
+            with self._problems.tolerating("plugins get no champions"):
+                self._operators.update([spec.name for spec in specs()])
+            if self.latest.unindexed & self._operators:
+                self._index()
+
+
+def _not_used(source: object) -> str:
+    return f"no snapshot came from {source}, so configs stay as they are"
