@@ -120,7 +120,7 @@ def _map_tile(
     MODE: tl.constexpr, VARIANT: tl.constexpr, BLOCK_N: tl.constexpr, RAGGED: tl.constexpr,
 ) -> None:  # fmt: skip
     """All of the axis, for some rows and lanes."""
-    if VARIANT == "column_loop" or VARIANT == "axis_loop":  # noqa: SIM109 (Triton has no `in`)
+    if VARIANT == "column_loop" or VARIANT == "axis_loop":
         if lanes is None:
             total = tl.zeros_like(rows).to(tl.float32)
         else:
@@ -189,7 +189,7 @@ def map_axis(
                 totals *= tl.exp(peaks - peak[:, None])
             a, b = _load_inputs(a_ptr, a_stride, b_ptr, b_stride, rows, M, cols, N, None, 1, RAGGED)
             store_tile(out_ptr, N, rows, M, cols, N, RAGGED, _map_block(a, b, peak, tl.sum(totals, 1), MODE))
-    elif VARIANT == "whole_axis" or VARIANT == "axis_loop":  # noqa: SIM109 (Triton has no `in`)
+    elif VARIANT == "whole_axis" or VARIANT == "axis_loop":
         groups = (INNER - 1) // BLOCK_I + 1
         for task in range(tl.program_id(0), (M + BT - 1) // BT * groups, tl.num_programs(0)):
             rows = task // groups * BT + tl.arange(0, BT)

@@ -41,11 +41,14 @@ _SHORT_WIDTH = 16
 _WIDEST_SHORT_ROW = 128
 _FEWEST_SHORT_ROWS = 16
 """Ascend transposes in blocks of this many rows."""
+_COARSE_BUCKETS = 4096
+"""Widths up to here are padded to a power of two, and wider ones also to three quarters of one."""
 _BLOCK_STEP = 512
 """The default rule's blocks are multiples of this, which bounds the compiles over all widths."""
 _SMALLEST_SPLIT_BLOCK = 2048
-_NARROWEST_SPLIT_ROW = 32768
-"""Below this, a second launch costs more than the idle cores."""
+_LEAST_IDLE_SHARE = 0.25
+_SECOND_LAUNCH_COLUMNS = 16384
+"""A launch costs about as much as one core's work on this many columns."""
 _MOST_PARTS = 256
 _GOOD_LANES = 128
 """Shorter transfers waste bandwidth."""
@@ -93,15 +96,15 @@ class AxisOperator(RowOperator):
 
     def element_bytes(self, workload: Workload, variant: str) -> float:
         """The UB that one element of a double-buffered tile needs."""
-        return 20 if workload.dtype == "fp32" else 12
+        return 12
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         element = self.element_bytes(workload, variant)
         if variant == SHORT_ROW:
             return Footprint(element=element + 8, row=32)
         if variant == SPLIT_ROW:
-            return Footprint(element=element, column=0.25, row=32 * _MOST_PARTS)
-        return Footprint(element=element, column=0.25, row=96)
+            return Footprint(element=element, column=0.25, row=24 * _MOST_PARTS)
+        return Footprint(element=element, column=0.25, row=64)
 
     def workspaces(self, workload: Workload, config: Config, chip: Chip) -> dict[str, TensorSpec]:
         if config.variant != SPLIT_ROW:
@@ -142,7 +145,7 @@ class AxisOperator(RowOperator):
         if variant in (SHORT_ROW, WHOLE_ROW, WHOLE_AXIS) and config.tile_columns < workload.width:
             raise InputError(
                 f"variant {variant} needs BLOCK_N of at least the width, {workload.width}, not "
-                f"{config.tile_columns}; variant {AXIS_LOOP if inner > 1 else COLUMN_LOOP} takes several blocks"
+                f"{config.tile_columns}; {AXIS_LOOP if inner > 1 else COLUMN_LOOP} takes several blocks"
             )
         lanes = _lanes(config)
         if config.tile_rows * config.tile_columns * lanes > MAX_TILE_ELEMENTS:
@@ -153,12 +156,14 @@ class AxisOperator(RowOperator):
     def default(self, workload: Workload, chip: Chip) -> Config:
         if workload.number("inner") > 1:
             config = self._default_with_lanes(workload, chip)
-        elif workload.width >= _NARROWEST_SPLIT_ROW and (block := self._split_block(workload, chip)):
+        elif block := self._split_block(workload, chip):
             config = base_config(SPLIT_ROW, 1, block, chip)
         else:
             config = super().default(workload, chip)
-            if workload.width <= _SHORT_WIDTH:
-                config = self._default_for_short_rows(workload, chip)
+            if chip.is_ascend and workload.width <= _SHORT_WIDTH:
+                most = self._most_rows(workload, chip, SHORT_ROW, config.tile_columns)
+                rows = powers_of_two(1, min(most, max(_FEWEST_SHORT_ROWS, config.tile_rows)))[-1]
+                config = base_config(SHORT_ROW, rows, config.tile_columns, chip)
         return config.replace(fixed_shape=False)
 
     def space(self, workload: Workload, chip: Chip) -> list[Config]:
@@ -170,8 +175,10 @@ class AxisOperator(RowOperator):
 
     def _whole_width(self, workload: Workload, chip: Chip) -> int:
         bucket = max(self.column_multiple(workload, chip), next_power_of_two(workload.width))
-        widest = self._widest(workload, chip, WHOLE_ROW)
-        return widest if chip.is_ascend and workload.width <= widest < bucket else bucket
+        if not chip.is_ascend or bucket <= _COARSE_BUCKETS:
+            return bucket
+        finer = (bucket * 3 // 4, bucket, self._widest(workload, chip, WHOLE_ROW))
+        return min(columns for columns in finer if columns >= workload.width)
 
     def _loop_width(self, workload: Workload, chip: Chip) -> int:
         """As few blocks as fit, of even size, since a block's padding costs as much as its data."""
@@ -180,23 +187,32 @@ class AxisOperator(RowOperator):
         blocks = cdiv(workload.width, self._widest(workload, chip, COLUMN_LOOP))
         return round_up(cdiv(workload.width, blocks), _BLOCK_STEP)
 
+    def _footprint_on(self, workload: Workload, chip: Chip, variant: str) -> Footprint:
+        footprint = self.footprint(workload, variant)
+        if chip.family == "950" and variant == WHOLE_ROW:
+            # Its compiler shares fewer of a whole row's buffers.
+            return replace(footprint, element=max(footprint.element, 20 if workload.dtype == "fp32" else 16))
+        return footprint
+
+    def _most_rows(self, workload: Workload, chip: Chip, variant: str, columns: int) -> int:
+        if not chip.is_ascend:
+            return super()._most_rows(workload, chip, variant, columns)
+        return self._footprint_on(workload, chip, variant).most_rows(columns, chip.ub_bytes)
+
     def _widest(self, workload: Workload, chip: Chip, variant: str) -> int:
-        return self.footprint(workload, variant).most_columns(1, chip.ub_bytes) // _BLOCK_STEP * _BLOCK_STEP
+        most = self._footprint_on(workload, chip, variant).most_columns(1, chip.ub_bytes)
+        return most // _BLOCK_STEP * _BLOCK_STEP
 
     def _split_block(self, workload: Workload, chip: Chip) -> int | None:
         """The block that gives each core one, or None where whole rows keep most cores busy."""
-        if 2 * workload.rows > chip.vector_cores:
+        waves = cdiv(workload.rows, chip.vector_cores)
+        idle = 1 - workload.rows / (waves * chip.vector_cores)
+        if idle < _LEAST_IDLE_SHARE or idle * workload.width < _SECOND_LAUNCH_COLUMNS:
             return None
         widest = self._widest(workload, chip, SPLIT_ROW) if chip.is_ascend else _GPU_TILE_ELEMENTS
-        wanted = next_power_of_two(cdiv(workload.width, chip.vector_cores // workload.rows))
+        wanted = next_power_of_two(cdiv(workload.width, max(1, chip.vector_cores // workload.rows)))
         block = min(widest, max(_SMALLEST_SPLIT_BLOCK, wanted))
         return block if workload.width <= block * _MOST_PARTS else None
-
-    def _default_for_short_rows(self, workload: Workload, chip: Chip) -> Config:
-        columns = self._whole_width(workload, chip)
-        most = powers_of_two(1, self._most_rows(workload, chip, SHORT_ROW, columns))[-1]
-        rows = max(_FEWEST_SHORT_ROWS, next_power_of_two(self.busy_rows(workload, chip)))
-        return base_config(SHORT_ROW, min(most, rows), columns, chip)
 
     def _row_tiles(self, workload: Workload, chip: Chip) -> Iterator[Config]:
         widths = self._widths(workload, chip)

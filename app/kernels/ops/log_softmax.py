@@ -10,9 +10,10 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.workload import Workload
 from ..axis import known, map_axis, summarise_blocks
-from ..axis_operator import AxisOperator, axis_tensor, call_along
+from ..axis_operator import SPLIT_ROW, AxisOperator, axis_tensor, call_along
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec
+from ..tiling import COLUMN_LOOP
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -49,6 +50,9 @@ class LogSoftmax(AxisOperator):
 
     def kernels(self) -> tuple[Any, Any]:
         return log_softmax_blocks_kernel, log_softmax_kernel
+
+    def element_bytes(self, workload: Workload, variant: str) -> float:
+        return 12 if variant in (COLUMN_LOOP, SPLIT_ROW) else 16
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         shifted = inputs["x"] - inputs["x"].amax(1, keepdim=True)

@@ -29,7 +29,7 @@ PARTIAL_SUMS = "partial_sums"
 
 _SMALLEST_TILE = 8
 _LARGEST_TILE = 512
-_ONE_PROGRAM_TARGETS = 32
+_ONE_PROGRAM_TARGETS = 16
 """Up to here, a second launch costs more than one core's gather."""
 _GPU_ONE_PROGRAM_TARGETS = 4096
 _SUM_BLOCK = 256
@@ -162,7 +162,7 @@ class NllLoss(Operator):
             return _tile(workload, chip, ONE_PROGRAM, next_power_of_two(targets))
         # Ascend gathers a tile's padding too, so several small tiles a core beat one that is half empty.
         share = cdiv(targets, chip.vector_cores)
-        return _tile(workload, chip, PARTIAL_SUMS, next_power_of_two(cdiv(share, 4 if chip.is_ascend else 1)))
+        return _tile(workload, chip, PARTIAL_SUMS, next_power_of_two(cdiv(share, 8 if chip.is_ascend else 1)))
 
     def space(self, workload: Workload, chip: Chip) -> list[Config]:
         targets = _targets(workload)
