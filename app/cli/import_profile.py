@@ -85,11 +85,8 @@ def import_(
 
 def _reading_notes(found: Found) -> list[str]:
     notes = [f"{path} was left out: it is the same run as {taken}." for path, taken in found.repeats]
-    notes += [
-        f"{profile.path} records no tensor shapes. {HOW_TO_RECORD}."
-        for profile in found.profiles
-        if not profile.has_shapes
-    ]
+    if shapeless := [str(profile.path) for profile in found.profiles if not profile.has_shapes]:
+        notes.append(f"No tensor shapes are recorded in {', '.join(shapeless)}. {HOW_TO_RECORD}.")
     return notes + sorted({text for profile in found.profiles for text in profile.assumptions})
 
 
@@ -121,8 +118,9 @@ def _store(profiles: list[Profile], chip: str | None, again: bool, notes: list[s
             )
             if earlier := outcome.earlier:
                 notes.append(
-                    f"{profile.path} was not added: it was already imported for {earlier.chip or 'every chip'} "
-                    f"on {earlier.created_at:%Y-%m-%d %H:%M} UTC, as {earlier.name}. --again adds it anyway."
+                    f"{profile.path} was not added: it was already imported on "
+                    f"{earlier.created_at:%Y-%m-%d %H:%M} UTC for {earlier.chip or 'every chip'}, "
+                    f"as {earlier.name}. --again adds it anyway."
                 )
                 continue
             stored.add(profile.path)

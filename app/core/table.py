@@ -17,17 +17,22 @@ MAX_ROW_LENGTH = 1 << 20
 MAX_LINES_ABOVE_HEADER = 50
 
 _SAMPLED_ROWS = 20
+_DECORATION = re.compile(r'[\s"()_-]+')
 _MEASURED_COLUMN = re.compile(r"(time|duration)us$|ratio$")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NUMBERS = {
     point: re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}([{groups} ']\d{{3}})+)([{point}]\d*)?([eE][+-]?\d+)?")
     for point, groups in (".,", ",.")
 }
+_AS_PYTHON = {point: str.maketrans(point, ".", f"{groups} '") for point, groups in (".,", ",.")}
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
+
+    def text(self, column: int | None) -> str:
+        return "" if column is None else self.cells[column].strip()
 
 
 @contextmanager
@@ -41,7 +46,7 @@ def open_table(path: Path, key_columns: Collection[str]) -> Iterator["Table"]:
 
 
 class Table:
-    """Iterates once over the rows that are not blank. A row has fewer cells than `width` if it is cut short."""
+    """Iterates once over the rows that are not blank. One that is cut short has fewer cells than `width`."""
 
     def __init__(self, file: TextIO, key_columns: Collection[str]) -> None:
         self._file = file
@@ -63,15 +68,14 @@ class Table:
 
     def number(self, row: Row, column: int | None) -> float | None:
         """None for a missing column, and for a cell with no digit, such as `N/A`."""
-        text = "" if column is None else unicodedata.normalize("NFKC", row.cells[column]).strip()
+        text = unicodedata.normalize("NFKC", row.text(column))
         if _EITHER_WAY.fullmatch(text):
             marks: Sequence[str] = self._decimal_mark or self._presumed_decimal_mark(row, text)
         else:
             marks = ".,"
         for mark in marks:
             if _NUMBERS[mark].fullmatch(text):
-                groups = "., '".replace(mark, "")
-                value = float(text.translate(str.maketrans(mark, ".", groups)))
+                value = float(text.translate(_AS_PYTHON[mark]))
                 return value if math.isfinite(value) else None
         if any(map(str.isdigit, text)):
             raise InputError(f"has {quoted(text)} on line {row.line}, where a plain number belongs")
@@ -102,8 +106,7 @@ class Table:
         keys = set(map(_folded, key_columns))
         for line in islice(self._lines(), MAX_LINES_ABOVE_HEADER + 1):
             for separator in ",;\t":
-                header = [_folded(cell) for cell in line.split(separator)]
-                if len(header) > 1 and not keys.isdisjoint(header):
+                if separator in line and not keys.isdisjoint(map(_folded, set(line.split(separator)))):
                     [cells] = self._records(iter([line]), separator)
                     return separator, [_folded(cell) for cell in cells]
         if self._line == 0:
@@ -144,4 +147,4 @@ class Table:
 
 
 def _folded(name: str) -> str:
-    return "".join(filter(str.isalnum, name)).lower()
+    return _DECORATION.sub("", unicodedata.normalize("NFKC", name)).lower()

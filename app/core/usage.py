@@ -29,7 +29,7 @@ class Usage:
     @property
     def time_us(self) -> float | None:
         """The mean of one profiled call."""
-        return self.profiled_us / self.profiled_calls if self.profiled_calls else None
+        return round(self.profiled_us / self.profiled_calls, 6) if self.profiled_calls else None
 
 
 def summed(usages: Iterable[Usage]) -> list[Usage]:

@@ -11,8 +11,9 @@ from ..core.errors import InputError
 from ..core.table import Row, Table, open_table
 from ..core.usage import Usage
 from ..core.workload import Workload
+from .mapping import Mapped
 from .tensors import NO_SHAPES, is_recorded, parse_tensors
-from .vendor_types import Mapped, vendor_type
+from .vendor_types import vendor_type
 
 MAX_WORKLOADS = 50_000
 MAX_SKIPPED_KINDS = 2_000
@@ -51,7 +52,7 @@ class Profile:
 
     @property
     def fingerprint(self) -> str:
-        """Over each launch's operator, shape and duration, so it outlasts sorting, renaming and saving again."""
+        """Over each launch's workload and duration, so it outlasts sorting, renaming and saving again."""
         return f"1:{self.digest_sum:x}"
 
     def skip(self, kind: str, reason: str) -> None:
@@ -74,7 +75,7 @@ class Profile:
         if start_us is not None:
             self.first_start_us = min(self.first_start_us, start_us)
             self.last_start_us = max(self.last_start_us, start_us)
-        launch = f"{workload.op} {workload.dtype} {workload.rows} {workload.width} {time_us:.3f}"
+        launch = f"{workload.key} {time_us:.3f}"
         self.digest_sum += int.from_bytes(
             hashlib.blake2b(launch.encode(), digest_size=_DIGEST_BYTES).digest()
         )
@@ -99,16 +100,16 @@ def _read(path: Path, table: Table) -> Profile:
         if len(row.cells) < table.width:
             profile.skip("N/A", "the row is cut short")
             continue
-        profile.has_shapes = profile.has_shapes or is_recorded(_cell(row, tensors_at[0]))
-        kind = _cell(row, type_at).strip()
+        profile.has_shapes = profile.has_shapes or is_recorded(row.text(tensors_at[0]))
+        kind = row.text(type_at)
         if kind.upper() in ("", "N/A"):
-            name = _cell(row, name_at).strip()
+            name = row.text(name_at)
             kind = name if vendor_type(name) else name.rpartition("_")[2]
             kind = kind if vendor_type(kind) else "N/A"
         if not vendor_type(kind):
             profile.skip(kind, "the profile has no type for it" if kind == "N/A" else NO_OPERATOR)
             continue
-        cells = [_cell(row, index) for index in tensors_at]
+        cells = [row.text(index) for index in tensors_at]
         if max(map(len, cells)) > MAX_TENSOR_CELL_LENGTH:
             raise InputError(
                 f"describes tensors on line {row.line} in a cell past the limit of "
@@ -118,7 +119,7 @@ def _read(path: Path, table: Table) -> Profile:
         if isinstance(mapped, str):
             profile.skip(kind, mapped)
         else:
-            profile.count(kind, mapped, table.number(row, start_at), table.number(row, duration_at))
+            profile.count(kind, mapped, _start(table, row, start_at), table.number(row, duration_at))
     if not profile.rows:
         raise InputError("has a header but no rows")
     return profile
@@ -133,8 +134,12 @@ def _check_columns(table: Table) -> None:
         raise InputError("has Input Shapes but no column Input Data Types")
 
 
-def _cell(row: Row, column: int | None) -> str:
-    return "" if column is None else row.cells[column]
+def _start(table: Table, row: Row, column: int | None) -> float | None:
+    """It only tells runs apart, so whatever a spreadsheet made of it costs no row."""
+    try:
+        return table.number(row, column)
+    except InputError:
+        return None
 
 
 @lru_cache(maxsize=4096)

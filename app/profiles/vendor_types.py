@@ -1,26 +1,15 @@
 """Which workload each of the vendor's operator types is. Inputs and outputs are in the vendor's order."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from ..core.errors import InputError
 from ..core.workload import Workload
-from .tensors import Tensor, Tensors
+from . import quantised
+from .mapping import Mapped, Rule, last_axis, over, weighted
+from .tensors import Tensors
 
 LAST_AXIS = "A profile does not record a softmax's axis: took the last axis."
-
-
-@dataclass(frozen=True)
-class Mapped:
-    workload: Workload
-    assumption: str | None = None
-    """What the profile does not record and had to be taken for granted."""
-
-
-Rule = Callable[[Tensors, Tensors], Mapped]
-"""Takes a launch's inputs and outputs. Raises `InputError` with the reason if it is no workload of ours."""
 
 
 def vendor_type(name: str) -> Rule | None:
@@ -28,45 +17,20 @@ def vendor_type(name: str) -> Rule | None:
     return _BY_LOWER_NAME.get(name.lower())
 
 
-def _over(op: str, x: Tensor, reduced: tuple[int, ...], **attrs: object) -> Workload:
-    """The workload that reduces `x` over its last dimensions, which must be `reduced`."""
-    if not reduced or x.shape[-len(reduced) :] != reduced:
-        raise InputError("its parameters' shape is not the end of its input's")
-    width = math.prod(reduced)
-    return Workload.create(op, x.dtype, (x.size // width, width), attrs)
-
-
-def _last_axis(op: str, x: Tensor, **attrs: object) -> Workload:
-    width = x.shape[-1] if x.shape else 1
-    return Workload.create(op, x.dtype, (x.size // width, width), attrs)
-
-
-def _normalised(x: Tensor, parameter: Tensor) -> tuple[int, ...]:
-    """A parameter's shape, without the leading ones that some callers give it."""
-    shape = parameter.shape
-    while len(shape) > 1 and shape[0] == 1 and x.shape[-len(shape) :] != shape:
-        shape = shape[1:]
-    return shape
-
-
-def _weighted(op: str, x: Tensor, gamma: Tensor, **attrs: object) -> Workload:
-    return _over(op, x, _normalised(x, gamma), param_dtype=gamma.dtype, **attrs)
-
-
 def _rms_norm(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(_weighted("rms_norm", inputs[0], inputs[1]))
+    return Mapped(weighted("rms_norm", inputs[0], inputs[1]))
 
 
 def _add_rms_norm(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(_weighted("add_rms_norm", inputs[0], inputs[2]))
+    return Mapped(weighted("add_rms_norm", inputs[0], inputs[2]))
 
 
 def _rms_norm_grad(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(_weighted("rms_norm_grad", inputs[0], inputs[3]))
+    return Mapped(weighted("rms_norm_grad", inputs[0], inputs[3]))
 
 
 def _layer_norm_v3(inputs: Tensors, outputs: Tensors) -> Mapped:
-    workload = _weighted("layer_norm", inputs[0], inputs[1], has_bias=inputs.get(2) is not None)
+    workload = weighted("layer_norm", inputs[0], inputs[1], has_bias=inputs.get(2) is not None)
     if (mean := outputs.get(1)) and mean.size != workload.rows:
         raise InputError("it normalises over other axes than its parameters cover")
     return Mapped(workload)
@@ -76,18 +40,18 @@ def _layer_norm_v4(inputs: Tensors, outputs: Tensors) -> Mapped:
     x, gamma, beta = inputs[0], inputs.get(2), inputs.get(3)
     attrs = {"has_weight": gamma is not None, "has_bias": beta is not None}
     if parameter := gamma or beta:
-        return Mapped(_weighted("layer_norm", x, parameter, **attrs))
+        return Mapped(weighted("layer_norm", x, parameter, **attrs))
     # The values of normalized_shape are not recorded, only how many there are.
     axes = inputs[1].size
     if mean := outputs.get(1):
         axes = next((n for n in range(1, len(x.shape) + 1) if math.prod(x.shape[:-n]) == mean.size), axes)
-    return Mapped(_over("layer_norm", x, x.shape[-axes:], **attrs))
+    return Mapped(over("layer_norm", x, x.shape[-axes:], **attrs))
 
 
 def _layer_norm_grad(inputs: Tensors, outputs: Tensors, has_variance: bool = False) -> Mapped:
     mask = "".join("1" if outputs.get(index) else "0" for index in range(3)) if outputs.items else "111"
     attrs = {"output_mask": mask, "has_variance": has_variance, "stat_dtype": inputs[3].dtype}
-    return Mapped(_weighted("layer_norm_grad", inputs[0], inputs[4], **attrs))
+    return Mapped(weighted("layer_norm_grad", inputs[0], inputs[4], **attrs))
 
 
 def _gated_norm(inputs: Tensors, outputs: Tensors) -> Mapped:
@@ -119,17 +83,17 @@ def _softmax(op: str, inputs: Tensors, outputs: Tensors, **attrs: object) -> Map
     x = inputs[0]
     if (y := outputs.get(0)) and y.dtype != x.dtype:
         raise InputError("its output has another dtype than its input")
-    return Mapped(_last_axis(op, x, **attrs), LAST_AXIS)
+    return Mapped(last_axis(op, x, **attrs), LAST_AXIS)
 
 
 def _cross_entropy(inputs: Tensors, outputs: Tensors) -> Mapped:
     if inputs[0].shape != inputs[1].shape:
         raise InputError("it broadcasts its logits or its labels")
-    return Mapped(_last_axis("softmax_cross_entropy", inputs[0]))
+    return Mapped(last_axis("softmax_cross_entropy", inputs[0]))
 
 
 def _sparse_cross_entropy(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(_last_axis("sparse_softmax_cross_entropy", inputs[0], label_dtype=inputs[1].dtype))
+    return Mapped(last_axis("sparse_softmax_cross_entropy", inputs[0], label_dtype=inputs[1].dtype))
 
 
 def _nll_loss(inputs: Tensors, outputs: Tensors) -> Mapped:
@@ -172,6 +136,15 @@ RULES: dict[str, Rule] = {
     "RmsNorm": _rms_norm,
     "AddRmsNorm": _add_rms_norm,
     "RmsNormGrad": _rms_norm_grad,
+    "AdaLayerNorm": quantised.ada_layer_norm,
+    "AdaLayerNormV2": quantised.ada_layer_norm,
+    "AdaLayerNormQuant": quantised.ada_layer_norm_quant,
+    "AddLayerNormQuant": quantised.add_layer_norm_quant,
+    "RmsNormQuant": quantised.rms_norm_quant_v1,
+    "RmsNormQuantV2": quantised.rms_norm_quant,
+    "RmsNormQuantV3": quantised.rms_norm_quant,
+    "RmsNormDynamicMxQuant": quantised.rms_norm_dynamic_mx_quant,
+    "RmsNormGradQuant": quantised.rms_norm_grad_quant,
     "SoftmaxV2": partial(_softmax, "softmax"),
     "LogSoftmaxV2": partial(_softmax, "log_softmax"),
     "SoftmaxGrad": partial(_softmax, "softmax_grad"),

@@ -1,12 +1,23 @@
 """Demand, the profiles imported into it, and configs that failed on clients."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
-from tiletune.migrations.versions.v0001_evidence import MOMENT, _create, _required
-
 revision = "0002"
 down_revision = "0001"
+
+MOMENT = sa.DateTime(timezone=True)
+
+
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _create(table: str, *columns: sa.Column[Any]) -> None:
+    number = _required(sa.BigInteger().with_variant(sa.Integer(), "sqlite"), "id")
+    op.create_table(table, *number, *columns, sa.PrimaryKeyConstraint("id", name=f"pk_{table}"))
 
 
 def upgrade() -> None:
