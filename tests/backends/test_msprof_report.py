@@ -82,6 +82,23 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, launches):
     assert launches(tmp_path) == [("k", 0, 3.5)]
 
 
+@pytest.mark.parametrize(
+    ("separator", "duration", "clock"),
+    [(",", '"1,234.5"', '"1,800"'), (";", "1234,5", "1.800"), ("\t", "1234.5", "1,800")],
+)
+def test_a_file_saved_by_a_spreadsheet_reads_the_same(tmp_path, launches, separator, duration, clock):
+    row = separator.join(["k", "vector", duration, "48", "NA", "0", "NA", clock, "1800", ""])
+    launch(tmp_path, 0).write_text(f"Tuesday's run\n\n{HEADER.replace(',', separator)}{row}\n")
+    assert launches(tmp_path, "time_us", "current_mhz") == [(1234.5, 1800)]
+
+
+def test_a_clock_that_cannot_be_read_is_not_passed_over(tmp_path, report):
+    launch(tmp_path, 3.5, clock="1.8 GHz")
+    status, _, err = report(tmp_path)
+    assert status == 2
+    assert "'1.8 GHz' on line 2" in err
+
+
 def test_the_table_names_its_source_and_warns_of_a_low_clock(tmp_path, report):
     launch(tmp_path, 3.5, name="[red]k\x1b", clock=1710)
     status, out, err = report(tmp_path)

@@ -1,25 +1,26 @@
 """Reads the folder that `msprof op` writes, in any of its three layouts."""
 
-import csv
-import io
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
+
+from ...core.errors import InputError
+from ...core.table import Row, Table, open_table
 
 DOWN_CLOCKED_AT = 0.95
 """The fraction of the rated clock at which msprof itself warns."""
 
 _BASIC_INFO = "OpBasicInfo"
-_DURATION = "task duration(us)"
-_PIPES = {"vector": "aiv_vec", "scalar": "aiv_scalar", "mte2": "aiv_mte2", "mte3": "aiv_mte3"}
-_MAX_FILE_BYTES = 64 << 20
-
-
-class _Unreadable(Exception):
-    pass
+_DURATION = "Task Duration(us)"
+_PIPES = {
+    "vector": "aiv_vec_ratio",
+    "scalar": "aiv_scalar_ratio",
+    "mte2": "aiv_mte2_ratio",
+    "mte3": "aiv_mte3_ratio",
+}
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,17 @@ class Reading:
 
     def pipe_utilisation(self) -> dict[str, float] | None:
         """The busy fraction of each pipe, averaged over the vector cores, if it was collected."""
+        path = self.path.with_name(self.path.name.replace(_BASIC_INFO, "PipeUtilization", 1))
+        busy: dict[str, list[float]] = {pipe: [] for pipe in _PIPES}
         try:
-            rows = _rows(self.path.with_name(self.path.name.replace(_BASIC_INFO, "PipeUtilization", 1)))
-        except _Unreadable:
+            with open_table(path, _PIPES.values()) as table:
+                columns = {pipe: table.column(name) for pipe, name in _PIPES.items()}
+                for row in _whole_rows(table):
+                    for pipe, column in columns.items():
+                        if (ratio := table.number(row, column)) is not None:
+                            busy[pipe].append(ratio)
+        except InputError:
             return None
-        busy = {
-            pipe: [ratio for row in rows if (ratio := _number(row.get(f"{column}_ratio"))) is not None]
-            for pipe, column in _PIPES.items()
-        }
         return {pipe: fmean(ratios) for pipe, ratios in busy.items() if ratios} or None
 
 
@@ -80,62 +84,42 @@ def _readings(run: Path) -> Iterator[Reading]:
 
 def _read(path: Path, kernel: str | None, index: int, device: int | None) -> Reading:
     try:
-        rows = _rows(path)
-        if len(rows) != 1:
-            raise _Unreadable(f"has {len(rows)} rows, not one")
-        if _DURATION not in rows[0]:
-            raise _Unreadable(f"has no column {_DURATION}")
-    except _Unreadable as error:
+        with open_table(path, [_DURATION]) as table:
+            rows = list(islice(_whole_rows(table), 2))
+            if len(rows) != 1:
+                raise InputError(f"has {'several' if rows else 'no'} rows, not one")
+            time_us, device_id, block_dim, current_mhz, rated_mhz = (
+                table.number(rows[0], table.column(name))
+                for name in (_DURATION, "Device Id", "Block Dim", "Current Freq", "Rated Freq")
+            )
+            op_name, duration = (rows[0].text(table.column(name)) for name in ("Op Name", _DURATION))
+    except InputError as error:
         return Reading(kernel or "", index, path, device, problem=f"{path.name} {error}")
-    row = rows[0]
-    time_us = _positive(row[_DURATION])
     return Reading(
         # A folder's name is what the index counts under; `Op Name` may be cut down.
-        kernel or row.get("op name", ""),
+        kernel or op_name,
         index,
         path,
-        _whole(row.get("device id")) if device is None else device,
-        time_us,
-        None if time_us else f"{path.name} gives the duration as {row[_DURATION][:40]!r}",
-        _whole(row.get("block dim")),
-        _positive(row.get("current freq")),
-        _positive(row.get("rated freq")),
+        _whole(device_id) if device is None else device,
+        _positive(time_us),
+        None if _positive(time_us) else f"{path.name} gives the duration as {duration[:40]!r}",
+        _whole(block_dim),
+        _positive(current_mhz),
+        _positive(rated_mhz),
     )
 
 
-def _rows(path: Path) -> list[dict[str, str]]:
-    """By lower-case column name, since the count and order of columns vary between releases and kernels."""
-    try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise _Unreadable(f"is larger than {_MAX_FILE_BYTES >> 20} MiB")
-        lines = csv.reader(io.StringIO(path.read_text(encoding="utf-8-sig")))
-        table = [[cell.strip() for cell in line] for line in lines if "".join(line).strip()]
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise _Unreadable(f"cannot be read as UTF-8 CSV: {error}") from error
-    if not table:
-        raise _Unreadable("is empty")
-    header, *rows = table
-    if len(header) < 2:
-        raise _Unreadable("does not begin with a comma-separated header, as msprof writes it")
-    # Every line ends in a comma, so one that is cut anywhere has too few cells.
-    if any(len(row) != len(header) for row in rows):
-        raise _Unreadable("is cut short, or has a row that does not match its header")
-    return [dict(zip(map(str.lower, header), row, strict=True)) for row in rows]
+def _whole_rows(table: Table) -> Iterator[Row]:
+    for row in table:
+        # Every line ends in a comma, so one that is cut anywhere has too few cells.
+        if len(row.cells) < table.width:
+            raise InputError(f"is cut short on line {row.line}")
+        yield row
 
 
-def _number(cell: str | None) -> float | None:
-    try:
-        value = float(cell or "")
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None
-
-
-def _positive(cell: str | None) -> float | None:
-    value = _number(cell)
+def _positive(value: float | None) -> float | None:
     return value if value is not None and value > 0 else None
 
 
-def _whole(cell: str | None) -> int | None:
-    value = _number(cell)
+def _whole(value: float | None) -> int | None:
     return None if value is None else int(value)
