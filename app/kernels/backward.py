@@ -5,11 +5,13 @@
     dweight and dbias are the column sums of dy * xh and of dy
 
 Without `mean_ptr` this is RMSNorm, which has no drift. Any other absent pointer leaves its part out.
+With a `gain`, dx * gain + offset is stored as int8.
 """
 
 import triton
 import triton.language as tl
 
+from .quantise import store_quantised
 from .tiles import first_row, load_columns, load_rows, load_tile, row_step, store_rows, store_tile
 
 
@@ -19,6 +21,7 @@ def backward_rows(
     rstd_ptr: tl.tensor, variance_ptr: tl.tensor, weight_ptr: tl.tensor, slope_ptr: tl.tensor,
     drift_ptr: tl.tensor, dx_ptr: tl.tensor, dweight_parts_ptr: tl.tensor, dbias_parts_ptr: tl.tensor,
     M: tl.tensor, eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+    gain: tl.tensor = None, offset: tl.tensor = None,
 ) -> None:  # fmt: skip
     """Programs share out the rows.
 
@@ -52,7 +55,7 @@ def backward_rows(
         _walk_down(
             dy_ptr, dy_stride, x_ptr, x_stride, mean_ptr, rstd_ptr, variance_ptr, weight_ptr, None, None,
             dx_ptr, dweight_parts_ptr, dbias_parts_ptr, tl.program_id(0), tl.num_programs(0),
-            tl.arange(0, BLOCK_N), M, eps, N, BT, BLOCK_N,
+            0, M, eps, N, BT, BLOCK_N, gain, offset,
         )  # fmt: skip
 
 
@@ -62,6 +65,7 @@ def backward_strips(
     rstd_ptr: tl.tensor, variance_ptr: tl.tensor, weight_ptr: tl.tensor, slope_ptr: tl.tensor,
     drift_ptr: tl.tensor, dx_ptr: tl.tensor, dweight_ptr: tl.tensor, dbias_ptr: tl.tensor, M: tl.tensor,
     lanes: tl.tensor, eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+    gain: tl.tensor = None, offset: tl.tensor = None,
 ) -> None:  # fmt: skip
     """Programs share out strips of columns, `lanes` to a strip, and store one row of sums for each lane.
 
@@ -72,7 +76,7 @@ def backward_strips(
         _walk_down(
             dy_ptr, dy_stride, x_ptr, x_stride, mean_ptr, rstd_ptr, variance_ptr, weight_ptr, slope_ptr,
             drift_ptr, None if slope_ptr is None else dx_ptr, dweight_ptr, dbias_ptr, task // STRIPS, lanes,
-            task % STRIPS * BLOCK_N + tl.arange(0, BLOCK_N), M, eps, N, BT, BLOCK_N,
+            task % STRIPS * BLOCK_N, M, eps, N, BT, BLOCK_N, gain, offset,
         )  # fmt: skip
 
 
@@ -97,11 +101,12 @@ def _walk_down(
     dy_ptr: tl.tensor, dy_stride: tl.tensor, x_ptr: tl.tensor, x_stride: tl.tensor, mean_ptr: tl.tensor,
     rstd_ptr: tl.tensor, variance_ptr: tl.tensor, weight_ptr: tl.tensor, slope_ptr: tl.tensor,
     drift_ptr: tl.tensor, dx_ptr: tl.tensor, dweight_ptr: tl.tensor, dbias_ptr: tl.tensor, lane: tl.tensor,
-    lanes: tl.tensor, cols: tl.tensor, M: tl.tensor, eps: tl.tensor,
-    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+    lanes: tl.tensor, column: tl.tensor, M: tl.tensor, eps: tl.tensor,
+    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, gain: tl.tensor, offset: tl.tensor,
 ) -> None:  # fmt: skip
-    """One lane's tiles of the columns `cols`. Without `slope_ptr`, dx needs those to be the whole row."""
+    """One lane's tiles of the block at `column`. Without `slope_ptr`, dx needs that to be the whole row."""
     RAGGED: tl.constexpr = N % BLOCK_N != 0
+    cols = column + tl.arange(0, BLOCK_N)
     if dx_ptr is not None and weight_ptr is not None:
         weight = load_columns(weight_ptr, cols, N, RAGGED)
     dweight = tl.zeros((BLOCK_N,), tl.float32)
@@ -130,7 +135,14 @@ def _walk_down(
                     g = g - load_rows(drift_ptr, rows, M)[:, None]
                 elif mean_ptr is not None:
                     g = g - (tl.sum(g, 1) * (1.0 / N))[:, None]
-                store_tile(dx_ptr, N, rows, M, cols, N, RAGGED, (g - xh * slope[:, None]) * rstd[:, None])
+                g = g - xh * slope[:, None]
+                if gain is None:
+                    store_tile(dx_ptr, N, rows, M, cols, N, RAGGED, g * rstd[:, None])
+                else:
+                    g = g * (rstd * gain)[:, None]
+                    if offset is not None:
+                        g = g + offset
+                    store_quantised(dx_ptr, rows, M, column, N, BT, BLOCK_N, g, "int8")
     if dweight_ptr is not None:
         _store_sums(dweight_ptr, lane, cols, N, RAGGED, dweight)
     if dbias_ptr is not None:

@@ -33,6 +33,8 @@ STRIP = "strip"
 """The footprint of the launch that shares out the columns."""
 
 _MOST_PARTS_PER_CORE = 8
+_ROWS_WORTH_A_LAUNCH = 16
+_SUM_SCRATCH_BYTES = 10
 _SMALL_TILE_ELEMENTS = 4096
 _WIDEST_MERGE = 256
 _WIDEST_SHARED_STRIP = 1024
@@ -46,6 +48,14 @@ class Kernels(NamedTuple):
     rows: Any
     strips: Any
     merge: Any
+
+
+class _SummingFootprint(Footprint):
+    """A tile of several rows also needs scratch space to sum them."""
+
+    def most_rows(self, columns: int, budget: float) -> int:
+        with_scratch = super().most_rows(columns, budget - _SUM_SCRATCH_BYTES * columns)
+        return max(with_scratch, min(1, super().most_rows(columns, budget)))
 
 
 class NormGradient(RowOperator):
@@ -70,26 +80,26 @@ class NormGradient(RowOperator):
         return {}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        size, sums = 4 if workload.dtype == "fp32" else 2, len(self.sums(workload))
+        element = 24.25 if workload.dtype == "fp32" else 20.25
         if variant == COLUMN_LOOP:
-            return Footprint(4 * size + 12, column=8)
-        return Footprint(6 * size + 12, column=4 + (8 if variant == STRIP else 4) * sums, row=192)
+            return Footprint(element - 4, column=2.5)
+        if variant == STRIP:
+            return Footprint(element, column=28, row=40)
+        sums = len(self.sums(workload))
+        return (_SummingFootprint if sums else Footprint)(element, column=2.5 + 4 * sums, row=40)
 
     def default(self, workload: Workload, chip: Chip) -> Config:
-        """Sum by rows where that saves reading dy and x again, and costs less in partial sums."""
+        """Sum by rows once there are enough to pay for the partial sums and, after a loop, a third launch."""
         tile = super().default(workload, chip)
-        sums = len(self.sums(workload))
-        if tile.variant == WHOLE_ROW:
-            by_rows = workload.rows > 2 * sums * chip.vector_cores
-        else:
-            by_rows = not sums
-        return self._completed(workload, chip, tile, BY_ROWS if by_rows else BY_COLUMNS)[0]
+        rows_per_core = len(self.sums(workload)) * (1 if tile.variant == WHOLE_ROW else _ROWS_WORTH_A_LAUNCH)
+        way = BY_ROWS if workload.rows > rows_per_core * chip.vector_cores else BY_COLUMNS
+        return _completed(tile, way, *self._strips(workload, chip, way)[0])
 
     def space(self, workload: Workload, chip: Chip) -> list[Config]:
         default, *tiles = super().space(workload, chip)
         strips = {way: self._strips(workload, chip, way) for way in (BY_ROWS, BY_COLUMNS)}
         configs = [
-            tile.replace(variant=f"{tile.variant}_{way}", STRIP_BT=rows, STRIP_N=columns)
+            _completed(tile, way, rows, columns)
             for tile in tiles
             for way, choices in strips.items()
             for rows, columns in (choices[:1] if (tile.variant, way) == (WHOLE_ROW, BY_ROWS) else choices)
@@ -116,11 +126,7 @@ class NormGradient(RowOperator):
         return workspaces
 
     def mismatch(self, workload: Workload, name: str, actual: torch.Tensor, expected: Tensors) -> str | None:
-        wanted = expected[name]
-        if name == "dx":
-            noise = _OF_LARGEST_TERM * expected["largest_term"]
-            wanted = wanted + (actual - wanted).clamp(-noise, noise).nan_to_num(0.0)
-        return mismatch(actual, wanted)
+        return mismatch(actual, nearest_dx(actual, expected) if name == "dx" else expected[name])
 
     def _steps(self, workload: Workload, config: Config, chip: Chip) -> tuple[list[Launch], int]:
         """The launches, and the rows of partial sums that the last one adds up."""
@@ -154,12 +160,6 @@ class NormGradient(RowOperator):
         tasks = cdiv(workload.width, columns)
         return launch(self.kernels.merge, tasks, tile, chip, parts=parts, N=workload.width)
 
-    def _completed(self, workload: Workload, chip: Chip, tile: Config, way: str) -> list[Config]:
-        return [
-            tile.replace(variant=f"{tile.variant}_{way}", STRIP_BT=rows, STRIP_N=columns)
-            for rows, columns in self._strips(workload, chip, way)
-        ]
-
     def _strips(self, workload: Workload, chip: Chip, way: str) -> list[tuple[int, int]]:
         """Strip tiles as rows and columns, the rule's first."""
         width, multiple = workload.width, self.column_multiple(workload, chip)
@@ -181,6 +181,10 @@ class NormGradient(RowOperator):
             lanes = max(1, chip.vector_cores // cdiv(width, columns)) if way == BY_ROWS else 1
             tiles.append((min(most, next_power_of_two(cdiv(workload.rows, lanes))), columns))
         return list(dict.fromkeys(tiles))
+
+
+def _completed(tile: Config, way: str, strip_rows: int, strip_columns: int) -> Config:
+    return tile.replace(variant=f"{tile.variant}_{way}", STRIP_BT=strip_rows, STRIP_N=strip_columns)
 
 
 def _ways(config: Config) -> tuple[str, str]:
@@ -211,6 +215,12 @@ def gradients(
         names[0]: (dy * xh).sum(0),
         names[1]: dy.sum(0),
     }
+
+
+def nearest_dx(actual: torch.Tensor, expected: Tensors) -> torch.Tensor:
+    """The reference's dx, moved towards `actual` by as much as fp32 can be off."""
+    noise = _OF_LARGEST_TERM * expected["largest_term"]
+    return expected["dx"] + (actual - expected["dx"]).clamp(-noise, noise).nan_to_num(0.0)
 
 
 def is_statistic(tensor: torch.Tensor, x: torch.Tensor, reduced_axes: int) -> bool:

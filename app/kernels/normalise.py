@@ -12,8 +12,9 @@ from ..core.config import Config
 from ..core.values import Value
 from ..core.workload import Workload
 from .launch import Launch, launch
+from .microscaling import round_to
 from .moments import centre, inverse_rms, merge_block, squares
-from .tiles import first_row, load_columns, load_tile, row_step, store_rows, store_tile
+from .tiles import first_row, load_columns, load_tile, row_step, store_tile
 from .tiling import WHOLE_ROW, Footprint, cdiv
 
 
@@ -28,14 +29,16 @@ def normalise_rows(
     y_ptr: tl.tensor, y_stride: tl.tensor, weight_ptr: tl.tensor, bias_ptr: tl.tensor,
     mean_ptr: tl.tensor, rstd_ptr: tl.tensor, first: tl.tensor, step: tl.tensor, M: tl.tensor, eps: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, GATE_FIRST: tl.constexpr = False,
+    STAT_STRIDE: tl.constexpr = 1, sum_ptr: tl.tensor = None,
 ) -> None:  # fmt: skip
     """Normalise the tiles that start at rows `first`, `first + step` and so on.
 
     Without `mean_ptr` this is RMSNorm. A row that fits one block is read once, and a wider one twice.
+    z is a gate, unless there is a `sum_ptr`: then x + z is stored there, and normalised as stored.
     """
     RAGGED: tl.constexpr = N % BLOCK_N != 0
     GATE_INPUT: tl.constexpr = z_ptr is not None and GATE_FIRST
-    GATE_OUTPUT: tl.constexpr = z_ptr is not None and not GATE_FIRST
+    GATE_OUTPUT: tl.constexpr = z_ptr is not None and (sum_ptr is None and not GATE_FIRST)
     if BLOCK_N >= N:
         cols = tl.arange(0, BLOCK_N)
         if weight_ptr is not None:
@@ -44,12 +47,14 @@ def normalise_rows(
             bias = load_columns(bias_ptr, cols, N, RAGGED)
         for start in range(first, M, step):
             rows = start + tl.arange(0, BT)
-            x = _load_input(x_ptr, x_stride, z_ptr, z_stride, rows, M, cols, N, RAGGED, GATE_INPUT)
+            x = _load_input(x_ptr, x_stride, z_ptr, z_stride, sum_ptr, rows, M, cols, N, RAGGED, GATE_INPUT)
+            if sum_ptr is not None:
+                store_tile(sum_ptr, N, rows, M, cols, N, RAGGED, x)
             if mean_ptr is not None:
                 x, mean = centre(x, N, cols, N, RAGGED)
-                store_rows(mean_ptr, rows, M, mean)
+                _store_statistic(mean_ptr, STAT_STRIDE, rows, M, mean)
             rstd = inverse_rms(squares(x), N, eps)
-            store_rows(rstd_ptr, rows, M, rstd)
+            _store_statistic(rstd_ptr, STAT_STRIDE, rows, M, rstd)
             y = x * rstd[:, None]
             if weight_ptr is not None:
                 y = y * weight
@@ -65,18 +70,24 @@ def normalise_rows(
             total = tl.zeros((BT,), tl.float32)
             for column in range(0, N, BLOCK_N):
                 cols = column + tl.arange(0, BLOCK_N)
-                x = _load_input(x_ptr, x_stride, z_ptr, z_stride, rows, M, cols, N, RAGGED, GATE_INPUT)
+                x = _load_input(
+                    x_ptr, x_stride, z_ptr, z_stride, sum_ptr, rows, M, cols, N, RAGGED, GATE_INPUT
+                )
+                if sum_ptr is not None:
+                    store_tile(sum_ptr, N, rows, M, cols, N, RAGGED, x)
                 if mean_ptr is not None:
                     mean, total = merge_block(mean, total, x, column, cols, N, BLOCK_N, RAGGED)
                 else:
                     total += squares(x)
             if mean_ptr is not None:
-                store_rows(mean_ptr, rows, M, mean)
+                _store_statistic(mean_ptr, STAT_STRIDE, rows, M, mean)
             rstd = inverse_rms(total, N, eps)
-            store_rows(rstd_ptr, rows, M, rstd)
+            _store_statistic(rstd_ptr, STAT_STRIDE, rows, M, rstd)
             for column in range(0, N, BLOCK_N):
                 cols = column + tl.arange(0, BLOCK_N)
-                x = _load_input(x_ptr, x_stride, z_ptr, z_stride, rows, M, cols, N, RAGGED, GATE_INPUT)
+                x = _load_input(
+                    x_ptr, x_stride, z_ptr, z_stride, sum_ptr, rows, M, cols, N, RAGGED, GATE_INPUT
+                )
                 if mean_ptr is not None:
                     x = x - mean[:, None]
                 y = x * rstd[:, None]
@@ -118,13 +129,23 @@ def normalise_groups(
 
 @triton.jit
 def _load_input(
-    x_ptr: tl.tensor, x_stride: tl.tensor, z_ptr: tl.tensor, z_stride: tl.tensor, rows: tl.tensor,
-    M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr, GATED: tl.constexpr,
+    x_ptr: tl.tensor, x_stride: tl.tensor, z_ptr: tl.tensor, z_stride: tl.tensor, sum_ptr: tl.tensor,
+    rows: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr,
+    GATED: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     x = load_tile(x_ptr, x_stride, rows, M, cols, N, RAGGED)
     if GATED:
         x = x * _silu(load_tile(z_ptr, z_stride, rows, M, cols, N, RAGGED))
+    if sum_ptr is not None:
+        x = round_to(x + load_tile(z_ptr, z_stride, rows, M, cols, N, RAGGED), sum_ptr.dtype.element_ty)
     return x
+
+
+@triton.jit
+def _store_statistic(
+    ptr: tl.tensor, STRIDE: tl.constexpr, rows: tl.tensor, M: tl.tensor, values: tl.tensor
+) -> None:
+    tl.store(ptr + rows * STRIDE, values.to(ptr.dtype.element_ty), mask=rows < M)
 
 
 def grouped_launch(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ..values import FLOAT_DTYPES, Value, parse_like
-from .spec import PARAM_DTYPE, Attribute, OperatorSpec, builtin, has
+from .spec import PARAM_DTYPE, Attribute, Constraint, OperatorSpec, builtin, has
 
 VARIANTS = ("whole_row_by_rows", "whole_row_by_columns", "column_loop_by_rows", "column_loop_by_columns")
 
@@ -17,10 +17,13 @@ class _Mask(Attribute):
         return super().parse(re.sub(r"[\s,()\[\]]", "", text), dtype)
 
 
-def _wide_enough_statistics(dtype: str, rows: int, width: int, attrs: Mapping[str, Value]) -> str | None:
-    if attrs["stat_dtype"] not in ("fp32", dtype):
-        return f"stat_dtype must be fp32 or the dtype, {dtype}, not {attrs['stat_dtype']}"
-    return None
+def _fp32_or_the_dtype(name: str) -> Constraint:
+    def problem(dtype: str, rows: int, width: int, attrs: Mapping[str, Value]) -> str | None:
+        if attrs[name] in ("fp32", dtype):
+            return None
+        return f"{name} must be fp32 or the dtype, {dtype}, not {attrs[name]}"
+
+    return problem
 
 
 SPECS = (
@@ -41,7 +44,7 @@ SPECS = (
             PARAM_DTYPE,
             Attribute("stat_dtype", "fp32", "dtype of the saved statistics", FLOAT_DTYPES),
         ),
-        constraint=_wide_enough_statistics,
+        constraint=_fp32_or_the_dtype("stat_dtype"),
     ),
     OperatorSpec(
         "rms_norm_grad",
@@ -49,5 +52,18 @@ SPECS = (
         "The gradients of RMSNorm",
         VARIANTS,
         (PARAM_DTYPE,),
+    ),
+    OperatorSpec(
+        "rms_norm_grad_quant",
+        builtin("rms_norm_grad_quant:RmsNormGradQuant"),
+        "The gradients of RMSNorm, with dx in int8",
+        VARIANTS,
+        (
+            Attribute("div_mode", True, "divide by the scale; false multiplies"),
+            has("offset"),
+            PARAM_DTYPE,
+            Attribute("scale_dtype", "fp32", "dtype of the scale", FLOAT_DTYPES),
+        ),
+        constraint=_fp32_or_the_dtype("scale_dtype"),
     ),
 )

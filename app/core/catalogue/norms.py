@@ -1,8 +1,23 @@
 """Registrations of the forward norms."""
 
+from collections.abc import Mapping
+
+from ..values import Value
 from .spec import PARAM_DTYPE, Attribute, OperatorSpec, builtin, has
 
 ROW_VARIANTS = ("whole_row", "column_loop")
+
+
+def _parameter_shape(dtype: str, rows: int, width: int, attrs: Mapping[str, Value]) -> str | None:
+    groups, repeats = int(attrs["param_rows"]), int(attrs["param_repeats"])
+    if groups > 1 and repeats > 1:
+        return "param_rows and param_repeats cannot both be above 1"
+    if groups * repeats > 1 and not (attrs["has_weight"] or attrs["has_bias"]):
+        return "param_rows and param_repeats need a weight or a bias"
+    if width % repeats:
+        return f"param_repeats={repeats} does not divide the width, {width}"
+    return None
+
 
 SPECS = (
     OperatorSpec(
@@ -28,9 +43,24 @@ SPECS = (
         builtin("layer_norm:LayerNorm"),
         "LayerNorm with its mean and rstd",
         ROW_VARIANTS,
-        (has("weight", True), has("bias", True), PARAM_DTYPE),
+        (
+            has("weight", True),
+            has("bias", True),
+            PARAM_DTYPE,
+            Attribute("param_rows", 1, "consecutive rows, such as heads, that have their own parameters"),
+            Attribute("param_repeats", 1, "times that the parameters repeat along a row"),
+        ),
+        constraint=_parameter_shape,
+        row_multiple="param_rows",
     ),
     OperatorSpec(
         "rms_norm", builtin("rms_norm:RmsNorm"), "RMSNorm with its rstd", ROW_VARIANTS, (PARAM_DTYPE,)
+    ),
+    OperatorSpec(
+        "add_rms_norm",
+        builtin("add_rms_norm:AddRmsNorm"),
+        "A residual addition and the RMSNorm of its sum",
+        ROW_VARIANTS,
+        (PARAM_DTYPE,),
     ),
 )

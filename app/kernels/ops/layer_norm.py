@@ -21,53 +21,120 @@ from ..arguments import (
     statistics_shape,
 )
 from ..calling import call, workload_of
-from ..launch import Launch, row_launch
-from ..normalise import norm_footprint, normalise_rows, normalised
+from ..launch import Launch, launch
+from ..normalise import grouped_launch, norm_footprint, normalise_rows, normalised
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row, present
-from ..tiles import first_row, row_step
-from ..tiling import Footprint, RowOperator
+from ..tiles import first_row, load_columns, row_step, store_tile
+from ..tiling import Footprint, RowOperator, base_config, cdiv, next_power_of_two
+
+_REPEAT_TILE_ELEMENTS = 4096
 
 
-@triton.jit(do_not_specialize=["M"])
+@triton.jit(do_not_specialize=["M", "lanes"])
 def layer_norm_kernel(
-    x_ptr: tl.tensor, x_stride: tl.tensor, weight_ptr: tl.tensor, bias_ptr: tl.tensor, y_ptr: tl.tensor,
-    mean_ptr: tl.tensor, rstd_ptr: tl.tensor, M: tl.tensor, eps: tl.tensor,
-    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+    x_ptr: tl.tensor, x_stride: tl.tensor, weight_ptr: tl.tensor, weight_row_ptr: tl.tensor,
+    bias_ptr: tl.tensor, bias_row_ptr: tl.tensor, y_ptr: tl.tensor, mean_ptr: tl.tensor, rstd_ptr: tl.tensor,
+    M: tl.tensor, lanes: tl.tensor, eps: tl.tensor,
+    G: tl.constexpr, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    normalise_rows(
-        x_ptr, x_stride, None, None, y_ptr, N, weight_ptr, bias_ptr, mean_ptr, rstd_ptr,
-        first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
-    )  # fmt: skip
+    """M times G rows. Every G-th has the same parameters, and `lanes` programs share those rows."""
+    if G == 1:
+        normalise_rows(
+            x_ptr, x_stride, None, None, y_ptr, N, weight_ptr if weight_row_ptr is None else weight_row_ptr,
+            bias_ptr if bias_row_ptr is None else bias_row_ptr, mean_ptr, rstd_ptr,
+            first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
+        )  # fmt: skip
+    else:
+        for task in range(tl.program_id(0), G * lanes, tl.num_programs(0)):
+            row = tl.cast(task % G, tl.int64)
+            normalise_rows(
+                x_ptr + row * x_stride, tl.cast(x_stride, tl.int64) * G, None, None, y_ptr + row * N, G * N,
+                None if weight_ptr is None else weight_ptr + row * N,
+                None if bias_ptr is None else bias_ptr + row * N, mean_ptr + row, rstd_ptr + row,
+                task // G * BT, lanes * BT, M, eps, N, BT, BLOCK_N, STAT_STRIDE=G,
+            )  # fmt: skip
+
+
+@triton.jit
+def layer_norm_repeat_kernel(
+    weight_ptr: tl.tensor, weight_row_ptr: tl.tensor, bias_ptr: tl.tensor, bias_row_ptr: tl.tensor,
+    REPEATS: tl.constexpr, P: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+) -> None:  # fmt: skip
+    """Write parameters of length P out to a whole row, since Ascend would index them modulo P one by one."""
+    RAGGED: tl.constexpr = P % BLOCK_N != 0
+    BLOCKS: tl.constexpr = (P + BLOCK_N - 1) // BLOCK_N
+    for task in range(tl.program_id(0), (REPEATS + BT - 1) // BT * BLOCKS, tl.num_programs(0)):
+        copies, cols = task // BLOCKS * BT + tl.arange(0, BT), task % BLOCKS * BLOCK_N + tl.arange(0, BLOCK_N)
+        if weight_ptr is not None:
+            weight = tl.broadcast_to(load_columns(weight_ptr, cols, P, RAGGED), (BT, BLOCK_N))
+            store_tile(weight_row_ptr, P, copies, REPEATS, cols, P, RAGGED, weight)
+        if bias_ptr is not None:
+            bias = tl.broadcast_to(load_columns(bias_ptr, cols, P, RAGGED), (BT, BLOCK_N))
+            store_tile(bias_row_ptr, P, copies, REPEATS, cols, P, RAGGED, bias)
 
 
 class LayerNorm(RowOperator):
     scalars: ClassVar = {"eps": 1e-5}
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        width, dtype = workload.width, workload.text("param_dtype")
+        size = workload.width * workload.number("param_rows") // workload.number("param_repeats")
+        dtype = workload.text("param_dtype")
         return present(
             x=activation(workload, mean=0.5),
-            weight=parameter(width, dtype, mean=1) if workload.flag("has_weight") else None,
-            bias=parameter(width, dtype) if workload.flag("has_bias") else None,
+            weight=parameter(size, dtype, mean=1) if workload.flag("has_weight") else None,
+            bias=parameter(size, dtype) if workload.flag("has_bias") else None,
         )
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"y": activation(workload), "mean": per_row(workload), "rstd": per_row(workload)}
 
+    def workspaces(self, workload: Workload, config: Config, chip: Chip) -> dict[str, TensorSpec]:
+        if workload.number("param_repeats") == 1:
+            return {}
+        row = parameter(workload.width, workload.text("param_dtype"))
+        return {f"{name}_row": row for name in ("weight", "bias") if workload.flag(f"has_{name}")}
+
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         parameters = workload.flag("has_weight") + workload.flag("has_bias")
-        return norm_footprint(workload, variant, parameters, centred=True)
+        grouped = workload.number("param_rows") > 1
+        return norm_footprint(workload, variant, parameters, centred=True, grouped=grouped)
+
+    def busy_rows(self, workload: Workload, chip: Chip) -> int:
+        groups = workload.number("param_rows")
+        return cdiv(workload.rows // groups, max(1, chip.vector_cores // groups))
+
+    def with_rows(self, workload: Workload, rows: int) -> Workload:
+        # A tile takes one row from each cycle of the parameters, so two cycles are the least that tests it.
+        return super().with_rows(workload, max(rows, workload.number("param_rows") + 1))
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        return [row_launch(layer_norm_kernel, workload, config, chip)]
+        groups = workload.number("param_rows")
+        cycles = workload.with_rows(workload.rows // groups)
+        norm = grouped_launch(layer_norm_kernel, cycles, groups, config, chip)
+        return [norm] if workload.number("param_repeats") == 1 else [self._repeat(workload, chip), norm]
+
+    def _repeat(self, workload: Workload, chip: Chip) -> Launch:
+        repeats = workload.number("param_repeats")
+        size = workload.width // repeats
+        columns = min(next_power_of_two(max(size, chip.alignment)), _REPEAT_TILE_ELEMENTS)
+        copies = min(next_power_of_two(repeats), _REPEAT_TILE_ELEMENTS // columns)
+        tasks, tile = cdiv(repeats, copies) * cdiv(size, columns), base_config("", copies, columns, chip)
+        return launch(layer_norm_repeat_kernel, tasks, tile, chip, REPEATS=repeats, P=size)
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        return normalised(
-            inputs["x"], self.scalars["eps"], inputs.get("weight"), inputs.get("bias"), centred=True
+        own = torch.arange(rows.start, rows.stop) % workload.number("param_rows")
+        weight, bias = (
+            None
+            if flat is None
+            else flat.repeat(workload.number("param_repeats")).view(-1, workload.width)[own]
+            for flat in (inputs.get("weight"), inputs.get("bias"))
         )
+        return normalised(inputs["x"], self.scalars["eps"], weight, bias, centred=True)
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
+        if workload.number("param_rows") * workload.number("param_repeats") > 1:
+            return None
         weight, bias = inputs.get("weight"), inputs.get("bias")
         return partial(
             torch.native_layer_norm, inputs["x"], [workload.width], weight, bias, self.scalars["eps"]
@@ -81,10 +148,18 @@ def layer_norm(
     bias: torch.Tensor | None = None,
     eps: float = 1e-5,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """Returns y, and mean and rstd in fp32 with 1 on the normalised axes."""
+    """Returns y, and mean and rstd in fp32 with 1 on the normalised axes.
+
+    `weight` and `bias` have the shape of x's last axes, which may be more or fewer than the normalised ones.
+    """
     dtype = dtype_of("x", x)
     shape = (normalized_shape,) if isinstance(normalized_shape, int) else tuple(normalized_shape)
     rows, width = split_shape("normalized_shape", shape, x)
+    param_shape, size = shape, width
+    name, leader = ("bias", bias) if weight is None else ("weight", weight)
+    if leader is not None:
+        dtype_of(name, leader)
+        param_shape, size = leader.shape, split_shape(name, leader.shape, x)[1]
     workload = workload_of(
         "layer_norm",
         dtype,
@@ -92,7 +167,9 @@ def layer_norm(
         width,
         has_weight=weight is not None,
         has_bias=bias is not None,
-        param_dtype=parameters_dtype(dtype, shape, weight=weight, bias=bias),
+        param_dtype=parameters_dtype(dtype, param_shape, weight=weight, bias=bias),
+        param_rows=size // width if 0 < width < size else 1,
+        param_repeats=width // size if 0 < size < width else 1,
     )
     inputs = {"x": as_rows(x, rows, width), "weight": as_vector(weight), "bias": as_vector(bias)}
     out = call(workload, inputs, eps=checked_eps(eps))

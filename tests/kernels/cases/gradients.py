@@ -33,6 +33,14 @@ def pytorch_rms_norm_grad(w, t):
     return named("dx dgamma", torch.autograd.grad(rms_norm(x, [w.width], gamma, 1e-6), (x, gamma), t["dy"]))
 
 
+def call_rms_norm_grad_quant(w, t):
+    saved = t["dy"], t["x"], t["rstd"], t["gamma"]
+    outputs = kernels.rms_norm_grad_quant(
+        *saved, t["scale"], offset=t.get("offset"), div_mode=w.attr("div_mode")
+    )
+    return named("dx dgamma", outputs)
+
+
 def layer_norm_grad_case(attrs, **options):
     return Case("layer_norm_grad", call_layer_norm_grad, attrs, pytorch_layer_norm_grad, rows=5, **options)
 
@@ -45,5 +53,14 @@ CASES = [
     Case("rms_norm_grad", call_rms_norm_grad, {}, pytorch_rms_norm_grad, rows=5, widths=(40, 64, 1)),
     Case(
         "rms_norm_grad", call_rms_norm_grad, {"param_dtype": "fp32"}, rows=5, widths=(40,), dtypes=("bf16",)
+    ),
+    Case("rms_norm_grad_quant", call_rms_norm_grad_quant, rows=5, widths=(70, 1)),
+    Case(
+        "rms_norm_grad_quant",
+        call_rms_norm_grad_quant,
+        {"div_mode": False, "has_offset": True, "param_dtype": "fp32", "scale_dtype": "bf16"},
+        rows=5,
+        widths=(70,),
+        dtypes=("bf16",),
     ),
 ]

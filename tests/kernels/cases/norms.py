@@ -30,6 +30,34 @@ def call_layer_norm(w, t):
     return named("y mean rstd", kernels.layer_norm(t["x"], w.width, t.get("weight"), t.get("bias")))
 
 
+def call_per_head(w, t):
+    heads = w.attr("param_rows")
+    # An axis of the wrong length stays flat, to be refused.
+    own = {name: t[name].unflatten(0, (heads, -1)) for name in t.keys() - {"x"} if len(t[name]) % heads == 0}
+    t = {**t, **own, "x": t["x"].unflatten(0, (w.rows // heads, heads))}
+    return call_layer_norm(w, t)
+
+
+def pytorch_per_head(w, t):
+    y = layer_norm(t["x"], [w.width]).view(-1, len(t["weight"])) * t["weight"] + t.get("bias", 0)
+    return {"y": y.view(-1, w.attr("param_rows"), w.width)}
+
+
+def call_repeated(w, t):
+    x = t["x"].unflatten(1, (w.attr("param_repeats"), w.width // w.attr("param_repeats")))
+    return named("y mean rstd", kernels.layer_norm(x, x.shape[1:], t.get("weight"), t.get("bias")))
+
+
+def pytorch_repeated(w, t):
+    y = layer_norm(t["x"], [w.width]).unflatten(1, (w.attr("param_repeats"), -1))
+    return {"y": y * t.get("weight", 1) + t["bias"]}
+
+
+def pytorch_add_rms_norm(w, t):
+    x = t["x1"] + t["x2"]
+    return {"x": x, "y": rms_norm(x, [w.width], t["gamma"], 1e-6)}
+
+
 def pytorch_layer_norm(w, t):
     return named(
         "y mean rstd", torch.native_layer_norm(t["x"], [w.width], t.get("weight"), t.get("bias"), 1e-5)
@@ -55,6 +83,18 @@ CASES = [
             {"has_weight": False},
             {"has_bias": False, "param_dtype": "fp32"},
         )
+    ),
+    Case("layer_norm", call_repeated, {"param_repeats": 5}, pytorch_repeated, 5, (100, 5), ("bf16", "fp32")),
+    Case("layer_norm", call_per_head, {"param_rows": 3}, pytorch_per_head, 15, (100, 64), ("bf16", "fp32")),
+    *(
+        Case(
+            "add_rms_norm",
+            lambda w, t: named("y rstd x", kernels.add_rms_norm(t["x1"], t["x2"], t["gamma"])),
+            attrs,
+            pytorch_add_rms_norm,
+            rows=5,
+        )
+        for attrs in ({}, {"param_dtype": "fp32"})
     ),
     *(
         Case(
