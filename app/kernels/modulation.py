@@ -19,10 +19,10 @@ from .calling import workload_of
 from .launch import Launch
 from .normalise import grouped_launch, normalised
 from .operator import VendorCall
-from .scaled_norm import scaled_norm_rows
+from .scaled_norm import scaled_norm_footprint, scaled_norm_rows
 from .tensors import Tensors, TensorSpec, activation, parameter, present
 from .tiles import first_row, row_step
-from .tiling import RowOperator, cdiv
+from .tiling import Footprint, RowOperator, cdiv
 
 
 @triton.jit
@@ -66,6 +66,10 @@ class ModulatedOperator(RowOperator):
             weight=parameter(width, dtype, mean=1) if workload.flag("has_weight") else None,
             bias=parameter(width, dtype) if workload.flag("has_bias") else None,
         )
+
+    def footprint(self, workload: Workload, variant: str) -> Footprint:
+        loaded = len(self.inputs(workload)) - 1
+        return scaled_norm_footprint(workload, variant, folded=2, loaded=loaded, masked=True)
 
     def busy_rows(self, workload: Workload, chip: Chip) -> int:
         batch = workload.number("batch")

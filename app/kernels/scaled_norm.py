@@ -8,10 +8,12 @@ product and one sum per output, however many of them there are.
 import triton
 import triton.language as tl
 
+from ..core.workload import Workload
 from .microscaling import round_to, store_microscaled
 from .moments import centre, inverse_rms, merge_block, squares
 from .quantise import store_quantised
 from .tiles import larger, load_columns, load_tile, store_rows, store_tile
+from .tiling import WHOLE_ROW, Footprint
 
 _SMALLEST_NORMAL = tl.constexpr(2.0**-126)
 
@@ -237,3 +239,23 @@ def _store(
         )  # fmt: skip
     else:
         store_quantised(y_ptr, rows, M, column, N, BT, BLOCK_N, y, FORMAT)
+
+
+def scaled_norm_footprint(
+    workload: Workload,
+    variant: str,
+    *,
+    folded: int,
+    loaded: int,
+    masked: bool,
+    extra: float = 0,
+    row: int = 96,
+) -> Footprint:
+    """`folded` vectors stay in the UB beside a whole row, and a loop has to fetch `loaded` for each block.
+
+    `masked` says that padding has to be zeroed again, and `extra` is bytes per element beyond a plain norm.
+    """
+    if variant == WHOLE_ROW:
+        return Footprint(14 + extra, 4 * folded + 4 * (masked and workload.width % 64 != 0) + 0.25, row)
+    # A loop finds a block that divides a multiple of 256.
+    return Footprint(14 + extra, 3 + 3 * loaded + 10 * (masked and workload.width % 256 != 0), row)

@@ -13,7 +13,6 @@ from ..launch import Launch
 from ..modulation import ModulatedOperator, modulate_sequences, modulated_arguments
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
-from ..tiling import Footprint
 
 
 @triton.jit(do_not_specialize=["G", "M", "lanes"])
@@ -34,9 +33,6 @@ class AdaLayerNorm(ModulatedOperator):
         statistic = per_row(workload, workload.dtype)
         return {"y": activation(workload), "mean": statistic, "rstd": statistic}
 
-    def footprint(self, workload: Workload, variant: str) -> Footprint:
-        return Footprint(30, 20)
-
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         return [self.sequence_launch(ada_layer_norm_kernel, workload, config, chip)]
 
@@ -52,9 +48,10 @@ def ada_layer_norm(
     bias: torch.Tensor | None = None,
     eps: float = 1e-5,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """LayerNorm(x) * (1 + scale) + shift, where x is [..., S, H] and the other two [..., H] or [..., 1, H].
+    """LayerNorm(x) * (1 + scale) + shift, for x of [..., S, H].
 
-    Returns y, and mean and rstd as [..., S, 1] in the dtype of x.
+    Scale and shift are [..., H] or [..., 1, H]. Returns y, and mean and rstd as [..., S, 1], all in
+    the dtype of x.
     """
     workload, inputs = modulated_arguments("ada_layer_norm", x, scale, shift, weight, bias)
     out = call(workload, inputs, eps=checked_eps(eps))

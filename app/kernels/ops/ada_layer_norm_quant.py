@@ -1,5 +1,7 @@
 """Adaptive LayerNorm, quantised with a scale for each row."""
 
+from dataclasses import replace
+
 import torch
 import triton
 import triton.language as tl
@@ -44,7 +46,8 @@ class AdaLayerNormQuant(ModulatedOperator, QuantisedOperator):
         return {"y": self.out_format(workload).spec(*workload.shape), "quant_scale": per_row(workload)}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        return Footprint(30, 20)
+        plain = super().footprint(workload, variant)
+        return replace(plain, element=plain.element + 2 * (workload.text("out_format") != "int8"))
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         out_format = workload.attr("out_format")

@@ -17,7 +17,7 @@ from ..launch import Launch, row_launch
 from ..normalise import normalised
 from ..operator import VendorCall
 from ..quantised_operator import QuantisedOperator, dynamically_scaled, static_quantisers, statically_scaled
-from ..scaled_norm import scaled_norm_rows
+from ..scaled_norm import scaled_norm_footprint, scaled_norm_rows
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint
@@ -83,7 +83,15 @@ class AddLayerNormQuant(QuantisedOperator):
         )
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        return Footprint(30, 20)
+        second = workload.flag("has_scales2")
+        return scaled_norm_footprint(
+            workload,
+            variant,
+            folded=2 + 2 * second + (workload.flag("has_bias") and not workload.flag("full_bias")),
+            loaded=len(self.inputs(workload)) - 2,
+            masked=True,
+            extra=(4 if workload.dtype == "fp32" else 2) + 3 * second,
+        )
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         constants = {

@@ -19,7 +19,7 @@ from ..microscaling import BLOCK_PAIR, MicroscaledReference, scales_per_row
 from ..normalise import normalised
 from ..operator import VendorCall
 from ..quantised_operator import VENDOR_DTYPES, QuantisedOperator
-from ..scaled_norm import scaled_norm_rows
+from ..scaled_norm import scaled_norm_footprint, scaled_norm_rows
 from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, parameter, per_row, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint
@@ -61,7 +61,14 @@ class RmsNormDynamicMxQuant(QuantisedOperator):
         return BLOCK_PAIR
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        return Footprint(30, 20)
+        vectors = 1 + workload.flag("has_beta")
+        extra = (
+            3.5 if self.out_format(workload).bits == 8 else 5 + 4 * (workload.text("round_mode") != "rint")
+        )
+        # A row's few scales are padded to a UB block in each of their buffers.
+        return scaled_norm_footprint(
+            workload, variant, folded=vectors, loaded=vectors, masked=False, extra=extra, row=512
+        )
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         constants = {

@@ -20,7 +20,7 @@ from ..launch import Launch, row_launch
 from ..normalise import normalised
 from ..operator import VendorCall
 from ..quantised_operator import VENDOR_DTYPES, QuantisedOperator, static_quantisers, statically_scaled
-from ..scaled_norm import scaled_norm_rows
+from ..scaled_norm import scaled_norm_footprint, scaled_norm_rows
 from ..tensors import Tensors, TensorSpec, activation, parameter, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint
@@ -63,7 +63,19 @@ class RmsNormQuant(QuantisedOperator):
         return present(y1=y, y2=y if workload.flag("has_scales2") else None)
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        return Footprint(30, 20)
+        out_format, second = workload.text("out_format"), workload.flag("has_scales2")
+        offsets = (
+            workload.flag("has_beta") or workload.flag(f"has_zero_points{branch}")
+            for branch in range(1, 2 + second)
+        )
+        return scaled_norm_footprint(
+            workload,
+            variant,
+            folded=1 + second + sum(offsets),
+            loaded=len(self.inputs(workload)) - 1,
+            masked=out_format == "int4",
+            extra=2 * (out_format != "int8") + 2 * second,
+        )
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         constants = {
