@@ -17,6 +17,7 @@ _EARLY_STOPS = {
     "time": "the search ended with its share of the time budget",
     "compiles": "the search ended at its limit of compiles; tune again to go on",
     "failures": "the search ended because too many configs failed",
+    "bandwidth": "the search ended early: a config was measured at the chip's memory bandwidth",
 }
 
 
@@ -29,6 +30,10 @@ def print_summary(result: "TuneResult") -> None:
         f"  {counts.candidates} candidates: {counts.collapsed} collapsed, {counts.rejected_by_screen} unfit, "
         f"{counts.failed} failed, {counts.measured} {verb}{reused}"
     )
+    warm = result.warm_start
+    guides = {"stored neighbours": len(warm.neighbours), "estimated configs": warm.estimates}
+    if used := [f"{name}: {count}" for name, count in guides.items() if count]:
+        note(f"  guided by {', '.join(used)}")
     for message in (_EARLY_STOPS.get(result.stopped_by), *result.notes):
         if message:
             note(f"  note: {message}")

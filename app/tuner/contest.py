@@ -1,8 +1,8 @@
 """From a search's trials to a champion: who races, and what stands if the race cannot be run."""
 
-import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
 from ..backends.base import VENDOR, Backend, Subject
@@ -14,11 +14,13 @@ from ..core.workload import Workload
 from ..kernels.operator import load_operator
 from . import vetting
 from .ledger import Ledger, cause_of, describe_failures
-from .race import Outcome, race, winner
+from .race import Outcome, Pace, fastest, race
 
 FINALISTS = 3
 FINALIST_RANGE = 1.5
 """A config this many times slower than the best was not just unlucky, and is not worth timing again."""
+RESERVES = 12
+"""The most that join a race later, when its heat shows that noise may have hidden them."""
 DETAIL_READINGS = 4
 """About what host times and pipe utilisation cost. Neither can be stopped at a deadline."""
 
@@ -37,23 +39,23 @@ class Contest:
         ledger: Ledger,
         default: Config,
         incumbent: Champion | None,
-        seconds_per_reading: float,
+        pace: Pace,
     ) -> None:
         self._workload = workload
         self._backend = backend
         self._ledger = ledger
         self._default = default
         self._incumbent = incumbent
-        self._seconds_per_reading = seconds_per_reading
+        self._pace = pace
         self._trials = dict(ledger.trials)
         self._vetted = set(ledger.checked)
         self.notes: list[str] = []
         self.raced = False
 
-    def decide(self, deadline: float | None) -> Champion:
+    def decide(self) -> Champion:
         """The champion to promote, or the incumbent itself if it stays without a new time."""
         try:
-            outcome = self._race(deadline)
+            outcome = self._race()
         except OutOfTime:
             self.notes.append("the time budget ended before the race; tune again to finish it")
             return self._without_race()
@@ -65,16 +67,21 @@ class Contest:
         if outcome.winner is None:
             raise self._no_winner()
         self.raced = True
-        return self._with_details(self._champion(outcome.winner, outcome.readings), deadline)
+        return self._with_details(self._champion(outcome.winner, outcome.readings))
 
-    def _race(self, deadline: float | None) -> Outcome:
-        entrants = self._vetted_entrants(deadline)
+    def _race(self) -> Outcome:
+        while unvetted := [config for config in self._entrants() if config not in self._vetted]:
+            self._vet(unvetted)
+        entrants = self._entrants()
         if not entrants:
             return Outcome({}, None)
         holders = [self._incumbent.config, self._default] if self._incumbent else [self._default]
-        outcome = race(self._backend, self._workload, entrants, holders, deadline, self._seconds_per_reading)
+        reserves = partial(self._reserves, entrants)
+        outcome = race(self._backend, self._workload, entrants, holders, self._pace, reserves)
         raced = [
-            replace(self._trials[one], measurement=outcome.readings[one], phase="race") for one in entrants
+            replace(self._trials[one], measurement=reading, phase="race")
+            for one, reading in outcome.readings.items()
+            if isinstance(one, Config)
         ]
         self._ledger.save(raced)
         self._trials.update((trial.config, trial) for trial in raced)
@@ -82,15 +89,24 @@ class Contest:
             self.notes.append(f"the vendor's call has no time: {rejection}")
         return outcome
 
-    def _vetted_entrants(self, deadline: float | None) -> list[Config]:
+    def _vet(self, configs: Sequence[Config]) -> None:
         """Those that earlier runs checked are checked again: the target does not cover launch code."""
-        while unvetted := [config for config in self._entrants() if config not in self._vetted]:
-            screened = vetting.screen(self._backend, self._workload, unvetted, deadline)
-            trials = vetting.check(self._backend, self._workload, screened, deadline)
-            self._vetted.update(unvetted)
-            self._ledger.record([trial for trial in trials if cause_of(trial)])
-            self._trials.update((trial.config, trial) for trial in trials)
-        return self._entrants()
+        screened = vetting.screen(self._backend, self._workload, configs, self._pace.deadline)
+        trials = vetting.check(self._backend, self._workload, screened, self._pace.deadline)
+        self._vetted.update(configs)
+        self._ledger.record([trial for trial in trials if cause_of(trial)])
+        self._trials.update((trial.config, trial) for trial in trials)
+
+    def _reserves(self, entrants: Sequence[Config], limit_us: float) -> list[Config]:
+        near = self._others(entrants, limit_us)[:RESERVES]
+        self._vet([config for config in near if config not in self._vetted])
+        return [config for config in near if self._fault(config) is None]
+
+    def _others(self, entrants: Sequence[Config], limit_us: float) -> list[Config]:
+        """The configs that the search timed within the limit, fastest first, with code of their own."""
+        taken = {self._code(config) for config in entrants}
+        near = (trial.config for time_us, trial in self._ledger.ranking() if time_us <= limit_us)
+        return [config for config in near if self._code(config) not in taken]
 
     def _entrants(self) -> list[Config]:
         entrants = [self._default] if self._fault(self._default) in (None, "measurement_error") else []
@@ -100,12 +116,10 @@ class Contest:
             excused = config not in self._vetted and self._fault(config) != "wrong_output"
             if config not in entrants and (excused or self._fault(config) in (None, "measurement_error")):
                 entrants.append(config)
-        taken = {self._code(config) for config in entrants}
-        ranking = self._ledger.ranking()
-        near = [trial.config for time_us, trial in ranking if time_us <= FINALIST_RANGE * ranking[0][0]]
-        if self._backend.source == "estimate":
-            near = near[:1]  # A second reading cannot change the order.
-        return entrants + [config for config in near if self._code(config) not in taken][:FINALISTS]
+        best_us = self._ledger.best_us or 0.0
+        if self._backend.source == "estimate":  # A second reading cannot change the order.
+            return entrants + self._others(entrants, best_us)[:1]
+        return entrants + self._others(entrants, FINALIST_RANGE * best_us)[:FINALISTS]
 
     def _without_race(self) -> Champion:
         if self._incumbent and self._fault(self._incumbent.config) in (None, "duplicate", *_NOT_ITS_FAULT):
@@ -120,7 +134,7 @@ class Contest:
         if not exact and self._default in readings:
             # The best of the search's readings may only have been the luckiest.
             return self._champion(self._default, readings)
-        if config := winner(readings, [self._default], exact):
+        if config := fastest(readings, [self._default]):
             return self._champion(config, readings)
         raise NoWinner("the time budget ended before any config had a time; tune again with more")
 
@@ -144,7 +158,7 @@ class Contest:
             verdict=self._trials[config].verdict,
         )
 
-    def _with_details(self, champion: Champion, deadline: float | None) -> Champion:
+    def _with_details(self, champion: Champion) -> Champion:
         """Add host times and pipe utilisation. The race's result is not lost for want of them."""
         if self._incumbent and self._incumbent.config == champion.config:
             champion = replace(
@@ -153,7 +167,7 @@ class Contest:
                 vendor_host_time_us=self._incumbent.vendor_host_time_us,
                 pipe_utilisation=self._incumbent.pipe_utilisation,
             )
-        if deadline is not None and deadline - time.monotonic() < DETAIL_READINGS * self._seconds_per_reading:
+        if self._pace.affords(self._pace.deadline) < DETAIL_READINGS:
             return champion
         try:
             if host := self._backend.host_times(self._workload, champion.config):

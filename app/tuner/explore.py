@@ -12,12 +12,14 @@ from ..core.deadline import OutOfTime, ensure_time_left
 from ..core.results import Rejection, Source, Trial
 from ..core.workload import Workload
 from . import vetting
+from .chooser import Hint
 from .ledger import Ledger, cause_of
+from .roofline import at_bandwidth_limit
 from .search import Search
 from .space import Space
 
-Stop = Literal["trials", "space", "time", "compiles", "failures"]
-"""What a search ran out of."""
+Stop = Literal["trials", "space", "time", "compiles", "failures", "bandwidth"]
+"""What a search ran out of. With `bandwidth`, that is room to improve."""
 
 # One reading under the profiler costs seconds, and the race corrects a lucky one.
 REPEATS: dict[Source, int] = {"msprof": 1, "cuda": 3, "estimate": 1}
@@ -37,6 +39,7 @@ class Explorer:
         ledger: Ledger,
         budget: int,
         early: Sequence[Config],
+        hints: Sequence[Hint],
     ) -> None:
         """`early` are tried right after the default."""
         self._workload = workload
@@ -46,7 +49,8 @@ class Explorer:
         self._default = space.default
         self._configs = space.configs
         self._index = {config: index for index, config in enumerate(self._configs)}
-        self._search = Search(self._configs, [self._index[config] for config in (space.default, *early)])
+        first = [self._index[config] for config in (space.default, *early)]
+        self._search = Search(self._configs, first, hints=hints)
         self._told: set[Config] = set()
         self._compiles_left = max(COMPILES_PER_TRIAL * budget, MIN_COMPILES)
         self._failures_left = max(budget, MIN_FAILURES)
@@ -73,6 +77,9 @@ class Explorer:
             return "space"
         if self._has_a_start() and len(self._ledger.ranking()) >= self._budget:
             return "trials"
+        best_us = self._ledger.best_us
+        if best_us and self._has_a_start() and at_bandwidth_limit(self._workload, self._backend, best_us):
+            return "bandwidth"
         if self._failures_left <= 0:
             return "failures"
         return "compiles" if self._compiles_left <= 0 else None
@@ -125,7 +132,7 @@ class Explorer:
         """An estimate is free and the interpreter slow, so a config that cannot win is not run in it."""
         done = []
         for trial in sorted(self._measure(trials, deadline), key=lambda one: one.time_us or 0):
-            best = next((time_us for time_us, _ in self._ledger.ranking()), math.inf)
+            best = self._ledger.best_us or math.inf
             contends = trial.config == self._default or (trial.time_us or 0) <= CONTENDING_RANGE * best
             done += self._check([trial], deadline) if contends else [trial]
             self._record(done[-1:])

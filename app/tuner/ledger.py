@@ -67,6 +67,10 @@ class Ledger:
         timed = [(trial.time_us, trial) for trial in self.trials.values() if trial.time_us is not None]
         return sorted(timed, key=lambda pair: pair[0])
 
+    @property
+    def best_us(self) -> float | None:
+        return next((time_us for time_us, _ in self.ranking()), None)
+
     def counts(self) -> SpaceCounts:
         measured = len(self.ranking())
         duplicates = sum(cause_of(trial) == "duplicate" for trial in self.trials.values())

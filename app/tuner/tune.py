@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..backends.base import Backend
@@ -16,11 +16,15 @@ from .budget import Budget
 from .contest import Contest
 from .explore import Explorer, Stop
 from .ledger import Ledger
+from .race import Pace
 from .space import Space
+from .warm import WarmStart, warm_start
 
 # The part of a time budget that the search leaves for the race.
 RACE_SHARE = 0.35
 ESTIMATE_RACE_SHARE = 0.1
+PRIOR_SHARE = 0.1
+"""The part of a time budget that estimates may take before the first measurement."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class TuneResult:
     raced: bool
     notes: tuple[str, ...]
     seconds: float
+    warm_start: WarmStart = field(default_factory=WarmStart)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -55,6 +60,7 @@ class TuneResult:
             "run_id": self.run_id,
             "counts": self.counts.to_json(),
             "reused": self.reused,
+            "warm_start": self.warm_start.to_json(),
             "stopped_by": self.stopped_by,
             "raced": self.raced,
             "notes": list(self.notes),
@@ -74,7 +80,8 @@ def tune(
 ) -> TuneResult:
     """Find the workload's fastest right config on the backend's target, and serve it.
 
-    Trials already stored for that target count towards the budget and are not repeated, unless `fresh`.
+    Trials already stored for that target count towards the budget and are not repeated, and those of
+    neighbouring workloads and targets guide the search. `fresh` ignores both.
     `configs` stand in for the operator's space. To cancel, raise from `on_progress`: every trial is
     stored by then. Raises `NoWinner` if nothing could be promoted.
     """
@@ -84,8 +91,8 @@ def tune(
     subject = (workload, target, backend.source)
     space = Space(workload, backend.chip, configs)
     incumbent = store.champions.current(*subject)
-    hint = incumbent or _nearest_champion(workload, backend, store)
-    early = [space.adopt(hint.config)] if hint else []
+    nearest = incumbent or _nearest_champion(workload, backend, store)
+    early = [space.adopt(nearest.config)] if nearest else []
     resuming = store.runs.last_status(*subject) == "interrupted"
     earlier = [] if fresh else store.runs.search_trials(*subject)
 
@@ -95,17 +102,22 @@ def tune(
 
     def report(stage: Literal["search", "race"]) -> None:
         if on_progress:
-            on_progress(Progress(stage, ledger.counts(), next((best for best, _ in ledger.ranking()), None)))
+            on_progress(Progress(stage, ledger.counts(), ledger.best_us))
 
     run_id = store.runs.begin(*subject, backend.versions(), budget.trials)
     try:
         report("search")
-        explorer = Explorer(workload, backend, space, ledger, budget.trials, early)
+        warm = WarmStart()
+        if _has_choices(space, ledger, budget):
+            neighbours = [] if fresh else store.neighbours.nearest(*subject)
+            warm = warm_start(workload, backend, space, neighbours, budget.moment(PRIOR_SHARE, start))
+        explorer = Explorer(workload, backend, space, ledger, budget.trials, early, warm.hints)
         race_share = ESTIMATE_RACE_SHARE if backend.source == "estimate" else RACE_SHARE
         stop = explorer.run(budget.moment(1 - race_share, start), budget.deadline, lambda: report("search"))
         report("race")
-        contest = Contest(workload, backend, ledger, space.default, incumbent, explorer.seconds_per_reading)
-        champion = contest.decide(budget.deadline)
+        pace = Pace(budget.deadline, budget.moment(1, start), explorer.seconds_per_reading)
+        contest = Contest(workload, backend, ledger, space.default, incumbent, pace)
+        champion = contest.decide()
         if champion is not incumbent:
             champion = store.champions.promote(run_id, champion)
     except BaseException as error:
@@ -120,8 +132,13 @@ def tune(
     seconds = time.monotonic() - start
     notes = tuple(contest.notes)
     return TuneResult(
-        run_id, champion, incumbent, ledger.counts(), reused, stop, contest.raced, notes, seconds
+        run_id, champion, incumbent, ledger.counts(), reused, stop, contest.raced, notes, seconds, warm
     )
+
+
+def _has_choices(space: Space, ledger: Ledger, budget: Budget) -> bool:
+    """Whether the search will measure some of the untried candidates, but not all."""
+    return 0 < budget.trials - len(ledger.ranking()) < len(space.configs) - len(ledger.trials)
 
 
 def _nearest_champion(workload: Workload, backend: Backend, store: Store) -> Champion | None:

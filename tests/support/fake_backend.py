@@ -14,6 +14,7 @@ class FakeBackend(Backend):
     """`timer(config, n)` gives a config's nth reading, counted from 0, or a `Rejection`.
 
     `verdict(config)` and `fault(config)` stand in for the compiler and the output check.
+    `estimator(config)` is a device backend's estimate, if it has one.
     """
 
     name = "fake"
@@ -24,6 +25,7 @@ class FakeBackend(Backend):
         *,
         verdict=lambda config: Verdict(code_hash=config.key),
         fault=lambda config: None,
+        estimator=None,
         source="msprof",
         chip="Ascend910_9382",
         cann="8.5.0",
@@ -37,7 +39,8 @@ class FakeBackend(Backend):
         self.toolchain = Toolchain("3.2.0", cann)
         self.vendor_us = None if source == "estimate" else vendor_us
         self.seconds_per_reading = seconds_per_reading
-        self.screened, self.checked = [], []
+        self.estimator = estimator
+        self.screened, self.checked, self.estimated = [], [], []
         self.batches = []
         """The subjects and repeats of each call to `measure`."""
         self.readings = Counter()
@@ -67,6 +70,13 @@ class FakeBackend(Backend):
         self.batches.append((list(subjects), repeats))
         rounds = [[self._read(subject, deadline) for subject in subjects] for _ in range(repeats)]
         return [_measurement(readings) for readings in zip(*rounds, strict=True)]
+
+    def estimate(self, workload, configs, deadline=None):
+        if self.estimator is None:
+            return super().estimate(workload, configs, deadline)
+        ensure_time_left(deadline)
+        self.estimated += configs
+        return [_measurement([self.verdict(one).rejection or self.estimator(one)]) for one in configs]
 
     def host_times(self, workload, config):
         return None if self.source == "estimate" else HostTimes(40.0, 9.0)

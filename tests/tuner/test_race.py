@@ -1,4 +1,6 @@
 import random
+import time
+from statistics import mean
 
 import pytest
 
@@ -6,7 +8,8 @@ from tests.support.fake_backend import FakeBackend
 from tests.support.records import make_config, make_workload
 from tiletune.backends.base import VENDOR
 from tiletune.core.results import Rejection
-from tiletune.tuner.race import race
+from tiletune.tuner.contest import FINALISTS, RESERVES
+from tiletune.tuner.race import Pace, race
 
 HOLDER, CHALLENGER, *OTHERS = (make_config(rows) for rows in range(1, 6))
 UNREADABLE = Rejection("measurement_error", "the profile was cut short")
@@ -42,7 +45,7 @@ def test_a_clear_lead_costs_one_interleaved_heat():
 
 
 def test_a_lead_that_does_not_repeat_in_the_final_is_no_win():
-    outcome, backend = run(lambda config, n: (9.5 if config == CHALLENGER and n < 5 else 10) + n % 3 * 0.1)
+    outcome, backend = run(lambda config, n: (9.7 if config == CHALLENGER and n < 5 else 10) + n % 3 * 0.1)
     assert outcome.winner == HOLDER
     assert backend.batches[1] == ([HOLDER, CHALLENGER], 9)
     assert len(outcome.readings[HOLDER].samples_us) == 14
@@ -60,7 +63,7 @@ def test_a_lead_that_does_not_repeat_in_the_final_is_no_win():
 def test_a_failure_in_the_final(failing, rejection, expected):
     def timer(config, n):
         return (
-            rejection if config == failing and n >= 5 else (9.5 if config == CHALLENGER else 10) + n % 3 / 10
+            rejection if config == failing and n >= 5 else (9.7 if config == CHALLENGER else 10) + n % 3 / 10
         )
 
     assert run(timer)[0].winner == expected
@@ -75,3 +78,51 @@ def test_estimates_are_read_once_and_a_tie_stays(challenger_us, expected):
     )
     assert outcome.winner == expected
     assert [repeats for _, repeats in backend.batches] == [1]
+
+
+THIRTY = [make_config(rows) for rows in range(1, 31)]
+
+
+def search_and_race(times, noise, draw):
+    """The winner's true time over the best one's, and the race's readings. The first config holds."""
+    true = dict(zip(THIRTY, times, strict=True))
+    backend = FakeBackend(lambda config, n: true[config] * draw.gauss(1, noise))
+    searched = {config: backend.timer(config, 0) for config in THIRTY[1:]}
+    ranking = sorted(searched, key=searched.get)
+
+    def reserves(limit_us):
+        return [config for config in ranking[FINALISTS:] if searched[config] <= limit_us][:RESERVES]
+
+    outcome = race(backend, make_workload(), [HOLDER, *ranking[:FINALISTS]], [HOLDER], reserves=reserves)
+    return true[outcome.winner] / min(times), backend.readings.total()
+
+
+@pytest.mark.parametrize(
+    ("slowest", "noise", "least_right", "most_readings"),
+    [(1.15, 0.05, 96, 220), (2.0, 0.05, 98, 100), (1.15, 0.01, 100, 40)],
+)
+def test_the_winner_is_within_three_percent_of_the_best_tried(slowest, noise, least_right, most_readings):
+    draw = random.Random(0)
+    races = [search_and_race([draw.uniform(1, slowest) for _ in THIRTY], noise, draw) for _ in range(100)]
+    right, readings = sum(ratio <= 1.03 for ratio, _ in races), mean(count for _, count in races)
+    print(
+        f"\nup to {slowest} times the best, {noise:.0%} noise: {right} of 100 right, {readings:.0f} readings"
+    )
+    assert right >= least_right
+    assert readings <= most_readings
+
+
+def test_one_stalled_launch_decides_nothing():
+    outcome, _ = run(
+        lambda config, n: 10 + n % 3 / 50 if config == HOLDER else 90 if n == 2 else 9 + n % 3 / 50
+    )
+    assert outcome.winner == CHALLENGER
+
+
+def test_past_its_planned_end_a_race_takes_only_a_heat_and_a_short_final():
+    draw = random.Random(1)
+    backend = FakeBackend(lambda config, n: (10 if config == HOLDER else 9.6) * draw.gauss(1, 0.05))
+    race(
+        backend, make_workload(), [HOLDER, CHALLENGER, *OTHERS], [HOLDER], Pace(planned_end=time.monotonic())
+    )
+    assert [repeats for _, repeats in backend.batches] == [5, 9]

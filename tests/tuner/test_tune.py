@@ -182,6 +182,50 @@ class TestNoise:
         assert (result.previous.config, result.champion.config, result.champion.time_us) == (A, B, 8)
 
 
+def test_a_config_that_was_unlucky_in_a_noisy_search_still_races(store):
+    draw = random.Random(0)
+    *others, unlucky = tiles(6)
+
+    def timer(config, n):
+        if n == 0:
+            return 10.2 if config == unlucky else 10.0
+        return (9 if config == unlucky else 10) * draw.gauss(1, 0.05)
+
+    assert run(FakeBackend(timer), store, [*others, unlucky]).champion.config == unlucky
+
+
+class TestBandwidthLimit:
+    LARGE = make_workload(shape=(262144, 1024))
+
+    def searched(self, store, share, workload=LARGE, **options):
+        """Every config but the default reaches that share of 1.6 TB/s."""
+        operator = load_operator("rms_norm")
+        backend = FakeBackend(**options)
+        default = operator.default(workload, backend.chip)
+        floor_us = operator.min_bytes(workload) / 1.6e6
+        backend.timer = lambda config, n: floor_us / (0.5 if config == default else share)
+        return tune(workload, backend, store, Budget(12))
+
+    def test_a_measurement_at_the_limit_ends_the_search_and_still_races(self, store):
+        result = self.searched(store, 0.96)
+        assert (result.stopped_by, result.counts.measured, result.raced) == ("bandwidth", 4, True)
+        assert result.champion.config != result.champion.default_config
+
+    @pytest.mark.parametrize(
+        "case",
+        [
+            {"share": 0.9},
+            {"share": 3.0},
+            {"share": 0.96, "source": "estimate"},
+            {"share": 0.96, "chip": "Ascend910B2C"},
+            {"share": 0.96, "workload": make_workload(shape=(90000, 1024))},
+        ],
+        ids=["too slow", "impossible", "an estimate", "limit unknown", "under twice the L2"],
+    )
+    def test_nothing_else_does(self, store, case):
+        assert self.searched(store, **case).stopped_by == "trials"
+
+
 def test_without_an_incumbent_the_default_holds_the_place(store):
     backend = FakeBackend(lambda config, n: (9.9 if config == A else 10) + n % 3 * 0.2)
     assert run(backend, store, [A]).champion.config == DEFAULT

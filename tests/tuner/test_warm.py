@@ -1,0 +1,86 @@
+"""Stored neighbours and the estimate guide a search of an operator's real space."""
+
+import time
+
+import pytest
+
+from tests.support import landscape
+from tests.support.fake_backend import FakeBackend
+from tests.support.records import make_workload
+from tiletune.core.chips import find_chip
+from tiletune.tuner.budget import Budget
+from tiletune.tuner.space import Space
+from tiletune.tuner.tune import tune
+from tiletune.tuner.warm import ESTIMATES
+
+WORKLOAD = make_workload(shape=(65536, 256))
+
+
+def backend_with(**options):
+    return FakeBackend(lambda config, n: landscape.time_us(config), verdict=landscape.verdict, **options)
+
+
+def regret(result):
+    champion = result.champion
+    return landscape.regret(
+        [champion.config], Space(champion.workload, find_chip(champion.target.chip)).configs
+    )
+
+
+def test_a_short_cold_search_falls_short(store):
+    result = tune(WORKLOAD, backend_with(), store, Budget(6))
+    assert regret(result) > 1.07
+    assert result.to_json()["warm_start"] == {"neighbours": [], "estimates": 0}
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [((16384, 1024), {}), ((65536, 256), {"chip": "Ascend910B3"}), ((65536, 256), {"cann": "8.0.0"})],
+    ids=["another shape", "another chip", "an older toolchain"],
+)
+def test_a_neighbour_makes_a_short_search_enough(store, shape, options):
+    tune(make_workload(shape=shape), backend_with(**options), store)
+    result = tune(WORKLOAD, backend_with(), store, Budget(6))
+    assert regret(result) <= 1.03
+    assert (result.reused, result.counts.measured) == (0, 6)
+    [neighbour] = result.to_json()["warm_start"]["neighbours"]
+    assert neighbour["shape"] == list(shape)
+
+
+def test_fresh_ignores_neighbours(store):
+    tune(WORKLOAD, backend_with(chip="Ascend910B3"), store, Budget(4))
+    assert not tune(WORKLOAD, backend_with(), store, Budget(4), fresh=True).warm_start.neighbours
+
+
+def test_the_estimate_guides_the_search_but_is_never_stored(store):
+    backend = backend_with(estimator=lambda config: landscape.time_us(config) / 100)
+    result = tune(WORKLOAD, backend, store, Budget(6))
+    assert regret(result) <= 1.03
+    assert len(set(backend.estimated)) == result.warm_start.estimates == ESTIMATES
+    stored = [one.trial for one in store.trials.page(result.run_id, rejected=False).items]
+    assert {trial.time_us / landscape.time_us(trial.config) for trial in stored} == {1}
+
+
+def test_measurements_overrule_an_estimate_that_is_backwards(store):
+    backend = backend_with(estimator=lambda config: 1 / landscape.time_us(config))
+    assert regret(tune(WORKLOAD, backend, store)) <= 1.03
+
+
+def test_a_broken_estimate_costs_only_a_warning(store, caplog):
+    result = tune(WORKLOAD, backend_with(estimator=lambda config: config["gone"]), store, Budget(4))
+    assert (result.raced, result.warm_start.estimates) == (True, 0)
+    assert "without estimates" in caplog.text
+
+
+def test_nothing_is_estimated_where_there_is_no_choice_to_guide(store):
+    backend = backend_with(estimator=landscape.time_us)
+    tune(WORKLOAD, backend, store, configs=Space(WORKLOAD, backend.chip).configs[:8])
+    tune(WORKLOAD, backend, store, Budget(4))
+    assert not backend.estimated
+
+
+def test_estimates_take_a_tenth_of_a_time_budget(store, monkeypatch):
+    backend = backend_with(estimator=landscape.time_us)
+    monkeypatch.setattr(time, "monotonic", lambda: float(len(backend.estimated)))
+    result = tune(WORKLOAD, backend, store, Budget(4, deadline=80))
+    assert (result.warm_start.estimates, result.stopped_by) == (9, "trials")
