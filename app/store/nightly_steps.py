@@ -67,7 +67,10 @@ class NightlySteps:
                 return None
             moment = shared_now(connection)
             used = night.used_seconds
-            for lost in _select(connection, nightly_id=nightly_id, status="running", job_id=job_id):
+            held = (
+                _select(connection, nightly_id=nightly_id, status="running", job_id=job_id) if job_id else []
+            )
+            for lost in held:
                 # The job's earlier attempt: charge it, and let the step resume from its stored trials.
                 used += min(lost["seconds"], (moment - lost["started_at"]).total_seconds())
                 _change(connection, lost["id"], status="waiting", seconds=0)

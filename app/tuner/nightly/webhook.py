@@ -5,6 +5,7 @@ import time
 from http.client import HTTPException, InvalidURL
 from urllib import request
 from urllib.error import URLError
+from urllib.parse import urlsplit
 
 from ...core.errors import HostError
 
@@ -16,7 +17,13 @@ PAUSES_SECONDS = (0, 1, 4)
 def post_json(url: str, body: object) -> None:
     # Without urllib's redirect handler, which would drop the body and then report success.
     opener = request.OpenerDirector()
-    for handler in (request.ProxyHandler(), request.HTTPHandler(), request.HTTPSHandler()):
+    # A proxy would take a loopback address for its own.
+    local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+    for handler in (
+        request.ProxyHandler({} if local else None),
+        request.HTTPHandler(),
+        request.HTTPSHandler(),
+    ):
         opener.add_handler(handler)
     message = request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
     for pause in PAUSES_SECONDS:

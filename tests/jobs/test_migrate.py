@@ -1,0 +1,74 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from procrastinate.schema import SchemaManager
+
+from tests.support.databases import sqlite_only
+from tests.support.orders import make_order, postgres_only
+from tiletune.core.errors import HostError
+from tiletune.jobs.queue import Queue
+from tiletune.jobs.schema import migrate_queue
+from tiletune.store import open_store
+
+
+def test_several_hosts_can_migrate_at_once_and_again(pool, database_url, tiletune):
+    assert [one.wait() for one in [pool.start("migrate") for _ in range(4)]] == [0] * 4, pool.logs()
+    assert "up to date" in tiletune("migrate").err
+    with open_store(database_url) as store:
+        if not store.database.is_sqlite:
+            assert migrate_queue(store.database) == []
+            assert Queue(store).submit(make_order()).status == "waiting"
+
+
+@postgres_only
+def test_a_newer_procrastinate_has_only_its_new_migrations_applied(store, tmp_path, monkeypatch):
+    assert migrate_queue(store.database) == ["schema.sql"]
+    newer = shutil.copytree(SchemaManager.get_migrations_path(), tmp_path / "migrations")
+    (newer / "03.99.00_01_new.sql").write_text("ALTER TABLE procrastinate_jobs ADD new text DEFAULT '100%';")
+    monkeypatch.setattr(SchemaManager, "get_migrations_path", lambda: str(newer))
+    assert migrate_queue(store.database) == ["03.99.00_01_new.sql"]
+    assert migrate_queue(store.database) == []
+
+
+@postgres_only
+def test_another_programs_queue_is_left_alone(store):
+    with store.database.writing() as connection:
+        connection.exec_driver_sql("CREATE TABLE procrastinate_jobs (id bigint)")
+    with pytest.raises(HostError, match="another program"):
+        migrate_queue(store.database)
+
+
+@sqlite_only
+def test_the_service_works_without_the_postgres_extra(database_url):
+    script = """
+import sys
+sys.modules.update(procrastinate=None, psycopg=None, croniter=None, torch=None, triton=None)
+from fastapi.testclient import TestClient
+import tiletune.cli.main, tiletune.jobs.turns, tiletune.tuner.nightly.report
+from tiletune.api.app import create_app
+with TestClient(create_app()) as api:
+    reply = api.post("/v1/jobs", json={"op": "softmax", "shape": "8x8", "chip": "910B3"})
+    print(reply.status_code, reply.json()["detail"], api.get("/v1/jobs").json()["total"])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.startswith("409 the job queue needs PostgreSQL"), done.stderr
+    assert done.stdout.endswith(" 0\n")
+
+
+@pytest.mark.parametrize(
+    ("database_url", "arguments", "cause"),
+    [
+        ("sqlite", ["--backend", "offline"], "needs PostgreSQL"),
+        ("sqlite", ["--backend", "auto"], "must be msprof, cuda or offline"),
+        ("sqlite", [], "--backend"),
+        ("postgres", ["--backend", "offline", "--nightly", "every night"], "not a cron schedule"),
+        ("postgres", ["--backend", "offline", "--nightly", "0 2 31 2 *"], "ever comes due"),
+    ],
+    indirect=["database_url"],
+)
+def test_a_worker_refuses_to_start_on_bad_input(tiletune, database_url, arguments, cause):
+    refused = tiletune("worker", *arguments)
+    assert refused.status == 2
+    assert cause in refused.err
