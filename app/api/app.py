@@ -9,6 +9,7 @@ from ..core.catalogue import specs
 from ..core.target import package_version
 from ..settings import Settings, load_settings
 from ..store import open_store
+from .busy import BusyRoute
 from .description import Service
 from .errors import answer_errors
 from .freshness import RevisionWatch
@@ -82,5 +83,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.add_middleware(Observer, registry=app.state.metrics)
     answer_errors(app)
     for router in ROUTERS:
-        app.include_router(router)
+        if router.route_class is BusyRoute:
+            app.router.routes.extend(router.routes)  # An included route is matched twice per request.
+        else:
+            app.include_router(router)
     return app

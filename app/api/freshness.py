@@ -10,13 +10,13 @@ from ..core.errors import HostError
 from ..store import Store
 from ..store.revisions import Revision
 
-MAX_AGE_SECONDS = 0.1
+MAX_AGE_SECONDS = 0.25
 FREE_LOOKS = 100
 """A quiet server asks the database every time. It earns one such look back in `MAX_AGE_SECONDS`."""
 
 
 class RevisionWatch:
-    """The chips' revisions: exact on a quiet server, and at most `MAX_AGE_SECONDS` old on a busy one."""
+    """The chips' revisions: exact on a quiet server, and a fraction of a second old on a busy one."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -31,7 +31,9 @@ class RevisionWatch:
         """None if the chip has no champion. Raises `HostError` while the database cannot be used."""
         asked_at = monotonic()
         busy = self._rested_at > asked_at + FREE_LOOKS * MAX_AGE_SECONDS
-        oldest = asked_at - MAX_AGE_SECONDS if busy else asked_at
+        # One request renews the revisions, and the others wait for it only if it takes long.
+        patience = MAX_AGE_SECONDS * (2 if self._one_look.locked() else 1)
+        oldest = asked_at - patience if busy else asked_at
         if self._looked_at < oldest:
             async with self._one_look:
                 if self._looked_at < oldest:

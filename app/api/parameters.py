@@ -1,11 +1,9 @@
 """What routes share: the store, ids, filters and paging."""
 
-from typing import Annotated, Any, ClassVar, Self, cast
-from urllib.parse import parse_qsl
+from typing import Annotated, cast
 
 from fastapi import Depends, Path, Request
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.chips import chip_name
 from ..core.errors import InputError, quoted
@@ -32,35 +30,6 @@ Word = Annotated[str, Field(max_length=200)]
 class Parameters(BaseModel):
     # A misspelt parameter that was ignored would answer another question than the one asked.
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
-
-
-class BusyQuery(Parameters):
-    """For a route where FastAPI's own handling of a query would cost more than the whole answer."""
-
-    repeated: ClassVar[tuple[str, ...]] = ()
-    """The parameters that are lists."""
-
-    @classmethod
-    def of(cls, request: Request) -> Self:
-        pairs = parse_qsl(request.scope["query_string"].decode("latin-1"), keep_blank_values=True)
-        values: dict[str, object] = dict(pairs)
-        for name in cls.repeated:
-            values[name] = [value for key, value in pairs if key == name]
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            problems = [{**problem, "loc": ("query", *problem["loc"])} for problem in error.errors()]
-            raise RequestValidationError(problems) from None
-
-    @classmethod
-    def description(cls) -> dict[str, Any]:
-        """The route's `openapi_extra`."""
-        model = cls.model_json_schema()
-        parameters = [
-            {"name": name, "in": "query", "required": name in model["required"], "schema": schema}
-            for name, schema in model["properties"].items()
-        ]
-        return {"parameters": parameters}
 
 
 class Paging(Parameters):

@@ -6,20 +6,20 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Text, cast, func, select
+from sqlalchemy import Connection, Text, cast, select
 
 from ..core.results import Source
 from ..core.target import Target, Toolchain
 from ..core.values import Value
 from ..core.workload import Workload
+from .bookmark import Bookmark
 from .database import Database
 from .revisions import Revision
 from .rows import family_key
-from .tables import champion_events, champions, chip_revisions
+from .tables import champions, chip_revisions
 
 
 class Served(NamedTuple):
@@ -54,25 +54,20 @@ class _Series:
 
 @dataclass
 class _Chip:
+    bookmark: Bookmark
     revisions: tuple[Revision, ...] = ()
     """The one that the last refresh was asked for, and the one that it found."""
-    last_change: int = -1
-    newest_event: tuple[int, datetime] | None = None
     families: dict[str, dict[tuple[str, str], _Series]] = field(default_factory=dict)
     """By family key, then by target key and source."""
 
-    def update(self, connection: Connection, chip: str) -> None:
-        for key, changed in _changed_since(connection, chip, self.last_change).items():
+    def update(self, connection: Connection) -> None:
+        for key, changed in _changed_since(connection, self.bookmark).items():
             family = dict(self.families.get(key, {}))
             for series, members in changed.items():
                 earlier = family[series].members if series in family else []
                 family[series] = _Series([*earlier, *members])
             self.families[key] = family
-        events = select(champion_events.c.id, champion_events.c.created_at)
-        event = connection.execute(events.order_by(champion_events.c.id.desc()).limit(1)).first()
-        latest = connection.scalar(select(func.max(champions.c.revision)).where(champions.c.chip == chip))
-        self.newest_event = (event.id, event.created_at) if event else None
-        self.last_change = -1 if latest is None else latest
+        self.bookmark = Bookmark.at_end(connection, self.bookmark.chip)
 
 
 class ServedChampions:
@@ -95,9 +90,9 @@ class ServedChampions:
                 return
             with self._database.reading() as connection:
                 held = self._chips.get(chip)
-                if held is None or not _continues(connection, held):
-                    held = _Chip()
-                held.update(connection, chip)
+                if held is None or not held.bookmark.holds(connection):
+                    held = _Chip(Bookmark(chip))
+                held.update(connection)
                 counter = connection.execute(select(chip_revisions).where(chip_revisions.c.chip == chip))
                 held.revisions = (revision, *(Revision(row.revision, row.changed_at) for row in counter))
             self._chips[chip] = held
@@ -131,24 +126,15 @@ class ServedChampions:
         return min((one for series in family.values() for one in series.around(workload.rows)), key=rank)
 
 
-def _continues(connection: Connection, held: _Chip) -> bool:
-    """False after a restore or a fresh start, where revision numbers are used again."""
-    if held.newest_event is None:
-        return False
-    event_id, moment = held.newest_event
-    found = connection.scalar(select(champion_events.c.created_at).where(champion_events.c.id == event_id))
-    return bool(found == moment)
-
-
 def _changed_since(
-    connection: Connection, chip: str, revision: int
+    connection: Connection, bookmark: Bookmark
 ) -> dict[str, dict[tuple[str, str], list[Served]]]:
     column = champions.c
     query = select(
         *column["family_key", "target_key", "source", "id", "row_count", "revision", "pinned"],
         cast(column.config, Text),
         *column["time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor_host_time_us"],
-    ).where(column.chip == chip, column.revision > revision)
+    ).where(bookmark.unread())
     read_config, read_target, shared = cache(json.loads), cache(_read_target), cache(_itself)
     found: dict[str, dict[tuple[str, str], list[Served]]] = defaultdict(lambda: defaultdict(list))
     rows = connection.execute(query.execution_options(yield_per=5000))

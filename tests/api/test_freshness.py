@@ -39,7 +39,7 @@ def test_a_quiet_server_always_looks_and_a_busy_one_looks_often_enough(database)
         assert seen[-1] <= freshness.FREE_LOOKS + 2
 
         async def crowd(down):
-            database.down, database.now = down, database.now + freshness.MAX_AGE_SECONDS
+            database.down, database.now = down, database.now + 2 * freshness.MAX_AGE_SECONDS
             before = database.looks
             answers = await asyncio.gather(*(watch.of("chip") for _ in range(50)), return_exceptions=True)
             assert before < database.looks <= before + 2

@@ -1,9 +1,9 @@
 """The config to run for one workload."""
 
 from functools import lru_cache
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import HTTPException, Query, Request, Response
 from pydantic import Field
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
@@ -13,16 +13,15 @@ from ...core.target import Target
 from ...core.values import parse_assignments
 from ...core.workload import Workload
 from ...store.served import Served
+from ..busy import busy_router
 from ..errors import error_replies
-from ..parameters import BusyQuery, Word
+from ..parameters import Parameters, Word
 from ..replies import Result
 
-router = APIRouter(tags=["configs"])
+router = busy_router("configs")
 
 
-class BestQuery(BusyQuery):
-    repeated = ("attr",)
-
+class BestQuery(Parameters):
     op: Word = Field(examples=["rms_norm"])
     chip: Word = Field(examples=["Ascend910_9382"])
     dtype: Word = Field(examples=["fp16"])
@@ -49,11 +48,9 @@ class BestConfig(Result):
     "/v1/configs/best",
     response_model=BestConfig,
     responses=error_replies(404, 422, 503),
-    openapi_extra=BestQuery.description(),
 )
-async def best_config(request: Request) -> Response:
+async def best_config(request: Request, query: Annotated[BestQuery, Query()]) -> Response:
     """The champion of a workload on a chip, or that of the nearest tuned row count."""
-    query = BestQuery.of(request)
     workload = Workload.create(query.op, query.dtype, query.shape, parse_assignments(query.attr, "attr"))
     chip = chip_name(query.chip)
     named = (query.cann or None, query.triton or None, query.kernel_hash or None)
