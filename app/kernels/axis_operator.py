@@ -15,6 +15,7 @@ from ..core.values import Value
 from ..core.workload import Workload
 from .arguments import as_rows, dtype_of, expect
 from .calling import call, workload_of
+from .chained_reductions import ChainedReductions
 from .launch import Launch, launch
 from .tensors import TensorSpec
 from .tiling import (
@@ -22,7 +23,6 @@ from .tiling import (
     MAX_TILE_ELEMENTS,
     WHOLE_ROW,
     Footprint,
-    RowOperator,
     base_config,
     cdiv,
     check_tile,
@@ -79,7 +79,7 @@ def call_along(op: str, dim: int, tensors: dict[str, torch.Tensor], **attrs: Val
     return out.view(first.shape)
 
 
-class AxisOperator(RowOperator):
+class AxisOperator(ChainedReductions):
     """Its configs add `fixed_shape`, which compiles in the width and `inner`, and for a non-last axis
     `BLOCK_I`, the tile's extent along `inner`."""
 

@@ -7,10 +7,10 @@ import triton.language as tl
 from ..core.errors import InputError
 from ..core.workload import Workload
 from .arguments import dtype_of
+from .chained_reductions import ChainedReductions
 from .exponentials import LOWEST, NEGATIVE_INFINITY, merge_exponentials
 from .tensors import TensorSpec, activation, per_row
 from .tiles import load_tile
-from .tiling import RowOperator
 
 
 @triton.jit
@@ -27,7 +27,7 @@ def row_exponentials(
     return peak, total
 
 
-class CrossEntropy(RowOperator):
+class CrossEntropy(ChainedReductions):
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"loss": per_row(workload, workload.dtype), "backprop": activation(workload)}
 

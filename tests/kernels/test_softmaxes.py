@@ -112,3 +112,11 @@ def test_only_a_tuned_config_compiles_in_the_shape():
     assert compiles(deeper) <= 3
     tuned = default("softmax", (64, 100), inner=513).replace(fixed_shape=True)
     assert compiles(deeper, tuned) == len(deeper)
+
+
+@pytest.mark.parametrize("op", [*OPS, "softmax_cross_entropy", "sparse_softmax_cross_entropy"])
+def test_no_default_gives_a_950_one_wide_row_whose_reductions_it_would_repeat(op):
+    for shape in ((rows, width) for rows in (1, 4096) for width in range(4097, 24000, 499)):
+        workload = Workload.create(op, "bf16", shape)
+        config = load_operator(op).default(workload, find_chip("Ascend950PR_9599"))
+        assert config.tile_rows > 1 or config.tile_columns < workload.width
