@@ -142,7 +142,7 @@ def _walk_down(
                     g = g * (rstd * gain)[:, None]
                     if offset is not None:
                         g = g + offset
-                    store_quantised(dx_ptr, rows, M, column, N, BT, BLOCK_N, g, "int8")
+                    store_quantised(dx_ptr, rows, M, column, N, BT, BLOCK_N, g, "int8", "rint")
     if dweight_ptr is not None:
         _store_sums(dweight_ptr, lane, cols, N, RAGGED, dweight)
     if dbias_ptr is not None:

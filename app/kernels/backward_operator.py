@@ -170,7 +170,8 @@ class NormGradient(RowOperator):
             count = round_up(cdiv(width, 2 * _WIDEST_SHARED_STRIP), chip.vector_cores)
         share = round_up(cdiv(width, count), multiple)
         # A strip that divides the row needs no mask, which is worth a few idle cores.
-        exact = next((c for c in range(share, share * 3 // 2 + 1, multiple) if width % c == 0), share)
+        widest = share * 3 // 2 if way == BY_ROWS else share * 7 // 6
+        exact = next((c for c in range(share, widest + 1, multiple) if width % c == 0), share)
         power = next_power_of_two(share)
         tiles = []
         for columns in (exact, share, power) if chip.is_ascend else (power, min(2 * power, 2048)):

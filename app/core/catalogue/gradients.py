@@ -13,7 +13,7 @@ class _Mask(Attribute):
     """Digits, which may also be typed as the function takes them: (True, True, False) or true,true,false."""
 
     def parse(self, typed: object, dtype: str) -> Value:
-        text = parse_like("", typed, f"attribute {self.name}").replace("true", "1").replace("false", "0")
+        text = str(parse_like("", typed, f"attribute {self.name}")).replace("true", "1").replace("false", "0")
         return super().parse(re.sub(r"[\s,()\[\]]", "", text), dtype)
 
 
