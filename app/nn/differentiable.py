@@ -33,7 +33,7 @@ def differentiable(forward: Opaque, save: Function, backward: Function, gradient
         def forward(ctx: Any, *inputs: Any) -> Any:
             output = forward.eager(*inputs)
             save(ctx, inputs, output)
-            return _first(output)
+            return _owned(output)
 
         @staticmethod
         @once_differentiable
@@ -49,10 +49,15 @@ def differentiable(forward: Opaque, save: Function, backward: Function, gradient
             return _first(traced(*inputs))
         if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs):
             return apply(*inputs)
-        return _first(eager(*inputs))
+        return _owned(eager(*inputs))
 
     return call
 
 
 def _first(output: Any) -> Any:
     return output[0] if isinstance(output, tuple) else output
+
+
+def _owned(output: Any) -> Any:
+    """A kernel's result is a view of its flat buffer, which autograd would not let be changed in place."""
+    return _first(output).detach()

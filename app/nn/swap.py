@@ -12,9 +12,8 @@ from .llama import LlamaFormula, llama_formula
 from .modules import LayerNorm, RMSNorm, suits_kernels
 from .vendor import Vendor
 
-ModuleType = type[torch.nn.Module]
 
-_COUNTERPARTS: dict[ModuleType, ModuleType] = {torch.nn.LayerNorm: LayerNorm, torch.nn.RMSNorm: RMSNorm}
+_COUNTERPARTS: dict[Any, type] = {torch.nn.LayerNorm: LayerNorm, torch.nn.RMSNorm: RMSNorm}
 
 
 def swap_norms(model: torch.nn.Module, *, vendor: Vendor = "auto") -> list[str]:
@@ -61,7 +60,7 @@ def _swap(module: torch.nn.Module) -> bool:
     # has a class of its own that must stay on top.
     if "forward" in vars(module) or is_parametrized(module):
         return False
-    original = type(module)
+    original: Any = type(module)
     for theirs, ours in _COUNTERPARTS.items():
         if isinstance(module, theirs) and original.forward is theirs.forward:
             module.__class__ = ours if original is theirs else _combined(ours, original)
@@ -79,7 +78,7 @@ def _swap(module: torch.nn.Module) -> bool:
 
 
 @cache
-def _combined(ours: ModuleType, original: ModuleType) -> ModuleType:
+def _combined(ours: type, original: Any) -> type:
     """Under the original's name, by which libraries find layers to initialise, shard or keep in fp32."""
 
     def reduce(self: Any, _protocol: int) -> tuple[Any, ...]:
@@ -97,6 +96,7 @@ def _combined(ours: ModuleType, original: ModuleType) -> ModuleType:
     return type(original.__name__, (ours, original), members)
 
 
-def _blank(ours: ModuleType, original: ModuleType) -> torch.nn.Module:
+def _blank(ours: type, original: type) -> torch.nn.Module:
     """For pickle and deepcopy, which cannot find a combined class by name."""
-    return object.__new__(_combined(ours, original))
+    blank: torch.nn.Module = object.__new__(_combined(ours, original))
+    return blank

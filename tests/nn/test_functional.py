@@ -1,0 +1,137 @@
+import inspect
+
+import pytest
+import torch
+import torch.nn.functional as theirs
+
+from tiletune import runtime
+from tiletune.core.errors import InputError
+from tiletune.nn import functional as ours
+
+TOLERANCE = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 4e-2}
+
+
+def leaf(*shape, dtype=torch.float32):
+    return torch.randn(shape).to(dtype).requires_grad_()
+
+
+def with_gradients(function, arguments, named):
+    y = function(*arguments, **named)
+    inputs = [one for one in (*arguments, *named.values()) if getattr(one, "requires_grad", False)]
+    dy = torch.linspace(-1, 2, y.numel()).half().bfloat16().view(y.shape).to(y.dtype)
+    return y, *torch.autograd.grad(y, inputs, dy)
+
+
+def check(name, *arguments, **named):
+    """Outputs and gradients against PyTorch's. Returns the operators that ran."""
+    with runtime.trace() as calls:
+        actual = with_gradients(getattr(ours, name), arguments, named)
+    expected = with_gradients(getattr(theirs, name), arguments, named)
+    tolerance = TOLERANCE[arguments[0].dtype]
+    torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance, equal_nan=True)
+    return [choice.workload.op for choice in calls]
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_signatures_are_pytorchs(name):
+    def parameters(module):
+        return [
+            (one.name, one.default) for one in inspect.signature(getattr(module, name)).parameters.values()
+        ]
+
+    assert parameters(ours) == parameters(theirs)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_each_function_runs_our_kernels_both_ways(dtype):
+    x, weight, bias = leaf(2, 3, 40, dtype=dtype), leaf(40, dtype=dtype), leaf(40, dtype=dtype)
+    assert check("layer_norm", x, (40,), weight, bias) == ["layer_norm", "layer_norm_grad"]
+    assert check("rms_norm", x, (40,), weight) == ["rms_norm", "rms_norm_grad"]
+    assert check("softmax", x, -1) == ["softmax", "softmax_grad"]
+    assert check("log_softmax", x, 1) == ["log_softmax", "softmax_grad"]
+    assert check("cross_entropy", x, torch.randint(3, (2, 40))) == ["sparse_softmax_cross_entropy"]
+
+
+@pytest.mark.parametrize("shape", [(4, 6), (1, 6)])
+@pytest.mark.parametrize("kinds", ["gg-", "g-g", "g--", "cgg", "ccg", "gcc"])
+def test_norms_with_absent_and_constant_parameters(kinds, shape):
+    """Each of x, weight and bias takes a gradient, is constant, or is absent."""
+    x, weight, bias = (
+        None if kind == "-" else leaf(*size).requires_grad_(kind == "g")
+        for kind, size in zip(kinds, [(3, *shape), shape, shape], strict=True)
+    )
+    check("layer_norm", x, shape, weight, bias, 1e-3)
+    if "g" in kinds[:2]:
+        check("rms_norm", x, shape, weight, 1e-3)
+
+
+def test_the_default_eps_of_rms_norm_is_pytorchs():
+    check("rms_norm", (torch.randn(2, 8) / 100).half().requires_grad_(), (8,))
+
+
+def test_odd_layouts():
+    check("layer_norm", leaf(8, 5).t(), (8,), leaf(8))
+    check("layer_norm", leaf(0, 8), (8,), leaf(8), leaf(8))
+    check("rms_norm", leaf(0, 8), (8,), leaf(8))
+    check("softmax", leaf(), 0)
+    check("softmax", leaf(3, 8, dtype=torch.float16), 0, dtype=torch.float32)
+    with pytest.warns(UserWarning, match="Implicit"):
+        check("softmax", leaf(2, 3, 4))
+
+
+def test_an_output_can_be_changed_in_place():
+    x, weight = leaf(3, 8), leaf(8)
+    for name in ("layer_norm", "rms_norm"):
+        outputs = [getattr(module, name)(x, (8,), weight).relu_().sum() for module in (ours, theirs)]
+        torch.testing.assert_close(*(torch.autograd.grad(y, x) for y in outputs))
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_cross_entropy_options(reduction, smoothing, weighted):
+    options = {
+        "weight": torch.rand(5) if weighted else None,
+        "reduction": reduction,
+        "label_smoothing": smoothing,
+    }
+    check("cross_entropy", leaf(4, 5), torch.tensor([0, -100, 4, 2]), **options)
+    check("cross_entropy", leaf(2, 5, 2), torch.tensor([[0, 1], [4, 1]]), ignore_index=1, **options)
+    check("cross_entropy", leaf(2, 5, 3), torch.rand(2, 5, 3, requires_grad=True), **options)
+
+
+@pytest.mark.filterwarnings("ignore:size_average")
+def test_cross_entropy_edges():
+    check("cross_entropy", leaf(5), torch.tensor(3), reduction="none")
+    check("cross_entropy", leaf(2, 5), torch.tensor([-100, -100]))
+    check("cross_entropy", leaf(0, 5), torch.zeros(0, dtype=torch.long), reduction="sum")
+    check("cross_entropy", leaf(2, 5), torch.tensor([1, 2]), size_average=False)
+    check("cross_entropy", torch.tensor([[0, -torch.inf, 1]], requires_grad=True), torch.tensor([2]))
+    with torch.autocast("cpu"):
+        check("cross_entropy", leaf(2, 5, dtype=torch.bfloat16), torch.tensor([1, 2]))
+    for options in ({}, {"label_smoothing": 0.1, "weight": torch.ones(5)}):
+        losses = ours.cross_entropy(leaf(2, 5), torch.tensor([1, 5]), reduction="none", **options)
+        assert losses.isnan().tolist() == [False, True]
+
+
+def test_the_mean_of_many_fp16_losses_does_not_overflow():
+    logits = torch.tensor([[0, 2000]] * 64).half()
+    assert ours.cross_entropy(logits, torch.zeros(64, dtype=torch.long)) == 2000
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: ours.layer_norm(x, (4,)), "normalized_shape"),
+        (lambda x: ours.rms_norm(x, (2, 5), torch.ones(5)), "weight must have shape"),
+        (lambda x: ours.softmax(x.double(), 1), "float64"),
+        (lambda x: ours.cross_entropy(x, torch.zeros(3, dtype=torch.long)), r"shape \[2\]"),
+        (lambda x: ours.cross_entropy(x, x, reduction="avg"), "reduction"),
+        (lambda x: ours.cross_entropy(x, x, label_smoothing=2), "label_smoothing"),
+        (lambda x: ours.cross_entropy(x, x, torch.ones(2)), "weight"),
+        (lambda x: ours.cross_entropy(x, x > 0), "torch.bool"),
+    ],
+)
+def test_wrong_arguments_are_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call(torch.ones(2, 5))

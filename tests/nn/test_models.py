@@ -1,0 +1,164 @@
+import copy
+import pickle
+
+import pytest
+import torch
+import torch.nn.functional as theirs
+from torch import nn
+
+import tiletune.nn
+from tests.support.snapshots import champion
+from tiletune import runtime
+from tiletune.core.errors import InputError
+from tiletune.nn import functional as ours
+from tiletune.nn import swap_norms
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.RMSNorm(16), nn.LayerNorm(16)
+        self.mix, self.head = nn.Linear(16, 16), nn.Linear(16, 11)
+        for parameter in self.parameters():
+            nn.init.normal_(parameter, std=0.5)
+
+    def forward(self, x, labels, functions):
+        normed = self.first(x)
+        x = x + functions.softmax(self.mix(normed) @ normed.mT / 4, -1) @ normed
+        return functions.cross_entropy(self.head(self.second(x)).mT, labels)
+
+
+def loss_and_gradients(model, *inputs):
+    loss = model(*inputs)
+    return loss, *torch.autograd.grad(loss, list(model.parameters()))
+
+
+def check_block(model, reference, sequence=5):
+    x, labels = torch.randn(2, sequence, 16), torch.randint(11, (2, sequence))
+    with runtime.trace() as calls:
+        actual = loss_and_gradients(model, x, labels, ours)
+    torch.testing.assert_close(actual, loss_and_gradients(reference, x, labels, theirs), atol=1e-4, rtol=1e-4)
+    return {choice.workload.op: choice.match for choice in calls}
+
+
+def swapped_block(**options):
+    reference = Block()
+    model = copy.deepcopy(reference)
+    assert swap_norms(model, **options) == ["first", "second"]
+    return model, reference
+
+
+def raced(op, ours_us, vendor_us, shape=(10, 16), **fields):
+    """A champion whose launch costs the host 40 us more than the vendor's."""
+    times = {"time_us": ours_us, "vendor_time_us": vendor_us, "host_time_us": 50, "vendor_host_time_us": 10}
+    return champion(shape, op=op, dtype="fp32", **times | fields)
+
+
+def test_a_swapped_model_trains_as_pytorchs_does():
+    model, reference = swapped_block()
+    assert (type(model.first), type(model.second)) == (tiletune.nn.RMSNorm, tiletune.nn.LayerNorm)
+    assert len(check_block(model, reference)) == 7
+
+
+def test_a_compiled_model_has_one_graph_for_all_shapes_and_still_follows_the_dispatcher(serve):
+    model, reference = swapped_block()
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=True)
+    assert set(check_block(compiled, reference).values()) == {"default"}
+    with torch.compiler.set_stance("fail_on_recompile"):
+        serve(raced("rms_norm", 10, 12), raced("layer_norm", 10, 9), raced("layer_norm_grad", 10, 9))
+        matches = check_block(compiled, reference, sequence=7)
+        assert [matches[op] for op in ("rms_norm", "layer_norm", "layer_norm_grad")] == [
+            "nearest",
+            "vendor",
+            "vendor",
+        ]
+        serve(raced("rms_norm", 10, 9))
+        assert check_block(compiled, reference)["rms_norm"] == "vendor"
+
+
+def test_the_compilers_picture_of_each_operator_is_true():
+    x, weight = torch.randn(8, 3).half().t(), torch.randn(8)
+    statistic, operators = torch.ones(3, 1), torch.ops.tiletune
+    for operator, *arguments in (
+        (operators.layer_norm, x, weight, None, [8], 1e-5, "never"),
+        (operators.layer_norm_grad, x, x, statistic, statistic, weight, [8], [True, False, True], "never"),
+        (operators.layer_norm_grad, x, x, statistic, statistic, None, [8], [False, False, True], "never"),
+        (operators.rms_norm, x, weight, 1e-5, "never"),
+        (operators.rms_norm_grad, x, x, statistic, weight.half(), "never"),
+        (operators.softmax, x, 0, True),
+        (operators.softmax_grad, x, x, 0, False),
+        (operators.cross_entropy, x, torch.tensor([0, 1, 2])),
+    ):
+        results = torch.library.opcheck(
+            operator, tuple(arguments), test_utils=("test_schema", "test_faketensor")
+        )
+        assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize(
+    ("ours_us", "vendor_us", "fields", "vendor", "expected"),
+    [
+        (100, 200, {}, "auto", "exact"),
+        (100, 99, {}, "auto", "vendor"),
+        (100, 130, {}, "auto", "vendor"),
+        (100, 130, {}, "graph", "exact"),
+        (100, 99, {}, "graph", "vendor"),
+        (100, 99, {}, "never", "exact"),
+        (100, None, {}, "auto", "exact"),
+        (100, 99, {"source": "estimate"}, "auto", "exact"),
+        (100, 200, {"shape": (1000, 16)}, "auto", "vendor"),
+    ],
+)
+def test_the_vendors_call_is_kept_where_it_is_faster(ours_us, vendor_us, fields, vendor, expected, serve):
+    champions = (raced(op, ours_us, vendor_us, **fields) for op in ("rms_norm", "layer_norm"))
+    dispatcher = serve(*champions, allow_estimates=True)
+    matches = check_block(*swapped_block(vendor=vendor))
+    assert matches["rms_norm"] == matches["layer_norm"] == expected
+    assert {counter.calls for counter in dispatcher._demand.counters()} == {1}
+
+
+def test_the_backward_pass_has_its_own_choice(serve):
+    serve(raced("layer_norm", 100, 200), raced("layer_norm_grad", 100, 130))
+    matches = check_block(*swapped_block())
+    assert (matches["layer_norm"], matches["layer_norm_grad"]) == ("exact", "vendor")
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm"])
+def test_modules_are_drop_in_on_any_tensor(name, monkeypatch):
+    def ran_kernels(x, **options):
+        module, reference = (getattr(library, name)((2, 4), **options) for library in (tiletune.nn, nn))
+        module.load_state_dict(reference.state_dict())
+        with runtime.trace() as calls:
+            torch.testing.assert_close(module(x), reference(x))
+        return bool(calls)
+
+    x = torch.randn(3, 2, 4)
+    assert ran_kernels(x, eps=0.1) and ran_kernels(x, elementwise_affine=False)
+    assert not ran_kernels(x.double(), dtype=torch.float64)
+    monkeypatch.setenv("TRITON_INTERPRET", "0")
+    assert not ran_kernels(x)
+
+
+class Renamed(nn.LayerNorm):
+    def __init__(self):
+        super().__init__(8, bias=False)
+
+
+class ChannelsFirst(nn.LayerNorm):
+    def forward(self, x):
+        return super().forward(x.mT).mT
+
+
+def test_only_modules_that_compute_the_same_are_swapped():
+    wrapped, parametrised = nn.LayerNorm(8), nn.LayerNorm(8)
+    wrapped.forward = wrapped.forward
+    nn.utils.parametrize.register_parametrization(parametrised, "weight", nn.Softplus())
+    model = nn.Sequential(Renamed(), ChannelsFirst(8), wrapped, parametrised, nn.GroupNorm(2, 8))
+    x = torch.randn(2, 8, 8)
+    expected = model(x)
+    assert swap_norms(model) == swap_norms(model) == ["0"]
+    restored = pickle.loads(pickle.dumps(model[0]))
+    assert isinstance(restored, Renamed) and isinstance(restored, tiletune.nn.LayerNorm)
+    torch.testing.assert_close(model(x), expected)
+    with pytest.raises(InputError, match="vendor"):
+        swap_norms(model, vendor="always")
