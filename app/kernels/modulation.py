@@ -69,7 +69,8 @@ class ModulatedOperator(RowOperator):
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         loaded = len(self.inputs(workload)) - 1
-        return scaled_norm_footprint(workload, variant, folded=2, loaded=loaded, masked=True)
+        extra = 2 * (workload.dtype == "fp32")
+        return scaled_norm_footprint(workload, variant, folded=2, loaded=loaded, masked=True, extra=extra)
 
     def busy_rows(self, workload: Workload, chip: Chip) -> int:
         batch = workload.number("batch")

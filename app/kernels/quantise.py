@@ -17,6 +17,8 @@ import triton.language as tl
 from .tiles import inside, larger, smaller, tile_mask, tile_pointers
 
 INTERPRETED = tl.constexpr(os.environ.get("TRITON_INTERPRET") == "1")
+RINT = tl.constexpr("rint")
+"""The default rounding mode. Upstream Triton does not take a plain string as a default."""
 
 
 def _ascend_builtin(name: str, parameter: str) -> Any:
@@ -67,7 +69,7 @@ def to_bytes(codes: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def encode(x: tl.tensor, FORMAT: tl.constexpr, ROUND_MODE: tl.constexpr = "rint") -> tl.tensor:
+def encode(x: tl.tensor, FORMAT: tl.constexpr, ROUND_MODE: tl.constexpr = RINT) -> tl.tensor:
     """fp32 to int32 codes, saturating. Only fp8 keeps NaN, and the integer formats round by rint alone."""
     if FORMAT == "int8":
         codes = bits_of(smaller(larger(x, -128.0), 127.0) + _ROUNDER) - _ROUNDER_BITS
@@ -113,7 +115,7 @@ def _small_float(
 @triton.jit
 def store_quantised(
     ptr: tl.tensor, rows: tl.tensor, M: tl.tensor, column: tl.tensor, N: tl.constexpr, BT: tl.constexpr,
-    BLOCK_N: tl.constexpr, tile: tl.tensor, FORMAT: tl.constexpr, ROUND_MODE: tl.constexpr = "rint",
+    BLOCK_N: tl.constexpr, tile: tl.tensor, FORMAT: tl.constexpr, ROUND_MODE: tl.constexpr = RINT,
 ) -> None:  # fmt: skip
     """Encode the fp32 tile that starts at `column`, into a contiguous tensor laid out by `Format.spec`."""
     codes = encode(tile, FORMAT, ROUND_MODE)

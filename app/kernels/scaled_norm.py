@@ -11,7 +11,7 @@ import triton.language as tl
 from ..core.workload import Workload
 from .microscaling import round_to, store_microscaled
 from .moments import centre, inverse_rms, merge_block, squares
-from .quantise import store_quantised
+from .quantise import RINT, store_quantised
 from .tiles import larger, load_columns, load_tile, store_rows, store_tile
 from .tiling import WHOLE_ROW, Footprint
 
@@ -30,7 +30,7 @@ def scaled_norm_rows(
     scales1_ptr: tl.tensor = None, zeros1_ptr: tl.tensor = None, out_scales1_ptr: tl.tensor = None,
     scales2_ptr: tl.tensor = None, zeros2_ptr: tl.tensor = None, out_scales2_ptr: tl.tensor = None,
     y2_ptr: tl.tensor = None, DIVIDE: tl.constexpr = False, PER_TENSOR: tl.constexpr = False,
-    SCALE_ALG: tl.constexpr = 0, ROUND_MODE: tl.constexpr = "rint",
+    SCALE_ALG: tl.constexpr = 0, ROUND_MODE: tl.constexpr = RINT,
 ) -> None:  # fmt: skip
     """Normalise x + x2 + x3 + addend in the tiles that start at rows `first`, `first + step` and so on.
 
