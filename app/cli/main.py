@@ -24,6 +24,7 @@ from .nightly import nightly
 from .ops import ops
 from .output import print_error
 from .pins import history, pin, rollback, unpin
+from .regressions import regressions
 from .serve import serve
 from .tune import tune
 from .worker import worker, worker_health
@@ -46,6 +47,7 @@ COMMANDS = (
     worker,
     worker_health,
     nightly,
+    regressions,
     doctor,
 )
 

@@ -16,8 +16,10 @@ from ..store.workers import Place
 from .schema import migrate_queue
 
 JOB_TASK = "tiletune.job"
-NIGHTLY_PRIORITY = 1
+NIGHTLY_PRIORITY = 2
 """A night starts on time, however many other jobs wait."""
+RESUMED_PRIORITY = 1
+"""A job that has had its turn does not go to the back of the queue."""
 
 _tickets = table("procrastinate_jobs", column("id"))
 
@@ -60,7 +62,7 @@ class Queue:
             queue=queue_name(order.chip, order.backend, order.toolchain),
             # A duplicate of a running job waits for it, and then finds its trials stored.
             lock=order.merge_key if order.workload else None,
-            priority=0 if order.workload else NIGHTLY_PRIORITY,
+            priority=NIGHTLY_PRIORITY if order.nightly_id else RESUMED_PRIORITY if job.attempts else 0,
             schedule_at=job.not_before,
             connection=connection.connection.driver_connection,
         )

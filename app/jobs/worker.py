@@ -79,12 +79,12 @@ class Worker:
     def _take_turn(self, courier: Courier) -> None:
         if ticket := courier.next_ticket(self._timing.poll_seconds):
             if ticket.night:
-                self._patiently(self._begin_night, ticket.night)
+                self._as_chore(self._begin_night, ticket.night)
             else:
                 self._answer(ticket)
             if self._faults < MAX_FAULTS:
                 ticket.used.set_result(None)
-        self._patiently(self._end_nights)
+        self._as_chore(self._end_nights)
 
     def _answer(self, ticket: Ticket) -> None:
         jobs = self._store.jobs
@@ -178,6 +178,13 @@ class Worker:
                 _log.info("nightly run ended", extra={"nightly": night.id, "summary": report["text"]})
                 if self._nightly.webhook:
                     deliver(store, report, self._nightly.webhook)
+
+    def _as_chore(self, call: Callable[..., None], *args: object) -> None:
+        """Trouble with a night's plan or report is no reason to stop taking jobs."""
+        try:
+            self._patiently(call, *args)
+        except Exception:
+            _log.exception("a nightly run could not be started or ended")
 
     def _patiently(
         self, call: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs

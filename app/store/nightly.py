@@ -61,6 +61,11 @@ class Nightly:
         """A run with a job for each device. None if it exists already, or the one before is still going."""
         with self._database.writing() as connection:
             same_pool = equalities(nightly_runs, chip=place.chip, backend=place.backend, status="running")
+            # Jobs that no worker takes, as after a toolchain upgrade, must not block later nights.
+            moment = shared_now(connection)
+            overdue = select(nightly_runs.c.id).where(*same_pool, nightly_runs.c.expires_at < moment)
+            stranded = update(jobs).where(jobs.c.status == "waiting", jobs.c.nightly_id.in_(overdue))
+            connection.execute(stranded.values(status="cancelled", ended_at=moment))
             if connection.scalar(select(nightly_runs.c.id).where(*same_pool, _has_jobs()).limit(1)):
                 return None
             night = _begin(connection, place, limits, tasks, scheduled_for)

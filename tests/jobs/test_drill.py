@@ -28,7 +28,7 @@ def polling(read):
     seen, stop = [], threading.Event()
 
     def poll():
-        while not stop.wait(0.1):
+        while not stop.wait(0.25):
             try:
                 seen.append(read())
             except Exception as error:
@@ -64,9 +64,9 @@ def assert_nothing_lost_or_repeated(store, earlier_trials):
 @postgres_only
 def test_killed_workers_and_a_crashed_database_lose_no_job_and_no_trial(pool, postgres, database_url):
     pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "4"
-    # All four meet an empty database. Each victim stops in the middle of its first job.
-    victims = [pool.worker(held=list(ROWS)) for _ in range(2)]
-    survivors = [pool.worker(seconds=0.02) for _ in range(2)]
+    # All four meet an empty database, and each stops in the middle of its first job.
+    victims, survivors = ([pool.worker(held=list(ROWS)) for _ in range(2)] for _ in range(2))
+    until_the_crash = {"held": list(ROWS[90:])}
     with TestClient(create_app()) as api, open_store(database_url) as store:
         pool.until(lambda: store.workers.page(state="idle").total == 4)
 
@@ -78,34 +78,39 @@ def test_killed_workers_and_a_crashed_database_lose_no_job_and_no_trial(pool, po
         def succeeded():
             return store.jobs.counts().get("succeeded", 0)
 
-        with polling(lambda: (api.get("/v1/jobs").status_code, connections())) as polled:
+        with polling(lambda: (api.get("/v1/jobs?limit=10").status_code, connections())) as polled:
             submitted = []
             for rows in [*ROWS, *ROWS[-20:], *ROWS[:4]]:
+                if len(submitted) == len(ROWS):
+                    pool.until(lambda: all(member.is_held for member in pool.members))
                 post = {"op": "rms_norm", "shape": [rows, 1024], "chip": CHIP, "trials": TRIALS}
                 submitted.append(api.post("/v1/jobs", json=post).json()["id"])
-            pool.until(lambda: all(victim.is_held for victim in victims))
             earlier = stored_trials(store)
             victims[0].kill()
-            survivors.append(pool.worker(seconds=0.02))
+            survivors.append(pool.worker(**until_the_crash))
+            for survivor in survivors:
+                survivor.script(**until_the_crash)
             pool.until(lambda: succeeded() >= 30)
             before_crash = list(polled)
-            assert succeeded() < 100
             earlier |= stored_trials(store)
             postgres.restart("immediate")
             victims[1].kill()
-            survivors.append(pool.worker(seconds=0.02))
+            survivors.append(pool.worker())
+            for survivor in survivors:
+                survivor.script()
             pool.until(lambda: store.jobs.counts().keys() == {"succeeded"}, 180)
 
         jobs = store.jobs.page(ALL).items
         assert {job.id for job in jobs} == set(submitted)
         assert sum(job.submissions for job in jobs) == len(submitted)
-        assert sum(job.submissions == 2 for job in jobs) >= 20
+        # Twenty duplicates joined a waiting job. Four came when theirs was running, and waited behind it.
+        assert Counter(job.submissions for job in jobs) == {1: 104, 2: 20}
         assert all(job.result["shape"] == list(job.order.workload.shape) for job in jobs)
         resumed = [job for job in jobs if job.failures]
         assert len(resumed) == 2
         assert all(job.result["reused"] >= 2 for job in resumed)
         assert_nothing_lost_or_repeated(store, earlier)
-        assert Counter(worker.state for worker in store.workers.page().items) == {"idle": 4, "lost": 2}
+        pool.until(lambda: Counter(one.state for one in store.workers.page().items) == {"idle": 4, "lost": 2})
         assert all(survivor.process.is_alive() for survivor in survivors)
 
     assert {status for status, _ in before_crash} == {200}

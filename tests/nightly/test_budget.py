@@ -51,6 +51,13 @@ def test_a_scheduled_night_begins_once_and_not_during_another(store):
     assert begin(DUE + timedelta(days=1))
 
 
+def test_a_night_whose_jobs_nobody_takes_does_not_block_the_next(store, monkeypatch):
+    monkeypatch.setattr("tiletune.store.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))
+    stranded = store.nightly.begin_on_pool(PLACE, LIMITS, tasks("suite", 1), DUE, devices=1)
+    assert store.nightly.begin_on_pool(PLACE, LIMITS, [], DUE + timedelta(days=1), devices=1)
+    assert store.nightly.ready_to_end(PLACE.chip, PLACE.backend) == [stranded]
+
+
 def test_a_killed_run_reads_as_interrupted_once_it_is_overdue(store, monkeypatch):
     assert store.nightly.begin(PLACE, LIMITS, []).status == "running"
     monkeypatch.setattr("tiletune.store.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))

@@ -8,6 +8,7 @@ from tests.support.databases import sqlite_only
 from tests.support.fake_backend import FakeBackend
 from tests.support.receiver import receiving
 from tests.support.records import CHIP, make_champion, make_target, make_workload, store_champion
+from tests.support.server import running_server
 from tiletune.core.errors import DeviceError
 from tiletune.core.results import Rejection
 from tiletune.core.usage import Usage
@@ -150,6 +151,33 @@ def test_an_accepted_slowdown_is_the_new_normal(night, champion, client):
     assert night(slowed(1.2)).status == 0
     assert night(slowed(1.4)).status == 3
     assert client.get("/v1/regressions/2").json()["baseline_us"] == pytest.approx(12)
+
+
+@sqlite_only
+def test_regressions_are_listed_and_accepted_from_the_command_line(night, champion, tiletune, database_url):
+    night(slowed(1.2, cann="9.0.0"))
+    with running_server(database_url) as server:
+        command = "regressions", "--url", server.url
+        assert all(text in tiletune(*command).out for text in ("12.00 us", "9.0.0", "open"))
+        assert "accepted" in tiletune(*command, "--accept", 1).out
+        assert tiletune(*command, "--json").json == []
+        assert len(tiletune(*command, "--all", "--json").json) == 1
+        assert tiletune(*command, "--accept", 2).status == 2
+
+
+@sqlite_only
+def test_pinning_a_slower_config_is_no_regression(night, store):
+    def timer(config, n):
+        return 10.0 + config.tile_rows
+
+    tune(WORKLOAD, device(timer), store, Budget(12))
+    slowest = max(
+        store.runs.search_trials(WORKLOAD, device().target("rms_norm"), "msprof"),
+        key=lambda trial: trial.time_us or 0,
+    )
+    pinned = store.pins.pin(1, slowest.config)
+    assert pinned.champion.time_us > 1.1 * store.history.page(1).items[-1].champion.time_us
+    assert night(device(timer)).status == 0
 
 
 def test_a_pinned_champion_is_timed_and_flagged_but_not_tuned(night, store, champion):
