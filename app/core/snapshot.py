@@ -5,9 +5,10 @@ import math
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
+from itertools import starmap
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from .config import MAX_CONFIG_VALUE, Config
 from .errors import InputError, quoted
@@ -24,8 +25,21 @@ TIMES = ("time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor
 
 _SOURCES = get_args(Source)
 _SIZES = ("BT", "BLOCK_N", "grid_multiple", "num_warps", "num_stages")
+_TARGET_PARTS = ("chip", "kernel_hash", "triton", "cann", "compiler")
+_SHARED_PARTS = 4096
 _MAX_SETTINGS = 64
 _MAX_WORD = 200
+
+Settings = tuple[tuple[str, Value], ...]
+Family = tuple[str, str, int, Settings]
+"""A workload without its row count: operator, dtype, width and attributes."""
+TargetParts = tuple[str, str, str, str | None, str | None]
+"""Chip, kernel hash, and the versions of Triton, CANN and the compiler."""
+Record = tuple[Family, int, TargetParts, Source, Settings, tuple[float | None, ...]]
+"""An entry's family, rows, target, source, config and `TIMES`.
+
+The garbage collector skips plain tuples. As objects, a large snapshot would lengthen each of its pauses.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +56,32 @@ class Entry:
     host_time_us: float | None
     vendor_host_time_us: float | None
 
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        (op, dtype, width, attrs), rows, target, source, config, times = record
+        return cls(
+            Workload(op, dtype, rows, width, attrs), target_of(target), source, Config(dict(config)), *times
+        )
+
 
 @dataclass(frozen=True)
 class Snapshot:
     chip: str
     revision: str
     """Equal for two snapshots only if their champions are."""
-    entries: tuple[Entry, ...] = ()
+    records: tuple[Record, ...] = ()
     """Of two that fit a caller equally well, the later is preferred: pinned ones last, and else by age."""
     malformed: int = 0
     """How many entries could not be read."""
+
+
+def family_of(workload: Workload) -> Family:
+    return workload.op, workload.dtype, workload.width, workload.attrs
+
+
+def target_of(parts: TargetParts) -> Target:
+    chip, kernel_hash, triton, cann, compiler = parts
+    return Target(chip, Toolchain(triton, cann, compiler), kernel_hash)
 
 
 def encode(chip: str, revision: str, champions: Iterable[Mapping[str, Any]]) -> bytes:
@@ -76,10 +106,10 @@ def decode(data: bytes) -> Snapshot:
     chip, revision, champions = (document.get(name) for name in ("chip", "revision", "champions"))
     if not (isinstance(champions, list) and _is_word(chip) and _is_word(revision)):
         raise InputError("it lacks its chip, its revision or its list of champions")
-    entries = tuple(entry for entry in champions if isinstance(entry, Entry))
-    if champions and not entries:
+    records = tuple(record for record in champions if isinstance(record, tuple))
+    if champions and not records:
         raise InputError("none of its champions can be read")
-    return Snapshot(str(chip), str(revision), entries, len(champions) - len(entries))
+    return Snapshot(str(chip), str(revision), records, len(champions) - len(records))
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -94,26 +124,25 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def _entry_reader() -> Callable[[dict[str, Any]], object]:
     """A hook in Python, unlike JSON's own loop, lets the model's threads run during a long parse."""
-    config_of, target_of = cache(_config), cache(_target)
+    # Equal parts are checked once and shared. By type too, since True, 1 and 1.0 are equal.
+    shared = lru_cache(_SHARED_PARTS, typed=True)
+    family, target, setting = shared(_family), shared(_target), shared(_config_setting)
 
     def read(fields: dict[str, Any]) -> object:
         if "config" not in fields or "target" not in fields:
             return fields
         try:
-            rows, width = fields["shape"]
-            op, dtype, source = fields["op"], fields["dtype"], fields["source"]
-            whole = type(rows) is type(width) is int and 1 <= rows <= MAX_ROWS
-            if not (whole and _is_word(op) and _is_word(dtype) and source in _SOURCES):
+            (rows, width), config = fields["shape"], fields["config"]
+            whole = type(rows) is int and 1 <= rows <= MAX_ROWS
+            if not (whole and isinstance(config["variant"], str) and len(config) <= _MAX_SETTINGS):
                 return None
-            workload = Workload(op, dtype, rows, width, tuple(sorted(_settings(fields["attrs"].items()))))
-            config, target = fields["config"], fields["target"]
-            return Entry(
-                workload,
-                target_of(*map(target.get, ("chip", "kernel_hash", "triton", "cann", "compiler"))),
-                source,
-                # With the types, since True, 1 and 1.0 are one key.
-                config_of(tuple(config.items()), tuple(map(type, config.values()))),
-                *[_time(fields.get(name)) for name in TIMES],
+            return (
+                family(fields["op"], fields["dtype"], width, *sorted(fields["attrs"].items())),
+                rows,
+                target(*map(fields["target"].get, _TARGET_PARTS)),
+                _SOURCES[_SOURCES.index(fields["source"])],
+                tuple(starmap(setting, config.items())),
+                tuple(map(_time, map(fields.get, TIMES))),
             )
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             return None
@@ -125,28 +154,27 @@ def _is_word(value: object) -> bool:
     return isinstance(value, str) and 0 < len(value) <= _MAX_WORD and value.isprintable()
 
 
-def _settings(items: Iterable[tuple[str, Any]]) -> list[tuple[str, Value]]:
-    settings = list(items)
-    plain = all(_is_word(key) and (isinstance(value, int) or _is_word(value)) for key, value in settings)
-    if not plain or len(settings) > _MAX_SETTINGS:
-        raise ValueError(settings)
-    return settings
+def _family(op: str, dtype: str, width: int, *attrs: tuple[str, Any]) -> Family:
+    plain = all(isinstance(value, int | str) for _, value in attrs)
+    if not (plain and _is_word(op) and _is_word(dtype) and type(width) is int):
+        raise ValueError(op)
+    return op, dtype, width, attrs
 
 
-def _config(items: tuple[tuple[str, Any], ...], _types: object) -> Config:
-    values = dict(_settings(items))
-    sized = all(type(value) is int and value >= 1 for key, value in items if key in _SIZES)
-    bounded = all(0 <= value <= MAX_CONFIG_VALUE for value in values.values() if isinstance(value, int))
-    if not (sized and bounded and isinstance(values["variant"], str)):
-        raise ValueError(values)
-    return Config(values)
+def _config_setting(key: str, value: Any) -> tuple[str, Value]:
+    if key in _SIZES:
+        valid = type(value) is int and 1 <= value <= MAX_CONFIG_VALUE
+    else:
+        valid = 0 <= value <= MAX_CONFIG_VALUE if isinstance(value, int) else _is_word(value)
+    if not (valid and _is_word(key)):
+        raise ValueError(key)
+    return key, value
 
 
-def _target(chip: str, kernel_hash: str, triton: str, cann: str | None, compiler: str | None) -> Target:
-    named = [chip, kernel_hash, triton, *(part for part in (cann, compiler) if part is not None)]
-    if not all(map(_is_word, named)):
-        raise ValueError(named)
-    return Target(chip, Toolchain(triton, cann, compiler), kernel_hash)
+def _target(*parts: Any) -> tuple[Any, ...]:
+    if None in parts[:3] or not all(part is None or _is_word(part) for part in parts):
+        raise ValueError(parts)
+    return parts
 
 
 def _time(value: Any) -> float | None:

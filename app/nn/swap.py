@@ -12,7 +12,6 @@ from .llama import LlamaFormula, llama_formula
 from .modules import LayerNorm, RMSNorm, suits_kernels
 from .vendor import Vendor
 
-
 _COUNTERPARTS: dict[Any, type] = {torch.nn.LayerNorm: LayerNorm, torch.nn.RMSNorm: RMSNorm}
 
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from ..core.chips import chip_name
 from ..core.config import Config
+from ..core.snapshot import Family, family_of
 from ..core.target import triton_version
 from ..core.workload import Workload
 from . import settings
@@ -23,7 +24,7 @@ from .feed import Feed
 from .problems import Problems, describe
 from .settings import log
 from .sources import FileSource, ServerSource
-from .table import Family, Policy, Table, family_of
+from .table import Policy, Table
 
 FIRST_WAIT_SECONDS = 1.5
 WAIT_SECONDS = 10.0
@@ -203,7 +204,7 @@ class Dispatcher:
     def _begin_process(self, table: Table) -> None:
         self._lock = threading.Lock()
         self._demand = Demand()
-        self._view = _View(table)
+        self._view: _View = _View(table)
         interval = self._interval or settings.DEFAULT_REFRESH_SECONDS
         self._poster = Background(self._post, interval, "tiletune-demand")
         self._started = False

@@ -2,26 +2,20 @@
 
 import sys
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import astuple, dataclass
 from functools import cache
 
 from ..core.kernel_hash import kernel_hash
-from ..core.snapshot import Entry, Snapshot
-from ..core.target import Target, Toolchain, cann_version, package_version, triton_version
-from ..core.values import Value
+from ..core.snapshot import Entry, Family, Record, Snapshot, TargetParts, family_of, target_of
+from ..core.target import Toolchain, cann_version, package_version, triton_version
 from ..core.workload import Workload
 from .choice import Choice
 
-Family = tuple[str, str, int, tuple[tuple[str, Value], ...]]
-"""A workload without its row count."""
-
 _UNKNOWN = "unknown"
 
-
-def family_of(workload: Workload) -> Family:
-    return workload.op, workload.dtype, workload.width, workload.attrs
+Ladder = tuple[tuple[int, ...], tuple[Record, ...], bool]
+"""A family's rising row counts, their champions, and whether those are stale. Plain, as a `Record` is."""
 
 
 @dataclass(frozen=True)
@@ -31,53 +25,40 @@ class Policy:
     allow_stale: bool
 
 
-@dataclass(frozen=True, slots=True)
-class _Ladder:
-    """A family's champions, by rising row count."""
-
-    rows: list[int]
-    entries: list[Entry]
-    stale: bool
-
-    def nearest(self, rows: int) -> Entry:
-        """By ratio, and the larger of two that are equally near: the rule of the REST route."""
-        above = min(bisect_left(self.rows, rows), len(self.rows) - 1)
-        if above and rows * rows < self.rows[above - 1] * self.rows[above]:
-            return self.entries[above - 1]
-        return self.entries[above]
-
-
 class Table:
     """Never changes once built, so threads share it without a lock."""
 
     def __init__(self, snapshot: Snapshot | None, policy: Policy, operators: Collection[str] = ()) -> None:
         """Only `operators` are indexed: to ask about another could import a plugin."""
         self.snapshot = snapshot
-        entries = snapshot.entries if snapshot else ()
-        self.unindexed = {entry.workload.op for entry in entries}.difference(operators)
-        self._ladders: dict[Family, _Ladder] = {}
+        self.unindexed: set[str] = set()
+        self._ladders: dict[Family, Ladder] = {}
         self._withheld: dict[Family, str] = {}
-        if entries:
-            self._index([entry for entry in entries if entry.workload.op in operators], policy)
+        if snapshot and snapshot.records:
+            self._index(snapshot.records, policy, operators)
 
     def resolve(self, workload: Workload) -> Choice:
         family = family_of(workload)
-        ladder = self._ladders.get(family)
-        if ladder is None:
+        if family not in self._ladders:
             return Choice(workload, "default", self._why_none(family))
-        entry = ladder.nearest(workload.rows)
+        counts, records, stale = self._ladders[family]
+        entry = Entry.of(records[_nearest(counts, workload.rows)])
         exact = entry.workload.rows == workload.rows
         reason = (
             f"the champion of {'this workload' if exact else f'{entry.workload.rows} rows'}, "
             f"source {entry.source}, tuned with {entry.target.toolchain}"
-            + (", which is not this host's toolchain" if ladder.stale else "")
+            + (", which is not this host's toolchain" if stale else "")
         )
-        return Choice(workload, "exact" if exact else "nearest", reason, entry.config, entry, ladder.stale)
+        return Choice(workload, "exact" if exact else "nearest", reason, entry.config, entry, stale)
 
     def workloads(self, families: Collection[Family] | None = None) -> list[Workload]:
         """Those that have a usable champion, in all families or in some."""
-        ladders = (ladder for key, ladder in self._ladders.items() if families is None or key in families)
-        return [entry.workload for ladder in ladders for entry in ladder.entries]
+        return [
+            Workload(op, dtype, rows, width, attrs)
+            for (op, dtype, width, attrs), (counts, _, _) in self._ladders.items()
+            if families is None or (op, dtype, width, attrs) in families
+            for rows in counts
+        ]
 
     def _why_none(self, family: Family) -> str:
         if self.snapshot is None:
@@ -86,12 +67,13 @@ class Table:
             return "the operator was registered after the snapshot was loaded; its champions are not in yet"
         return self._withheld.get(family, "no row count is tuned for this width, dtype and attributes")
 
-    def _index(self, entries: list[Entry], policy: Policy) -> None:
+    def _index(self, records: tuple[Record, ...], policy: Policy, operators: Collection[str]) -> None:
         host = _host_toolchain(policy.chip)
 
         @cache
-        def judge(op: str, target: Target, estimate: bool) -> str | tuple[bool, ...]:
+        def judge(op: str, parts: TargetParts, estimate: bool) -> str | tuple[bool, ...]:
             """Why such a champion is withheld, or else its rank: the lowest is used."""
+            target = target_of(parts)
             differences = _differences(target.toolchain, host)
             if target.chip != policy.chip:
                 return f"the champion is for {target.chip}"
@@ -108,18 +90,27 @@ class Table:
                 )
             return estimate, *differences
 
-        usable: dict[Family, dict[tuple[bool, ...], dict[int, Entry]]] = defaultdict(dict)
-        for entry in entries:
-            workload = entry.workload
-            verdict = judge(workload.op, entry.target, entry.source == "estimate")
-            if isinstance(verdict, str):
-                self._withheld[family_of(workload)] = verdict
-            else:
-                usable[family_of(workload)].setdefault(verdict, {})[workload.rows] = entry
-        for family, ranks in usable.items():
-            best = min(ranks)
-            rows = sorted(ranks[best])
-            self._ladders[family] = _Ladder(rows, [ranks[best][count] for count in rows], any(best[1:]))
+        usable: dict[Family, dict[int, Record]] = {}
+        ranks: dict[Family, tuple[bool, ...]] = {}
+        for record in records:
+            family, rows, target, source, _, _ = record
+            if family[0] not in operators:
+                self.unindexed.add(family[0])
+            elif isinstance(rank := judge(family[0], target, source == "estimate"), str):
+                self._withheld[family] = rank
+            elif family not in ranks or rank < ranks[family]:
+                ranks[family], usable[family] = rank, {rows: record}
+            elif rank == ranks[family]:
+                usable[family][rows] = record
+        for family, by_rows in usable.items():
+            counts = tuple(sorted(by_rows))
+            self._ladders[family] = counts, tuple(by_rows[rows] for rows in counts), any(ranks[family][1:])
+
+
+def _nearest(counts: tuple[int, ...], rows: int) -> int:
+    """By ratio, and the larger of two that are equally near: the rule of the REST route."""
+    above = min(bisect_left(counts, rows), len(counts) - 1)
+    return above - 1 if above and rows * rows < counts[above - 1] * counts[above] else above
 
 
 def _own_hash(op: str) -> str:

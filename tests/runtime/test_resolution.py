@@ -11,7 +11,7 @@ from tests.support.records import CHIP, make_workload, store_champion
 from tests.support.snapshots import champion, eventually, own_target, snapshot_of
 from tiletune.core import catalogue
 from tiletune.core.errors import InputError
-from tiletune.core.snapshot import decode
+from tiletune.core.snapshot import Entry, decode
 from tiletune.runtime import Dispatcher
 
 
@@ -128,16 +128,16 @@ JSON = st.recursive(
 @given(st.sampled_from([*champion().to_json(), "later"]), JSON)
 def test_no_value_in_a_champion_breaks_the_reader(field, value):
     snapshot = decode(snapshot_of(champion((8, 8)), champion().to_json() | {field: value}))
-    assert len(snapshot.entries) + snapshot.malformed == 2
-    assert snapshot.entries[0].workload.shape == (8, 8)
+    assert len(snapshot.records) + snapshot.malformed == 2
+    first, *_ = map(Entry.of, snapshot.records)
+    assert first.workload.shape == (8, 8)
 
 
 def test_a_snapshot_survives_an_editor():
     document = json.loads(snapshot_of(champion())) | {"note": "a field of a later release"}
     text = json.dumps(document, indent=2, sort_keys=True).replace("\n", "\r\n")
-    assert (
-        decode(text.encode("utf-8-sig")) == decode(text.encode("utf-16")) == decode(snapshot_of(champion()))
-    )
+    copies = snapshot_of(champion()), text.encode("utf-8-sig"), text.encode("utf-16")
+    assert len({Entry.of(*decode(data).records) for data in copies}) == 1
 
 
 def test_a_lookup_needs_only_the_standard_library(tmp_path):

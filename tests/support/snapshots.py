@@ -1,4 +1,4 @@
-"""Snapshots that this host's dispatcher accepts, and a stand-in for the service that misbehaves on request."""
+"""Snapshots that this host's dispatcher accepts, and a stand-in service that misbehaves on request."""
 
 import hashlib
 import json

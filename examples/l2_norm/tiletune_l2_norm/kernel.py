@@ -19,11 +19,11 @@ from tiletune.kernels.tiling import Footprint, RowOperator
 
 
 # Without do_not_specialize, Triton would compile again for new row counts.
-@triton.jit(do_not_specialize=["M"])
+@triton.jit(do_not_specialize=["M"])  # type: ignore[untyped-decorator]
 def l2_norm_kernel(
-    x_ptr, x_stride, y_ptr, M, eps,
+    x_ptr: tl.tensor, x_stride: tl.tensor, y_ptr: tl.tensor, M: tl.tensor, eps: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, RAGGED: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     cols = tl.arange(0, BLOCK_N)
     for start in range(first_row(BT), M, row_step(BT)):
         rows = start + tl.arange(0, BT)
