@@ -69,7 +69,7 @@ def worker_health(
 
 
 def _schedule(cron: str) -> str | None:
-    from croniter import croniter
+    from croniter import croniter  # type: ignore[import-untyped]
 
     if not (cron := " ".join(cron.split())):
         return None

@@ -96,8 +96,10 @@ class Nightly:
 
     def report(self, nightly_id: int) -> dict[str, Any] | None:
         """None until the run has ended."""
+        query = select(nightly_runs.c.report).where(nightly_runs.c.id == nightly_id)
         with self._database.reading() as connection:
-            return connection.scalar(select(nightly_runs.c.report).where(nightly_runs.c.id == nightly_id))
+            report: dict[str, Any] | None = connection.scalar(query)
+        return report
 
     def page(
         self,

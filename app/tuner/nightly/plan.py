@@ -88,7 +88,7 @@ def _demanded(
     backend: Backend, store: Store, champions: Iterable[Champion], targets: Mapping[str, Target]
 ) -> Iterator[Task]:
     """By the time that production spends on each, times what tuning has saved on its operator so far."""
-    savings = defaultdict(lambda: [ASSUMED_SAVING])
+    savings: dict[str, list[float]] = defaultdict(lambda: [ASSUMED_SAVING])
     for champion in champions:
         if champion.default_time_us:
             savings[champion.workload.op].append(max(1 - champion.time_us / champion.default_time_us, 0))

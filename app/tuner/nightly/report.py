@@ -61,7 +61,7 @@ def deliver(store: Store, report: dict[str, Any], webhook: str) -> None:
 
 
 def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:
-    tally = Counter((step.task.reason, step.status) for step in steps)
+    tally = Counter[tuple[str, str]]((step.task.reason, step.status) for step in steps)
     endings = ("done", "failed", "skipped", "deferred")
     return {reason: {ending: tally[reason, ending] for ending in endings} for reason in get_args(Reason)}
 
