@@ -8,7 +8,6 @@ import argparse
 import csv
 import json
 import math
-import os
 import random
 import sys
 from collections.abc import Sequence
@@ -17,9 +16,6 @@ from functools import cache
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Protocol
-
-# Before NumPy loads. The matrices are small, and threads only slow them down.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import optuna
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Double, Row, case, cast, select
+from sqlalchemy import Connection, Double, RowMapping, case, cast, select
 
 from ..core.config import Config
 from ..core.results import Source
@@ -48,8 +48,8 @@ class Neighbours:
         with self._database.reading() as connection:
             scored = [
                 (_distance(row, workload, target), row)
-                for row in connection.execute(query.limit(_SHORTLIST))
-                if (row.workload_key, row.target_key, row.source) != own
+                for row in connection.execute(query.limit(_SHORTLIST)).mappings()
+                if (row["workload_key"], row["target_key"], row["source"]) != own
             ]
             scored.sort(key=lambda pair: pair[0])
             return [_read(connection, row) for far, row in scored[:MAX_NEIGHBOURS] if far <= _MAX_DISTANCE]
@@ -60,23 +60,23 @@ def _ratio(column: Any, wanted: int) -> Any:
     return case((stored > wanted, stored / wanted), else_=float(wanted) / stored)
 
 
-def _distance(row: Row[Any], workload: Workload, target: Target) -> float:
+def _distance(row: RowMapping, workload: Workload, target: Target) -> float:
     """In doublings of the width, which decides what fits far more than the row count does."""
     return float(
-        abs(math.log2(row.width / workload.width))
-        + abs(math.log2(row.row_count / workload.rows)) / 3
-        + 0.25 * (row.target_key != rows.target_key(target))
-        + 0.5 * (row.chip != target.chip)
-        + 0.5 * (row.dtype != workload.dtype)
-        + 1.0 * (row.attrs != dict(workload.attrs))
-        + 2.0 * (row.source == "estimate")
+        abs(math.log2(row["width"] / workload.width))
+        + abs(math.log2(row["row_count"] / workload.rows)) / 3
+        + 0.25 * (row["target_key"] != rows.target_key(target))
+        + 0.5 * (row["chip"] != target.chip)
+        + 0.5 * (row["dtype"] != workload.dtype)
+        + 1.0 * (row["attrs"] != dict(workload.attrs))
+        + 2.0 * (row["source"] == "estimate")
         # An NPU and a GPU share little but the names of their parameters.
-        + (math.inf if row.chip.startswith("Ascend") != target.chip.startswith("Ascend") else 0)
+        + (math.inf if row["chip"].startswith("Ascend") != target.chip.startswith("Ascend") else 0)
     )
 
 
-def _read(connection: Connection, row: Row[Any]) -> Neighbour:
-    subject = [runs.c[name] == row._mapping[name] for name in ("workload_key", "target_key", "source")]
+def _read(connection: Connection, row: RowMapping) -> Neighbour:
+    subject = [runs.c[name] == row[name] for name in ("workload_key", "target_key", "source")]
     their_runs = select(runs.c.id).where(*subject).order_by(runs.c.id.desc()).limit(_MAX_RUNS)
     query = select(trials.c.config, trials.c.time_us).where(
         trials.c.run_id.in_(their_runs),
@@ -85,4 +85,4 @@ def _read(connection: Connection, row: Row[Any]) -> Neighbour:
     )
     latest = connection.execute(query.order_by(trials.c.id.desc()).limit(MAX_TRIALS)).all()
     times = {Config(config): time_us for config, time_us in reversed(latest)}
-    return Neighbour(rows.read_workload(row._mapping), rows.read_target(row._mapping), row.source, times)
+    return Neighbour(rows.read_workload(row), rows.read_target(row), row["source"], times)

@@ -13,13 +13,16 @@ Floats = NDArray[np.floating]
 Integers = NDArray[np.intp]
 
 # How much each kind of feature is expected to matter, as the squared distance between its extremes.
-ORDER = 0.6
+ORDER = 0.4
 CHOICE = 0.5
 POWER_OF_TWO = 0.2
 ALIGNMENT = 0.2
 VOLUME = 0.3
 MODE = 0.3
+QUIRK = 0.06
+"""What one size has of its own, which the sizes beside it do not share."""
 _MOST_MODES = 8
+_MOST_QUIRKS = 64
 
 
 @dataclass(frozen=True)
@@ -59,26 +62,29 @@ class Axis:
         )
 
     def tables(self) -> list[tuple[Floats, float]]:
+        """The features of each value, with their weights."""
         count = len(self.levels)
         order = np.linspace(0, 1, count)[None]
-        identity = np.eye(count) / np.sqrt(2)
         if count == 2:
             return [(order, CHOICE)]
         if self.numbers is None:
-            return [(identity, CHOICE)]
-        if self.sizes is None:
+            return [(_identity(count), CHOICE)]
+        if self.sizes is None and count <= _MOST_MODES:
             # A few numbers that include 0 may well name modes, whose order means nothing.
-            return [(order, MODE), (identity, MODE)] if count <= _MOST_MODES else [(order, ORDER)]
-        odd = self.not_power_of_two()
-        if not odd.any():
-            return [(order, ORDER)]
-        alignment = np.log2(self.sizes & -self.sizes)
-        return [(order, ORDER), (odd[None], POWER_OF_TWO), (_unit(alignment, alignment)[None], ALIGNMENT)]
+            return [(order, MODE), (_identity(count), MODE)]
+        tables: list[tuple[Floats, float]] = [(order, ORDER)]
+        if count <= _MOST_QUIRKS:
+            tables.append((_identity(count), QUIRK))
+        if self.sizes is not None and (odd := self.not_power_of_two()).any():
+            alignment = np.log2(self.sizes & -self.sizes)
+            tables += [(odd[None], POWER_OF_TWO), (_unit(alignment, alignment)[None], ALIGNMENT)]
+        return tables
 
 
 class Features:
     """Each parameter gives the rank of its value, or its identity if values have no order. A size also
-    gives its alignment, and the product of all sizes stands for what a config needs of registers or memory.
+    gives its alignment and its identity. The product of all sizes stands for what a config needs of
+    registers or memory.
     """
 
     def __init__(self, candidates: Sequence[Point]) -> None:
@@ -122,7 +128,13 @@ class Features:
         return sum(logs, np.zeros(positions.shape[1]))
 
 
+def _identity(count: int) -> Floats:
+    """Puts every value at distance 1 from every other."""
+    return np.eye(count) * 0.5**0.5
+
+
 def _unit(values: Floats, extent: Floats) -> Floats:
     """`values` on the scale that takes `extent` to the range from 0 to 1."""
     low, high = (float(extent.min()), float(extent.max())) if extent.size else (0.0, 0.0)
-    return (values - low) / (high - low if high - low > 1e-6 else 1.0)
+    scaled: Floats = (values - low) / (high - low if high - low > 1e-6 else 1.0)
+    return scaled

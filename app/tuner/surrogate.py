@@ -44,10 +44,12 @@ class Forecast:
 
 def scores_of(times: Sequence[float]) -> Floats:
     """Ranks, spread like a normal distribution: a config that is 100 times too slow distorts nothing."""
+    if not times:
+        return np.zeros(0)
     ordered = np.sort(times)
     ranks = np.searchsorted(ordered, times) + np.searchsorted(ordered, times, side="right")
     scores: Floats = ndtri(ranks / (2 * len(times)))
-    return (scores - scores.mean()) / (scores.std() or 1)
+    return _centred(scores) / (float(scores.std()) or 1)
 
 
 class Surrogate:
@@ -61,12 +63,13 @@ class Surrogate:
         self.log_weights = self._prior.copy()
         """Of each feature, and last of the noise."""
 
-    def learn(self, timed: Sites, scores: Floats, steps: int) -> None:
+    def learn(self, known: Sites, scores: Floats, steps: int) -> None:
         """Move the weights towards their most probable values. A step or two per result keeps up."""
-        count = len(scores)
-        differences = timed.coordinates[:, :, None] - timed.coordinates[:, None, :]
-        squares = self._membership @ (differences * differences).reshape(len(differences), -1)
-        linear = timed.trends.T @ timed.trends
+        if not (count := len(scores)):
+            return
+        timed = known.take(slice(count))
+        squares = self._squared_distances(timed).reshape(-1, count * count)
+        linear = timed.trends.T.astype(np.float64) @ timed.trends
         residuals = _centred(scores - timed.expected)
         rate = 1 / (self._stiffness + count / 12)
         for _ in range(steps):
@@ -85,8 +88,8 @@ class Surrogate:
         """`known` holds the points that have `scores`, then `failed` ones, then those still running.
 
         In that order one factorisation serves all three: its first rows predict the score, more of them
-        a failure, and all of them say what is left to learn. So a failure does not make the configs beside
-        it look slow, which matters because the fastest tile is often the largest that fits.
+        a failure, and the last say what is about to be learned. So a failure makes the configs beside it
+        look neither slow nor known, which matters because the fastest tile is often the largest that fits.
         """
         timed, ended = len(scores), len(scores) + failed
         whiten = _inverse_root(self._covariance(known, known, np.float64), np.exp(self.log_weights[-1]))
@@ -95,12 +98,21 @@ class Surrogate:
         white = whiten[:timed, :timed] @ _centred(surprise)
         level = float(surprise.mean()) if timed else 0.0
         failures = whiten[:ended, timed:ended].sum(axis=1)
-        unexplained = 1 + _column_squares(wanted.trends) - _column_squares(shared)
+        explained = _column_squares(shared[:timed]) + _column_squares(shared[ended:])
+        unexplained = 1 + _column_squares(wanted.trends) - explained
         return Forecast(
             white.astype(np.float32) @ shared[:timed] + wanted.expected + level,
             np.sqrt(_variance(white) * np.maximum(unexplained, 1e-6)),
             np.clip(failures.astype(np.float32) @ shared[:ended], 0, 1),
         )
+
+    def _squared_distances(self, sites: Sites) -> Floats:
+        """Between each two sites, for each feature."""
+        coordinates = sites.coordinates.astype(np.float64)
+        products = (self._membership[:, None, :] * coordinates.T) @ coordinates
+        lengths = self._membership @ (coordinates * coordinates)
+        squares: Floats = np.abs(lengths[:, :, None] + lengths[:, None, :] - 2 * products)
+        return squares
 
     def _covariance(self, rows: Sites, columns: Sites, precision: type[np.floating]) -> Floats:
         weights = (3 * np.exp(self.log_weights[:-1]) @ self._membership).astype(precision)

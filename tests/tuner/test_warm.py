@@ -1,6 +1,7 @@
 """Stored neighbours and the estimate guide a search of an operator's real space."""
 
 import time
+from statistics import median
 
 import pytest
 
@@ -27,9 +28,15 @@ def regret(result):
     )
 
 
-def test_a_short_cold_search_falls_short(store):
-    result = tune(WORKLOAD, backend_with(), store, Budget(6))
-    assert regret(result) > 1.07
+def typical_us(backend):
+    """Of the configs that the search chose to measure. The best there is takes about 13."""
+    return median(map(landscape.time_us, backend.searched))
+
+
+def test_a_cold_search_first_measures_slow_configs(store):
+    backend = backend_with()
+    result = tune(WORKLOAD, backend, store, Budget(6))
+    assert typical_us(backend) > 20
     assert result.to_json()["warm_start"] == {"neighbours": [], "estimates": 0}
 
 
@@ -40,8 +47,10 @@ def test_a_short_cold_search_falls_short(store):
 )
 def test_a_neighbour_makes_a_short_search_enough(store, shape, options):
     tune(make_workload(shape=shape), backend_with(**options), store)
-    result = tune(WORKLOAD, backend_with(), store, Budget(6))
+    backend = backend_with()
+    result = tune(WORKLOAD, backend, store, Budget(6))
     assert regret(result) <= 1.03
+    assert typical_us(backend) < 16
     assert (result.reused, result.counts.measured) == (0, 6)
     [neighbour] = result.to_json()["warm_start"]["neighbours"]
     assert neighbour["shape"] == list(shape)
@@ -56,6 +65,7 @@ def test_the_estimate_guides_the_search_but_is_never_stored(store):
     backend = backend_with(estimator=lambda config: landscape.time_us(config) / 100)
     result = tune(WORKLOAD, backend, store, Budget(6))
     assert regret(result) <= 1.03
+    assert typical_us(backend) < 16
     assert len(set(backend.estimated)) == result.warm_start.estimates == ESTIMATES
     stored = [one.trial for one in store.trials.page(result.run_id, rejected=False).items]
     assert {trial.time_us / landscape.time_us(trial.config) for trial in stored} == {1}
