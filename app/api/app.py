@@ -9,6 +9,7 @@ from ..core.catalogue import specs
 from ..core.target import package_version
 from ..settings import Settings, load_settings
 from ..store import open_store
+from . import dashboard
 from .busy import BusyRoute
 from .description import Service
 from .errors import answer_errors
@@ -47,6 +48,7 @@ ROUTERS = (
     operators.router,
     health.router,
     metrics.router,
+    dashboard.router,
 )
 
 

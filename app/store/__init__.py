@@ -7,8 +7,10 @@ from .census import Census
 from .champions import Champions
 from .database import Database
 from .demand import Demand
+from .evidence import Evidence
 from .history import History
 from .jobs import Jobs
+from .listing import Listing
 from .neighbours import Neighbours
 from .nightly import Nightly
 from .nightly_steps import NightlySteps
@@ -16,6 +18,7 @@ from .pins import Pins
 from .regressions import Regressions
 from .revisions import Revisions
 from .runs import Runs
+from .scores import Scores
 from .served import ServedChampions
 from .snapshots import Snapshots
 from .timings import Timings
@@ -47,6 +50,9 @@ class Store:
         self.nightly_steps = NightlySteps(database)
         self.timings = Timings(database)
         self.regressions = Regressions(database)
+        self.scores = Scores(database)
+        self.listing = Listing(database)
+        self.evidence = Evidence(database)
 
     def close(self) -> None:
         self.database.close()

@@ -1,0 +1,49 @@
+"""Jobs, workers, nightly runs and untuned demand. The page fetches itself again to stay current."""
+
+from fastapi import APIRouter, Request, Response
+
+from ...store.jobs import JobStatus
+from ...store.queries import Window
+from ..parameters import TheStore, Word
+from .rendering import PageRoute, render
+from .state import PagedState, Pager, chosen_chip
+
+router = APIRouter(route_class=PageRoute)
+
+JOBS = 20
+WORKERS = 200
+NIGHTS = 5
+DEMAND_OF_EACH_CHIP = 8
+DEMAND_OF_ONE_CHIP = 100
+
+
+class ActivityState(PagedState):
+    chip: Word = ""
+    status: JobStatus | None = None
+
+
+@router.get("/activity")
+def activity_page(request: Request, store: TheStore) -> Response:
+    state = ActivityState.of(request)
+    pool = store.workers.page(Window(WORKERS))
+    chips = sorted(
+        {*store.revisions.by_chip(), *store.demand.chips(), *(one.place.chip for one in pool.items)}
+    )
+    chip = chosen_chip(state.chip, chips) or None
+    jobs = store.jobs.page(state.window(JOBS), state.status, chip)
+    # Demand that names no chip is tuned or untuned on each chip separately.
+    demanding: list[str | None] = [chip] if chip or not chips else [*chips]
+    listed = Window(DEMAND_OF_EACH_CHIP if len(demanding) > 1 else DEMAND_OF_ONE_CHIP)
+    demand = {one: store.demand.page(one, listed, untuned_for="msprof") for one in demanding}
+    return render(
+        "activity.html",
+        state=state,
+        chip=chip,
+        chips=chips,
+        counts=store.jobs.counts(chip),
+        jobs=jobs.items,
+        pager=Pager(state.window(JOBS), jobs.total),
+        workers=store.workers.page(Window(WORKERS), chip) if chip else pool,
+        nights=store.nightly.page(Window(NIGHTS), chip).items,
+        demand={one: page for one, page in demand.items() if page.total},
+    )

@@ -1,0 +1,296 @@
+"""Plotly figures, as plain data. `charts.js` adds the theme and resolves colours written as `--name`."""
+
+import html
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+from ...core.config import Config
+from ...core.results import Champion, Source
+from ...store.champions import StoredChampion
+from ...store.evidence import Attempt, Reading
+from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc
+from .findings import Change, Contender, Outcomes, Timed, reason
+
+Figure = dict[str, Any]
+Tile = tuple[int, int]
+"""BLOCK_N and BT."""
+
+MICROSECONDS = "\N{MICRO SIGN}s"
+_ROLE_COLOURS = ("--accent", "--neutral", "--vendor")
+_SLOWEST_COLOUR = 3
+"""As a multiple of the best time. One hopeless tile must not flatten the rest."""
+
+
+def plain(text: str) -> str:
+    """Plotly reads tags, links and entities in every label."""
+    return html.escape(text, quote=False)
+
+
+def race_chart(contenders: Sequence[Contender], source: Source) -> Figure:
+    timed = [(one, colour) for one, colour in zip(contenders, _ROLE_COLOURS, strict=True) if one.time_us]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "y": [one.name for one, _ in timed],
+        "x": [one.time_us for one, _ in timed],
+        "width": 0.5,
+        "marker": _bar_marker([colour for _, colour in timed], source),
+        **_hover([one.name, _time(one.time_us or 0, source)] for one, _ in timed),
+    }
+    readings = [(one.name, time_us) for one, _ in timed for time_us in one.samples_us if source != "estimate"]
+    dots = {
+        "mode": "markers",
+        "y": [name for name, _ in readings],
+        "x": [time_us for _, time_us in readings],
+        "marker": {
+            "symbol": "line-ns",
+            "size": 22,
+            "line": {"width": 1.5, "color": "--text"},
+            "opacity": 0.7,
+        },
+        **_hover(["One reading", _time(time_us, source)] for _, time_us in readings),
+    }
+    axes = {"xaxis": _time_axis(source), "yaxis": {"autorange": "reversed", "showgrid": False}}
+    return {"data": [bars, dots], "layout": {**axes, "showlegend": False}}
+
+
+def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
+    """The best time of each tile size, with marks in the corners of its cell."""
+    best: dict[Tile, Timed] = {}
+    for one in outcomes.fastest:
+        best.setdefault(_tile(one.config), one)
+    rejected: dict[Tile, list[Attempt]] = defaultdict(list)
+    for attempt in outcomes.rejected:
+        rejected[_tile(attempt.config)].append(attempt)
+    if not (best or rejected):
+        return None
+    tiles = {*best, *rejected, _tile(champion.config), _tile(champion.default_config)}
+    widths, heights = (sorted(set(extents)) for extents in zip(*tiles, strict=True))
+
+    def marks(
+        name: str, labels: Mapping[Tile, list[str]], corner: tuple[int, int], **marker: object
+    ) -> Figure:
+        return {
+            "name": name,
+            "mode": "markers",
+            "x": [widths.index(width) + 0.38 * corner[0] for width, _ in labels],
+            "y": [heights.index(height) + 0.2 * corner[1] for _, height in labels],
+            "marker": {"size": 11, "line": {"width": 1, "color": "--surface"}, **marker},
+            **_hover(labels.values()),
+        }
+
+    def role(name: str, config: Config) -> dict[Tile, list[str]]:
+        return {_tile(config): [name, *_config_lines(config)]}
+
+    reasons = {tile: _reason_lines(attempts) for tile, attempts in rejected.items()}
+    data = [
+        _tile_map([[best.get((width, height)) for width in widths] for height in heights], champion.source),
+        marks("Champion", role("Champion", champion.config), (-1, 1), symbol="star", color="--gold", size=15),
+        marks(
+            "Default", role("Default", champion.default_config), (-1, -1), symbol="diamond", color="--text"
+        ),
+        marks("Rejected", reasons, (1, 0), symbol="x", color="--bad"),
+    ]
+    layout = {"xaxis": _tile_axis("BLOCK_N (columns)", widths), "yaxis": _tile_axis("BT (rows)", heights)}
+    return {"data": data, "layout": layout}
+
+
+def progress_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
+    times = [one.time_us for one in outcomes.timed]
+    if not times:
+        return None
+    source, numbers = champion.source, list(range(1, len(times) + 1))
+    best = {"x": numbers, "y": list(accumulate(times, min)), "line": _line("--accent", source, shape="hv")}
+    data = [
+        {
+            "name": "Trial",
+            "mode": "markers",
+            "x": numbers,
+            "y": times,
+            "marker": _dot("--neutral", source),
+            **_hover([_time(one.time_us, source), *_config_lines(one.config)] for one in outcomes.timed),
+        },
+        {"name": "Best so far", "mode": "lines", "hoverinfo": "skip", **best},
+    ]
+    if champion.default_time_us:
+        level = {"x": [1, len(times)], "y": [champion.default_time_us] * 2, "hoverinfo": "skip"}
+        line = {"color": "--muted", "width": 1, "dash": "dot"}
+        data.append({"name": "Default rule", "mode": "lines", "line": line, **level})
+    scale = {"type": "log"} if max(times) > 8 * min(times) else {"rangemode": "normal"}
+    trials = {"title": {"text": "Trials"}, "showgrid": False, "dtick": math.ceil(len(times) / 8)}
+    return {"data": data, "layout": {"xaxis": trials, "yaxis": _time_axis(source) | scale}}
+
+
+def history_chart(
+    readings: Sequence[Reading], lineage: Sequence[StoredChampion], changes: Sequence[Change], source: Source
+) -> Figure:
+    toolchains = {one.id: str(one.champion.target.toolchain) for one in lineage}
+    ordered = sorted(readings, key=lambda one: one.champion_id)
+    # A gap between two targets, so that no line joins them.
+    points: list[Reading | None] = []
+    for reading in ordered:
+        if points and points[-1] and points[-1].champion_id != reading.champion_id:
+            points.append(None)
+        points.append(reading)
+    moments = [one and one.created_at.isoformat(timespec="seconds") for one in points]
+    series = {"Champion": "time_us", "Default rule": "default_time_us", "Vendor operator": "vendor_time_us"}
+    data = [
+        {
+            "name": name,
+            "mode": "lines+markers",
+            "x": moments,
+            "y": times,
+            "line": _line(colour, source),
+            "marker": _dot(colour, source),
+            "hovertemplate": f"%{{y:,.2f}} {MICROSECONDS}, {source}",
+        }
+        for (name, field), colour in zip(series.items(), _ROLE_COLOURS, strict=True)
+        if any(times := [one and getattr(one, field) for one in points])
+    ]
+    if data:
+        data[0]["text"] = [one and plain(f"{one.kind}; {toolchains[one.champion_id]}") for one in points]
+        data[0]["hovertemplate"] += "<br>%{text}"
+    layout = {
+        "xaxis": {"type": "date", "showgrid": False},
+        "yaxis": _time_axis(source),
+        "hovermode": "x unified",
+        "shapes": [_change_line(change) for change in changes],
+        "annotations": [_change_label(change, number) for number, change in enumerate(changes)],
+    }
+    return {"data": data, "layout": layout}
+
+
+def comparison_chart(by_operator: Mapping[str, Mean], source: Source) -> Figure:
+    """Bars from 1, on a logarithmic axis, so that half and double are equally long."""
+    values = [mean.value or 1 for mean in by_operator.values()]
+    reach = max(0.15, *(abs(math.log2(value)) for value in values)) * 1.35
+    ticks = [reach * step / 2.5 for step in range(-2, 3)]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "y": [plain(op) for op in by_operator],
+        "x": [math.log2(value) for value in values],
+        "width": 0.6,
+        "text": [_approximate(source) + factor(value) for value in values],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "marker": _bar_marker(["--accent" if value >= 1 else "--vendor" for value in values], source),
+        **_hover([op, count(mean.count, "workload")] for op, mean in by_operator.items()),
+    }
+    speedups = {
+        "title": {"text": f"{'Estimated' if source == 'estimate' else 'Measured'} speedup of B over A"},
+        "range": [-reach, reach],
+        "tickvals": ticks,
+        "ticktext": [f"{2**tick:.2f}{TIMES}" for tick in ticks],
+        "zeroline": True,
+    }
+    operators = {"type": "category", "autorange": "reversed", "showgrid": False}
+    return {"data": [bars], "layout": {"xaxis": speedups, "yaxis": operators, "showlegend": False}}
+
+
+def _tile(config: Config) -> Tile:
+    return config.tile_columns, config.tile_rows
+
+
+def _tile_map(grid: list[list[Timed | None]], source: Source) -> Figure:
+    least = min((one.time_us for line in grid for one in line if one), default=1)
+    shades = [[one and min(one.time_us / least, _SLOWEST_COLOUR) for one in line] for line in grid]
+    return {
+        "type": "heatmap",
+        "z": [[shade and math.log(shade) for shade in line] for line in shades],
+        "zmin": 0,
+        "zmax": math.log(max(1.25, *(shade or 1 for line in shades for shade in line))),
+        "text": [
+            [_approximate(source) + short_time(one.time_us) if one else "" for one in line] for line in grid
+        ],
+        "texttemplate": "%{text}",
+        "textfont": {"color": "--text", "size": 12},
+        "hovertext": [
+            [_label([_time(one.time_us, source), *_config_lines(one.config)]) if one else "" for one in line]
+            for line in grid
+        ],
+        "hoverinfo": "text",
+        "hoverongaps": False,
+        "colorscale": [[0, "--tile-fast"], [1, "--tile-slow"]],
+        "showscale": False,
+        "xgap": 3,
+        "ygap": 3,
+    }
+
+
+def _tile_axis(title: str, extents: list[int]) -> Figure:
+    ticks = {"tickvals": list(range(len(extents))), "ticktext": list(map(str, extents))}
+    return {"title": {"text": title}, **ticks, "range": [-0.5, len(extents) - 0.5], "showgrid": False}
+
+
+def _reason_lines(attempts: list[Attempt]) -> list[str]:
+    tally = Counter(map(reason, attempts))
+    detail = (attempts[0].detail or "").strip().partition("\n")[0]
+    return [*(f"{name}: {count(number, 'config')}" for name, number in tally.items()), detail[:70]]
+
+
+def _config_lines(config: Config) -> list[str]:
+    words = config.key.split()
+    return [" ".join(words[start : start + 3]) for start in range(0, len(words), 3)]
+
+
+def _change_line(change: Change) -> Figure:
+    moment = change.moment.isoformat(timespec="seconds")
+    line = {"color": "--muted", "width": 1, "dash": "dash"}
+    return {"type": "line", "x0": moment, "x1": moment, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+
+
+def _change_label(change: Change, number: int) -> Figure:
+    return {
+        "x": change.moment.isoformat(timespec="seconds"),
+        "yref": "paper",
+        "y": 0.02 + 0.2 * (number % 3),
+        "yanchor": "bottom",
+        "text": _label(
+            part[:40].replace(" -> ", " \N{RIGHTWARDS ARROW} ") for part in change.description.split(", ")
+        ),
+        "hovertext": _label([utc(change.moment), change.description]),
+        "showarrow": False,
+        "font": {"size": 11},
+        "bgcolor": "--surface",
+        "bordercolor": "--line",
+        "borderpad": 3,
+    }
+
+
+def _label(lines: Iterable[str]) -> str:
+    return "<br>".join(map(plain, lines))
+
+
+def _hover(labels: Iterable[Iterable[str]]) -> Figure:
+    return {"hovertext": [_label(lines) for lines in labels], "hoverinfo": "text"}
+
+
+def _approximate(source: Source) -> str:
+    return "\N{ALMOST EQUAL TO}" if source == "estimate" else ""
+
+
+def _time(time_us: float, source: Source) -> str:
+    return f"{_approximate(source)}{microseconds(time_us)} {MICROSECONDS}, {source}"
+
+
+def _time_axis(source: Source) -> Figure:
+    kind = "Estimated" if source == "estimate" else "Measured"
+    return {"title": {"text": f"{kind} time ({MICROSECONDS})"}, "rangemode": "tozero"}
+
+
+def _bar_marker(colours: list[str], source: Source) -> Figure:
+    if source != "estimate":
+        return {"color": colours}
+    return {"color": colours, "pattern": {"shape": "/", "size": 7}, "line": {"width": 1, "color": colours}}
+
+
+def _dot(colour: str, source: Source) -> Figure:
+    return {"color": colour, "size": 6, "symbol": "circle-open" if source == "estimate" else "circle"}
+
+
+def _line(colour: str, source: Source, **more: str) -> Figure:
+    return {"color": colour, "width": 2, "dash": "dash" if source == "estimate" else "solid", **more}

@@ -1,0 +1,119 @@
+"""Two chips, or two toolchains, side by side."""
+
+from collections import Counter, defaultdict
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from ...core.errors import unknown
+from ...store import Store
+from ...store.scores import Scope, Score
+from ..parameters import TheStore, Word
+from .charts import comparison_chart
+from .figures import Mean
+from .rendering import PageRoute, render
+from .state import PagedState, Pager
+
+router = APIRouter(route_class=PageRoute)
+
+ALIKE = 0.02
+"""Times within this fraction of each other are counted as level."""
+
+
+class CompareState(PagedState):
+    a: str = Field(default="", max_length=1000)
+    b: str = Field(default="", max_length=1000)
+    op: Word = ""
+    sort: Literal["slower", "faster", "workload"] = "slower"
+
+
+class Pair(NamedTuple):
+    a: Score
+    b: Score
+
+    @property
+    def speedup(self) -> float:
+        """Of B over A."""
+        return self.a.time_us / self.b.time_us
+
+
+@router.get("/compare")
+def compare_page(request: Request, store: TheStore) -> Response:
+    state = CompareState.of(request)
+    sides = _sides(store.scores.toolchain_scopes())
+    for name in (state.a, state.b):
+        if name and name not in sides:
+            raise unknown("side", name, sides)
+    if len(sides) < 2:
+        return render("compare.html", sides=sides)
+    a, b = _chosen(sides, state.a, state.b)
+    state = state.model_copy(update={"a": a, "b": b})
+    return render("compare.html", state=state, sides=sides, **_comparison(store, sides[a], sides[b], state))
+
+
+def _sides(scopes: list[Scope]) -> dict[str, Scope]:
+    """By their name in the URL. A chip with several toolchains is also a side as a whole."""
+    toolchains = Counter((scope.chip, scope.source) for scope in scopes)
+    sides = {}
+    for scope in sorted(scopes, key=lambda one: (one.source == "estimate", one.chip, one.source)):
+        if toolchains[scope.chip, scope.source] > 1:
+            sides[f"{scope.chip}/{scope.source}"] = Scope(scope.chip, scope.source)
+        sides[f"{scope.chip}/{scope.source}/{scope.toolchain}"] = scope
+    return sides
+
+
+def _chosen(sides: dict[str, Scope], a: str, b: str) -> tuple[str, str]:
+    """An open side is filled in: two toolchains of one chip if there are any, or else two chips."""
+    if a and b:
+        return a, b
+    exact = [name for name, scope in sides.items() if scope.toolchain]
+    pairs = (
+        [(a or name, b or name) for name in exact if name != (a or b)] if a or b else combinations(exact, 2)
+    )
+
+    def distance(pair: tuple[str, str]) -> tuple[bool, bool]:
+        first, second = sides[pair[0]], sides[pair[1]]
+        return first.source != second.source, first.chip != second.chip
+
+    return min(pairs, key=distance)
+
+
+def _comparison(store: Store, a: Scope, b: Scope, state: CompareState) -> dict[str, object]:
+    of_a, of_b = ({score.workload_key: score for score in store.scores.current(side)} for side in (a, b))
+    shared = [Pair(score, of_b[key]) for key, score in of_a.items() if key in of_b]
+    comparable = a.source == b.source
+    pairs = [pair for pair in shared if state.op in ("", pair.a.op)]
+    pairs.sort(key=lambda pair: (pair.a.op, pair.a.width, pair.a.rows, pair.a.workload_key))
+    if comparable and state.sort != "workload":
+        pairs.sort(key=lambda pair: pair.speedup, reverse=state.sort == "faster")
+    pager = Pager(state.window(), len(pairs))
+    shown = pairs[pager.window.offset : pager.last]
+    stored = {one.id: one for one in store.listing.with_ids([score.id for pair in shown for score in pair])}
+    return {
+        "a": a,
+        "b": b,
+        "only_a": len(of_a) - len(shared),
+        "only_b": len(of_b) - len(shared),
+        "operators": sorted({pair.a.op for pair in shared}),
+        "rows": [(stored[pair.a.id], stored[pair.b.id]) for pair in shown],
+        "pager": pager,
+        "summary": _summary(pairs, a) if comparable and pairs else None,
+    }
+
+
+def _summary(pairs: list[Pair], scope: Scope) -> dict[str, object]:
+    by_operator = defaultdict(list)
+    for pair in pairs:
+        by_operator[pair.a.op].append(pair.speedup)
+    speedups = [one for group in by_operator.values() for one in group]
+    means = {op: Mean.of(group) for op, group in sorted(by_operator.items())}
+    return {
+        "mean": Mean.of(speedups),
+        "faster": sum(one > 1 + ALIKE for one in speedups),
+        "slower": sum(1 / one > 1 + ALIKE for one in speedups),
+        "alike": ALIKE,
+        "operators": len(means),
+        "chart": comparison_chart(means, scope.source),
+    }

@@ -1,0 +1,93 @@
+"""What a search and a history show, ready to be listed or drawn."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from ...core.config import Config
+from ...core.results import Cause, Champion
+from ...store.champions import StoredChampion
+from ...store.evidence import Attempt, Reading
+from ...store.regressions import describe_change
+
+CAUSES: dict[Cause, str] = {
+    "wrong_output": "Wrong output",
+    "crash": "Crashed",
+    "timeout": "Ran too long",
+    "ub_overflow": "Does not fit the Unified Buffer",
+    "compile_error": "Does not compile",
+    "compile_timeout": "Compiled for too long",
+    "measurement_error": "Could not be timed",
+}
+
+
+class Timed(NamedTuple):
+    config: Config
+    time_us: float
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Each config once, as its latest trial left it."""
+
+    timed: list[Timed]
+    """In the order in which they were first tried."""
+    rejected: list[Attempt]
+    """Without duplicates, which ran as another config."""
+
+    @classmethod
+    def of(cls, attempts: Sequence[Attempt]) -> "Outcomes":
+        latest = {attempt.config.key: attempt for attempt in attempts}.values()
+        return cls(
+            [Timed(one.config, one.time_us) for one in latest if one.time_us and not one.cause],
+            [one for one in latest if one.cause not in (None, "duplicate")],
+        )
+
+    @property
+    def fastest(self) -> list[Timed]:
+        return sorted(self.timed, key=lambda one: one.time_us)
+
+    @property
+    def by_cause(self) -> dict[str, list[Attempt]]:
+        groups = defaultdict(list)
+        for attempt in self.rejected:
+            groups[reason(attempt)].append(attempt)
+        return groups
+
+
+def reason(attempt: Attempt) -> str:
+    return CAUSES.get(attempt.cause, attempt.cause) if attempt.cause else ""
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    time_us: float | None
+    samples_us: tuple[float, ...]
+
+
+def contenders(champion: Champion) -> list[Contender]:
+    samples = champion.samples_us
+    return [
+        Contender("Champion", champion.time_us, samples.get("champion", ())),
+        Contender("Default rule", champion.default_time_us, samples.get("default", ())),
+        Contender("Vendor operator", champion.vendor_time_us, samples.get("vendor", ())),
+    ]
+
+
+class Change(NamedTuple):
+    moment: datetime
+    description: str
+
+
+def target_changes(lineage: Sequence[StoredChampion], readings: Sequence[Reading]) -> list[Change]:
+    """Where each target first appears among the readings. Two may take turns while a fleet upgrades."""
+    since = readings[0].created_at if readings else None
+    return [
+        Change(after.created_at, describe_change(before.champion.target, after.champion.target) or "")
+        for before, after in pairwise(sorted(lineage, key=lambda one: (one.created_at, one.id)))
+        if since and after.created_at >= since
+    ]

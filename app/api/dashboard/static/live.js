@@ -1,0 +1,42 @@
+// Fetches the page again and swaps its live parts, keeping the reader's focus and scrolling.
+"use strict";
+
+const PAUSE_MS = 5000;
+const TIMEOUT_MS = 30000;
+const FOCUSABLE = "a[href], [tabindex]";
+
+function swap(part, fresh) {
+  const isBeingCopied = !getSelection().isCollapsed && part.contains(getSelection().anchorNode);
+  if (!fresh || fresh.innerHTML === part.innerHTML || isBeingCopied) return;
+  const name = (element) => element.getAttribute("href") ?? element.getAttribute("aria-label");
+  const focused = part.contains(document.activeElement) && name(document.activeElement);
+  const offsets = [...part.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
+  part.replaceChildren(...fresh.childNodes);
+  part.querySelectorAll(".scroll").forEach((table, index) => (table.scrollLeft = offsets[index] ?? 0));
+  if (focused) [...part.querySelectorAll(FOCUSABLE)].find((one) => name(one) === focused)?.focus({ preventScroll: true });
+}
+
+async function refresh() {
+  const problem = document.getElementById("live-problem");
+  try {
+    // Spelled out, since fetch refuses an address that was opened with a password in it.
+    const address = location.origin + location.pathname + location.search;
+    const reply = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    if (!reply.ok) {
+      problem.textContent = `Out of date: the server answered ${reply.status}.`;
+      return;
+    }
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    for (const part of document.querySelectorAll("[data-live]")) swap(part, page.getElementById(part.id));
+    problem.textContent = "";
+  } catch {
+    problem.textContent = "Out of date: the server does not answer.";
+  }
+}
+
+async function keepRefreshing() {
+  if (document.getElementById("live-switch").checked && !document.hidden) await refresh();
+  setTimeout(keepRefreshing, PAUSE_MS);
+}
+
+setTimeout(keepRefreshing, PAUSE_MS);

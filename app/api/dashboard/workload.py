@@ -1,0 +1,102 @@
+"""One champion, with the evidence that it is the best config for its workload."""
+
+import shlex
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic import Field
+
+from ...core.chips import CHIPS
+from ...core.results import Champion
+from ...core.values import spell
+from ...store import Store
+from ...store.champions import StoredChampion
+from ...store.evidence import MAX_EVENTS
+from ...store.queries import Window
+from ..parameters import MAX_INTEGER, Id, TheStore
+from . import charts
+from .findings import Outcomes, contenders, target_changes
+from .rendering import PageRoute, render
+from .state import State
+
+router = APIRouter(route_class=PageRoute)
+
+
+class WorkloadState(State):
+    run: int | None = Field(default=None, ge=1, le=MAX_INTEGER)
+    """Shows the search of this run alone."""
+
+
+@router.get("/champions/{champion_id}")
+def workload_page(champion_id: Id, request: Request, store: TheStore) -> Response:
+    state = WorkloadState.of(request)
+    stored = store.champions.get(champion_id)
+    if stored is None:
+        raise HTTPException(404, f"there is no champion {champion_id}")
+    champion = stored.champion
+    if state.run and not _is_run_of(store, state.run, champion):
+        raise HTTPException(404, f"champion {champion_id} has no run {state.run}")
+    search = store.evidence.search(champion, state.run)
+    outcomes = Outcomes.of(search.attempts)
+    race = store.trials.page(stored.run_id, Window(20), phase="race").items if stored.run_id else []
+    rivals = contenders(champion)
+    return render(
+        "workload.html",
+        state=state,
+        stored=stored,
+        champion=champion,
+        chip=CHIPS.get(champion.target.chip),
+        regression=store.regressions.current(champion.workload, champion.target.chip, champion.source),
+        contenders=rivals,
+        finalists=sorted((one.trial for one in race), key=lambda trial: trial.time_us or float("inf")),
+        search=search,
+        outcomes=outcomes,
+        race_chart=charts.race_chart(rivals, champion.source),
+        search_chart=charts.search_chart(outcomes, champion),
+        progress_chart=charts.progress_chart(outcomes, champion),
+        relatives=[one for one in store.evidence.relatives(champion.workload) if one.id != stored.id],
+        curl=_curl_line(champion, request),
+        **_history(store, stored),
+    )
+
+
+def _is_run_of(store: Store, run_id: int, champion: Champion) -> bool:
+    run = store.runs.get(run_id)
+    subject = (champion.workload, champion.target, champion.source)
+    return run is not None and (run.workload, run.target, run.source) == subject
+
+
+def _history(store: Store, stored: StoredChampion) -> dict[str, object]:
+    """Across the chip's toolchains and kernel versions, and never across sources."""
+    champion = stored.champion
+    on_chip = store.evidence.relatives(champion.workload, champion.target.chip)
+    lineage = {one.id: one for one in (*on_chip, stored) if one.champion.source == champion.source}
+    readings = store.evidence.readings(list(lineage))
+    changes = target_changes(list(lineage.values()), readings)
+    return {
+        "lineage": lineage,
+        "readings": readings,
+        "history_is_cut": len(readings) == MAX_EVENTS,
+        "history_chart": charts.history_chart(readings, list(lineage.values()), changes, champion.source),
+    }
+
+
+def _curl_line(champion: Champion, request: Request) -> str:
+    """Names the target too, since the workload may have champions on others."""
+    workload, target = champion.workload, champion.target
+    query = {
+        "op": workload.op,
+        "chip": target.chip,
+        "dtype": workload.dtype,
+        "shape": f"{workload.rows}x{workload.width}",
+        "attr": [spell([attribute]) for attribute in workload.attrs],
+        "triton": target.toolchain.triton,
+        "cann": target.toolchain.cann,
+        "kernel_hash": target.kernel_hash,
+        "allow_estimates": "true" if champion.source == "estimate" else None,
+    }
+    named = urlencode({name: value for name, value in query.items() if value}, doseq=True, safe="=")
+    url = shlex.quote(f"{request.base_url}v1/configs/best?{named}")
+    if request.app.state.settings.client_token:
+        return f'curl -H "Authorization: Bearer $TILETUNE_CLIENT_TOKEN" {url}'
+    return f"curl {url}"

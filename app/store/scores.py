@@ -1,0 +1,86 @@
+"""Champions without their evidence, one per workload, for figures that span a whole chip."""
+
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, exists, func, select
+
+from ..core.results import Source
+from ..core.target import Toolchain
+from .database import Database
+from .tables import champions
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Champions whose times may be averaged together."""
+
+    chip: str
+    source: Source
+    toolchain: Toolchain | None = None
+    """None spans them all."""
+
+
+class Score(NamedTuple):
+    id: int
+    workload_key: str
+    op: str
+    rows: int
+    width: int
+    time_us: float
+    default_time_us: float | None
+    vendor_time_us: float | None
+
+
+class Scores:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def scopes(self) -> list[Scope]:
+        """Each chip and source that has a champion, measurements first."""
+        column = champions.c
+        # With the operator, an index holds all of it.
+        query = select(column.op, column.chip, column.source).distinct()
+        with self._database.reading() as connection:
+            found = {Scope(row.chip, row.source) for row in connection.execute(query)}
+        return sorted(found, key=lambda scope: (scope.source == "estimate", scope.chip, scope.source))
+
+    def toolchain_scopes(self) -> list[Scope]:
+        """Each chip, source and toolchain that has a champion, in the order of their first."""
+        named = champions.c["chip", "source", "triton", "cann", "compiler"]
+        query = select(*named).group_by(*named).order_by(func.min(champions.c.id))
+        with self._database.reading() as connection:
+            return [
+                Scope(chip, source, Toolchain(*tools)) for chip, source, *tools in connection.execute(query)
+            ]
+
+    def current(self, scope: Scope) -> list[Score]:
+        column = champions.c
+        tools = asdict(scope.toolchain) if scope.toolchain else {}
+        query = select(
+            *column["id", "workload_key", "op", "row_count", "width"],
+            *column["time_us", "default_time_us", "vendor_time_us"],
+        ).where(
+            column.chip == scope.chip,
+            column.source == scope.source,
+            *(column[name].is_not_distinct_from(version) for name, version in tools.items()),
+            is_current(*tools),
+        )
+        with self._database.reading() as connection:
+            return [Score(*row) for row in connection.execute(query).all()]
+
+
+def is_current(*shared: str) -> ColumnElement[bool]:
+    """Of a workload's champions on one chip and source, the one for a caller that names no target.
+
+    That is a pinned one, or else the latest. Only those that agree in the `shared` columns compete.
+    """
+    ours, rival = champions.c, champions.alias("rival").c
+    return ~exists().where(
+        rival.workload_key == ours.workload_key,
+        # Compared as an expression, or a planner without statistics scans all of the chip's champions.
+        rival.chip.concat("") == ours.chip,
+        rival.source == ours.source,
+        *(rival[name].is_not_distinct_from(ours[name]) for name in shared),
+        (rival.pinned & ~ours.pinned) | ((rival.pinned == ours.pinned) & (rival.revision > ours.revision)),
+    )
