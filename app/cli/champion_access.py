@@ -55,7 +55,7 @@ class _InDatabase:
         return list(self._champions.list_champions(query, self._store).model_dump(mode="json")["items"])
 
     def get(self, champion_id: int) -> Reply:
-        return self._champions.get_champion(champion_id, self._store).model_dump(mode="json")
+        return dict(self._champions.get_champion(champion_id, self._store).model_dump(mode="json"))
 
     def history(self, champion_id: int, limit: int) -> list[Reply]:
         from ..api.parameters import Paging
@@ -71,7 +71,7 @@ class _InDatabase:
             reply = pins.unpin_champion(champion_id, store, pins.Override(**body))
         else:
             reply = pins.roll_back_champion(champion_id, store, pins.Rollback(**body))
-        return reply.model_dump(mode="json")
+        return dict(reply.model_dump(mode="json"))
 
 
 @contextmanager

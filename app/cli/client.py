@@ -88,7 +88,7 @@ class Client:
 class _NoRedirects(HTTPRedirectHandler):
     """urllib would take the token along to the new address, and turn a POST into a GET."""
 
-    def redirect_request(self, *_: object) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: object) -> None:
         return None
 
 

@@ -1,13 +1,15 @@
 """A chip's champions as a snapshot."""
 
 import hashlib
+import threading
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import RowMapping, select
+from sqlalchemy import Connection, RowMapping, select
 
 from ..core import snapshot
 from . import rows
+from .bookmark import Bookmark
 from .database import Database
 from .revisions import Revision
 from .tables import champions, chip_revisions
@@ -25,25 +27,57 @@ class EncodedSnapshot:
     """How many of the champions were not measured."""
 
 
+class _Lines:
+    """A chip's encoded entries, kept so that a promotion costs one entry's encoding and not all of them."""
+
+    def __init__(self, chip: str) -> None:
+        self.bookmark = Bookmark(chip)
+        # By champion, in the order of their last change.
+        self.unpinned: dict[int, bytes] = {}
+        self.pinned: dict[int, bytes] = {}
+        self.estimates: set[int] = set()
+
+    def update(self, connection: Connection) -> None:
+        columns = (
+            champions.c[name] for name in ("id", "pinned", *_SUBJECT, *_TARGET, "config", *snapshot.TIMES)
+        )
+        query = select(*columns).where(self.bookmark.unread()).order_by(champions.c.revision)
+        for batch in connection.execute(query.execution_options(yield_per=2000)).mappings().partitions():
+            _, *lines, _ = snapshot.encode("", "", map(_entry, batch)).splitlines()
+            for row, line in zip(batch, lines, strict=True):
+                self.unpinned.pop(row["id"], None)
+                self.pinned.pop(row["id"], None)
+                (self.pinned if row["pinned"] else self.unpinned)[row["id"]] = line.removesuffix(b",")
+                if row["source"] == "estimate":
+                    self.estimates.add(row["id"])
+        self.bookmark = Bookmark.at_end(connection, self.bookmark.chip)
+
+    def encoded(self, revision: str) -> EncodedSnapshot:
+        opening, _, closing = snapshot.encode(self.bookmark.chip, revision, []).splitlines(keepends=True)
+        lines = [*self.unpinned.values(), *self.pinned.values()]
+        data = b"".join([opening, b",\n".join(lines), b"\n", closing])
+        return EncodedSnapshot(revision, data, len(lines), len(self.estimates))
+
+
 class Snapshots:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._held: dict[str, _Lines] = {}
+        self._one_read = threading.Lock()
 
     def read(self, chip: str) -> EncodedSnapshot:
         """The champions and their revision come from one moment of the database."""
-        columns = (champions.c[name] for name in (*_SUBJECT, *_TARGET, "config", *snapshot.TIMES))
-        query = (
-            select(*columns)
-            .where(champions.c.chip == chip)
-            .order_by(champions.c.pinned, champions.c.revision)
-        )
-        with self._database.reading() as connection:
+        with self._one_read, self._database.reading() as connection:
             counter = connection.execute(select(chip_revisions).where(chip_revisions.c.chip == chip)).first()
-            found = connection.execute(query).mappings().all()
-        revision = revision_name(chip, Revision(counter.revision, counter.changed_at) if counter else None)
-        estimates = sum(row["source"] == "estimate" for row in found)
-        data = snapshot.encode(chip, revision, map(_entry, found))
-        return EncodedSnapshot(revision, data, len(found), estimates)
+            lines = self._held.pop(chip, None)
+            if lines is None or not lines.bookmark.holds(connection):
+                lines = _Lines(chip)
+            lines.update(connection)
+            if counter:  # Anyone can make up a GPU's name.
+                self._held[chip] = lines
+            return lines.encoded(
+                revision_name(chip, Revision(counter.revision, counter.changed_at) if counter else None)
+            )
 
 
 def revision_name(chip: str, revision: Revision | None) -> str:

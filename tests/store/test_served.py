@@ -1,9 +1,11 @@
+import json
 import random
 import sqlite3
 from contextlib import closing
 
 from tests.support.records import CHIP, begin_run, make_champion, make_target, make_workload, store_champion
 from tiletune.store import open_store
+from tiletune.store.snapshots import Snapshots
 
 
 def _served(store, workload=None, **named):
@@ -45,8 +47,28 @@ def test_a_restored_database_is_read_afresh_though_its_revisions_have_caught_up(
             live.backup(backup)
             store_champion(store, make_champion(BT=2))
             assert _served(store).config["BT"] == 2
+            store.snapshots.read(CHIP)
             backup.backup(live)
         for width in (8, 16):
             store_champion(store, make_champion(make_workload(shape=(64, width))))
         assert _served(store).config["BT"] == 1
         assert _served(store, make_workload(shape=(64, 8))) is not None
+        assert store.snapshots.read(CHIP) == Snapshots(store.database).read(CHIP)
+
+
+def test_a_snapshot_that_is_kept_up_to_date_equals_one_made_afresh(store):
+    def agrees():
+        return store.snapshots.read(CHIP) == Snapshots(store.database).read(CHIP)
+
+    assert agrees()
+    for step, rows in enumerate([1, 2, 3, 2, 1, 4]):
+        source = "estimate" if rows == 2 else "msprof"
+        store_champion(store, make_champion(make_workload(shape=(rows, 8)), source=source, BT=step + 1))
+        assert agrees()
+    for override, champion_id in [(store.pins.pin, 3), (store.pins.roll_back, 1), (store.pins.unpin, 3)]:
+        override(champion_id)
+        assert agrees()
+    found = store.snapshots.read(CHIP)
+    assert (found.champions, found.estimates) == (4, 1)
+    entries = json.loads(found.data)["champions"]
+    assert [(one["shape"][0], one["config"]["BT"]) for one in entries] == [(2, 4), (4, 6), (3, 3), (1, 1)]

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 from typing import Annotated, Literal, cast
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
@@ -14,10 +14,16 @@ from ...core.results import Source
 from ...core.values import Value
 from ...store import Store
 from ...store.snapshots import revision_name
+from ..busy import busy_router
 from ..errors import error_replies
+from ..parameters import Word
 from ..replies import TargetReply
 
-router = APIRouter(tags=["configs"])
+router = busy_router("configs")
+
+
+class SnapshotQuery(BaseModel):
+    chip: Word = Field(examples=["Ascend910_9382"])
 
 
 class SnapshotEntry(BaseModel):
@@ -72,7 +78,7 @@ class _Cache:
             if held and held.revision == revision_name(chip, self._store.revisions.by_chip().get(chip)):
                 return held
             found = self._store.snapshots.read(chip)
-            body = _Body(found.revision, found.data, gzip.compress(found.data, 3))
+            body = _Body(found.revision, found.data, gzip.compress(found.data, 1))
             if found.champions:  # Anyone can make up a GPU's name.
                 self._bodies[chip] = body
             return body
@@ -97,11 +103,9 @@ def _headers(revision: str) -> dict[str, str]:
         **error_replies(422, 503),
     },
 )
-async def snapshot(
-    request: Request, chip: Annotated[str, Query(max_length=200, examples=["Ascend910_9382"])]
-) -> Response:
+async def snapshot(request: Request, query: Annotated[SnapshotQuery, Query()]) -> Response:
     """Every champion of a chip, of every target and source, with an ETag."""
-    name = chip_name(chip)
+    name = chip_name(query.chip)
     known = request.headers.get("if-none-match", "")
     revision = revision_name(name, await request.app.state.revisions.of(name))
     # A proxy may have made the tag weak, and a client may list several.
