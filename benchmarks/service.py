@@ -2,11 +2,15 @@
 
     python benchmarks/service.py [--database-url URL] [--json]
 
-The server is `tiletune serve`'s, in one process, with both tokens set. Two routes are added for comparison.
-Each is async, comes first in its router and returns no body. `empty` gets the same treatment as ours: the
-guard, the metrics and the same route class. `bare` is a plain route in a FastAPI application with nothing
-else. The rounds are interleaved, and each ratio is the median over rounds. Linux only, since the server's CPU
-time is read from /proc.
+The server is `tiletune serve`'s, in one process, with both tokens set. Three async routes are added for
+comparison, each ahead of ours in the router:
+
+    empty   No body, behind the same guard, metrics and route class as ours.
+    braces  The same, with the body `{}`. Any body costs uvicorn a second write to the socket.
+    bare    No body, in a FastAPI application that has nothing else.
+
+The rounds are interleaved, and each ratio is the median over rounds. Linux only, since the server's CPU time
+is read from /proc.
 """
 
 import argparse
@@ -49,6 +53,7 @@ CHIP = CHIPS[0]
 SNAPSHOT = f"/v1/snapshot?chip={CHIP}"
 TOKEN = {"Authorization": "Bearer benchmark-client"}
 CONNECTIONS = 16
+BASELINES = ("empty", "braces", "bare")
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
 
@@ -135,6 +140,10 @@ def _serve(url: str, listener: socket.socket) -> None:
     async def empty(request: Request, query: Annotated[NoParameters, Query()]) -> Response:
         return Response()
 
+    @router.get("/braces")
+    async def braces(request: Request, query: Annotated[NoParameters, Query()]) -> Response:
+        return Response(b"{}", media_type="application/json")
+
     service.router.routes[:0] = router.routes
 
     async def both(scope: Scope, receive: Receive, send: Send) -> None:
@@ -194,8 +203,10 @@ def _rates(
     return {
         name: {
             "requests_per_second": round(median(one[name][0] for one in warmed)),
-            "of_empty": round(median(one[name][0] / one["empty"][0] for one in warmed), 2),
-            "of_bare": round(median(one[name][0] / one["bare"][0] for one in warmed), 2),
+            **{
+                f"of_{base}": round(median(one[name][0] / one[base][0] for one in warmed), 2)
+                for base in BASELINES
+            },
             "cpu_us_per_request": round(1e6 * median(one[name][1] for one in warmed)),
         }
         for name in loads
@@ -244,8 +255,7 @@ def measure(url: str, champions: int, trials: int, rounds: int, seconds: float) 
         started = time.perf_counter() - start
         _, tag, _ = server.get(SNAPSHOT)
         loads = {
-            "bare": Load(["/bare"]),
-            "empty": Load(["/empty"]),
+            **{name: Load([f"/{name}"]) for name in BASELINES},
             "best": Load(queries),
             "snapshot": Load([SNAPSHOT], 304, **{"If-None-Match": tag}),
         }
@@ -277,9 +287,9 @@ def main() -> None:
     if arguments.json:
         print(json.dumps(result, indent=2))
         return
-    print(f"{'route':10}{'requests/s':>12}{'of empty':>10}{'of bare':>10}{'CPU us':>10}")
+    print(f"{'route':10}{'requests/s':>12}{'of empty':>10}{'of braces':>10}{'of bare':>10}{'CPU us':>10}")
     for name, row in result.pop("routes").items():
-        print("{:10}{:12}{:10.2f}{:10.2f}{:10}".format(name, *row.values()))
+        print("{:10}{:12}{:10.2f}{:10.2f}{:10.2f}{:10}".format(name, *row.values()))
     for name, value in result.items():
         print(f"{name}: {value}")
 

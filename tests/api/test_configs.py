@@ -1,5 +1,6 @@
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_champion, make_target, make_workload, store_champion
+from tiletune.api.routes.configs import BestConfig
 
 QUERY = {"op": "rms_norm", "chip": CHIP, "dtype": "fp16", "shape": "64x1024"}
 
@@ -20,6 +21,7 @@ def test_the_champion_is_served_however_the_workload_is_spelt(client, store):
         "stale": None,
     }
     assert _best(client, attr="param_dtype=fp32").json() == expected
+    assert expected.keys() == BestConfig.model_fields.keys()
     typed = {"op": "RMS-Norm", "chip": "910_9382", "dtype": "Float16", "shape": "64 X 1024", "cann": ""}
     assert _best(client, attr="PARAM_DTYPE=float32", **typed).json() == expected
     assert _best(client).status_code == 404

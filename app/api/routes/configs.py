@@ -74,13 +74,26 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
 
 def _reply(found: Served, asked: Workload, stale: bool | None) -> bytes:
     """A `BestConfig`, written without building one."""
-    exact = found.rows == asked.rows
-    workload = asked if exact else asked.with_rows(found.rows)
-    fields = found._asdict()
-    del fields["rows"], fields["revision"]
-    fields.update(workload.to_json(), workload=workload.key, chip=found.target.chip)
-    fields.update(target=_target_json(found.target), match="exact" if exact else "nearest", stale=stale)
-    return to_json(fields)
+    workload = Workload(asked.op, asked.dtype, found.rows, asked.width, asked.attrs)
+    return to_json(
+        {
+            "workload": workload.key,
+            **workload.to_json(),
+            "chip": found.target.chip,
+            "target": _target_json(found.target),
+            "source": found.source,
+            "config": found.config,
+            "time_us": found.time_us,
+            "default_time_us": found.default_time_us,
+            "vendor_time_us": found.vendor_time_us,
+            "host_time_us": found.host_time_us,
+            "vendor_host_time_us": found.vendor_host_time_us,
+            "id": found.id,
+            "pinned": found.pinned,
+            "match": "exact" if found.rows == asked.rows else "nearest",
+            "stale": stale,
+        }
+    )
 
 
 _target_json = lru_cache(maxsize=1024)(Target.to_json)
