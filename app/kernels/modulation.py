@@ -19,10 +19,11 @@ from .calling import workload_of
 from .launch import Launch
 from .normalise import grouped_launch, normalised
 from .operator import VendorCall
-from .scaled_norm import scaled_norm_footprint, scaled_norm_rows
+from .scaled_norm import scaled_norm_rows
+from .scaled_norm_tiling import ScaledNorm, scaled_norm_footprint
 from .tensors import Tensors, TensorSpec, activation, parameter, present
 from .tiles import first_row, row_step
-from .tiling import Footprint, RowOperator, cdiv
+from .tiling import Footprint, cdiv
 
 
 @triton.jit
@@ -53,7 +54,7 @@ def modulate_sequences(
         )  # fmt: skip
 
 
-class ModulatedOperator(RowOperator):
+class ModulatedOperator(ScaledNorm):
     scalars: ClassVar = {"eps": 1e-5}
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
@@ -68,9 +69,13 @@ class ModulatedOperator(RowOperator):
         )
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        loaded = len(self.inputs(workload)) - 1
+        vectors = [spec for name, spec in self.inputs(workload).items() if name != "x"]
+        # fp32 vectors are loaded in place, and in a loop over sequences that doubles their buffers.
+        doubled = sum(spec.dtype == "fp32" for spec in vectors) if workload.number("batch") > 1 else 0
         extra = 2 * (workload.dtype == "fp32")
-        return scaled_norm_footprint(workload, variant, folded=2, loaded=loaded, masked=True, extra=extra)
+        return scaled_norm_footprint(
+            workload, variant, folded=2 + doubled, loaded=len(vectors) + doubled, masked=True, extra=extra
+        )
 
     def busy_rows(self, workload: Workload, chip: Chip) -> int:
         batch = workload.number("batch")

@@ -9,14 +9,14 @@ from ..core.config import Config
 from ..core.errors import InputError
 from ..core.workload import Workload
 from .formats import FORMATS, Format
+from .scaled_norm_tiling import ScaledNorm
 from .tensors import Tensors, TensorSpec
-from .tiling import RowOperator
 
 VENDOR_DTYPES = {"e5m2": 291, "e4m3fn": 292, "e2m1": 296, "e1m2": 297}
 """torch_npu's codes for the formats."""
 
 
-class QuantisedOperator(RowOperator):
+class QuantisedOperator(ScaledNorm):
     """Its quantised outputs are `y`, or `y1` and `y2`, and `reference` gives them before rounding."""
 
     def out_format(self, workload: Workload) -> Format:

@@ -8,12 +8,10 @@ product and one sum per output, however many of them there are.
 import triton
 import triton.language as tl
 
-from ..core.workload import Workload
 from .microscaling import round_to, store_microscaled
 from .moments import centre, inverse_rms, merge_block, squares
 from .quantise import RINT, store_quantised
 from .tiles import larger, load_columns, load_tile, store_rows, store_tile
-from .tiling import WHOLE_ROW, Footprint
 
 _SMALLEST_NORMAL = tl.constexpr(2.0**-126)
 
@@ -45,13 +43,13 @@ def scaled_norm_rows(
     if BLOCK_N >= N:
         cols = tl.arange(0, BLOCK_N)
         gain1, offset1 = _affine(
-            weight_ptr, beta_ptr, scale_ptr, shift_ptr, scales1_ptr, zeros1_ptr, cols, N, RAGGED, DIVIDE,
+            weight_ptr, beta_ptr, scale_ptr, shift_ptr, scales1_ptr, zeros1_ptr, M, cols, N, RAGGED, DIVIDE,
             PER_TENSOR,
         )  # fmt: skip
         if y2_ptr is not None:
             gain2, offset2 = _affine(
-                weight_ptr, beta_ptr, scale_ptr, shift_ptr, scales2_ptr, zeros2_ptr, cols, N, RAGGED, DIVIDE,
-                PER_TENSOR,
+                weight_ptr, beta_ptr, scale_ptr, shift_ptr, scales2_ptr, zeros2_ptr, M, cols, N, RAGGED,
+                DIVIDE, PER_TENSOR,
             )  # fmt: skip
         if addend_ptr is not None:
             addend = load_columns(addend_ptr, cols, N, RAGGED)
@@ -137,7 +135,7 @@ def scaled_norm_rows(
                         gain, offset = _affine(
                             weight_ptr, beta_ptr, scale_ptr, shift_ptr,
                             scales1_ptr if branch == 0 else scales2_ptr,
-                            zeros1_ptr if branch == 0 else zeros2_ptr, cols, N, RAGGED, DIVIDE, PER_TENSOR,
+                            zeros1_ptr if branch == 0 else zeros2_ptr, M, cols, N, RAGGED, DIVIDE, PER_TENSOR,
                         )  # fmt: skip
                         y = _apply(x, gain, offset, OFFSET1 if branch == 0 else OFFSET2)
                         if sweep == 1:
@@ -172,8 +170,8 @@ def _load_sum(
 @triton.jit
 def _affine(
     weight_ptr: tl.tensor, beta_ptr: tl.tensor, scale_ptr: tl.tensor, shift_ptr: tl.tensor,
-    scales_ptr: tl.tensor, zeros_ptr: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr,
-    DIVIDE: tl.constexpr, PER_TENSOR: tl.constexpr,
+    scales_ptr: tl.tensor, zeros_ptr: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr,
+    RAGGED: tl.constexpr, DIVIDE: tl.constexpr, PER_TENSOR: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
     """The gain and offset of ((x*weight + beta)*(1 + scale) + shift)*scales + zeros.
 
@@ -183,8 +181,8 @@ def _affine(
     gain = 1.0 if weight_ptr is None else load_columns(weight_ptr, cols, N, RAGGED)
     offset = 0.0 if beta_ptr is None else load_columns(beta_ptr, cols, N, RAGGED)
     if scale_ptr is not None:
-        factor = 1.0 + load_columns(scale_ptr, cols, N, RAGGED, -1.0)
-        shift = load_columns(shift_ptr, cols, N, RAGGED)
+        factor = 1.0 + _load_modulation(scale_ptr, M, cols, N, RAGGED, -1.0)
+        shift = _load_modulation(shift_ptr, M, cols, N, RAGGED, 0.0)
         gain = gain * factor
         offset = shift if beta_ptr is None else offset * factor + shift
     if scales_ptr is not None:
@@ -196,6 +194,18 @@ def _affine(
         zeros = _load_quantiser(zeros_ptr, cols, N, RAGGED, PER_TENSOR)
         offset = offset + zeros if BIASED else zeros
     return gain, offset
+
+
+@triton.jit
+def _load_modulation(
+    ptr: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr, FILL: tl.constexpr
+) -> tl.tensor:
+    if RAGGED:
+        # Beside tiles of one row, the 950's compiler fails on a constant mask at a run-time offset.
+        row = load_tile(ptr, N, tl.arange(0, 1), M, cols, N, True, FILL)
+    else:
+        row = load_columns(ptr, cols, N, False)
+    return row
 
 
 @triton.jit
@@ -239,23 +249,3 @@ def _store(
         )  # fmt: skip
     else:
         store_quantised(y_ptr, rows, M, column, N, BT, BLOCK_N, y, FORMAT)
-
-
-def scaled_norm_footprint(
-    workload: Workload,
-    variant: str,
-    *,
-    folded: int,
-    loaded: int,
-    masked: bool,
-    extra: float = 0,
-    row: int = 96,
-) -> Footprint:
-    """`folded` vectors stay in the UB beside a whole row, and a loop has to fetch `loaded` for each block.
-
-    `masked` says that padding has to be zeroed again, and `extra` is bytes per element beyond a plain norm.
-    """
-    if variant == WHOLE_ROW:
-        return Footprint(14 + extra, 4 * folded + 4 * (masked and workload.width % 64 != 0) + 0.25, row)
-    # A loop finds a block that divides a multiple of 256.
-    return Footprint(14 + extra, 3 + 3 * loaded + 10 * (masked and workload.width % 256 != 0), row)

@@ -36,6 +36,8 @@ def ada_layer_norm_quant_kernel(
 
 
 class AdaLayerNormQuant(ModulatedOperator, QuantisedOperator):
+    growth_on_950 = 1.5
+
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         smooth = parameter(workload.width, workload.dtype, mean=1)
         return super().inputs(workload) | present(

@@ -17,7 +17,8 @@ from ..launch import Launch, row_launch
 from ..normalise import normalised
 from ..operator import VendorCall
 from ..quantised_operator import QuantisedOperator, dynamically_scaled, static_quantisers, statically_scaled
-from ..scaled_norm import scaled_norm_footprint, scaled_norm_rows
+from ..scaled_norm import scaled_norm_rows
+from ..scaled_norm_tiling import scaled_norm_footprint
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint
@@ -49,6 +50,7 @@ def _is_dynamic(workload: Workload) -> bool:
 
 class AddLayerNormQuant(QuantisedOperator):
     scalars: ClassVar = {"eps": 1e-5}
+    growth_on_950 = 1.5
 
     def out_format(self, workload: Workload) -> Format:
         return INT8
@@ -90,7 +92,7 @@ class AddLayerNormQuant(QuantisedOperator):
             folded=2 + 2 * second + (workload.flag("has_bias") and not workload.flag("full_bias")),
             loaded=len(self.inputs(workload)) - 2,
             masked=True,
-            extra=(4 if workload.dtype == "fp32" else 2) + 4 * second,
+            extra=(4 if workload.dtype == "fp32" else 2) + 5 * second,
         )
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:

@@ -19,7 +19,8 @@ from ..microscaling import BLOCK_PAIR, MicroscaledReference, scales_per_row
 from ..normalise import normalised
 from ..operator import VendorCall
 from ..quantised_operator import VENDOR_DTYPES, QuantisedOperator
-from ..scaled_norm import scaled_norm_footprint, scaled_norm_rows
+from ..scaled_norm import scaled_norm_rows
+from ..scaled_norm_tiling import scaled_norm_footprint
 from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, parameter, per_row, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint

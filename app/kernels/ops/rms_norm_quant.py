@@ -20,7 +20,8 @@ from ..launch import Launch, row_launch
 from ..normalise import normalised
 from ..operator import VendorCall
 from ..quantised_operator import VENDOR_DTYPES, QuantisedOperator, static_quantisers, statically_scaled
-from ..scaled_norm import scaled_norm_footprint, scaled_norm_rows
+from ..scaled_norm import scaled_norm_rows
+from ..scaled_norm_tiling import scaled_norm_footprint
 from ..tensors import Tensors, TensorSpec, activation, parameter, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint
@@ -74,7 +75,7 @@ class RmsNormQuant(QuantisedOperator):
             folded=1 + second + sum(offsets),
             loaded=len(self.inputs(workload)) - 1,
             masked=out_format == "int4",
-            extra=2 * second if out_format == "int8" else 2 + 4 * second,
+            extra=2 * second if out_format == "int8" else 2 + 6 * second,
         )
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:

@@ -1,0 +1,40 @@
+"""The UB needs and the default rule of operators that call `scaled_norm_rows`, as found with the compiler."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.workload import Workload
+from .chained_reductions import ChainedReductions
+from .tiling import WHOLE_ROW, Footprint
+
+
+class ScaledNorm(ChainedReductions):
+    growth_on_950: ClassVar[float] = 1.2
+    """Its compiler shares fewer buffers, and refuses a tile where others would drop double buffering."""
+
+    def default(self, workload: Workload, chip: Chip) -> Config:
+        if chip.family == "950":
+            chip = replace(chip, ub_bytes=int(chip.ub_bytes / self.growth_on_950))
+        return super().default(workload, chip)
+
+
+def scaled_norm_footprint(
+    workload: Workload,
+    variant: str,
+    *,
+    folded: int,
+    loaded: int,
+    masked: bool,
+    extra: float = 0,
+    row: int = 96,
+) -> Footprint:
+    """`folded` vectors stay in the UB beside a whole row, and a loop has to fetch `loaded` for each block.
+
+    `masked` says that padding has to be zeroed again, and `extra` is bytes per element beyond a plain norm.
+    """
+    if variant == WHOLE_ROW:
+        return Footprint(14 + extra, 4 * folded + 4 * (masked and workload.width % 64 != 0) + 0.25, row)
+    # A loop finds a block that divides a multiple of 256.
+    return Footprint(14 + extra, 3 + 3 * loaded + 10 * (masked and workload.width % 256 != 0), row)
