@@ -9,7 +9,7 @@ import argparse
 import math
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count, islice, product
@@ -124,10 +124,10 @@ def _add_night(connection: Connection, earlier_runs: int, moment: datetime) -> N
 
 
 def _copy_champions(
-    connection: Connection, table: Table, copied: dict[str, ColumnElement[Any]], fixed: dict[str, Any]
+    connection: Connection, table: Table, copied: Mapping[str, ColumnElement[Any]], fixed: dict[str, Any]
 ) -> None:
     """A row for each champion, made inside the database, which is many times faster than sending it."""
-    values = copied | {name: literal(value, table.c[name].type) for name, value in fixed.items()}
+    values = dict(copied) | {name: literal(value, table.c[name].type) for name, value in fixed.items()}
     source = select(*values.values()).order_by(tables.champions.c.id)
     connection.execute(insert(table).from_select(list(values), source))
 
