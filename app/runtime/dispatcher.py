@@ -46,6 +46,8 @@ class _View:
 class Dispatcher:
     """Safe under threads and across a fork. No fault of the service or of a snapshot reaches a caller."""
 
+    _view: _View
+
     def __init__(
         self,
         chip: str,
@@ -204,7 +206,7 @@ class Dispatcher:
     def _begin_process(self, table: Table) -> None:
         self._lock = threading.Lock()
         self._demand = Demand()
-        self._view: _View = _View(table)
+        self._view = _View(table)
         interval = self._interval or settings.DEFAULT_REFRESH_SECONDS
         self._poster = Background(self._post, interval, "tiletune-demand")
         self._started = False
