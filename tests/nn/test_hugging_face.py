@@ -92,7 +92,7 @@ def test_classes_with_the_llama_formula_keep_their_results_and_dtypes(family, na
     ("family", "name", "arguments"),
     [
         ("gemma", "GemmaRMSNorm", [16]),
-        ("mamba2", "Mamba2RMSNormGated", [16]),
+        ("mamba2", "Mamba2RMSNormGated", [16, 16]),
         ("cohere", "CohereLayerNorm", [16]),
         ("nemotron", "NemotronLayerNorm1P", [16]),
     ],
