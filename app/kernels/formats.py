@@ -1,5 +1,6 @@
 """The quantised formats on the host: their layout, their float64 reference and how they are compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +10,7 @@ from .tensors import TensorSpec
 
 # What fp32 arithmetic may be off by before the rounding, of a value and of the values around it.
 _FP32_ERROR = 1e-5
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "rint": torch.round,
     "floor": torch.floor,
     "round": lambda steps: (steps.abs() + 0.5).floor().copysign(steps),

@@ -125,4 +125,4 @@ class MicroscaledReference:
 
 
 def _blocks(rows: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.pad(rows, (0, -rows.shape[-1] % BLOCK_PAIR)).unflatten(-1, (-1, BLOCK))
+    return torch.nn.functional.pad(rows, (0, -rows.shape[-1] % BLOCK_PAIR)).reshape(len(rows), -1, BLOCK)
