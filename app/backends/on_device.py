@@ -77,19 +77,28 @@ def check(site: Site, config: Config) -> Rejection | None:
 
 
 def host_times(site: Site, config: Config) -> HostTimes:
-    """Ours is the whole public path: the plan's lookup, the outputs' allocation and the launches."""
-    calls: list[Callable[[], object]] = [partial(calling.call, site.workload, inputs_at(site), config=config)]
-    calls[0]()
+    """Ours covers the public function's checks, the plan's lookup, the allocations and the launches."""
+    operator, inputs = load_operator(site.workload.op), inputs_at(site)
+    calls: dict[str, Callable[[], object]] = {"ours": partial(calling.call, site.workload, inputs, config)}
+    if public := operator.public_call(site.workload, inputs):
+        # It runs the default config here, so its own cost is what it adds to a bare call of that.
+        default = operator.default(site.workload, site.chip)
+        calls |= {"public": public, "bare": partial(calling.call, site.workload, inputs, default)}
+    for call in calls.values():
+        call()
     site.device.api.synchronize()
     try:
         if vendor := vendor_call(site):
             vendor()
-            calls.append(vendor)
+            calls["vendor"] = vendor
     except (RuntimeError, TypeError):
         pass  # The vendor refuses this workload, which `measure` reports. Ours is still wanted.
-    rounds = [[_burst_us(call, site.device) for call in calls] for _ in range(_HOST_ROUNDS)]
-    ours, *theirs = (median(readings) for readings in zip(*rounds, strict=True))
-    return HostTimes(ours, theirs[0] if theirs else None)
+    rounds = [
+        {name: _burst_us(call, site.device) for name, call in calls.items()} for _ in range(_HOST_ROUNDS)
+    ]
+    cost = {name: median(readings[name] for readings in rounds) for name in calls}
+    checks = max(0.0, cost["public"] - cost["bare"]) if public else 0.0
+    return HostTimes(cost["ours"] + checks, cost.get("vendor"))
 
 
 def release_memory(device: Device) -> None:

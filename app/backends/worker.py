@@ -16,7 +16,13 @@ Kind = Literal["npu", "cuda"]
 KINDS: dict[str, Kind] = {"msprof": "npu", "cuda": "cuda"}
 CHILD_FAULTS = (ChildCrash, ChildFailure, ChildTimeout)
 # A shell that was set up for the offline backend must not make a device run interpreted.
-CHILD_ENVIRONMENT = {"TRITON_INTERPRET": "0"}
+# Nor may its calls be served tuned configs, or be counted as demand.
+CHILD_ENVIRONMENT = {
+    "TRITON_INTERPRET": "0",
+    "TILETUNE_URL": "",
+    "TILETUNE_SNAPSHOT": "",
+    "TILETUNE_CHIP": "",
+}
 VISIBLE_NPUS = "ASCEND_RT_VISIBLE_DEVICES"
 
 

@@ -89,6 +89,10 @@ class Operator(ABC):
         """The vendor's or PyTorch's way to the same result, on the inputs' device."""
         return None
 
+    def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
+        """The public function on these inputs, where its checks should count in the host's cost."""
+        return None
+
     def min_bytes(self, workload: Workload) -> int:
         """What any kernel must read and write."""
         return sum(

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.support.operator_cases import SMALL_CHIP, all_cases, one_config_per_variant
+from tiletune import runtime
 from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.chips import cuda_chip, find_chip
 from tiletune.core.errors import InputError
@@ -136,3 +137,13 @@ def test_a_space_starts_with_the_default_and_can_be_planned(case, chip):
         for launch in operator.plan(workload, config, chip).launches:
             assert 1 <= launch.grid <= chip.max_grid
             assert len(launch.name) <= 49, "a model profile keeps only the last 49 characters"
+
+
+@every_case
+def test_the_call_that_host_costs_are_taken_from_is_the_workloads_own(case):
+    operator, workload = load_operator(case.op), case.workload()
+    call = operator.public_call(workload, operator.make_inputs(workload, seed=0))
+    with runtime.trace() as choices:
+        if call:
+            call()
+    assert [choice.workload for choice in choices] == ([workload] if call else [])

@@ -1,6 +1,6 @@
 """LayerNorm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -131,6 +131,11 @@ class LayerNorm(RowOperator):
             for flat in (inputs.get("weight"), inputs.get("bias"))
         )
         return normalised(inputs["x"], self.scalars["eps"], weight, bias, centred=True)
+
+    def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
+        if workload.number("param_rows") * workload.number("param_repeats") > 1:
+            return None
+        return partial(layer_norm, inputs["x"], workload.width, inputs.get("weight"), inputs.get("bias"))
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         if workload.number("param_rows") * workload.number("param_repeats") > 1:

@@ -1,6 +1,6 @@
 """The gradient of LayerNorm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -98,6 +98,15 @@ class LayerNormGrad(NormGradient):
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         rstd = inputs["rstd"] if "rstd" in inputs else (inputs["variance"] + self.scalars["eps"]).rsqrt()
         return gradients(inputs, rstd, inputs.get("weight"), ("dweight", "dbias"))
+
+    def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
+        if workload.flag("has_variance"):
+            return None
+        statistics = (inputs[name][:, None] for name in ("mean", "rstd"))
+        mask = [name in _asked_for(workload) for name in _OUTPUTS]
+        return partial(
+            layer_norm_grad, inputs["dy"], inputs["x"], *statistics, inputs.get("weight"), output_mask=mask
+        )
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         if workload.flag("has_variance"):

@@ -1,5 +1,6 @@
 """RMSNorm."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
@@ -49,6 +50,9 @@ class RmsNorm(RowOperator):
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         return normalised(inputs["x"], self.scalars["eps"], inputs["gamma"], None, centred=False)
+
+    def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
+        return partial(rms_norm, inputs["x"], inputs["gamma"])
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         x, gamma, eps = inputs["x"], inputs["gamma"], self.scalars["eps"]

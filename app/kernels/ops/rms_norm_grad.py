@@ -1,5 +1,6 @@
 """The gradient of RMSNorm."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -79,6 +80,9 @@ class RmsGradient(NormGradient):
 
 class RmsNormGrad(RmsGradient):
     kernels = Kernels(rms_norm_grad_rows_kernel, rms_norm_grad_strips_kernel, rms_norm_grad_merge_kernel)
+
+    def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
+        return partial(rms_norm_grad, inputs["dy"], inputs["x"], inputs["rstd"], inputs["gamma"])
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         dy, x, gamma = inputs["dy"], inputs["x"], inputs["gamma"]
