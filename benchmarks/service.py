@@ -53,6 +53,7 @@ CHIP = CHIPS[0]
 SNAPSHOT = f"/v1/snapshot?chip={CHIP}"
 TOKEN = {"Authorization": "Bearer benchmark-client"}
 CONNECTIONS = 16
+SETTLING_SECONDS = 0.3
 BASELINES = ("empty", "braces", "bare")
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
@@ -195,6 +196,9 @@ def _rates(
     server: Server, loads: dict[str, Load], rounds: int, seconds: float
 ) -> dict[str, dict[str, float]]:
     def one_round(load: Load) -> tuple[float, float]:
+        # A server that has been quiet asks the database more often at first, which is not its sustained rate.
+        settled = time.perf_counter() + SETTLING_SECONDS
+        load.run(server, lambda: time.perf_counter() > settled)
         cpu, start = server.cpu_seconds(), time.perf_counter()
         replies = load.run(server, lambda: time.perf_counter() > start + seconds)
         return replies / (time.perf_counter() - start), (server.cpu_seconds() - cpu) / replies
