@@ -54,7 +54,8 @@ class _Choice:
                 raise InputError("--id names the champion: leave out OP, --shape, --dtype, --attr and --chip")
             return access.get(self.champion_id)
         workload = self.workload()
-        found = access.matching({"workload": workload.key, "chip": self.chip})
+        filters = {"workload": workload.key, "chip": self.chip}
+        found = access.matching(filters) or access.matching({**filters, "retired": True})
         if not found:
             where = f" on {self.chip}" if self.chip else ""
             raise InputError(f"{workload} has no champion{where}; `tiletune tune` makes one")
@@ -189,10 +190,11 @@ def _show(champion: Reply, as_json: bool) -> None:
         print_json(champion)
         return
     time = time_cell(champion["time_us"], champion["source"]).replace("\n", ", ")
+    standing = "pinned" if champion["pinned"] else "not pinned"
     lines = (
         f"Champion {champion['id']}: {champion['workload']} on {_conditions(champion)}",
         f"  {Config(champion['config']).key}",
-        f"  {time}, {'pinned' if champion['pinned'] else 'not pinned'}",
+        f"  {time}, {'retired for a wrong output' if champion['retired'] else standing}",
     )
     stdout().print("\n".join(lines), soft_wrap=True)
 

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from .database import Database
 from .pool_tables import jobs, nightly_runs, regressions
-from .tables import champions
+from .tables import IS_SERVED, champions
 
 Tally = dict[tuple[str, ...], Any]
 """A figure for each combination of labels that occurs."""
@@ -18,7 +18,7 @@ class Census:
 
     def champions(self) -> Tally:
         """By chip and source."""
-        return self._tally(func.count(), [champions.c.chip, champions.c.source])
+        return self._tally(func.count(), [champions.c.chip, champions.c.source], IS_SERVED)
 
     def pinned_champions(self) -> Tally:
         """By chip and source."""

@@ -17,7 +17,7 @@ from .database import Database, upsert
 from .history import EventKind
 from .queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, fetch_page, is_subject
 from .revisions import next_revision
-from .tables import champion_events, champions, runs, trials
+from .tables import IS_SERVED, champion_events, champions, runs, trials
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class StoredChampion:
     champion: Champion
     pinned: bool = False
     """Tuning never replaces a pinned champion."""
+    retired: bool = False
+    """Its config gave a wrong output, so it is not served."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Champions:
 
     def current(self, workload: Workload, target: Target, source: Source) -> Champion | None:
         stored = self.find(workload, target, source)
-        return stored.champion if stored else None
+        return stored.champion if stored and not stored.retired else None
 
     def find(self, workload: Workload, target: Target, source: Source) -> StoredChampion | None:
         return self._first(select(champions).where(is_subject(champions, workload, target, source)))
@@ -57,10 +59,14 @@ class Champions:
         return self._first(select(champions).where(champions.c.id == champion_id))
 
     def page(
-        self, only: Filter = EVERYTHING, window: Window = FIRST_PAGE, pinned: bool | None = None
+        self,
+        only: Filter = EVERYTHING,
+        window: Window = FIRST_PAGE,
+        pinned: bool | None = None,
+        retired: bool = False,
     ) -> Page[StoredChampion]:
         """In the order of their first promotion, so that pages hold still while tuning goes on."""
-        conditions = [*only.conditions(champions), *equalities(champions, pinned=pinned)]
+        conditions = [*only.conditions(champions), *equalities(champions, pinned=pinned, retired=retired)]
         query = select(champions).where(*conditions).order_by(champions.c.id)
         with self._database.reading() as connection:
             return fetch_page(connection, query, window, read_stored)
@@ -79,7 +85,7 @@ class Champions:
             if began_at is None:
                 raise InputError(f"there is no run {run_id}")
             revision = next_revision(connection, champion.target.chip)
-            incumbent = _first(connection, select(champions).where(subject))
+            incumbent = _first(connection, select(champions).where(subject, IS_SERVED))
             if incumbent and incumbent.champion.config == champion.config:
                 record(connection, champion, "confirmed", revision, run_id)
             elif incumbent and (
@@ -105,7 +111,8 @@ class Champions:
         count that is nearest by ratio (the larger of two), a pinned champion, and the latest result.
         """
         column = champions.c
-        query = select(champions).where(column.chip == chip, column.family_key == rows.family_key(workload))
+        family = column.family_key == rows.family_key(workload)
+        query = select(champions).where(column.chip == chip, family, IS_SERVED)
         if not allow_estimates:
             query = query.where(column.source != "estimate")
         named = {"kernel_hash": kernel_hash, "cann": cann, "triton": triton}
@@ -141,7 +148,7 @@ def record(
     """
     moment = now()
     result = {**rows.result_values(champion), "run_id": run_id}
-    changes = {**result, "revision": revision, "updated_at": moment}
+    changes = {**result, "revision": revision, "updated_at": moment, "retired": kind == "retired"}
     if pinned is not None:
         changes["pinned"] = pinned
     statement = (
@@ -184,5 +191,5 @@ def _first(connection: Connection, query: Select[Any]) -> StoredChampion | None:
 
 
 def read_stored(row: RowMapping) -> StoredChampion:
-    plain = ("id", "run_id", "revision", "created_at", "updated_at", "pinned")
+    plain = ("id", "run_id", "revision", "created_at", "updated_at", "pinned", "retired")
     return StoredChampion(champion=rows.read_champion(row), **{name: row[name] for name in plain})

@@ -32,7 +32,7 @@ from .columns import now
 from .database import Database, upsert
 from .demand_tables import EVERY_CHIP, config_failures, demand, demand_imports
 from .queries import FIRST_PAGE, Page, Window, equalities, fetch_page
-from .tables import champions, workload_columns
+from .tables import IS_SERVED, champions, workload_columns
 
 MAX_WORKLOADS = 50_000
 """Over all chips. Past it, the least costly are dropped."""
@@ -271,7 +271,8 @@ def _cost(calls: Any, profiled_calls: Any, profiled_us: Any, nominal_us: Any) ->
 
 def _best_champion(workload_key: ColumnElement[str], chip: ColumnElement[str] | str) -> ColumnElement[Any]:
     # The chip is compared as an expression, or a planner without statistics scans all of its champions.
-    found = exists().where(champions.c.workload_key == workload_key, champions.c.chip.concat("") == chip)
+    on_chip = champions.c.chip.concat("") == chip
+    found = exists().where(champions.c.workload_key == workload_key, on_chip, IS_SERVED)
     return case(
         (found.where(champions.c.source != "estimate"), "measured"), (found, "estimate"), else_=null()
     )

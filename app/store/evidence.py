@@ -13,7 +13,7 @@ from .champions import StoredChampion, read_stored
 from .database import Database
 from .history import EventKind
 from .queries import equalities, is_subject
-from .tables import champion_events, champions, runs, trials
+from .tables import IS_SERVED, champion_events, champions, runs, trials
 
 ENOUGH_TRIALS = 200
 """Older runs are left out once the newer ones have given this many."""
@@ -61,7 +61,7 @@ class Evidence:
 
     def relatives(self, workload: Workload, chip: str | None = None) -> list[StoredChampion]:
         """The workload's champions on every target and source, the latest first."""
-        query = select(champions).where(champions.c.workload_key == workload.key)
+        query = select(champions).where(champions.c.workload_key == workload.key, IS_SERVED)
         if chip:
             query = query.where(champions.c.chip.concat("") == chip)
         query = query.order_by(champions.c.updated_at.desc(), champions.c.id.desc()).limit(MAX_TARGETS)

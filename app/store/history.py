@@ -12,7 +12,7 @@ from .queries import FIRST_PAGE, Page, Window, fetch_page
 from .rows import read_champion
 from .tables import champion_events, champions, subject_columns
 
-EventKind = Literal["promoted", "confirmed", "pinned", "unpinned", "rolled_back"]
+EventKind = Literal["promoted", "confirmed", "pinned", "unpinned", "rolled_back", "retired"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ChampionEvent:
     champion: Champion
     """As it stood after the event."""
     note: str | None = None
-    """The operator's reason."""
+    """The operator's reason, or the wrong output that retired it."""
 
 
 class History:

@@ -10,7 +10,7 @@ from .champions import StoredChampion, read_stored
 from .database import Database
 from .queries import EVERYTHING, Filter, Page, Window, fetch_page
 from .scores import is_current
-from .tables import champions
+from .tables import IS_SERVED, champions
 
 SortKey = Literal["workload", "chip", "time", "default", "vendor", "updated"]
 """`default` and `vendor` are the speedups over those two."""
@@ -39,7 +39,7 @@ class Listing:
     def operators(self) -> list[str]:
         """Those that have a champion."""
         with self._database.reading() as connection:
-            return sorted(connection.scalars(select(champions.c.op).distinct()))
+            return sorted(connection.scalars(select(champions.c.op).where(IS_SERVED).distinct()))
 
     def page(self, selection: Selection, window: Window) -> Page[StoredChampion]:
         # Ids are sorted first, since whole rows are a kilobyte each.
@@ -63,7 +63,7 @@ class Listing:
 
 def _ordered_ids(selection: Selection) -> Select[Any]:
     column = champions.c
-    query = select(column.id).where(*selection.only.conditions(champions))
+    query = select(column.id).where(IS_SERVED, *selection.only.conditions(champions))
     for word in selection.words:
         searched = column["workload_key", "triton", "cann", "compiler"]
         query = query.where(or_(*(text.icontains(word, autoescape=True) for text in searched)))

@@ -17,6 +17,7 @@ from . import rows
 from .columns import now
 from .database import Database
 from .queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, fetch_page, is_subject
+from .retirement import retire_wrong
 from .revisions import current_revision
 from .tables import runs
 from .tables import trials as trial_table
@@ -71,7 +72,10 @@ class Runs:
             return int(connection.execute(statement.returning(runs.c.id)).scalar_one())
 
     def add_trials(self, run_id: int, trials: Sequence[Trial]) -> None:
-        """Store all of them or none. With no trials, this only says that the run is alive."""
+        """Store all of them or none. With no trials, this only says that the run is alive.
+
+        A champion whose config is among them with a wrong output is retired.
+        """
         moment = now()
         values = [{**rows.trial_values(trial), "run_id": run_id, "created_at": moment} for trial in trials]
         revived = case((runs.c.ended_at.is_(None), "running"), else_=runs.c.status)
@@ -79,6 +83,7 @@ class Runs:
             _change(connection, run_id, status=revived, trial_count=runs.c.trial_count + len(values))
             if values:
                 connection.execute(insert(trial_table), values)
+                retire_wrong(connection, run_id, trials)
 
     def end(self, run_id: int, status: Ending, counts: SpaceCounts, error: str | None = None) -> None:
         with self._database.writing() as connection:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, exists, func, select
 from ..core.results import Source
 from ..core.target import Toolchain
 from .database import Database
-from .tables import champions
+from .tables import IS_SERVED, champions
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Scores:
         """Each chip and source that has a champion, measurements first."""
         column = champions.c
         # With the operator, an index holds all of it.
-        query = select(column.op, column.chip, column.source).distinct()
+        query = select(column.op, column.chip, column.source).where(IS_SERVED).distinct()
         with self._database.reading() as connection:
             found = {Scope(row.chip, row.source) for row in connection.execute(query)}
         return sorted(found, key=lambda scope: (scope.source == "estimate", scope.chip, scope.source))
@@ -48,7 +48,7 @@ class Scores:
     def toolchain_scopes(self) -> list[Scope]:
         """Each chip, source and toolchain that has a champion, in the order of their first."""
         named = champions.c["chip", "source", "triton", "cann", "compiler"]
-        query = select(*named).group_by(*named).order_by(func.min(champions.c.id))
+        query = select(*named).where(IS_SERVED).group_by(*named).order_by(func.min(champions.c.id))
         with self._database.reading() as connection:
             return [
                 Scope(chip, source, Toolchain(*tools)) for chip, source, *tools in connection.execute(query)
@@ -76,7 +76,8 @@ def is_current(*shared: str) -> ColumnElement[bool]:
     That is a pinned one, or else the latest. Only those that agree in the `shared` columns compete.
     """
     ours, rival = champions.c, champions.alias("rival").c
-    return ~exists().where(
+    return IS_SERVED & ~exists().where(
+        ~rival.retired,
         rival.workload_key == ours.workload_key,
         # Compared as an expression, or a planner without statistics scans all of the chip's champions.
         rival.chip.concat("") == ours.chip,

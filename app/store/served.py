@@ -37,6 +37,7 @@ class Served(NamedTuple):
     vendor_time_us: float | None
     host_time_us: float | None
     vendor_host_time_us: float | None
+    retired: bool
 
 
 class _Series:
@@ -44,7 +45,7 @@ class _Series:
 
     def __init__(self, members: Iterable[Served]) -> None:
         by_rows = {member.rows: member for member in members}
-        self.row_counts = sorted(by_rows)
+        self.row_counts = sorted(rows for rows, member in by_rows.items() if not member.retired)
         self.members = [by_rows[rows] for rows in self.row_counts]
 
     def around(self, rows: int) -> list[Served]:
@@ -123,7 +124,8 @@ class ServedChampions:
                 -one.revision,
             )
 
-        return min((one for series in family.values() for one in series.around(workload.rows)), key=rank)
+        near = (one for series in family.values() for one in series.around(workload.rows))
+        return min(near, key=rank, default=None)
 
 
 def _changed_since(
@@ -134,14 +136,15 @@ def _changed_since(
         *column["family_key", "target_key", "source", "id", "row_count", "revision", "pinned"],
         cast(column.config, Text),
         *column["time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor_host_time_us"],
+        column.retired,
     ).where(bookmark.unread())
     read_config, read_target, shared = cache(json.loads), cache(_read_target), cache(_itself)
     found: dict[str, dict[tuple[str, str], list[Served]]] = defaultdict(lambda: defaultdict(list))
     rows = connection.execute(query.execution_options(yield_per=5000))
-    for family, target, source, champion_id, row_count, changed, pinned, config, *times in rows:
+    for family, target, source, champion_id, row_count, changed, pinned, config, *rest in rows:
         described = (shared(source), read_target(target), read_config(config))
         found[family][shared((target, source))].append(
-            Served(champion_id, row_count, changed, pinned, *described, *times)
+            Served(champion_id, row_count, changed, pinned, *described, *rest)
         )
     return found
 

@@ -38,15 +38,16 @@ class _Lines:
         self.estimates: set[int] = set()
 
     def update(self, connection: Connection) -> None:
-        columns = (
-            champions.c[name] for name in ("id", "pinned", *_SUBJECT, *_TARGET, "config", *snapshot.TIMES)
-        )
+        columns = champions.c[("id", "pinned", "retired", *_SUBJECT, *_TARGET, "config", *snapshot.TIMES)]
         query = select(*columns).where(self.bookmark.unread()).order_by(champions.c.revision)
         for batch in connection.execute(query.execution_options(yield_per=2000)).mappings().partitions():
             _, *lines, _ = snapshot.encode("", "", map(_entry, batch)).splitlines()
             for row, line in zip(batch, lines, strict=True):
                 self.unpinned.pop(row["id"], None)
                 self.pinned.pop(row["id"], None)
+                if row["retired"]:
+                    self.estimates.discard(row["id"])
+                    continue
                 (self.pinned if row["pinned"] else self.unpinned)[row["id"]] = line.removesuffix(b",")
                 if row["source"] == "estimate":
                     self.estimates.add(row["id"])

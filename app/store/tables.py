@@ -113,12 +113,15 @@ champions = Table(
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
     Column("pinned", Boolean, nullable=False, server_default=false()),
+    # Its config gave a wrong output. The row stays for its history, until another config takes its place.
+    Column("retired", Boolean, nullable=False, server_default=false()),
     *result_columns(),
     Index("uq_champions_subject", "workload_key", "target_key", "source", unique=True),
     Index("ix_champions_family", "chip", "family_key", "row_count"),
     Index("ix_champions_revision", "chip", "revision"),
-    Index("ix_champions_op", "op", "chip", "source", "dtype"),
+    Index("ix_champions_op", "op", "chip", "source", "dtype", "retired"),
 )
+IS_SERVED = ~champions.c.retired
 
 champion_events = Table(
     "champion_events",

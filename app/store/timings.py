@@ -28,10 +28,12 @@ class Timings:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def champions(self, chip: str, source: Source, workload: Workload | None = None) -> list[StoredChampion]:
+    def champions(
+        self, chip: str, source: Source, workload: Workload | None = None, retired: bool = False
+    ) -> list[StoredChampion]:
         """Of every target, the one that was timed longest ago first."""
         only = equalities(champions, chip=chip, source=source, workload_key=workload and workload.key)
-        query = select(champions).where(*only).order_by(champions.c.revision)
+        query = select(champions).where(*only, champions.c.retired == retired).order_by(champions.c.revision)
         with self._database.reading() as connection:
             return [read_stored(row) for row in connection.execute(query).mappings()]
 
@@ -64,14 +66,14 @@ class Timings:
         return timings
 
     def confirm(self, champion_id: int, retimed: Champion) -> bool:
-        """Store a champion's new times. False if another config is served by now.
+        """Store a champion's new times. False if its config is no longer served.
 
         The champion keeps its run, which holds the search that found it.
         """
         with self._database.writing() as connection:
             revision = next_revision(connection, retimed.target.chip)
             served = connection.execute(select(champions).where(champions.c.id == champion_id)).one()
-            if served.config != retimed.config:
+            if served.retired or served.config != retimed.config:
                 return False
             record(connection, retimed, "confirmed", revision, served.run_id, note="timed again")
             return True

@@ -18,11 +18,13 @@ router = APIRouter(prefix="/v1/champions", tags=["champions"], responses=error_r
 
 class ChampionFilters(Filters):
     pinned: bool | None = None
+    retired: bool = Field(default=False, description="Lists the retired champions in place of the others.")
 
 
 class ChampionReply(Evidence):
     id: int
     pinned: bool = Field(description="Tuning never replaces a pinned champion.")
+    retired: bool = Field(description="Its config gave a wrong output, so it is not served.")
     run_id: int | None = Field(description="The run that its times come from.")
     created_at: datetime
     updated_at: datetime
@@ -33,7 +35,7 @@ class EventReply(Evidence):
 
     id: int
     kind: EventKind
-    note: str | None = Field(description="The reason given for a pin, an unpin or a rollback.")
+    note: str | None = Field(description="The reason for a pin, an unpin, a rollback or a retirement.")
     run_id: int | None
     created_at: datetime
 
@@ -41,7 +43,8 @@ class EventReply(Evidence):
 @router.get("")
 def list_champions(query: Annotated[ChampionFilters, Query()], store: TheStore) -> Listing[ChampionReply]:
     """Measured and estimated champions, in the order of their first promotion."""
-    return listing(store.champions.page(query.filter(), query.window(), query.pinned), query, champion_reply)
+    found = store.champions.page(query.filter(), query.window(), query.pinned, query.retired)
+    return listing(found, query, champion_reply)
 
 
 @router.get("/{champion_id}", responses=error_replies(404))
@@ -69,6 +72,7 @@ def champion_reply(stored: StoredChampion) -> ChampionReply:
         stored.champion,
         id=stored.id,
         pinned=stored.pinned,
+        retired=stored.retired,
         run_id=stored.run_id,
         created_at=stored.created_at,
         updated_at=stored.updated_at,
