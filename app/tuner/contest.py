@@ -180,8 +180,13 @@ class Contest:
         return champion
 
     def _no_winner(self) -> NoWinner:
-        served = " The stored champion failed too, and is still served." if self._incumbent else ""
-        return NoWinner(f"no config is usable.{served} Rejected: {describe_failures(self._trials.values())}")
+        if self._incumbent is None:
+            fate = ""
+        elif self._fault(self._incumbent.config) == "wrong_output":
+            fate = " The stored champion gave a wrong output, and was retired."
+        else:
+            fate = " The stored champion failed too, but with no wrong output, so it is still served."
+        return NoWinner(f"no config is usable.{fate} Rejected: {describe_failures(self._trials.values())}")
 
     def _incumbent_config(self) -> Config | None:
         return self._incumbent.config if self._incumbent else None

@@ -25,10 +25,11 @@ def make_plan(backend: Backend, store: Store, suite: Sequence[Workload] = ()) ->
     """A workload is tuned once, for its first reason. Operators that this host lacks are left out."""
     targets = {spec.name: backend.target(spec.name) for spec in specs()}
     served = _served(store.timings.champions(backend.chip.name, backend.source), targets)
+    retired = _served(store.timings.champions(backend.chip.name, backend.source, retired=True), targets)
     tunings: dict[Workload, Task] = {}
     for task in (
         *_regressed(backend, store, served, targets),
-        *_changed(served.values(), targets),
+        *_changed((retired | served).values(), targets),
         *_unfinished(store, served.values(), targets),
         *_demanded(backend, store, [one.champion for one in served.values()], targets),
         *(Task("suite", workload) for workload in suite if workload not in served),

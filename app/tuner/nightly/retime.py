@@ -7,9 +7,8 @@ from statistics import median
 from ...backends.base import VENDOR, Backend, Subject
 from ...core.config import Config
 from ...core.errors import TiletuneError
-from ...core.results import Champion, Measurement
+from ...core.results import Champion, Measurement, SpaceCounts
 from ...core.target import Target
-from ...core.workload import Workload
 from ...kernels.operator import load_operator
 from ...store import Store
 from ...store.champions import StoredChampion
@@ -49,7 +48,7 @@ def retime(
     workload, source, target = champion.workload, backend.source, backend.target(champion.workload.op)
     exact = source == "estimate"
     default = load_operator(workload.op).default(workload, backend.chip)
-    subjects = _vetted(backend, workload, champion.config, default, deadline)
+    subjects = _vetted(backend, store, champion, default, deadline)
 
     def read() -> Readings:
         timed = backend.measure(workload, subjects, 1 if exact else REPEATS, deadline)
@@ -97,13 +96,20 @@ def _observe(store: Store, regression: Regression, config: Config, time_us: floa
 
 
 def _vetted(
-    backend: Backend, workload: Workload, config: Config, default: Config, deadline: float | None
+    backend: Backend, store: Store, champion: Champion, default: Config, deadline: float | None
 ) -> list[Subject]:
     """The champion first. Its baselines are timed beside it, so that a speedup stays one race's ratio."""
-    screened = vetting.screen(backend, workload, list(dict.fromkeys([config, default])), deadline)
+    workload = champion.workload
+    screened = vetting.screen(backend, workload, list(dict.fromkeys([champion.config, default])), deadline)
     trials = vetting.check(backend, workload, screened, deadline)
     if rejection := trials[0].measurement.rejection:
-        raise Unusable(f"the champion is rejected: {rejection}")
+        error = Unusable(f"the champion is rejected: {rejection}")
+        if rejection.cause == "wrong_output" and champion.target == backend.target(workload.op):
+            # Storing the trial retires the champion.
+            run_id = store.runs.begin(workload, champion.target, champion.source, backend.versions(), 1)
+            store.runs.add_trials(run_id, trials[:1])
+            store.runs.end(run_id, "failed", SpaceCounts(candidates=1, failed=1), str(error))
+        raise error
     return [*(trial.config for trial in vetting.standing(trials)), VENDOR]
 
 

@@ -20,6 +20,7 @@ from .plan import is_held, regression_task
 from .retime import Unusable, champion_for, retime, settle_regression
 
 _log = logging.getLogger(__name__)
+_RETIRED = "its champion was retired for a wrong output"
 
 Outcome = tuple[StepEnding, dict[str, Any] | None, str | None]
 """How a step ended, its result, and its error."""
@@ -83,13 +84,17 @@ class Shift:
     def _retime(self, task: Task, deadline: float) -> Outcome:
         backend, store = self._backend, self._store
         target = backend.target(task.workload.op)
-        stored = champion_for(store.timings.champions(target.chip, backend.source, task.workload), target)
+        served = store.timings.champions(target.chip, backend.source, task.workload)
+        if not served:
+            store.nightly_steps.add(self._night.id, Task("regression", task.workload, _RETIRED))
+            return "skipped", None, _RETIRED
+        stored = champion_for(served, target)
         try:
             retimed = retime(stored, backend, store, deadline, self._night.id)
         except Unusable as error:
             if stored.champion.target != target:
                 return "skipped", None, f"under the new target, {error}"
-            if not stored.pinned:
+            if not (stored.pinned and store.champions.current(task.workload, target, backend.source)):
                 store.nightly_steps.add(self._night.id, Task("regression", task.workload, str(error)))
             return "failed", None, str(error)
         if retimed.regression and not is_held(stored, target):
