@@ -197,10 +197,10 @@ class AxisOperator(ChainedReductions):
     def _most_rows(self, workload: Workload, chip: Chip, variant: str, columns: int) -> int:
         if not chip.is_ascend:
             return super()._most_rows(workload, chip, variant, columns)
-        return self._footprint_on(workload, chip, variant).most_rows(columns, chip.ub_bytes)
+        return self._footprint_on(workload, chip, variant).most_rows(columns, self.budget(workload, chip))
 
     def _widest(self, workload: Workload, chip: Chip, variant: str) -> int:
-        most = self._footprint_on(workload, chip, variant).most_columns(1, chip.ub_bytes)
+        most = self._footprint_on(workload, chip, variant).most_columns(1, self.budget(workload, chip))
         return most // _BLOCK_STEP * _BLOCK_STEP
 
     def _split_block(self, workload: Workload, chip: Chip) -> int | None:
@@ -241,7 +241,9 @@ class AxisOperator(ChainedReductions):
         """How many rows times lanes fit."""
         if not chip.is_ascend:
             return _GPU_TILE_ELEMENTS // columns
-        return replace(self.footprint(workload, variant), row=32).most_rows(columns, chip.ub_bytes)
+        return replace(self.footprint(workload, variant), row=32).most_rows(
+            columns, self.budget(workload, chip)
+        )
 
     def _default_with_lanes(self, workload: Workload, chip: Chip) -> Config:
         """Read the axis once if that leaves transfers of a good length, and keep every core busy."""

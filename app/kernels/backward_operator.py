@@ -11,6 +11,7 @@ from ..core.errors import InputError
 from ..core.values import Value
 from ..core.workload import Workload
 from .arguments import dtype_of, statistics_shape
+from .chained_reductions import ChainedReductions
 from .compare import mismatch
 from .launch import Launch, launch, row_launch
 from .normalise import grouped_launch
@@ -19,7 +20,6 @@ from .tiling import (
     COLUMN_LOOP,
     WHOLE_ROW,
     Footprint,
-    RowOperator,
     base_config,
     cdiv,
     check_tile,
@@ -58,7 +58,7 @@ class _SummingFootprint(Footprint):
         return max(with_scratch, min(1, super().most_rows(columns, budget)))
 
 
-class NormGradient(RowOperator):
+class NormGradient(ChainedReductions):
     """A variant is a way to dx and a way to the column sums, such as `whole_row_by_rows`.
 
     BT x BLOCK_N is the tile of the launch that shares out rows, and STRIP_BT x STRIP_N that of the one
@@ -176,7 +176,7 @@ class NormGradient(RowOperator):
         tiles = []
         for columns in (exact, share, power) if chip.is_ascend else (power, min(2 * power, 2048)):
             if chip.is_ascend:
-                most = footprint.most_rows(columns, chip.ub_bytes)
+                most = footprint.most_rows(columns, self.budget(workload, chip))
             else:
                 most = powers_of_two(1, _SMALL_TILE_ELEMENTS // columns)[-1]
             lanes = max(1, chip.vector_cores // cdiv(width, columns)) if way == BY_ROWS else 1

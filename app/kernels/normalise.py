@@ -14,7 +14,7 @@ from ..core.workload import Workload
 from .launch import Launch, launch
 from .microscaling import round_to
 from .moments import centre, inverse_rms, merge_block, squares
-from .tiles import first_row, load_columns, load_tile, row_step, store_tile
+from .tiles import first_row, load_columns, load_group_columns, load_tile, row_step, store_tile
 from .tiling import WHOLE_ROW, Footprint, cdiv
 
 
@@ -42,9 +42,9 @@ def normalise_rows(
     if BLOCK_N >= N:
         cols = tl.arange(0, BLOCK_N)
         if weight_ptr is not None:
-            weight = load_columns(weight_ptr, cols, N, RAGGED)
+            weight = load_group_columns(weight_ptr, M, cols, N, RAGGED)
         if bias_ptr is not None:
-            bias = load_columns(bias_ptr, cols, N, RAGGED)
+            bias = load_group_columns(bias_ptr, M, cols, N, RAGGED)
         for start in range(first, M, step):
             rows = start + tl.arange(0, BT)
             x = _load_input(x_ptr, x_stride, z_ptr, z_stride, sum_ptr, rows, M, cols, N, RAGGED, GATE_INPUT)

@@ -11,7 +11,7 @@ import triton.language as tl
 from .microscaling import round_to, store_microscaled
 from .moments import centre, inverse_rms, merge_block, squares
 from .quantise import RINT, store_quantised
-from .tiles import larger, load_columns, load_tile, store_rows, store_tile
+from .tiles import larger, load_columns, load_group_columns, load_tile, store_rows, store_tile
 
 _SMALLEST_NORMAL = tl.constexpr(2.0**-126)
 
@@ -181,8 +181,8 @@ def _affine(
     gain = 1.0 if weight_ptr is None else load_columns(weight_ptr, cols, N, RAGGED)
     offset = 0.0 if beta_ptr is None else load_columns(beta_ptr, cols, N, RAGGED)
     if scale_ptr is not None:
-        factor = 1.0 + _load_modulation(scale_ptr, M, cols, N, RAGGED, -1.0)
-        shift = _load_modulation(shift_ptr, M, cols, N, RAGGED, 0.0)
+        factor = 1.0 + load_group_columns(scale_ptr, M, cols, N, RAGGED, -1.0)
+        shift = load_group_columns(shift_ptr, M, cols, N, RAGGED, 0.0)
         gain = gain * factor
         offset = shift if beta_ptr is None else offset * factor + shift
     if scales_ptr is not None:
@@ -194,18 +194,6 @@ def _affine(
         zeros = _load_quantiser(zeros_ptr, cols, N, RAGGED, PER_TENSOR)
         offset = offset + zeros if BIASED else zeros
     return gain, offset
-
-
-@triton.jit
-def _load_modulation(
-    ptr: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr, FILL: tl.constexpr
-) -> tl.tensor:
-    if RAGGED:
-        # Beside tiles of one row, the 950's compiler fails on a constant mask at a run-time offset.
-        row = load_tile(ptr, N, tl.arange(0, 1), M, cols, N, True, FILL)
-    else:
-        row = load_columns(ptr, cols, N, False)
-    return row
 
 
 @triton.jit

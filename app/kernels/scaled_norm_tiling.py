@@ -1,23 +1,12 @@
 """The UB needs and the default rule of operators that call `scaled_norm_rows`, as found with the compiler."""
 
-from dataclasses import replace
-from typing import ClassVar
-
-from ..core.chips import Chip
-from ..core.config import Config
 from ..core.workload import Workload
 from .chained_reductions import ChainedReductions
 from .tiling import WHOLE_ROW, Footprint
 
 
 class ScaledNorm(ChainedReductions):
-    growth_on_950: ClassVar[float] = 1.2
-    """Its compiler shares fewer buffers, and refuses a tile where others would drop double buffering."""
-
-    def default(self, workload: Workload, chip: Chip) -> Config:
-        if chip.family == "950":
-            chip = replace(chip, ub_bytes=int(chip.ub_bytes / self.growth_on_950))
-        return super().default(workload, chip)
+    growth_on_950 = 1.2
 
 
 def scaled_norm_footprint(

@@ -68,6 +68,19 @@ def load_columns(
 
 
 @triton.jit
+def load_group_columns(
+    ptr: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr, FILL: tl.constexpr = 0.0
+) -> tl.tensor:  # fmt: skip
+    """`load_columns` for a vector whose address is found at run time, such as one group's."""
+    if RAGGED:
+        # Beside tiles of one row, the 950's compiler fails on a constant mask at a run-time offset.
+        row = load_tile(ptr, N, tl.arange(0, 1), M, cols, N, True, FILL)
+    else:
+        row = load_columns(ptr, cols, N, False)
+    return row
+
+
+@triton.jit
 def load_rows(ptr: tl.tensor, rows: tl.tensor, M: tl.tensor) -> tl.tensor:
     """One value per row, in fp32."""
     return tl.load(ptr + rows, mask=rows < M, other=0.0).to(tl.float32)

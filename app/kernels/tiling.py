@@ -19,6 +19,7 @@ MAX_TILE_ELEMENTS = 1 << 20
 
 # The space reaches this far past what the footprint says will fit, since only the compiler knows.
 _OPTIMISM = 1.15
+_FP32_GROWTH_ON_950 = 1.5
 _SMALLEST_BUCKET = 64
 _SMALLEST_TILE = 2048
 """Elements. On less, starting one more Ascend core costs more than it saves."""
@@ -108,8 +109,18 @@ class RowOperator(Operator):
     bounded_width: ClassVar[bool] = True
     """False where a model sees ever new widths, so that the default rule must bucket them."""
 
+    growth_on_950: ClassVar[float] = 1.0
+    """Its compiler shares fewer buffers, and refuses a tile where others would drop double buffering."""
+
     @abstractmethod
     def footprint(self, workload: Workload, variant: str) -> Footprint: ...
+
+    def budget(self, workload: Workload, chip: Chip) -> float:
+        """The bytes that a footprint may fill."""
+        if chip.family == "950":
+            return chip.ub_bytes / max(self.growth_on_950, _FP32_GROWTH_ON_950 * (workload.dtype == "fp32"))
+        # A GPU kernel has no double buffers, so its registers hold twice what the footprint says.
+        return chip.ub_bytes if chip.is_ascend else 2 * chip.ub_bytes
 
     def column_multiple(self, workload: Workload, chip: Chip) -> int:
         """Elements in one aligned block of the narrowest tensor."""
@@ -151,7 +162,7 @@ class RowOperator(Operator):
             )
 
     def _most_rows(self, workload: Workload, chip: Chip, variant: str, columns: int) -> int:
-        return self.footprint(workload, variant).most_rows(columns, _budget(chip))
+        return self.footprint(workload, variant).most_rows(columns, self.budget(workload, chip))
 
     def _whole_width(self, workload: Workload, chip: Chip) -> int:
         multiple = self.column_multiple(workload, chip)
@@ -161,7 +172,7 @@ class RowOperator(Operator):
         return padded if chip.is_ascend else next_power_of_two(padded)
 
     def _loop_width(self, workload: Workload, chip: Chip) -> int:
-        most = self.footprint(workload, COLUMN_LOOP).most_columns(1, _budget(chip))
+        most = self.footprint(workload, COLUMN_LOOP).most_columns(1, self.budget(workload, chip))
         if not chip.is_ascend:
             return min(powers_of_two(1, most)[-1], _GPU_TILE_ELEMENTS)
         multiple = self.column_multiple(workload, chip)
@@ -194,13 +205,13 @@ class RowOperator(Operator):
         # A single buffer holds about half as much again. Tiles taller than `busy` leave cores idle,
         # which pays only on tiny inputs.
         most = min(
-            footprint.most_rows(columns, 1.5 * _OPTIMISM * _budget(chip)),
+            footprint.most_rows(columns, 1.5 * _OPTIMISM * self.budget(workload, chip)),
             workload.rows,
             max(8, 2 * busy, 4 * _SMALLEST_TILE // columns),
         )
         counts = set(powers_of_two(1, most))
         if chip.is_ascend and variant == WHOLE_ROW:
-            fitting = max(1, footprint.most_rows(columns, _budget(chip)))
+            fitting = max(1, footprint.most_rows(columns, self.budget(workload, chip)))
             trips = cdiv(busy, fitting)
             counts.update(3 * count // 2 for count in list(counts))
             counts.update((fitting, fitting + 1, int(fitting * _OPTIMISM)))
@@ -208,8 +219,3 @@ class RowOperator(Operator):
         elif chip.is_ascend:
             counts.update((3, 6))
         return sorted(count for count in counts if count <= most)
-
-
-def _budget(chip: Chip) -> int:
-    # A GPU kernel has no double buffers, so its registers hold twice what the footprint says.
-    return chip.ub_bytes if chip.is_ascend else 2 * chip.ub_bytes
