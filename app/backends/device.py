@@ -17,6 +17,7 @@ from . import on_device
 from .base import Backend
 from .device_lock import device_lock
 from .estimating import estimate_of
+from .memory import ensure_host_can_hold
 from .on_device import CompileError, Site
 from .worker import CHILD_FAULTS, Worker
 
@@ -76,6 +77,7 @@ class DeviceBackend(Backend):
         self._screen.close()
 
     def _site(self, workload: Workload) -> Site:
+        ensure_host_can_hold(workload)
         return Site(workload, self.chip, self.device)
 
     def _control(self) -> tuple[Workload, Config]:

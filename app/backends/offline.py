@@ -15,6 +15,7 @@ from ..kernels.operator import load_operator
 from ..kernels.verify import verify
 from .base import Backend, Subject
 from .estimating import estimate_of
+from .memory import ensure_host_can_hold
 
 _CHECKED_CORES = 2
 """The interpreter runs programs one by one, so it plays a small chip."""
@@ -82,4 +83,5 @@ def _verify_sample(workload: Workload, config: Config, chip: Chip) -> str | None
     """On rows enough for two programs, of which the first takes a second trip, onto a tail tile."""
     rows = _CHECKED_CORES * config.tile_rows + (config.tile_rows + 1) // 2
     sample = load_operator(workload.op).with_rows(workload, rows)
+    ensure_host_can_hold(sample)
     return verify(sample, config.replace(grid_multiple=1), replace(chip, vector_cores=_CHECKED_CORES), "cpu")

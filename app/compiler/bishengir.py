@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..core.chips import Chip
 from ..core.errors import HostError
-from .compiled import Compiled, accepted, refused
+from .compiled import Compiled, accepted, ensure_disk_had_room, refused
 
 
 def packaged_compiler() -> Path:
@@ -44,6 +44,7 @@ def plan_memory(executable: Path, linalg: str, chip: Chip, multibuffer: bool) ->
             text=True,
             errors="replace",
         )
+        ensure_disk_had_room(done.stdout)
         saved = Path(folder, "module.hivm.opt.mlir")
         if saved.exists():
             return accepted(linalg, saved.read_text())

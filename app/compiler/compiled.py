@@ -2,12 +2,16 @@
 
 import hashlib
 import re
+import tempfile
 from dataclasses import dataclass
 
+from ..core.errors import HostError
+from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
 from . import hivm
 
 _OVERFLOW = re.compile(r"ub overflow, requires (\d+) bits while (\d+) bits available")
+_NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
 _MESSAGE_CHARACTERS = 1500
 
 
@@ -32,7 +36,17 @@ def accepted(linalg: str, code: str) -> Compiled:
     return Compiled(verdict, linalg, code)
 
 
+def ensure_disk_had_room(message: str) -> None:
+    """A full disk is no config's fault, and whatever the compiler did write may be cut short."""
+    if found := _NO_ROOM.search(message):
+        raise HostError(
+            f"the compiler cannot write its files: {found[0]}. Make room in {tempfile.gettempdir()} (TMPDIR) "
+            f"and {cache_folder()} (TILETUNE_CACHE_DIR)"
+        )
+
+
 def refused(message: str, linalg: str = "") -> Compiled:
+    ensure_disk_had_room(message)
     if overflows := _OVERFLOW.findall(message):
         # The compiler retries with less buffering, so the last figure is the least that would do.
         needed, available = (int(bits) // 8 for bits in overflows[-1])

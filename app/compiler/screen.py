@@ -23,7 +23,7 @@ from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
 from ..kernels.operator import load_operator
 from . import cache, lowering
 from .bishengir import packaged_compiler
-from .compiled import Compiled, digest
+from .compiled import Compiled, digest, ensure_disk_had_room
 from .request import KernelRequest, requests_of
 
 MAX_PROCESSES = 8
@@ -132,8 +132,10 @@ class Screen:
             ensure_time_left(deadline)
             return Compiled(Verdict(Rejection("compile_timeout", str(error))))
         except ChildCrash as error:
+            ensure_disk_had_room(str(error))
             return Compiled(Verdict(Rejection("compile_error", str(error))))
         except ChildFailure as error:
+            ensure_disk_had_room(str(error))
             raise HostError(f"the compiler cannot run: {error}") from error
 
 

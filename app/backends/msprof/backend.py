@@ -12,6 +12,7 @@ from ...core.workload import Workload
 from ..base import Subject
 from ..device import TIME_LIMIT, DeviceBackend
 from ..device_lock import device_lock
+from ..memory import ensure_host_can_hold
 from ..worker import Worker
 from .survey import Profiler, Survey, Tally
 
@@ -61,6 +62,7 @@ class MsprofBackend(DeviceBackend):
         metrics: str,
         deadline: float | None,
     ) -> list[Tally]:
+        ensure_host_can_hold(workload)
         survey = Survey(
             self.profiler, workload, metrics, deadline, partial(self._ensure_msprof_works, deadline)
         )
