@@ -1,5 +1,6 @@
 """Champions without their evidence, one per workload, for figures that span a whole chip."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -37,13 +38,14 @@ class Scores:
         self._database = database
 
     def scopes(self) -> list[Scope]:
-        """Each chip and source that has a champion, measurements first."""
-        column = champions.c
+        """Each chip and source that has a champion: measurements first, and then by how many it has."""
         # With the operator, an index holds all of it.
-        query = select(column.op, column.chip, column.source).where(IS_SERVED).distinct()
+        named = champions.c["op", "chip", "source"]
+        sizes: Counter[Scope] = Counter()
         with self._database.reading() as connection:
-            found = {Scope(row.chip, row.source) for row in connection.execute(query)}
-        return sorted(found, key=lambda scope: (scope.source == "estimate", scope.chip, scope.source))
+            for _, chip, source, size in connection.execute(select(*named, func.count()).group_by(*named)):
+                sizes[Scope(chip, source)] += size
+        return sorted(sizes, key=lambda one: (one.source == "estimate", -sizes[one], one.chip, one.source))
 
     def toolchain_scopes(self) -> list[Scope]:
         """Each chip, source and toolchain that has a champion, in the order of their first."""

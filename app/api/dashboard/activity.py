@@ -31,10 +31,11 @@ def activity_page(request: Request, store: TheStore) -> Response:
     )
     chip = chosen_chip(state.chip, chips) or None
     jobs = store.jobs.page(state.window(JOBS), state.status, chip)
+    listed = DEMAND_OF_EACH_CHIP if not chip and len(chips) > 1 else DEMAND_OF_ONE_CHIP
     # Demand that names no chip is tuned or untuned on each chip separately.
-    demanding: list[str | None] = [chip] if chip or not chips else [*chips]
-    listed = Window(DEMAND_OF_EACH_CHIP if len(demanding) > 1 else DEMAND_OF_ONE_CHIP)
-    demand = {one: store.demand.page(one, listed, untuned_for="msprof") for one in demanding}
+    demand = {
+        one: store.demand.untuned(one, "msprof", listed + 1) for one in ([chip] if chip else chips or [""])
+    }
     return render(
         "activity.html",
         state=state,
@@ -45,5 +46,6 @@ def activity_page(request: Request, store: TheStore) -> Response:
         pager=Pager(state.window(JOBS), jobs.total),
         workers=store.workers.page(Window(WORKERS), chip) if chip else pool,
         nights=store.nightly.page(Window(NIGHTS), chip).items,
-        demand={one: page for one, page in demand.items() if page.total},
+        demand={one: waiting for one, waiting in demand.items() if waiting},
+        demand_listed=listed,
     )

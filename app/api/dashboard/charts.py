@@ -70,15 +70,17 @@ def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
     tiles = {*best, *rejected, _tile(champion.config), _tile(champion.default_config)}
     widths, heights = (sorted(set(extents)) for extents in zip(*tiles, strict=True))
 
+    occupied = {*best, _tile(champion.config), _tile(champion.default_config)}
+
     def marks(
         name: str, labels: Mapping[Tile, list[str]], corner: tuple[int, int], **marker: object
     ) -> Figure:
         return {
             "name": name,
             "mode": "markers",
-            "x": [widths.index(width) + 0.38 * corner[0] for width, _ in labels],
-            "y": [heights.index(height) + 0.2 * corner[1] for _, height in labels],
-            "marker": {"size": 11, "line": {"width": 1, "color": "--surface"}, **marker},
+            "x": [widths.index(tile[0]) + 0.38 * corner[0] * (tile in occupied) for tile in labels],
+            "y": [heights.index(tile[1]) + 0.27 * corner[1] * (tile in occupied) for tile in labels],
+            "marker": {"size": 10, "line": {"width": 1, "color": "--surface"}, **marker},
             **_hover(labels.values()),
         }
 
@@ -88,11 +90,11 @@ def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
     reasons = {tile: _reason_lines(attempts) for tile, attempts in rejected.items()}
     data = [
         _tile_map([[best.get((width, height)) for width in widths] for height in heights], champion.source),
-        marks("Champion", role("Champion", champion.config), (-1, 1), symbol="star", color="--gold", size=15),
+        marks("Champion", role("Champion", champion.config), (-1, 1), symbol="star", color="--gold", size=14),
         marks(
             "Default", role("Default", champion.default_config), (-1, -1), symbol="diamond", color="--text"
         ),
-        marks("Rejected", reasons, (1, 0), symbol="x", color="--bad"),
+        marks("Rejected", reasons, (1, 1), symbol="x", color="--bad"),
     ]
     layout = {"xaxis": _tile_axis("BLOCK_N (columns)", widths), "yaxis": _tile_axis("BT (rows)", heights)}
     return {"data": data, "layout": layout}
@@ -119,8 +121,16 @@ def progress_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
         level = {"x": [1, len(times)], "y": [champion.default_time_us] * 2, "hoverinfo": "skip"}
         line = {"color": "--muted", "width": 1, "dash": "dot"}
         data.append({"name": "Default rule", "mode": "lines", "line": line, **level})
-    scale = {"type": "log"} if max(times) > 8 * min(times) else {"rangemode": "normal"}
-    trials = {"title": {"text": "Trials"}, "showgrid": False, "dtick": math.ceil(len(times) / 8)}
+    scale = (
+        {"type": "log", "dtick": "D2", "tickformat": ",~g"}
+        if max(times) > 8 * min(times)
+        else {"rangemode": "normal"}
+    )
+    trials = {
+        "title": {"text": "Trials"},
+        "showgrid": False,
+        "dtick": next(step for step in (1, 2, 5, 10, 20, 50, 100, 500) if len(times) <= 8 * step),
+    }
     return {"data": data, "layout": {"xaxis": trials, "yaxis": _time_axis(source) | scale}}
 
 
@@ -157,10 +167,12 @@ def history_chart(
         "xaxis": {"type": "date", "showgrid": False},
         "yaxis": _time_axis(source),
         "hovermode": "x unified",
+        "legend": {"traceorder": "reversed"},
         "shapes": [_change_line(change) for change in changes],
         "annotations": [_change_label(change, number) for number, change in enumerate(changes)],
     }
-    return {"data": data, "layout": layout}
+    # Drawn last, the champion stays visible where it is the default.
+    return {"data": data[::-1], "layout": layout}
 
 
 def comparison_chart(by_operator: Mapping[str, Mean], source: Source) -> Figure:
@@ -207,7 +219,7 @@ def _tile_map(grid: list[list[Timed | None]], source: Source) -> Figure:
             [_approximate(source) + short_time(one.time_us) if one else "" for one in line] for line in grid
         ],
         "texttemplate": "%{text}",
-        "textfont": {"color": "--text", "size": 12},
+        "textfont": {"color": "--text", "size": 11},
         "hovertext": [
             [_label([_time(one.time_us, source), *_config_lines(one.config)]) if one else "" for one in line]
             for line in grid

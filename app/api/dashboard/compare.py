@@ -13,6 +13,7 @@ from ...store.scores import Scope, Score
 from ..parameters import TheStore, Word
 from .charts import comparison_chart
 from .figures import Mean
+from .memory import until_champions_change
 from .rendering import PageRoute, render
 from .state import PagedState, Pager
 
@@ -39,22 +40,46 @@ class Pair(NamedTuple):
         return self.a.time_us / self.b.time_us
 
 
+class Comparison(NamedTuple):
+    orders: dict[str, list[Pair]]
+    only_a: int
+    only_b: int
+    operators: list[str]
+    summary: dict[str, object] | None
+    """None where there are no ratios."""
+
+
 @router.get("/compare")
 def compare_page(request: Request, store: TheStore) -> Response:
     state = CompareState.of(request)
-    sides = _sides(store.scores.toolchain_scopes())
+    sides = _sides(store)
     for name in (state.a, state.b):
         if name and name not in sides:
             raise unknown("side", name, sides)
     if len(sides) < 2:
         return render("compare.html", sides=sides)
     a, b = _chosen(sides, state.a, state.b)
-    state = state.model_copy(update={"a": a, "b": b})
-    return render("compare.html", state=state, sides=sides, **_comparison(store, sides[a], sides[b], state))
+    comparison = _comparison(store, sides[a], sides[b], state.op)
+    pairs = comparison.orders[state.sort]
+    pager = Pager(state.window(), len(pairs))
+    shown = pairs[pager.window.offset : pager.last]
+    stored = {one.id: one for one in store.listing.with_ids([score.id for pair in shown for score in pair])}
+    return render(
+        "compare.html",
+        state=state.model_copy(update={"a": a, "b": b}),
+        sides=sides,
+        a=sides[a],
+        b=sides[b],
+        rows=[(stored[pair.a.id], stored[pair.b.id]) for pair in shown],
+        pager=pager,
+        **comparison._asdict(),
+    )
 
 
-def _sides(scopes: list[Scope]) -> dict[str, Scope]:
+@until_champions_change(1)
+def _sides(store: Store) -> dict[str, Scope]:
     """By their name in the URL. A chip with several toolchains is also a side as a whole."""
+    scopes = store.scores.toolchain_scopes()
     toolchains = Counter((scope.chip, scope.source) for scope in scopes)
     sides = {}
     for scope in sorted(scopes, key=lambda one: (one.source == "estimate", one.chip, one.source)):
@@ -80,27 +105,21 @@ def _chosen(sides: dict[str, Scope], a: str, b: str) -> tuple[str, str]:
     return min(pairs, key=distance)
 
 
-def _comparison(store: Store, a: Scope, b: Scope, state: CompareState) -> dict[str, object]:
+@until_champions_change(4)
+def _comparison(store: Store, a: Scope, b: Scope, op: str) -> Comparison:
     of_a, of_b = ({score.workload_key: score for score in store.scores.current(side)} for side in (a, b))
     shared = [Pair(score, of_b[key]) for key, score in of_a.items() if key in of_b]
-    comparable = a.source == b.source
-    pairs = [pair for pair in shared if state.op in ("", pair.a.op)]
+    pairs = [pair for pair in shared if op in ("", pair.a.op)]
     pairs.sort(key=lambda pair: (pair.a.op, pair.a.width, pair.a.rows, pair.a.workload_key))
-    if comparable and state.sort != "workload":
-        pairs.sort(key=lambda pair: pair.speedup, reverse=state.sort == "faster")
-    pager = Pager(state.window(), len(pairs))
-    shown = pairs[pager.window.offset : pager.last]
-    stored = {one.id: one for one in store.listing.with_ids([score.id for pair in shown for score in pair])}
-    return {
-        "a": a,
-        "b": b,
-        "only_a": len(of_a) - len(shared),
-        "only_b": len(of_b) - len(shared),
-        "operators": sorted({pair.a.op for pair in shared}),
-        "rows": [(stored[pair.a.id], stored[pair.b.id]) for pair in shown],
-        "pager": pager,
-        "summary": _summary(pairs, a) if comparable and pairs else None,
-    }
+    comparable = a.source == b.source
+    slower = sorted(pairs, key=lambda pair: pair.speedup) if comparable else pairs
+    return Comparison(
+        orders={"workload": pairs, "slower": slower, "faster": slower[::-1] if comparable else pairs},
+        only_a=len(of_a) - len(shared),
+        only_b=len(of_b) - len(shared),
+        operators=sorted({pair.a.op for pair in shared}),
+        summary=_summary(pairs, a) if comparable and pairs else None,
+    )
 
 
 def _summary(pairs: list[Pair], scope: Scope) -> dict[str, object]:

@@ -12,6 +12,7 @@ from ...store.scores import Scope, Score
 from ..parameters import TheStore, Word
 from .figures import Mean, speedup
 from .heatmap import heat_map
+from .memory import until_champions_change
 from .rendering import PageRoute, render
 from .state import State, chosen_chip
 
@@ -29,8 +30,8 @@ class OverviewState(State):
 @router.get("/")
 def overview_page(request: Request, store: TheStore) -> Response:
     state = OverviewState.of(request)
-    scopes = store.scores.scopes()
-    chips = list(dict.fromkeys(scope.chip for scope in scopes))
+    scopes = _scopes(store)
+    chips = sorted({scope.chip for scope in scopes})
     chip = chosen_chip(state.chip, chips)
     scope = next(
         (one for one in scopes if chip in ("", one.chip) and state.source in (None, one.source)), None
@@ -49,6 +50,11 @@ def overview_page(request: Request, store: TheStore) -> Response:
     )
 
 
+@until_champions_change(1)
+def _scopes(store: Store) -> list[Scope]:
+    return store.scores.scopes()
+
+
 def _over_default(score: Score) -> float | None:
     return speedup(score.default_time_us, score.time_us)
 
@@ -57,6 +63,7 @@ def _over_vendor(score: Score) -> float | None:
     return speedup(score.vendor_time_us, score.time_us)
 
 
+@until_champions_change(32)
 def _speedups(store: Store, scope: Scope, baseline: str) -> dict[str, Any]:
     scores = store.scores.current(scope)
     gains = nlargest(LISTED, scores, key=lambda score: _over_default(score) or 0)

@@ -18,9 +18,10 @@ function drawCharts() {
     fixedrange: true,
     zeroline: false,
     zerolinecolor: "--muted",
+    ticks: "",
     gridcolor: "--line",
     ticklabelstandoff: 6,
-    title: { standoff: 10 },
+    title: { standoff: 10, font: { size: 12 } },
   };
   const template = {
     layout: {

@@ -35,8 +35,10 @@ async function refresh() {
 }
 
 async function keepRefreshing() {
+  const start = performance.now();
   if (document.getElementById("live-switch").checked && !document.hidden) await refresh();
-  setTimeout(keepRefreshing, PAUSE_MS);
+  // A server that answers slowly is asked less often.
+  setTimeout(keepRefreshing, Math.min(Math.max(PAUSE_MS, 10 * (performance.now() - start)), TIMEOUT_MS));
 }
 
 setTimeout(keepRefreshing, PAUSE_MS);
