@@ -130,7 +130,8 @@ class Features:
 
 def _identity(count: int) -> Floats:
     """Puts every value at distance 1 from every other."""
-    return np.eye(count) * 0.5**0.5
+    identity: Floats = np.eye(count) * 0.5**0.5
+    return identity
 
 
 def _unit(values: Floats, extent: Floats) -> Floats:
