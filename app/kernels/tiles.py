@@ -69,7 +69,8 @@ def load_columns(
 
 @triton.jit
 def load_group_columns(
-    ptr: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr, FILL: tl.constexpr = 0.0
+    ptr: tl.tensor, M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr,
+    FILL: tl.constexpr = 0.0,
 ) -> tl.tensor:  # fmt: skip
     """`load_columns` for a vector whose address is found at run time, such as one group's."""
     if RAGGED:

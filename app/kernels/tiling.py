@@ -20,6 +20,7 @@ MAX_TILE_ELEMENTS = 1 << 20
 # The space reaches this far past what the footprint says will fit, since only the compiler knows.
 _OPTIMISM = 1.15
 _FP32_GROWTH_ON_950 = 1.5
+_RAGGED_GROWTH_ON_950 = 1.3
 _SMALLEST_BUCKET = 64
 _SMALLEST_TILE = 2048
 """Elements. On less, starting one more Ascend core costs more than it saves."""
@@ -118,7 +119,10 @@ class RowOperator(Operator):
     def budget(self, workload: Workload, chip: Chip) -> float:
         """The bytes that a footprint may fill."""
         if chip.family == "950":
-            return chip.ub_bytes / max(self.growth_on_950, _FP32_GROWTH_ON_950 * (workload.dtype == "fp32"))
+            wide, ragged = workload.dtype == "fp32", workload.width % chip.alignment != 0
+            return chip.ub_bytes / max(
+                self.growth_on_950, _FP32_GROWTH_ON_950 * wide, _RAGGED_GROWTH_ON_950 * ragged
+            )
         # A GPU kernel has no double buffers, so its registers hold twice what the footprint says.
         return chip.ub_bytes if chip.is_ascend else 2 * chip.ub_bytes
 
