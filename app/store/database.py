@@ -1,8 +1,9 @@
 """Transactions, and database failures as errors that a user can act on."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, Table
@@ -12,6 +13,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from ..core.errors import HostError
 from . import engines, schema
+
+_FULL_DISK_BYTES = 1 << 16
 
 
 class Database:
@@ -84,8 +87,12 @@ class Database:
             raise HostError(f"database {self.name}: every connection is busy") from error
 
     def _cause(self, error: BaseException | None) -> str:
-        if getattr(error, "sqlite_errorname", None) == "SQLITE_CANTOPEN":
-            path = Path(self.name)
+        code, path = getattr(error, "sqlite_errorname", ""), Path(self.name)
+        if code.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")):
+            with suppress(OSError):
+                if shutil.disk_usage(path.parent).free < _FULL_DISK_BYTES:
+                    return f"{error} (the disk is full)"
+        if code == "SQLITE_CANTOPEN":
             try:
                 (path if path.parent.is_dir() else path.parent).open("rb").close()
             except OSError as reason:

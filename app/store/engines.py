@@ -5,11 +5,10 @@ import sqlite3
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DisconnectionError
-from sqlalchemy.pool import ConnectionPoolEntry
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.pool import NullPool
 
 from ..core.errors import HostError, InputError, quoted
 
@@ -31,7 +30,10 @@ def parse_url(text: str) -> URL:
             raise InputError(
                 "the database URL names no file; use sqlite:///relative.db or sqlite:////absolute.db"
             )
-        return URL.create("sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
+        try:
+            return URL.create("sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
+        except RuntimeError:
+            raise InputError(f"the database file {quoted(url.database)} is in no known home folder") from None
     if backend in ("postgresql", "postgres"):
         if "@" in f"{url.host}{url.database}":
             raise InputError("the database URL has more than one @; write an @ in the password as %40")
@@ -77,17 +79,9 @@ def sqlite_engine(url: URL, lock_seconds: float) -> Engine:
         connection.execute("PRAGMA foreign_keys = ON")
         return connection
 
-    engine = create_engine(url, creator=connect, json_serializer=_to_json)
-
-    @event.listens_for(engine, "checkout")
-    def follow_the_file(_connection: Any, entry: ConnectionPoolEntry, _proxy: Any) -> None:
-        # An open connection would go on using a file that was deleted or replaced.
-        try:
-            inode = path.stat().st_ino
-        except OSError as error:
-            raise DisconnectionError from error
-        if entry.info.setdefault("inode", inode) != inode:
-            raise DisconnectionError
+    # With no pool, an idle process holds no write-ahead log. SQLite would apply a leftover one to whatever
+    # file is put in this one's place, and a file that is moved away would lack its latest commits.
+    engine = create_engine(url, creator=connect, poolclass=NullPool, json_serializer=_to_json)
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
