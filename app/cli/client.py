@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Mapping
-from http.client import HTTPException
-from typing import Annotated, Any
+from contextlib import suppress
+from http.client import HTTPException, HTTPResponse
+from typing import Annotated, Any, NoReturn
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
@@ -15,6 +16,7 @@ from ..core.errors import HostError, InputError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 TIMEOUT_SECONDS = 60
+MAX_REPLY_BYTES = 16 << 20
 _CALLERS_FAULT = (400, 404, 409, 413, 414, 422)
 
 Url = Annotated[
@@ -51,7 +53,7 @@ class Client:
     def request(
         self, method: str, path: str, body: object = None, query: Mapping[str, object] | None = None
     ) -> Any:
-        """The reply's JSON, or None if it is empty. In `query`, None is left out and a list is repeated."""
+        """The reply's JSON object. In `query`, None is left out and a list is repeated."""
         given = {name: value for name, value in (query or {}).items() if value is not None}
         address = f"{self.url}{path}?{urlencode(given, doseq=True, errors='replace')}".removesuffix("?")
         request = Request(address, method=method)
@@ -62,7 +64,7 @@ class Client:
             request.add_header("Authorization", f"Bearer {self._token.get_secret_value()}")
         try:
             with self._opener.open(request, timeout=TIMEOUT_SECONDS) as reply:
-                return json.loads(reply.read() or "null")
+                return self._parsed(reply)
         except HTTPError as refusal:
             with refusal:
                 raise self._explained(refusal) from None
@@ -71,18 +73,33 @@ class Client:
             raise HostError(
                 f"no answer from {self.url} ({cause}); start `tiletune serve`, or name the server with --url"
             ) from None
-        except ValueError:
-            raise HostError(f"{self.url} did not answer in JSON; is it a tiletune server?") from None
+
+    def _parsed(self, reply: HTTPResponse | HTTPError) -> Any:
+        body = reply.read(MAX_REPLY_BYTES + 1)
+        if len(body) > MAX_REPLY_BYTES:
+            problem = f"answered with more than {MAX_REPLY_BYTES >> 20} MiB"
+        else:
+            problem = "did not answer in JSON"
+            with suppress(ValueError, RecursionError):
+                if isinstance(document := json.loads(body or "{}", object_hook=_Fields), dict):
+                    return document
+                problem = "did not answer with a JSON object"
+        raise HostError(f"{self.url} {problem}; is it a tiletune server?")
 
     def _explained(self, refusal: HTTPError) -> InputError | HostError:
         try:
-            detail = str(json.load(refusal)["detail"])
-        except (ValueError, TypeError, KeyError, OSError, HTTPException):
+            detail = str(self._parsed(refusal)["detail"])
+        except (HostError, KeyError, OSError, HTTPException):
             moved = f", pointing to {refusal.headers['Location']}" if "Location" in refusal.headers else ""
             return HostError(f"{self.url} answered {refusal.code} {refusal.reason}{moved}")
         if refusal.code in _CALLERS_FAULT:
             return InputError(detail)
         return HostError(f"{self.url} answered {refusal.code}: {detail}")
+
+
+class _Fields(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise HostError(f"the server's reply has no {name!r}; is it a tiletune server of this release?")
 
 
 class _NoRedirects(HTTPRedirectHandler):

@@ -1,5 +1,7 @@
 """`tiletune export`"""
 
+import errno
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..core.chips import chip_name
-from ..core.errors import InputError
+from ..core.errors import HostError, InputError
 from ..core.snapshot import write_atomically
 from .output import JsonFlag, note, print_json
 
@@ -46,6 +48,7 @@ def _write(path: Path, data: bytes) -> None:
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # A pipe or a device must not be replaced.
         else:
-            write_atomically(path.resolve(), data)
+            write_atomically(Path(os.path.realpath(path)), data)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        kind = HostError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
+        raise kind(f"cannot write {path}: {error.strerror}") from None

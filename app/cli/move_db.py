@@ -22,11 +22,12 @@ def move_db(
 
     from ..settings import load_settings
     from ..store import open_store
+    from ..store.columns import storable
     from ..store.engines import parse_url
     from ..store.move import move
 
     settings = load_settings()
-    source_url = file if "://" in file else URL.create("sqlite", database=file).render_as_string()
+    source_url = file if "://" in file else URL.create("sqlite", database=storable(file)).render_as_string()
     parsed = parse_url(source_url)
     if parsed.drivername != "sqlite":
         raise InputError("FILE is the SQLite database to read; give the PostgreSQL one with --to")

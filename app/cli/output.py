@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from ..core.errors import TiletuneError
+from ..core.errors import TiletuneError, quoted
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
@@ -35,6 +35,10 @@ def print_error(error: Exception, subject: object = None) -> None:
     message = str(error)
     if os.environ.get("TILETUNE_DEBUG") == "1":
         traceback.print_exception(error)
+    elif isinstance(error, OSError) and error.strerror:
+        message = f"{quoted(error.filename)}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError):
+        message = "this process ran out of memory"
     elif not isinstance(error, TiletuneError | OSError):
         message = f"{type(error).__name__}: {error} (TILETUNE_DEBUG=1 shows where)"
     note(f"error: {subject}: {message}" if subject else f"error: {message}")

@@ -21,6 +21,7 @@ FORMAT = "tiletune-snapshot"
 VERSION = 1
 """Moves only when an older reader would misread the file. Readers ignore fields that they do not know."""
 MAX_BYTES = 256 << 20
+MAX_CHAMPIONS = 500_000
 TIMES = ("time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor_host_time_us")
 
 _SOURCES = get_args(Source)
@@ -29,6 +30,8 @@ _TARGET_PARTS = ("chip", "kernel_hash", "triton", "cann", "compiler")
 _SHARED_PARTS = 4096
 _MAX_SETTINGS = 64
 _MAX_WORD = 200
+_MAX_MARKS = {b"{": 4 * MAX_CHAMPIONS + 1, b"[": MAX_CHAMPIONS + 1, b",": 32 * MAX_CHAMPIONS}
+_COUNTED_AT_ONCE = 1 << 20
 
 Settings = tuple[tuple[str, Value], ...]
 Family = tuple[str, str, int, Settings]
@@ -94,6 +97,9 @@ def encode(chip: str, revision: str, champions: Iterable[Mapping[str, Any]]) -> 
 
 def decode(data: bytes) -> Snapshot:
     """Nothing in `data` is trusted. The catalogue is not asked: a host need not have every plugin."""
+    # Parsed, a few bytes of `{},` take twenty times their size.
+    if any(_count(data, mark) > most for mark, most in _MAX_MARKS.items()):
+        raise InputError(f"it holds more values than {MAX_CHAMPIONS:,} champions would")
     try:
         document = json.loads(data, object_hook=_entry_reader())
     except (ValueError, RecursionError) as error:
@@ -120,6 +126,12 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _count(data: bytes, mark: bytes) -> int:
+    """Piece by piece, so that the model's threads get their turns."""
+    starts = range(0, len(data), _COUNTED_AT_ONCE)
+    return sum(data.count(mark, start, start + _COUNTED_AT_ONCE) for start in starts)
 
 
 def _entry_reader() -> Callable[[dict[str, Any]], object]:
