@@ -23,13 +23,13 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 CHIP = "Ascend910_9382"
 TUNE = ("tune", "rms_norm", "--shape", "64x256", "--trials", "3", "--backend", "offline", "--json")
 MODEL = """
-import json, torch
+import json, os, torch
 from tiletune import kernels, runtime
 runtime.warmup()
 x = torch.randn(64, 256).half()
 y, _ = kernels.rms_norm(x, torch.ones(256).half())
 torch.testing.assert_close(y, torch.nn.functional.rms_norm(x, [256], eps=1e-6), rtol=2e-3, atol=2e-3)
-print(json.dumps(dict(runtime.default_dispatcher().lookup("rms_norm", "fp16", (64, 256)))))
+print(json.dumps(dict(runtime.dispatcher_for(os.environ["TILETUNE_CHIP"]).lookup("rms_norm", "fp16", (64, 256)))))
 """
 
 

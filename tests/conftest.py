@@ -17,12 +17,16 @@ settings.load_profile("seeded")
 
 pytest_plugins = ["tests.support.databases"]
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+PUBLIC_DATA = Path(
+    os.environ.get("TILETUNE_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data"
+)
 
 
 def pytest_configure(config):
     on_device = config.getoption("markexpr") in ("npu", "cuda")
-    for name in [name for name in os.environ if name.startswith("TILETUNE_")]:
+    for name in [
+        name for name in os.environ if name.startswith("TILETUNE_") and name != "TILETUNE_TEST_DATA"
+    ]:
         del os.environ[name]
     # Triton reads this when it is imported, so it cannot be left to a fixture.
     os.environ["TRITON_INTERPRET"] = "0" if on_device else "1"
@@ -40,6 +44,6 @@ def _own_database(tmp_path, monkeypatch):
 @pytest.fixture
 def public_data():
     """Other people's profiles, tuning spaces and timings, which are not part of the project."""
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the folder of third-party data is not beside the checkout")
-    return SHARED_DATA
+    if not PUBLIC_DATA.is_dir():
+        pytest.skip("TILETUNE_TEST_DATA does not name the folder of third-party data")
+    return PUBLIC_DATA
