@@ -130,7 +130,9 @@ def tune(
         raise
     store.runs.end(run_id, "finished" if contest.raced else "interrupted", ledger.counts())
     seconds = time.monotonic() - start
-    notes = tuple(contest.notes)
+    stored = store.champions.find(*subject)
+    pinned = ["the champion is pinned, so tuning cannot replace it"] if stored and stored.pinned else []
+    notes = (*contest.notes, *pinned)
     return TuneResult(
         run_id, champion, incumbent, ledger.counts(), reused, stop, contest.raced, notes, seconds, warm
     )

@@ -354,3 +354,12 @@ def test_a_champion_is_not_lost_for_want_of_pipe_utilisation(store, monkeypatch)
 def test_a_budget_must_be_sensible(trials):
     with pytest.raises(InputError, match="trials"):
         Budget(trials)
+
+
+def test_a_pinned_champion_stays_and_the_result_says_why(store):
+    backend = timed({A: 10.0, B: 5.0})
+    run(backend, store, [DEFAULT, A])
+    store.pins.pin(store.champions.find(*subject(backend)).id)
+    result = run(backend, store, [DEFAULT, A, B])
+    assert result.champion.config == A
+    assert any("pinned" in note for note in result.notes)
