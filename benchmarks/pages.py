@@ -14,8 +14,8 @@ Each night gives every champion a run, a history event and a job, gives every ch
 a regression for one champion in 200. One in 200 has an open regression, and every workload has demand. The
 workload whose page is timed tries new configs every night, so its search deepens with its history.
 
-The target is deep / small <= 3 for every page, asked just after a champion has changed, when the server
-remembers nothing. The exit status is 1 if it is missed. Wide and huge show the cost of more champions.
+Each page is asked just after a champion has changed, when the server remembers nothing, and then again. The
+exit status is 1 if deep / small is above 3 for any. Wide and huge show the cost of more champions.
 """
 
 import argparse
@@ -159,7 +159,7 @@ def announce_a_change(store: Store) -> None:
 
 def measure(served: dict[str, tuple[Store, httpx.Client]], rounds: int) -> dict[tuple[str, str, str], float]:
     """Medians by page, database and `changed` or `again`. The first round only warms the servers up."""
-    samples = defaultdict(list)
+    samples: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     for _ in range(rounds + 1):
         for page, path in {**PAGES, "CSV": DOWNLOAD}.items():
             for name, (store, client) in served.items():

@@ -43,8 +43,8 @@ class Scores:
         named = champions.c["op", "chip", "source"]
         sizes: Counter[Scope] = Counter()
         with self._database.reading() as connection:
-            for _, chip, source, size in connection.execute(select(*named, func.count()).group_by(*named)):
-                sizes[Scope(chip, source)] += size
+            for row in connection.execute(select(*named, func.count().label("size")).group_by(*named)):
+                sizes[Scope(row.chip, row.source)] += row.size
         return sorted(sizes, key=lambda one: (one.source == "estimate", -sizes[one], one.chip, one.source))
 
     def toolchain_scopes(self) -> list[Scope]:

@@ -47,23 +47,25 @@ def site(browser, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def profile(browser, site):
-    """Shared, so that Plotly's script is fetched once."""
+def tab(browser, site):
+    """Shared, since a new one costs more than most tests."""
     login = {"Authorization": f"Bearer {fleet.TOKEN}"}
     with browser.new_context(base_url=site.url, extra_http_headers=login) as context:
-        context.set_default_timeout(30_000)
-        yield context
-
-
-@pytest.fixture
-def page(profile, site):
-    """Fails the test on anything in the console, a dialog, or a request to another origin."""
-    with profile.new_page() as opened:
-        opened.problems, opened.requested = [], []
+        opened = context.new_page()
         opened.on("console", lambda message: opened.problems.append(message.text))
         opened.on("pageerror", lambda error: opened.problems.append(str(error)))
         opened.on("dialog", lambda dialog: (opened.problems.append("dialog"), dialog.dismiss()))
         opened.on("request", lambda request: opened.requested.append(request.url))
         yield opened
-        assert opened.problems == []
-        assert opened.requested and all(url.startswith(f"{site.url}/") for url in opened.requested)
+
+
+@pytest.fixture
+def page(tab, site):
+    """Fails the test on anything in the console, a dialog, or a request to another origin."""
+    tab.problems, tab.requested = [], []
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.emulate_media(color_scheme="light")
+    yield tab
+    tab.unroute_all()
+    assert tab.problems == []
+    assert tab.requested and all(url.startswith(f"{site.url}/") for url in tab.requested)

@@ -55,8 +55,8 @@ def test_links_lead_from_the_overview_to_the_evidence(page):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_copied_curl_line_fetches_this_champion(page, profile):
-    profile.grant_permissions(["clipboard-read", "clipboard-write"])
+def test_the_copied_curl_line_fetches_this_champion(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto("/champions/1")
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()

@@ -147,7 +147,7 @@ def history_chart(
         points.append(reading)
     moments = [one and one.created_at.isoformat(timespec="seconds") for one in points]
     series = {"Champion": "time_us", "Default rule": "default_time_us", "Vendor operator": "vendor_time_us"}
-    data = [
+    data: list[Figure] = [
         {
             "name": name,
             "mode": "lines+markers",

@@ -11,6 +11,8 @@ from .state import PagedState, Pager, chosen_chip
 
 router = APIRouter(route_class=PageRoute)
 
+LISTED = 20
+
 
 class RegressionsState(PagedState):
     chip: Word = ""
@@ -24,12 +26,13 @@ def regressions_page(request: Request, store: TheStore) -> Response:
     chips = list(store.revisions.by_chip())
     chip = chosen_chip(state.chip, chips)
     is_open = state.status == "open" if state.status else None
-    found = store.regressions.page(state.window(), chip or None, state.source, is_open=is_open)
+    window = state.window(LISTED)
+    found = store.regressions.page(window, chip or None, state.source, is_open=is_open)
     return render(
         "regressions.html",
         state=state,
         chip=chip,
         chips=chips,
         regressions=found.items,
-        pager=Pager(state.window(), found.total),
+        pager=Pager(window, found.total),
     )
