@@ -62,6 +62,8 @@ def check(
                 _print_table(results, screen.chip)
 
         results = run_each(workloads, step, show)
+    if save_ir:
+        note(f"The intermediate code is under {quoted(str(save_ir))}.")
     if not all(result.verdict.fits for result in results):
         raise typer.Exit(1)
 
@@ -98,6 +100,8 @@ def _print_table(results: list[_Checked], chip: Chip) -> None:
             lines.append(f"UB: {verdict.ub_bytes} of {chip.ub_bytes} bytes")
         if verdict.fits:
             lines.append(f"double-buffered: {_ANSWERS[verdict.multibuffer]}")
+            if config.get("multibuffer") and verdict.multibuffer is False:
+                lines.append("  (the compiler dropped it)")
             lines.append(f"scalar fallback: {_ANSWERS[verdict.scalar_fallback]}")
         grid.add_row(workload_cell(workload), config.key, "\n".join(lines))
     console = stdout()

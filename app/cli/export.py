@@ -21,7 +21,7 @@ def export(
     ],
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a chip's champions as a snapshot, for hosts with no route to the service."""
+    """Write a chip's champions as a snapshot file. It serves hosts with no route to the service."""
     from ..store import open_store
 
     name = chip_name(chip)

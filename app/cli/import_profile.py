@@ -80,7 +80,8 @@ def import_(
     elif dry_run:
         note("A dry run: nothing was stored.")
     elif stored:
-        note(f"Stored as demand for {chip or 'every chip'}. `tiletune tune --demand` tunes it.")
+        command = f"tiletune tune --demand --chip {chip or 'SOC'}"
+        note(f"Stored as demand for {chip or 'every chip'}. `{command}` tunes it.")
 
 
 def _reading_notes(found: Found) -> list[str]:

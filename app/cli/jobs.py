@@ -60,7 +60,7 @@ def submit(
         queued.append(job := client.post("/v1/jobs", {**workload.to_json(), **place, **budget}))
         note(f"{'Joined' if job['submissions'] > 1 else 'Queued'} job {job['id']}: {workload}")
     if not _has_worker(client, queued[0]):
-        note("No worker for this chip, backend and toolchain is ready. The jobs wait until one is.")
+        note(f"No worker is ready for {', '.join(_place(queued[0]))}. The jobs wait until one is.")
     if wait:
         _follow(client, queued, as_json)
     elif as_json:
@@ -162,10 +162,14 @@ def _show(listed: Sequence[Job], as_json: bool) -> None:
     rows = table("Jobs", "Id", "Workload", "For", "Status", "Detail", unwrapped=("Id", "Status"))
     for job in listed:
         subject = job["workload"] or f"nightly run {job['nightly_id']}"
-        versions = (f"{tool} {version}" for tool, version in job["toolchain"].items())
-        place = "\n".join([job["chip"], job["backend"], *versions])
-        rows.add_row(str(job["id"]), subject, place, job["status"], _detail(job))
+        rows.add_row(str(job["id"]), subject, "\n".join(_place(job)), job["status"], _detail(job))
     stdout().print(rows if listed else "There are no such jobs.")
+
+
+def _place(job: Job) -> list[str]:
+    """What a worker must have to take the job."""
+    versions = (f"{tool} {version}" for tool, version in job["toolchain"].items())
+    return [job["chip"], job["backend"], *versions]
 
 
 def _detail(job: Job) -> str:

@@ -38,8 +38,9 @@ def nightly(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the champions again, then tune what changed or is in demand, in this process.
+    """Make a nightly run now, in this process.
 
+    Times the champions again, then tunes what changed or is in demand.
     Prints a report in Markdown, and posts it to TILETUNE_NIGHTLY_WEBHOOK if that is set.
     Exit status 1 means that something failed, and 3 that a regression is open.
     """

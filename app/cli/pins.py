@@ -86,7 +86,7 @@ def pin(
     url: Server = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Serve a config whatever tuning finds; by default, the present champion's."""
+    """Serve a config whatever tuning finds. By default it is the present champion's."""
     choice = _Choice(op, shapes, dtypes, attrs, chip, champion_id)
     changes = parse_assignments(config or (), "--config")
 

@@ -24,11 +24,15 @@ _EARLY_STOPS = {
 def print_summary(result: "TuneResult") -> None:
     counts = result.counts
     reused = f" ({result.reused} by earlier runs)" if result.reused else ""
+    untried = counts.candidates - (
+        counts.collapsed + counts.rejected_by_screen + counts.failed + counts.measured
+    )
     verb = "estimated" if result.champion.source == "estimate" else "measured"
     note(f"{result.champion.workload}: {result.seconds:.1f} s")
     note(
         f"  {counts.candidates} candidates: {counts.collapsed} collapsed, {counts.rejected_by_screen} unfit, "
         f"{counts.failed} failed, {counts.measured} {verb}{reused}"
+        + (f", {untried} not tried" if untried > 0 else "")
     )
     warm = result.warm_start
     guides = {"stored neighbours": len(warm.neighbours), "estimated configs": warm.estimates}

@@ -52,7 +52,7 @@ def worker_health(
         int | None, typer.Option("--device", metavar="N", help="Only this device's worker.")
     ] = None,
 ) -> None:
-    """Exit with status 0 if this host has a live worker, and none whose device is set aside."""
+    """Check this host's workers. Exit status 0 if one is live, and no device is set aside."""
     from ..store import open_store
     from ..store.queries import Window
 

@@ -24,6 +24,10 @@ def test_version(tiletune):
     assert tiletune("--version").out.startswith("tiletune 0.")
 
 
+def test_no_commands_summary_is_cut_short(tiletune):
+    assert [line for line in tiletune("--help").out.splitlines()[1:] if line.endswith("...")] == []
+
+
 def test_ops_lists_attributes(tiletune):
     listed = {one["name"]: one for one in tiletune("ops", "--json").json}
     assert listed["softmax"]["attributes"][0]["name"] == "inner"

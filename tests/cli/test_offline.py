@@ -1,5 +1,6 @@
 """The commands on the real compiler and interpreter."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,8 @@ def test_with_no_chip_it_says_what_it_took_and_labels_estimates(tiletune):
     assert (tuned["source"], tuned["vendor_time_us"], tuned["host_time_us"]) == ("estimate", None, None)
     assert 0 < tuned["time_us"] <= tuned["default_time_us"]
     assert "no --chip, took Ascend910_9382" in result.err
+    candidates, *fates = map(int, re.findall(r"\d+", re.search(r".* candidates: .*", result.err)[0]))
+    assert candidates == sum(fates)
 
 
 def test_bench_has_no_vendor_call_offline(tiletune, offline):
@@ -91,12 +94,19 @@ def test_an_oversized_tile_is_stored_as_a_ub_rejection_and_never_served(offline)
     assert rejections(result.to_json())["whole_row"].cause == "ub_overflow"
 
 
+def test_check_says_when_the_compiler_drops_double_buffering(tiletune):
+    result = tiletune("check", "layer_norm", "--shape", "4096x1024", "--config", "BT=16", "--chip", "910b3")
+    assert "double-buffered: no" in result.out
+    assert "the compiler dropped it" in result.out
+
+
 def test_check_tells_a_fit_from_an_overflow(tiletune, tmp_path):
     result = tiletune("check", *WIDE, "--chip", "910b3", "--save-ir", tmp_path / "ir", "--json")
     [fitting] = result.json
     assert (result.status, fitting["fits"], fitting["reason"]) == (0, True, None)
     assert 0 < fitting["ub_bytes"] <= fitting["ub_capacity_bytes"]
     assert list((tmp_path / "ir").rglob("*.mlir"))
+    assert "The intermediate code is under" in result.err
     result = tiletune("check", *WIDE, "--chip", "910b3", *(f"--config={k}={v}" for k, v in OVERSIZED.items()))
     assert result.status == 1
     assert "does not fit" in result.out

@@ -203,7 +203,7 @@ def test_a_real_offline_worker_tunes_what_the_client_submits(database_url, tilet
             workload = "rms_norm", "--shape", "64x256", "--chip", "910_9382"
             stranded = tiletune("jobs", "submit", *workload)
             assert "Queued job 1" in stranded.err
-            assert "No worker for this chip" in stranded.err
+            assert "No worker is ready for Ascend910_9382, msprof." in stranded.err
             assert "Joined job 1" in tiletune("jobs", "submit", *workload).err
 
             done = tiletune(
