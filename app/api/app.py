@@ -57,7 +57,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     settings = settings or load_settings()
     specs()  # A plugin that cannot be imported fails here, not in a request.
     access = Access(settings)
-    store = open_store(settings=settings)
+    store = open_store(settings=settings, keep_open=False)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -64,7 +64,10 @@ class Store:
         self.close()
 
 
-def open_store(url: str | None = None, *, settings: Settings | None = None) -> Store:
-    """Open `url`, by default `TILETUNE_DATABASE_URL`, creating and migrating its tables as needed."""
+def open_store(url: str | None = None, *, settings: Settings | None = None, keep_open: bool = True) -> Store:
+    """Open `url`, by default `TILETUNE_DATABASE_URL`, creating and migrating its tables as needed.
+
+    Without `keep_open`, an SQLite file is closed between transactions, and so can be moved or replaced.
+    """
     settings = settings or load_settings()
-    return Store(Database(url or settings.database_url, settings.database_lock_seconds))
+    return Store(Database(url or settings.database_url, settings.database_lock_seconds, keep_open))

@@ -20,13 +20,13 @@ _FULL_DISK_BYTES = 1 << 16
 class Database:
     """An open database whose schema is this release's."""
 
-    def __init__(self, url: str, lock_seconds: float) -> None:
+    def __init__(self, url: str, lock_seconds: float, keep_open: bool = True) -> None:
         self.url = engines.parse_url(url)
         self.name = engines.describe(self.url)
         """Safe to show."""
         self.is_sqlite = self.url.drivername == "sqlite"
         if self.is_sqlite:
-            self._engine = self._reader = engines.sqlite_engine(self.url, lock_seconds)
+            self._engine = self._reader = engines.sqlite_engine(self.url, lock_seconds, keep_open)
         else:
             self._engine = engines.postgres_engine(self.url, lock_seconds)
             self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")

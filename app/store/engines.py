@@ -5,10 +5,11 @@ import sqlite3
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
-from sqlalchemy.pool import NullPool
+from sqlalchemy.exc import ArgumentError, DisconnectionError
+from sqlalchemy.pool import ConnectionPoolEntry, NullPool, QueuePool
 
 from ..core.errors import HostError, InputError, quoted
 
@@ -64,7 +65,12 @@ def postgres_engine(url: URL, lock_seconds: float) -> Engine:
     return engine
 
 
-def sqlite_engine(url: URL, lock_seconds: float) -> Engine:
+def sqlite_engine(url: URL, lock_seconds: float, keep_open: bool) -> Engine:
+    """Without `keep_open`, an idle process holds no write-ahead log, for about 1 ms more a transaction.
+
+    SQLite would apply a log that is held to whatever file is put in this one's place, and a file that is
+    moved away would lack its latest commits.
+    """
     path = Path(str(url.database))
     mode = "rwc"
 
@@ -79,9 +85,18 @@ def sqlite_engine(url: URL, lock_seconds: float) -> Engine:
         connection.execute("PRAGMA foreign_keys = ON")
         return connection
 
-    # With no pool, an idle process holds no write-ahead log. SQLite would apply a leftover one to whatever
-    # file is put in this one's place, and a file that is moved away would lack its latest commits.
-    engine = create_engine(url, creator=connect, poolclass=NullPool, json_serializer=_to_json)
+    pool = QueuePool if keep_open else NullPool
+    engine = create_engine(url, creator=connect, poolclass=pool, json_serializer=_to_json)
+
+    @event.listens_for(engine, "checkout")
+    def follow_the_file(_connection: Any, entry: ConnectionPoolEntry, _proxy: Any) -> None:
+        # An open connection would go on using a file that was deleted or replaced.
+        try:
+            inode = path.stat().st_ino
+        except OSError as error:
+            raise DisconnectionError from error
+        if entry.info.setdefault("inode", inode) != inode:
+            raise DisconnectionError
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

@@ -2,7 +2,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from sqlalchemy import event
 
 from tests.support.records import begin_run, make_rejected_trial, make_trial, store_champion
 from tiletune.core.errors import HostError, InputError
@@ -77,9 +76,7 @@ def test_a_full_database_loses_nothing(sqlite_url):
     with open_store(sqlite_url) as store:
         run_id = store_champion(store, trials=[make_trial()])
         with store.database.reading() as connection:
-            event.listen(
-                connection.engine, "connect", lambda raw, _: raw.execute("PRAGMA max_page_count = 1")
-            )
+            connection.exec_driver_sql("PRAGMA max_page_count = 1")
         with pytest.raises(HostError, match="full"):
             store.runs.add_trials(run_id, [make_rejected_trial(detail="x" * 100_000)])
         assert store.runs.get(run_id).trial_count == store.trials.page(run_id).total == 1
