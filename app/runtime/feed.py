@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from ..core.catalogue import BUILTIN_SPECS, specs
+from ..core.catalogue import BUILTIN_SPECS, registered_names, specs
 from ..core.snapshot import Snapshot
 from .background import Background
 from .problems import Problems
@@ -99,7 +99,7 @@ class Feed:
 
     def _index(self) -> None:
         with self._indexing, self._problems.tolerating(_INDEXING):
-            operators = frozenset(self._operators)
+            operators = registered_names() | self._operators
             if self._fetched is not self.latest.snapshot or self.latest.unindexed & operators:
                 self.latest = Table(self._fetched, self._policy, operators)
                 self._on_change()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_workload, store_champion
 from tests.support.snapshots import champion, eventually, own_target, snapshot_of
+from tiletune import runtime
 from tiletune.core import catalogue
 from tiletune.core.errors import InputError
 from tiletune.core.snapshot import Entry, decode
@@ -88,6 +89,16 @@ def test_each_host_of_a_mixed_fleet_takes_its_own_toolchains_champion(cann, expe
     monkeypatch.setattr("tiletune.runtime.table.triton_version", lambda: None)
     old, new = champion(BT=2, target=own_target(cann="8.2.0")), champion(BT=8)
     assert tile_rows(serve(old, new, allow_stale=True)) == expected
+
+
+def test_a_snapshot_file_serves_a_registered_plugin_from_its_first_call(tmp_path, monkeypatch):
+    spec = catalogue.find_spec("rms_norm")
+    monkeypatch.setitem(catalogue._SPECS, "mine", catalogue.OperatorSpec("mine", spec.implementation, "", ()))
+    (tmp_path / "s.json").write_bytes(snapshot_of(champion().to_json() | {"op": "mine"}))
+    monkeypatch.setenv("TILETUNE_SNAPSHOT", str(tmp_path / "s.json"))
+    runtime.reset()
+    runtime.freeze()
+    assert tile_rows(runtime.dispatcher_for(CHIP), op="mine") == 4
 
 
 def test_a_plugin_that_is_registered_after_the_load_gets_its_champions(serve, monkeypatch):

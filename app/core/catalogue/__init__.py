@@ -59,6 +59,11 @@ def specs() -> list[OperatorSpec]:
     return list(_SPECS.values())
 
 
+def registered_names() -> frozenset[str]:
+    """Unlike `specs`, it imports no plugin."""
+    return frozenset(_SPECS)
+
+
 def find_spec(name: str) -> OperatorSpec:
     canonical = name.strip().lower().replace("-", "_")
     if canonical not in _SPECS:
