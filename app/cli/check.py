@@ -92,10 +92,16 @@ def _as_json(result: _Checked, chip: Chip) -> dict[str, Any]:
     }
 
 
+def _outcome(verdict: Verdict) -> str:
+    if verdict.rejection is None:
+        return "fits"
+    return "does not fit" if verdict.rejection.cause == "ub_overflow" else "does not compile"
+
+
 def _print_table(results: list[_Checked], chip: Chip) -> None:
     grid = table(f"Compiled for {chip.name}", "Workload", "Config", "Verdict", unwrapped=("Verdict",))
     for workload, config, verdict in results:
-        lines = ["fits" if verdict.fits else "does not fit"]
+        lines = [_outcome(verdict)]
         if verdict.ub_bytes is not None:
             lines.append(f"UB: {verdict.ub_bytes} of {chip.ub_bytes} bytes")
         if verdict.fits:

@@ -100,6 +100,11 @@ def test_check_says_when_the_compiler_drops_double_buffering(tiletune):
     assert "the compiler dropped it" in result.out
 
 
+def test_check_does_not_take_a_compile_error_for_an_overflow(tiletune):
+    result = tiletune("check", *FAULTY, "--attr", "faults=process", "--config", "variant=not_compiling")
+    assert (result.status, "does not compile" in result.out) == (1, True)
+
+
 def test_check_tells_a_fit_from_an_overflow(tiletune, tmp_path):
     result = tiletune("check", *WIDE, "--chip", "910b3", "--save-ir", tmp_path / "ir", "--json")
     [fitting] = result.json
