@@ -14,7 +14,7 @@ from ..core.usage import Usage, summed
 from ..profiles.folder import Found, read_profiles
 from ..profiles.reader import NO_OPERATOR, Profile
 from ..tuner import suite
-from .output import JsonFlag, note, print_json, stdout
+from .output import JsonFlag, note, print_json, printable, stdout
 
 HOW_TO_RECORD = (
     "Record it again at level 1. With torch_npu.profiler.profile, pass experimental_config="
@@ -74,7 +74,7 @@ def import_(
     if not any(profile.has_shapes for profile in found.profiles):
         raise InputError(f"{path} records no tensor shapes. {HOW_TO_RECORD}")
     for message in notes:
-        note(_printable(message))
+        note(printable(message))
     if not usages:
         note("It holds no call that tiletune can tune, so nothing was stored.")
     elif dry_run:
@@ -161,8 +161,4 @@ def _print(usages: list[Usage], skipped: list[dict[str, Any]]) -> None:
     for item in skipped:
         by_reason.setdefault(item["reason"], []).append(f"{item['type']} ({item['calls']})")
     for reason, kinds in by_reason.items():
-        console.print(_printable(f"Skipped, because {reason}: {', '.join(kinds)}"))
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
+        console.print(printable(f"Skipped, because {reason}: {', '.join(kinds)}"))

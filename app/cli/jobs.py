@@ -11,7 +11,7 @@ from ..core.target import Toolchain
 from ..tuner.budget import DEFAULT_TRIALS
 from . import options
 from .client import Client, Url
-from .output import JsonFlag, note, print_json, stdout
+from .output import JsonFlag, note, print_json, printable, stdout
 from .tables import table
 
 jobs = typer.Typer(name="jobs", help="Submit, list, follow and cancel tuning jobs.", no_args_is_help=True)
@@ -120,7 +120,7 @@ def workers(chip: ChipFilter = None, limit: Limit = 200, url: Url = None, as_jso
         device = "" if one["device"] is None else f"\ndevice {one['device']}"
         place = f"{one['chip']}\n{one['backend']}\n{Toolchain(**one['toolchain'])}"
         detail = f"job {one['job_id']}" if one["job_id"] else one["last_fault"] or ""
-        rows.add_row(str(one["id"]), one["host"] + device, place, one["state"], _printable(detail))
+        rows.add_row(str(one["id"]), one["host"] + device, place, one["state"], printable(detail))
     stdout().print(rows if listed else "No worker was heard from in the last day.")
 
 
@@ -183,10 +183,5 @@ def _detail(job: Job) -> str:
             f"{progress['stage']}: {progress.get('workload') or str(progress['measured']) + ' configs timed'}"
         )
     if job["error"] and job["status"] != "running":
-        return f"attempt {job['attempts']}: {_printable(job['error'])}"
+        return f"attempt {job['attempts']}: {printable(job['error'])}"
     return ""
-
-
-def _printable(text: str) -> str:
-    """A tool's output must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

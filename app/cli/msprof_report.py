@@ -9,7 +9,7 @@ from rich.table import Table
 
 from ..backends.msprof.output import Reading, find_runs, read_run
 from ..core.errors import InputError, quoted
-from .output import JsonFlag, note, print_json, stdout
+from .output import JsonFlag, note, print_json, printable, stdout
 
 
 def msprof_report(
@@ -25,9 +25,9 @@ def msprof_report(
     else:
         stdout().print(_table(launches))
     for launch in launches:
-        label = _printable(f"{launch['kernel']} launch {launch['index']}")
+        label = printable(f"{launch['kernel']} launch {launch['index']}")
         if launch["problem"]:
-            note(f"{label} has no time: {_printable(launch['problem'])}")
+            note(f"{label} has no time: {printable(launch['problem'])}")
         elif launch["down_clocked"]:
             note(f"{label} ran at {launch['current_mhz']:g} of {launch['rated_mhz']:g} MHz: raise --warm-up")
 
@@ -41,7 +41,7 @@ def _readings(folder: Path) -> list[tuple[Path, Reading]]:
     if not readings:
         raise InputError(f"no OpBasicInfo CSV file in {quoted(str(folder))}. {_likely_cause(folder, runs)}")
     if all(reading.problem for _, reading in readings):
-        first = _printable(readings[0][1].problem or "")
+        first = printable(readings[0][1].problem or "")
         raise InputError(f"no launch in {quoted(str(folder))} has a time: {first}")
     return readings
 
@@ -86,7 +86,7 @@ def _table(launches: list[dict[str, Any]]) -> Table:
         pipes = launch["pipe_utilisation"]
         busiest = pipes and max(pipes, key=pipes.get)
         table.add_row(
-            *(_printable(str(launch[key])) for key in (*names, "kernel", "index")),
+            *(printable(str(launch[key])) for key in (*names, "kernel", "index")),
             *(
                 "-" if launch[key] is None else format(launch[key], style)
                 for key, style in (("time_us", ".2f"), ("block_dim", "d"), ("current_mhz", "g"))
@@ -94,7 +94,3 @@ def _table(launches: list[dict[str, Any]]) -> Table:
             f"{busiest} {pipes[busiest]:.0%}" if pipes else "-",
         )
     return table
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)

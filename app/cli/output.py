@@ -30,6 +30,11 @@ def note(message: str) -> None:
     stderr().print(message, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    """Text from a file or another program must not steer the terminal."""
+    return "".join(one if one.isprintable() else " " if one.isspace() else "?" for one in text)
+
+
 def print_error(error: Exception, subject: object = None) -> None:
     """One message and no traceback, whatever was raised: an operator from a plugin can raise anything."""
     message = str(error)
