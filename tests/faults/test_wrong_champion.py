@@ -49,7 +49,8 @@ def test_with_no_right_config_it_is_retired_everywhere_until_one_is_found(store,
     for page in ("/", "/champions", "/champions.csv", "/compare"):
         reply = client.get(page)
         assert (reply.status_code, "/champions/1" in reply.text, "5.0" in reply.text) == (200, False, False)
-    assert WRONG.detail in client.get("/champions/1").text
+    own_page = client.get("/champions/1").text
+    assert "so it is not served" in own_page and WRONG.detail in own_page
     assert WRONG.detail in client.post("/v1/champions/1/pin").json()["detail"]
     newest = tiletune("history", "rms_norm", "--shape", "4096x1024", "--json").json[0]
     assert (newest["kind"], WRONG.detail in newest["note"]) == ("retired", True)
