@@ -72,8 +72,8 @@ class Access:
     def _unauthorised(self, needed: Role, is_read: bool, offered: bool) -> HTTPException:
         least = min(role for role in self._tokens if role >= needed).name
         problem = "the token is wrong" if offered else "no token was given"
-        # Only the Basic challenge makes a browser ask for a password.
-        challenge = 'Basic realm="tiletune", Bearer' if is_read else "Bearer"
+        # Only a Basic challenge, alone in its header, makes Chromium ask for a password.
+        challenge = 'Basic realm="tiletune"' if is_read else "Bearer"
         return HTTPException(
             401,
             f"{problem}: send the value of TILETUNE_{least}_TOKEN as `Authorization: Bearer TOKEN`",

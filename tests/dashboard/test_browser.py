@@ -183,9 +183,6 @@ def test_activity_refreshes_itself_keeps_the_focus_and_says_when_it_cannot(page,
     page.problems[:] = [problem for problem in page.problems if "503" not in problem]
 
 
-@pytest.mark.xfail(
-    strict=True, reason="Chromium ignores a Basic challenge that shares its header with Bearer"
-)
 def test_the_browser_asks_for_the_token_as_a_password(browser, site):
     with browser.new_context(http_credentials={"username": "anyone", "password": TOKEN}) as context:
         assert context.new_page().goto(site.url).status == 200
