@@ -110,7 +110,10 @@ def pin(
 
         stored = store.champions.find(workload, backend.target(workload.op), backend.source)
         if stored is None:
-            raise InputError(f"{workload} has no champion on this host's target; `tiletune tune` makes one")
+            raise InputError(
+                f"{workload} has no champion on {backend.chip.name} with this host's toolchain. "
+                "--chip names another chip, and `tiletune tune` makes a champion"
+            )
         trial = audition(workload, wanted(access.get(stored.id)), backend, store)
         if trial.measurement.rejection:
             raise TiletuneError(f"{trial.config.key} was not pinned: {trial.measurement.rejection}")
