@@ -117,6 +117,8 @@ def main() -> None:
     parser.add_argument("--repeats", default=5, type=int)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
+    # Liger imports a package named `kernels`, which this script must not stand in for.
+    sys.path.append(sys.path.pop(0))
     try:
         results = run(arguments)
     except TiletuneError as error:

@@ -17,7 +17,7 @@ def test_every_contender_is_timed(tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
     with standin_host(tmp_path, "cuda") as host:
         host.behave(soc="NVIDIA H100")
-        benchmark = importlib.import_module("kernels")
+        benchmark = importlib.import_module("benchmarks.kernels")
         load_plugins(["peer_plugin"])
         with CudaBackend(Worker(Device("cuda", 0))) as backend, open_store() as store:
             backend.screen = lambda workload, configs, deadline=None: [Verdict() for _ in configs]
