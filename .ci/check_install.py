@@ -29,7 +29,8 @@ runtime.warmup()
 x = torch.randn(64, 256).half()
 y, _ = kernels.rms_norm(x, torch.ones(256).half())
 torch.testing.assert_close(y, torch.nn.functional.rms_norm(x, [256], eps=1e-6), rtol=2e-3, atol=2e-3)
-print(json.dumps(dict(runtime.dispatcher_for(os.environ["TILETUNE_CHIP"]).lookup("rms_norm", "fp16", (64, 256)))))
+dispatcher = runtime.dispatcher_for(os.environ["TILETUNE_CHIP"])
+print(json.dumps(dict(dispatcher.lookup("rms_norm", "fp16", (64, 256)))))
 """
 
 

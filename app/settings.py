@@ -22,7 +22,11 @@ def _token(value: object) -> object:
 def _webhook(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if not re.fullmatch(r"(https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?([/?][!-~]*)?)?", value.strip(), re.ASCII | re.IGNORECASE):
+    if not re.fullmatch(
+        r"(https?://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?([/?][!-~]*)?)?",
+        value.strip(),
+        re.ASCII | re.IGNORECASE,
+    ):
         raise PydanticCustomError(
             "url", "must be an http:// or https:// URL, with no password before the host"
         )

@@ -1,4 +1,4 @@
-"""A sample of the `models` suite through the real compiler. `benchmarks/check_defaults.py` takes all of it."""
+"""A sample of the `models` suite through the real compiler. `benchmarks/check_defaults.py` takes it all."""
 
 import pytest
 
