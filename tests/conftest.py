@@ -41,6 +41,12 @@ def _own_database(tmp_path, monkeypatch):
     monkeypatch.setenv("TILETUNE_DATABASE_URL", f"sqlite:///{tmp_path / 'tiletune.db'}")
 
 
+@pytest.fixture(autouse=True)
+def _own_plugins(monkeypatch):
+    """`load_plugins` writes this variable, which would reach the child processes of later tests."""
+    monkeypatch.setenv("TILETUNE_PLUGINS", os.environ.get("TILETUNE_PLUGINS", ""))
+
+
 @pytest.fixture
 def public_data():
     """Other people's profiles, tuning spaces and timings, which are not part of the project."""

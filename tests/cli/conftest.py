@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 from dataclasses import dataclass
 
@@ -23,7 +22,6 @@ class Finished:
 def tiletune(capsys, monkeypatch):
     """Runs the program in this process, on a terminal 80 columns wide."""
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setenv("TILETUNE_PLUGINS", os.environ.get("TILETUNE_PLUGINS", ""))  # --plugin writes it
     monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(*arguments):

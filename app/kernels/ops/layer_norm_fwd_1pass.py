@@ -71,7 +71,7 @@ class GatedNorm(RowOperator):
         return [grouped_launch(gated_norm_kernel, workload, groups, config, chip, GATE_FIRST=gate_first)]
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        grouped = {name: tensor.unflatten(-1, (-1, workload.width)) for name, tensor in inputs.items()}
+        grouped = {name: torch.unflatten(tensor, -1, (-1, workload.width)) for name, tensor in inputs.items()}
         gate = workload.text("gate")
         x = grouped["x"] * silu(grouped["z"]) if gate == "before_norm" else grouped["x"]
         centred = not workload.flag("is_rms_norm")

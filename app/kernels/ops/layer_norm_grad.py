@@ -102,10 +102,10 @@ class LayerNormGrad(NormGradient):
     def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
         if workload.flag("has_variance"):
             return None
-        statistics = (inputs[name][:, None] for name in ("mean", "rstd"))
+        mean, rstd = (inputs[name][:, None] for name in ("mean", "rstd"))
         mask = [name in _asked_for(workload) for name in _OUTPUTS]
         return partial(
-            layer_norm_grad, inputs["dy"], inputs["x"], *statistics, inputs.get("weight"), output_mask=mask
+            layer_norm_grad, inputs["dy"], inputs["x"], mean, rstd, inputs.get("weight"), output_mask=mask
         )
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:

@@ -244,11 +244,14 @@ class MhcPreSinkhorn(Operator):
         pre, post, mixing = (
             scale * h + bias
             for scale, h, bias in zip(
-                alpha, (projected * inv_rms).split(sizes, 1), inputs["bias"].split(sizes), strict=True
+                alpha,
+                torch.split(projected * inv_rms, sizes, 1),
+                torch.split(inputs["bias"], sizes),
+                strict=True,
             )
         )
         h_pre = pre.sigmoid() + self.scalars["hc_eps"]
-        hin = (h_pre[:, :, None] * x.unflatten(1, (streams, -1))).sum(1)
+        hin = (h_pre[:, :, None] * torch.unflatten(x, 1, (streams, -1))).sum(1)
         sums, steps = sinkhorn_steps(
             mixing.unflatten(1, (streams, streams)), workload.number("num_iters"), self.scalars["hc_eps"]
         )
@@ -308,7 +311,7 @@ def mhc_pre_sinkhorn(
         workload, inputs, hc_eps=checked_eps(hc_eps, "hc_eps"), norm_eps=checked_eps(norm_eps, "norm_eps")
     )
     shaped = {
-        name: tensor.unflatten(1 if name in ("sum_out", "norm_out") else 0, tokens)
+        name: torch.unflatten(tensor, 1 if name in ("sum_out", "norm_out") else 0, tokens)
         for name, tensor in out.items()
     }
     return tuple(shaped.get(name) for name in OUTPUTS)
