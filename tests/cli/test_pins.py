@@ -80,7 +80,7 @@ def test_measure_gets_the_evidence_and_a_wrong_config_is_still_refused(tiletune,
     use_backend(
         FakeBackend(lambda config, n: 50.0 if config["num_warps"] == 32 else 10.0, fault=fault, source=source)
     )
-    assert "`tiletune tune` makes one" in tiletune("pin", *WORKLOAD, "--measure").err
+    assert "`tiletune tune` makes a champion" in tiletune("pin", *WORKLOAD, "--measure").err
     assert tiletune("tune", *WORKLOAD, "--trials", 1).status == 0
     pinned = tiletune("pin", *WORKLOAD, "--config", "num_warps=32", "--measure", "--json").json
     assert (pinned["time_us"], pinned["default_time_us"], pinned["source"]) == (50, 10, source)
