@@ -82,4 +82,6 @@ def open_announced_backend(name: str, chip: str | None, device: int) -> "Backend
         if chip is None:
             note(f"With no device in use and no --chip, took {backend.chip.name}.")
         note("Times are estimates from the compiled code. Nothing runs on a device.")
+        if backend.chip.family == "950":
+            note("For a 950 they are uncalibrated: the model was fitted to timings from other chips.")
     return backend

@@ -1,12 +1,10 @@
 """What `tiletune tune` prints."""
 
-import shlex
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
-from urllib.parse import urlencode
 
-from ..core.results import Champion
-from ..core.values import spell
+from ..core.curl import curl_line
 from .output import note, stdout
 from .tables import speedup_cell, table, time_cell, workload_cell
 
@@ -62,18 +60,6 @@ def print_results(results: Sequence["TuneResult"], url: str) -> None:
     if first.source == "estimate":
         console.print("These times and speedups are estimates, not measurements.")
     console.print("With `tiletune serve` running, ask for a champion:")
-    console.print(curl_line(first, url), soft_wrap=True)
-
-
-def curl_line(champion: Champion, url: str) -> str:
-    workload = champion.workload
-    query = [
-        ("op", workload.op),
-        ("chip", champion.target.chip),
-        ("dtype", workload.dtype),
-        ("shape", f"{workload.rows}x{workload.width}"),
-        *(("attr", spell([attribute])) for attribute in workload.attrs),
-    ]
-    if champion.source == "estimate":
-        query.append(("allow_estimates", "true"))
-    return shlex.join(["curl", f"{url.rstrip('/')}/v1/configs/best?{urlencode(query, safe='=')}"])
+    console.print(
+        curl_line(first, url, with_token=bool(os.environ.get("TILETUNE_CLIENT_TOKEN"))), soft_wrap=True
+    )

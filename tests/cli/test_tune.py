@@ -147,3 +147,10 @@ def test_bench_says_when_the_champion_is_from_another_target(tiletune, use_backe
     result = tiletune("bench", *GATED)
     assert "champion" in result.out
     assert "no champion on this target" in result.err
+
+
+@pytest.mark.parametrize(("chip", "calibrated"), [("Ascend910B3", True), ("Ascend950PR_9599", False)])
+def test_an_estimate_for_a_950_is_called_uncalibrated(tiletune, use_backend, chip, calibrated):
+    use_backend(FakeBackend(source="estimate", chip=chip))
+    result = tiletune("tune", "rms_norm", "--shape", "64x1024", "--trials", 1)
+    assert (result.status, "uncalibrated" in result.err) == (0, not calibrated)

@@ -1,14 +1,11 @@
 """One champion, with the evidence that it is the best config for its workload."""
 
-import shlex
-from urllib.parse import urlencode
-
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
 
 from ...core.chips import CHIPS
+from ...core.curl import curl_line
 from ...core.results import Champion
-from ...core.values import spell
 from ...store import Store
 from ...store.champions import StoredChampion
 from ...store.evidence import MAX_EVENTS
@@ -55,7 +52,12 @@ def workload_page(champion_id: Id, request: Request, store: TheStore) -> Respons
         search_chart=charts.search_chart(outcomes, champion),
         progress_chart=charts.progress_chart(outcomes, champion),
         relatives=[one for one in store.evidence.relatives(champion.workload) if one.id != stored.id],
-        curl=_curl_line(champion, request),
+        curl=curl_line(
+            champion,
+            str(request.base_url),
+            with_token=bool(request.app.state.settings.client_token),
+            with_target=True,
+        ),
         **_history(store, stored),
     )
 
@@ -79,24 +81,3 @@ def _history(store: Store, stored: StoredChampion) -> dict[str, object]:
         "history_is_cut": len(readings) == MAX_EVENTS,
         "history_chart": charts.history_chart(readings, list(lineage.values()), changes, champion.source),
     }
-
-
-def _curl_line(champion: Champion, request: Request) -> str:
-    """Names the target too, since the workload may have champions on others."""
-    workload, target = champion.workload, champion.target
-    query = {
-        "op": workload.op,
-        "chip": target.chip,
-        "dtype": workload.dtype,
-        "shape": f"{workload.rows}x{workload.width}",
-        "attr": [spell([attribute]) for attribute in workload.attrs],
-        "triton": target.toolchain.triton,
-        "cann": target.toolchain.cann,
-        "kernel_hash": target.kernel_hash,
-        "allow_estimates": "true" if champion.source == "estimate" else None,
-    }
-    named = urlencode({name: value for name, value in query.items() if value}, doseq=True, safe="=")
-    url = shlex.quote(f"{request.base_url}v1/configs/best?{named}")
-    if request.app.state.settings.client_token:
-        return f'curl -H "Authorization: Bearer $TILETUNE_CLIENT_TOKEN" {url}'
-    return f"curl {url}"

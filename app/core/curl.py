@@ -1,0 +1,29 @@
+"""The `curl` line that asks a server for a champion."""
+
+import shlex
+from urllib.parse import urlencode
+
+from .results import Champion
+from .values import spell
+
+
+def curl_line(champion: Champion, url: str, *, with_token: bool, with_target: bool = False) -> str:
+    """`with_target` tells it from the workload's champions on other toolchains."""
+    workload, target = champion.workload, champion.target
+    versions = {
+        "triton": target.toolchain.triton,
+        "cann": target.toolchain.cann,
+        "kernel_hash": target.kernel_hash,
+    }
+    query = {
+        "op": workload.op,
+        "chip": target.chip,
+        "dtype": workload.dtype,
+        "shape": f"{workload.rows}x{workload.width}",
+        "attr": [spell([attribute]) for attribute in workload.attrs],
+        **(versions if with_target else {}),
+        "allow_estimates": "true" if champion.source == "estimate" else None,
+    }
+    named = urlencode({name: value for name, value in query.items() if value}, doseq=True, safe="=")
+    header = '-H "Authorization: Bearer $TILETUNE_CLIENT_TOKEN" ' if with_token else ""
+    return f"curl {header}" + shlex.quote(f"{url.rstrip('/')}/v1/configs/best?{named}")
