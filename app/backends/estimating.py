@@ -13,7 +13,7 @@ def estimate_of(build: Build | Rejection, chip: Chip) -> Measurement:
         return Measurement(rejection=build)
     if rejection := verdict_of(build).rejection:
         return Measurement(rejection=rejection)
-    if not all(compiled.hivm and compiled.parameters for _, compiled in build):
+    if not all(compiled.hivm for _, compiled in build):
         return Measurement()
     times = (
         estimate_us(work_by_program(compiled, request), chip, bool(compiled.verdict.multibuffer))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ..core.chips import Chip, cuda_chip, find_chip
 from ..core.errors import DeviceError, HostError, InputError, quoted
-from ..core.target import Toolchain, cann_version, triton_version
+from ..core.target import Toolchain
 from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
 
 Kind = Literal["npu", "cuda"]
@@ -102,10 +102,9 @@ def attach(device: Device) -> None:
 
 
 def _toolchain(device: Device) -> Toolchain:
-    triton = triton_version() or "unknown"
-    if device.kind == "npu":
-        return Toolchain(triton, cann=cann_version())
-    return Toolchain(triton, compiler=f"cuda {importlib.import_module('torch').version.cuda}")
+    from ..compiler.screen import host_toolchain
+
+    return host_toolchain(device.kind == "npu")
 
 
 def _identify(device: Device) -> Identity:

@@ -38,7 +38,7 @@ def load(key: CacheKey) -> Compiled | None:
         stored = json.loads(gzip.decompress(key.path.read_bytes()))
         rejection = stored["verdict"].pop("rejection")
         verdict = Verdict(Rejection(**rejection) if rejection else None, **stored["verdict"])
-        return Compiled(verdict, stored["linalg"], stored["hivm"], tuple(stored["parameters"]))
+        return Compiled(verdict, stored["linalg"], stored["hivm"])
     except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
         return None
 

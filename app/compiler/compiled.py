@@ -22,8 +22,6 @@ class Compiled:
     """The input of Huawei's compiler."""
     hivm: str = ""
     """Its output after memory planning, where it was saved."""
-    parameters: tuple[str, ...] = ()
-    """The kernel's parameters that are still arguments of the compiled function."""
 
 
 def digest(content: str | bytes) -> str:

@@ -37,8 +37,7 @@ def compile_packaged(request: KernelRequest, chip: Chip) -> Compiled:
         raise
     except Exception as error:
         return refused(_causes(error))
-    compiled = plan_memory(packaged_compiler(), linalg, chip, bool(request.options["multibuffer"]))
-    return replace(compiled, parameters=request.parameters())
+    return plan_memory(packaged_compiler(), linalg, chip, bool(request.options["multibuffer"]))
 
 
 def compile_on_host(request: KernelRequest, chip: Chip) -> Compiled:
@@ -60,7 +59,7 @@ def compile_on_host(request: KernelRequest, chip: Chip) -> Compiled:
         planned = plan_memory(Path(executable), linalg, chip, bool(request.options["multibuffer"]))
         if planned.verdict.fits:
             verdict = replace(planned.verdict, code_hash=verdict.code_hash)
-            return replace(planned, verdict=verdict, parameters=request.parameters())
+            return replace(planned, verdict=verdict)
     return Compiled(verdict, linalg or "")
 
 

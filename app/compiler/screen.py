@@ -43,7 +43,7 @@ class Screen:
         self, chip: Chip, host_compiler: bool = False, time_limit: float = 120, device: int = 0
     ) -> None:
         self.chip = chip
-        self.toolchain = _host_toolchain(chip) if host_compiler else _packaged_toolchain()
+        self.toolchain = host_toolchain(chip.is_ascend) if host_compiler else _packaged_toolchain()
         self._time_limit = time_limit
         self._compile = lowering.compile_on_host if host_compiler else lowering.compile_packaged
         setup = partial(lowering.prepare_host, chip, device) if host_compiler else lowering.prepare_packaged
@@ -173,11 +173,12 @@ def _packaged_toolchain() -> Toolchain:
     return Toolchain(triton, compiler=f"ascendnpu-ir {package_version('ascendnpu-ir')}")
 
 
-def _host_toolchain(chip: Chip) -> Toolchain:
+def host_toolchain(is_ascend: bool) -> Toolchain:
+    """The screen and the measuring processes must agree on this, to share one Triton cache."""
     triton = triton_version()
     if triton is None:
         raise HostError("Triton is not installed: install tiletune's `ascend` or `cuda` extra")
-    if chip.is_ascend:
+    if is_ascend:
         return Toolchain(triton, cann=cann_version() or "unknown")
     return Toolchain(triton, compiler=f"cuda {torch.version.cuda}")
 

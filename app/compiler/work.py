@@ -33,7 +33,7 @@ _VECTOR_BYTES = 256
 
 def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
     module = hivm.parse(compiled.hivm)
-    values = [*(request.arguments[name] for name in compiled.parameters), request.grid, 1, 1]
+    values = [*(request.arguments[name] for name in request.parameters()), request.grid, 1, 1]
     programs = [Work() for _ in range(request.grid)]
     # A kernel with a matrix product has one entry for the cube core and one for the vector cores.
     for entry in (function for function in module.functions.values() if function.is_entry):

@@ -52,12 +52,6 @@ def from_bits(bits: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def to_int8(x: tl.tensor) -> tl.tensor:
-    """fp32 to int8: to nearest, ties to even, clamped."""
-    return to_bytes(encode(x, "int8"), tl.int8)
-
-
-@triton.jit
 def to_bytes(codes: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
     """Whole numbers within the range of int8 or uint8, as that type."""
     if _CAN_SATURATE:

@@ -21,7 +21,7 @@ REQUEST = KernelRequest(
 
 
 def work_of(code):
-    return work_by_program(Compiled(accepted("", code).verdict, "", code, ("x_ptr", "M")), REQUEST)
+    return work_by_program(Compiled(accepted("", code).verdict, "", code), REQUEST)
 
 
 def test_loops_tails_and_buffers_are_followed():
