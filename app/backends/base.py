@@ -7,7 +7,7 @@ from typing import Final, Literal, Self
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.kernel_hash import kernel_hash
-from ..core.results import HostTimes, Measurement, Rejection, Source, Verdict
+from ..core.results import HostTimes, Measurement, Method, Rejection, Source, Verdict
 from ..core.target import Target, Toolchain, package_version
 from ..core.workload import Workload
 
@@ -26,6 +26,7 @@ class Backend(ABC):
 
     name: str
     source: Source
+    method: Method | None = None
     chip: Chip
     toolchain: Toolchain
     batch_size: int

@@ -50,7 +50,7 @@ def require(backend: str) -> None:
             )
 
 
-def _msprof_needs() -> Iterator[Finding]:
+def msprof_needs() -> Iterator[Finding]:
     if not has_npu() and find_spec("torch_npu") is None:
         # Nothing more is advised, because torch_npu breaks torch on a host without CANN.
         yield Finding(
@@ -67,7 +67,7 @@ def _msprof_needs() -> Iterator[Finding]:
     yield _module("pybind11", "pip install pybind11, which triton-ascend imports but does not declare")
 
 
-def _cuda_needs() -> Iterator[Finding]:
+def cuda_needs() -> Iterator[Finding]:
     if not has_gpu():
         yield Finding("device", "no NVIDIA driver was found", f"on a host with a GPU, {_install('cuda')}")
         return
@@ -75,7 +75,7 @@ def _cuda_needs() -> Iterator[Finding]:
     yield _triton("triton", "cuda")
 
 
-def _offline_needs() -> Iterator[Finding]:
+def offline_needs() -> Iterator[Finding]:
     yield _python()
     yield _module("torch", _install("offline"))
     yield _triton("triton-ascend", "offline")
@@ -91,9 +91,9 @@ def _offline_needs() -> Iterator[Finding]:
 
 
 _NEEDS: dict[str, Callable[[], Iterator[Finding]]] = {
-    "msprof": _msprof_needs,
-    "cuda": _cuda_needs,
-    "offline": _offline_needs,
+    "msprof": msprof_needs,
+    "cuda": cuda_needs,
+    "offline": offline_needs,
 }
 
 

@@ -10,6 +10,8 @@ from .target import Target
 from .workload import Workload
 
 Source = Literal["msprof", "cuda", "estimate"]
+Method = Literal["trace", "op"]
+"""How an `msprof` time was taken. The other sources have one way each, and so no method."""
 
 Cause = Literal[
     "ub_overflow",
@@ -106,6 +108,7 @@ class Champion:
     verdict: Verdict = Verdict()
     pipe_utilisation: Mapping[str, float] | None = None
     """Busy fraction of each pipe (`vector`, `scalar`, `mte2`, `mte3`), averaged over cores."""
+    method: Method | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The fields that tune results, REST replies and snapshot entries share."""
@@ -114,6 +117,7 @@ class Champion:
             "chip": self.target.chip,
             "target": self.target.to_json(),
             "source": self.source,
+            "method": self.method,
             "config": dict(self.config),
             "time_us": self.time_us,
             "default_time_us": self.default_time_us,
