@@ -25,6 +25,16 @@ Cause = Literal[
 ]
 
 
+def method_of(source: Source, named: Method | None = None) -> Method | None:
+    """An msprof time that names no method is from a program, or a file, that knew only `op`."""
+    return (named or "op") if source == "msprof" else None
+
+
+def timed_by(source: Source, method: Method | None = None) -> str:
+    """For people: `msprof trace`, `msprof op`, `cuda` or `estimate`."""
+    return f"{source} {method_of(source, method) or ''}".rstrip()
+
+
 @dataclass(frozen=True)
 class Rejection:
     """Why a config has no time."""
@@ -89,7 +99,10 @@ class HostTimes:
 
 @dataclass(frozen=True)
 class Champion:
-    """The config served for a workload and target, with the race that it won. All times share `source`."""
+    """The config served for a workload and target, with the race that it won.
+
+    All device times share `source` and `method`. The host's times are by its own clock.
+    """
 
     workload: Workload
     target: Target
@@ -109,6 +122,9 @@ class Champion:
     pipe_utilisation: Mapping[str, float] | None = None
     """Busy fraction of each pipe (`vector`, `scalar`, `mte2`, `mte3`), averaged over cores."""
     method: Method | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", method_of(self.source, self.method))
 
     def to_json(self) -> dict[str, Any]:
         """The fields that tune results, REST replies and snapshot entries share."""

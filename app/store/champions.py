@@ -172,12 +172,16 @@ def record(
 def _stays(
     connection: Connection, incumbent: StoredChampion, challenger: Champion, run_id: int, began_at: int
 ) -> bool:
-    """Whether the incumbent came from a concurrent run, is no slower, and was not in this run's race."""
+    """Whether the incumbent came from a concurrent run, is not known to be slower, and was not in this race.
+
+    Times by two methods say nothing of which config is the faster.
+    """
+    held = incumbent.champion
     concurrent = incumbent.revision > began_at and incumbent.run_id != run_id
-    if not concurrent or challenger.time_us < incumbent.champion.time_us:
+    if not concurrent or (challenger.method == held.method and challenger.time_us < held.time_us):
         return False
     raced = select(trials.c.config).where(trials.c.run_id == run_id, trials.c.phase == "race")
-    return incumbent.champion.config not in connection.scalars(raced).all()
+    return held.config not in connection.scalars(raced).all()
 
 
 def _ratio(row_count: int) -> ColumnElement[float]:

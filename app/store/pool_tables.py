@@ -119,6 +119,7 @@ regressions = Table(
     *workload_columns(),
     Column("chip", AnyText, nullable=False),
     Column("source", AnyText, nullable=False),
+    Column("method", AnyText),
     Column("champion_id", Id, ForeignKey("champions.id"), nullable=False),
     Column("nightly_id", Id, ForeignKey("nightly_runs.id")),
     Column("config", Json, nullable=False),

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, and_, func
 
-from ..core.results import Source
+from ..core.results import Method, Source
 from ..core.target import Target
 from ..core.workload import Workload
 from .rows import target_key
@@ -28,6 +28,7 @@ class Filter:
     cann: str | None = None
     kernel_hash: str | None = None
     source: Source | None = None
+    method: Method | None = None
 
     def conditions(self, table: Table) -> list[ColumnElement[bool]]:
         return equalities(table, **asdict(self))

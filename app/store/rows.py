@@ -21,6 +21,7 @@ _PLAIN_RESULTS = (
     "host_time_us",
     "vendor_host_time_us",
     "min_bytes",
+    "method",
 )
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import Connection, RowMapping, case, insert, select, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, case, insert, select, update
 
 from ..core.errors import InputError
-from ..core.results import Source, SpaceCounts, Trial
+from ..core.results import Method, Source, SpaceCounts, Trial, method_of
 from ..core.target import Target
 from ..core.workload import Workload
 from . import rows
@@ -45,6 +45,7 @@ class Run:
     host: str
     started_at: datetime
     ended_at: datetime | None
+    method: Method | None = None
 
 
 class Runs:
@@ -52,13 +53,20 @@ class Runs:
         self._database = database
 
     def begin(
-        self, workload: Workload, target: Target, source: Source, versions: Mapping[str, str], budget: int
+        self,
+        workload: Workload,
+        target: Target,
+        source: Source,
+        versions: Mapping[str, str],
+        budget: int,
+        method: Method | None = None,
     ) -> int:
         with self._database.writing() as connection:
             _mark_abandoned(connection)
             moment = now()
             statement = insert(runs).values(
                 **rows.subject_values(workload, target, source),
+                method=method_of(source, method),
                 status="running",
                 versions=dict(versions),
                 budget=budget,
@@ -89,11 +97,19 @@ class Runs:
         with self._database.writing() as connection:
             _change(connection, run_id, status=status, counts=counts.to_json(), error=error, ended_at=now())
 
-    def search_trials(self, workload: Workload, target: Target, source: Source) -> list[Trial]:
-        """The search trials of all runs on exactly this workload, target and source, oldest first."""
-        their_runs = select(runs.c.id).where(is_subject(runs, workload, target, source))
-        query = select(trial_table).where(
-            trial_table.c.run_id.in_(their_runs), trial_table.c.phase == "search"
+    def search_trials(
+        self, workload: Workload, target: Target, source: Source, method: Method | None = None
+    ) -> list[Trial]:
+        """The search trials of all runs on exactly this workload, target, source and method, oldest first.
+
+        Wrong outputs come from every method's runs, since a check does not depend on the timing.
+        """
+        same_method = runs.c.method.is_not_distinct_from(method_of(source, method))
+        query = (
+            select(trial_table)
+            .join(runs)
+            .where(is_subject(runs, workload, target, source), trial_table.c.phase == "search")
+            .where(same_method | (trial_table.c.cause == "wrong_output"))
         )
         with self._database.reading() as connection:
             return [
@@ -126,6 +142,15 @@ class Runs:
         with self._database.reading() as connection:
             row = connection.execute(query).mappings().first()
             return _read(row, _abandoned(connection)) if row else None
+
+
+def search_method(connection: Connection, *conditions: ColumnElement[bool]) -> Method | None:
+    """Of the latest of these runs whose search timed anything. A champion may have been timed again since."""
+    trial = trial_table.c
+    timed = select(trial.id).where(trial.run_id == runs.c.id, trial.phase == "search", trial.time_us > 0)
+    query = select(runs.c.method).where(*conditions, timed.exists()).order_by(runs.c.id.desc())
+    method: Method | None = connection.scalar(query.limit(1))
+    return method
 
 
 def _change(connection: Connection, run_id: int, **values: Any) -> None:
@@ -168,6 +193,7 @@ def _read(row: RowMapping, abandoned: Collection[int]) -> Run:
         workload=rows.read_workload(row),
         target=rows.read_target(row),
         status="interrupted" if row["id"] in abandoned else row["status"],
+        method=row["method"],
         counts=row["counts"] and SpaceCounts(**row["counts"]),
         **{name: row[name] for name in plain},
     )

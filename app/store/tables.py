@@ -56,6 +56,8 @@ def result_columns() -> list[Column[Any]]:
         Column("samples_us", Json, nullable=False),
         Column("verdict", Json, nullable=False),
         Column("pipe_utilisation", Json),
+        # Not part of a champion's key: a race by the other method replaces its times.
+        Column("method", AnyText),
     ]
 
 
@@ -64,6 +66,7 @@ runs = Table(
     metadata,
     Column("id", Id, primary_key=True),
     *subject_columns(),
+    Column("method", AnyText),
     Column("status", AnyText, nullable=False),
     Column("versions", Json, nullable=False),
     Column("budget", BigInteger, nullable=False),

@@ -47,10 +47,12 @@ def make_champion(workload=None, target=None, source="msprof", BT=4, time_us=10.
 
 
 def begin_run(store, champion=None):
-    """Begin a run on the workload, target and source of `champion`."""
+    """Begin a run on the workload, target, source and method of `champion`."""
     champion = champion or make_champion()
     versions = {"triton-ascend": champion.target.toolchain.triton}
-    return store.runs.begin(champion.workload, champion.target, champion.source, versions, 30)
+    return store.runs.begin(
+        champion.workload, champion.target, champion.source, versions, 30, champion.method
+    )
 
 
 def store_champion(store, champion=None, trials=()):
