@@ -1,16 +1,33 @@
 """The one description of each chip. Kernels and rules take every hardware constant from here."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from .errors import InputError, unknown
+from .errors import InputError, quoted, unknown
 
 Family = Literal["A2", "A3", "950", "cuda"]
 
 OFFLINE_CHIP = "Ascend910_9382"
 _MIB = 1 << 20
 _CUDA_NAME = re.compile(r"NVIDIA[A-Za-z0-9_.-]{1,80}")
+# These match a name in lower case, without "Ascend".
+_FAMILY_NAMES: dict[Family, re.Pattern[str]] = {
+    "A2": re.compile(r"910b[1-9](c|-[1-9])?"),
+    "A3": re.compile(r"910_93[0-9][0-9a-z]"),
+    "950": re.compile(r"(910_95|950[a-z]{0,2}_9[0-9])[0-9a-z]{2,3}"),
+}
+"""What a device of each family may call itself. A device can be newer than the table."""
+_SHIPPED_NAMES = re.compile(r"910_93[6-9][0-9]|(910|950pr|950dt)_95[07-9a][0-9a-dx-z]x?")
+"""The series that CANN has. With no device to vouch for it, any other name is taken for a typo."""
+_OTHER_FAMILIES = re.compile(r"310([pb][0-9]?)?|910(a|pro[ab]|premiuma)")
+
+
+class UnsupportedChip(InputError):
+    """A real chip that the kernels cannot run on. The argument is its name."""
+
+    def __str__(self) -> str:
+        return f"the kernels run on A2 (910B), A3 (910C) and 950 chips, and not on {quoted(self.args[0])}"
 
 
 @dataclass(frozen=True)
@@ -29,10 +46,19 @@ class Chip:
     alignment: int = 32
     """Bytes that the last axis of a tile is padded to."""
     max_grid: int = 65535
+    relative: str | None = None
+    """For a chip that the table lacks, the listed one that lent it figures."""
+    assumed: str | None = None
+    """For such a chip, a sentence that tells the user which figures those are."""
 
     @property
     def is_ascend(self) -> bool:
         return self.family != "cuda"
+
+    @property
+    def listed_name(self) -> str:
+        """The name to give a compiler that has no device to ask: it too may be older than the chip."""
+        return self.relative or self.name
 
 
 def _ascend(suffix: str, family: Family, cores: int, l2_mib: int, mhz: int, tb_per_s: float | None) -> Chip:
@@ -42,7 +68,7 @@ def _ascend(suffix: str, family: Family, cores: int, l2_mib: int, mhz: int, tb_p
 
 
 # Cores, UB, L2 and clock are from CANN's platform files. Bandwidths are the profiler's roofline
-# ceilings on A2 and Huawei's product figures elsewhere.
+# ceilings on A2 and Huawei's product figures elsewhere. The 910B4-1 has twice the 910B4's.
 CHIPS: dict[str, Chip] = {
     chip.name: chip
     for chip in (
@@ -51,7 +77,7 @@ CHIPS: dict[str, Chip] = {
         _ascend("910B2C", "A2", 48, 192, 1800, None),
         _ascend("910B3", "A2", 40, 192, 1800, 1.75),
         _ascend("910B4", "A2", 40, 96, 1500, 0.8),
-        _ascend("910B4-1", "A2", 40, 168, 1500, 0.8),
+        _ascend("910B4-1", "A2", 40, 168, 1500, 1.6),
         _ascend("910_9391", "A3", 48, 192, 1850, 1.6),
         _ascend("910_9392", "A3", 48, 192, 1850, 1.6),
         _ascend("910_9381", "A3", 48, 192, 1800, 1.6),
@@ -73,9 +99,11 @@ _BY_SHORT_NAME = {name.lower().removeprefix("ascend"): chip for name, chip in CH
 
 def find_chip(name: str) -> Chip:
     """The Ascend chip of that SoC name, in any letter case and with or without "Ascend"."""
-    short = name.strip().lower().removeprefix("ascend").strip()
-    if short in _BY_SHORT_NAME:
-        return _BY_SHORT_NAME[short]
+    short = _short(name)
+    if short in _BY_SHORT_NAME or _SHIPPED_NAMES.fullmatch(short):
+        return npu_chip(name)
+    if _OTHER_FAMILIES.fullmatch(short):
+        raise UnsupportedChip(name)
     family = {"910b": "A2", "a2": "A2", "910c": "A3", "a3": "A3", "910": "A3", "950": "950"}.get(short)
     if family:
         members = ", ".join(chip.name for chip in CHIPS.values() if chip.family == family)
@@ -86,9 +114,52 @@ def find_chip(name: str) -> Chip:
 
 
 def chip_name(name: str) -> str:
-    """The canonical name of an Ascend chip or an NVIDIA GPU, which has no row in the table."""
+    """The canonical name of any chip that a device may be, whether or not the table has a row for it."""
     joined = "_".join(name.split())
-    return joined if _CUDA_NAME.fullmatch(joined) else find_chip(name).name
+    if _CUDA_NAME.fullmatch(joined):
+        return joined
+    return (npu_chip(name) if _family_of(_short(name)) else find_chip(name)).name
+
+
+def npu_chip(name: str, properties: object = None) -> Chip:
+    """The description of an NPU. `properties` are torch_npu's, and matter only where the table lacks it."""
+    short = _short(name)
+    if short in _BY_SHORT_NAME:
+        return _BY_SHORT_NAME[short]
+    family = _family_of(short)
+    if family is None:
+        raise UnsupportedChip(name)
+    relative = min(
+        (chip for chip in CHIPS.values() if chip.family == family),
+        key=lambda chip: _distance(short, _short(chip.name)),
+    )
+    # An older torch_npu lacks these properties, and an older driver leaves them at 0.
+    cores, cubes, l2_bytes = (
+        getattr(properties, key, 0) for key in ("vector_core_num", "cube_core_num", "L2_cache_size")
+    )
+    chip = replace(
+        relative,
+        name=_spelled(short),
+        vector_cores=cores or 2 * cubes or relative.vector_cores,
+        cube_cores=cubes or cores // 2 or relative.cube_cores,
+        l2_bytes=l2_bytes or relative.l2_bytes,
+        # A guess that is too low would end searches early.
+        bandwidth=None,
+        relative=relative.name,
+    )
+    figures = {
+        f"{chip.vector_cores} vector cores": cores or cubes,
+        f"{chip.l2_bytes / _MIB:g} MiB of L2": l2_bytes,
+        f"{chip.ub_bytes // 1024} KiB of UB": 0,
+    }
+    reported = " and ".join(figure for figure, known in figures.items() if known)
+    borrowed = ", ".join(figure for figure, known in figures.items() if not known)
+    return replace(
+        chip,
+        assumed=f"{chip.name} is not in the chip table. "
+        + (f"The device reports {reported}. " if reported else "")
+        + f"Assumed from {relative.name}: {borrowed} and the clock. Its bandwidth is not known.",
+    )
 
 
 def cuda_chip(name: str, multiprocessors: int, l2_bytes: int, bandwidth: float | None = None) -> Chip:
@@ -96,3 +167,24 @@ def cuda_chip(name: str, multiprocessors: int, l2_bytes: int, bandwidth: float |
     label = re.sub(r"[^A-Za-z0-9.-]+", "_", "NVIDIA " + name.removeprefix("NVIDIA").strip())
     register_file = 256 * 1024
     return Chip(label, "cuda", multiprocessors, 0, register_file, l2_bytes, None, bandwidth, 16, 2**31 - 1)
+
+
+def _short(name: str) -> str:
+    return name.strip().lower().removeprefix("ascend").strip()
+
+
+def _family_of(short: str) -> Family | None:
+    return next((family for family, names in _FAMILY_NAMES.items() if names.fullmatch(short)), None)
+
+
+def _spelled(short: str) -> str:
+    """As CANN does: capitals as far as a part number's third place, as in 950DT_95A1 and 950PR_957d."""
+    series, underscore, part = short.partition("_")
+    return f"Ascend{series.upper()}{underscore}{part[:3].upper()}{part[3:]}"
+
+
+def _distance(one: str, other: str) -> tuple[list[int], bool]:
+    """The part number decides, since its third place gives the core count. The series breaks a tie."""
+    (series, _, part), (other_series, _, other_part) = one.rpartition("_"), other.rpartition("_")
+    gaps = [abs(ord(a) - ord(b)) for a, b in zip(part, other_part, strict=False)]
+    return gaps, series != other_series

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..core.chips import OFFLINE_CHIP, Chip, cuda_chip, find_chip
+from ..core.chips import OFFLINE_CHIP, Chip, UnsupportedChip, chip_name, cuda_chip, find_chip, npu_chip
 from ..core.errors import InputError
 
 _ACCELERATORS = ("npu", "cuda")
@@ -14,7 +14,21 @@ _ACCELERATORS = ("npu", "cuda")
 
 def chip_of(device: torch.device) -> Chip:
     """`TILETUNE_CHIP` overrides detection. The interpreter stands in for the offline backend's chip."""
-    return _chip_of(device, os.environ.get("TILETUNE_CHIP") or None)
+    return _chip_of(device, _override())
+
+
+def chip_refusal(device: torch.device) -> str | None:
+    """Why the kernels cannot serve this device's chip, if they cannot. A mistyped override still raises."""
+    return _refusal(device, _override())
+
+
+@cache
+def _refusal(device: torch.device, override: str | None) -> str | None:
+    try:
+        _chip_of(device, override)
+    except UnsupportedChip as error:
+        return str(error)
+    return None
 
 
 @cache
@@ -24,7 +38,8 @@ def _chip_of(device: torch.device, override: str | None) -> Chip:
         return cuda_chip(override or gpu.name, gpu.multi_processor_count, gpu.L2_cache_size)
     if device.type == "npu":
         npu: Any = torch.get_device_module(device)
-        return find_chip(override or npu.get_device_properties(device).name)
+        found = npu.get_device_properties(device)
+        return npu_chip(chip_name(override) if override else found.name, found)
     if device.type == "cpu" and _interpreting():
         return find_chip(override or OFFLINE_CHIP)
     raise InputError(
@@ -44,6 +59,10 @@ def current_device(given: torch.device | str | None = None) -> torch.device:
     if device.type in _ACCELERATORS and device.index is None:
         return torch.device(device.type, torch.get_device_module(device).current_device())
     return device
+
+
+def _override() -> str | None:
+    return os.environ.get("TILETUNE_CHIP") or None
 
 
 def _interpreting() -> bool:

@@ -3,13 +3,10 @@
 import torch
 from torch import Tensor
 
-from ..kernels.devices import can_run
 from . import layer_norm, rms_norm
+from .fallback import suits_kernels
 from .precision import RMS_EPS, widened
 from .vendor import COMPILED, Vendor
-
-_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
-_PLAIN = (Tensor, torch.nn.Parameter)
 
 
 class LayerNorm(torch.nn.LayerNorm):
@@ -49,9 +46,3 @@ class RMSNorm(torch.nn.RMSNorm):
             return rms_norm.vendors_call(x, weight, eps)
         y: Tensor = rms_norm.apply(x, weight, eps, vendor)
         return y
-
-
-def suits_kernels(x: Tensor, weight: Tensor | None) -> bool:
-    """Subclasses, such as a sharded tensor, have no memory of their own to point a kernel at."""
-    plain = weight is None or (type(weight) in _PLAIN and weight.dtype in _DTYPES)
-    return plain and type(x) in _PLAIN and x.dtype in _DTYPES and not x.is_nested and can_run(x.device)

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn.utils.parametrize import is_parametrized
 
 from ..core.errors import InputError, unknown
+from .fallback import suits_kernels
 from .llama import LlamaFormula, llama_formula
-from .modules import LayerNorm, RMSNorm, suits_kernels
+from .modules import LayerNorm, RMSNorm
 from .vendor import Vendor
 
 _COUNTERPARTS: dict[Any, type] = {torch.nn.LayerNorm: LayerNorm, torch.nn.RMSNorm: RMSNorm}

@@ -139,6 +139,33 @@ def test_modules_are_drop_in_on_any_tensor(name, monkeypatch):
     assert not ran_kernels(x)
 
 
+@pytest.mark.parametrize(("chip", "compiled"), [("Ascend310P3", False), ("Ascend310P1", True)])
+def test_a_chip_that_the_kernels_cannot_serve_warns_once_and_runs_the_original(
+    chip, compiled, monkeypatch, caplog
+):
+    monkeypatch.setenv("TILETUNE_CHIP", chip)
+    reference = nn.Sequential(nn.RMSNorm(8), nn.LayerNorm(8), LlamaNorm())
+    model, x = copy.deepcopy(reference), torch.randn(3, 8)
+    assert len(swap_norms(model)) == 3
+    run = torch.compile(model, backend="eager", fullgraph=True) if compiled else model
+    with runtime.trace() as calls:
+        assert torch.equal(run(x), reference(x)) and torch.equal(run(x + 1), reference(x + 1))
+    assert not calls
+    assert sum(chip in message for message in caplog.messages) == 1
+    monkeypatch.setenv("TILETUNE_CHIP", "910B9x")
+    with pytest.raises(InputError, match="unknown chip"):
+        model(x)
+
+
+class LlamaNorm(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.eps = nn.Parameter(torch.randn(8)), 1e-6
+
+    def forward(self, x):
+        return self.weight * x * (x.square().mean(-1, keepdim=True) + self.eps).rsqrt()
+
+
 class Renamed(nn.LayerNorm):
     def __init__(self):
         super().__init__(8, bias=False)
