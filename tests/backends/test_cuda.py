@@ -1,5 +1,7 @@
 """The cuda backend on a stand-in GPU, where a warm L2 halves a time and an idle device waits for the host."""
 
+import os
+
 import pytest
 
 from tests.support.standin.host import standin_host
@@ -47,6 +49,16 @@ def test_no_vendor_call_is_an_empty_result(opened):
     workload, config = two_step(opened, "none")
     assert opened.measure(workload, [VENDOR], 2) == [Measurement()]
     assert opened.host_times(workload, config).vendor_us is None
+
+
+def test_a_vendor_call_that_the_host_lacks_costs_nothing_else(opened):
+    workload, config = two_step(opened, "lacked")
+    worker = opened._worker.child.call(os.getpid, timeout=60)
+    vendor, ours = opened.measure(workload, [VENDOR, config], 2)
+    times = opened.host_times(workload, config)
+    assert (vendor, len(ours.samples_us)) == (Measurement(), 2)
+    assert times.ours_us > 0 and times.vendor_us is None
+    assert opened._worker.child.call(os.getpid, timeout=60) == worker
 
 
 def test_our_host_time_is_kept_when_the_vendor_refuses(opened):

@@ -117,7 +117,8 @@ class LayerNormGrad(NormGradient):
         saved_dtype = param_dtype if x.device.type == "cpu" else torch.float32
         mean, rstd = (inputs[name][:, None].to(saved_dtype) for name in ("mean", "rstd"))
         mask = [name in _asked_for(workload) for name in _OUTPUTS]
-        weight, bias = inputs.get("weight", ones if any(mask[1:]) else None), ones if mask[2] else None
+        # Given no weight or bias, torch_npu would fill one in on every call.
+        weight, bias = inputs.get("weight", ones), ones
         backward = torch.ops.aten.native_layer_norm_backward
         return partial(backward, dy, x, [workload.width], mean, rstd, weight, bias, mask)
 

@@ -23,6 +23,7 @@ from ..operator import Operator, VendorCall
 from ..tensors import Tensors, TensorSpec, parameter, present
 from ..tiles import first_row, load_rows, row_step, store_rows
 from ..tiling import base_config, cdiv, check_tile, next_power_of_two, powers_of_two, with_options
+from ..vendor import unit_weights
 
 ONE_PROGRAM = "one_program"
 PARTIAL_SUMS = "partial_sums"
@@ -196,7 +197,7 @@ class NllLoss(Operator):
         # PyTorch takes int64 targets and weights of x's dtype; converting them is left out of its time.
         x, target, weight = inputs["x"], inputs["target"].long(), inputs.get("weight")
         options = (
-            None if weight is None else weight.to(x.dtype),
+            unit_weights(x, x.shape[1]) if weight is None else weight.to(x.dtype),
             _ATEN_REDUCTIONS.index(workload.text("reduction")),
             int(self.scalars["ignore_index"]),
         )

@@ -93,6 +93,8 @@ class SoftmaxCrossEntropy(CrossEntropy):
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         logits, labels = inputs["logits"], inputs["labels"]
         if logits.device.type == "npu":
+            if chip.family == "950":
+                return None  # The call is on the legacy operator path, which a 950 switches off.
             # The vendor's kernel writes both outputs, though this call returns only the loss.
             return lambda: torch.ops.npu.npu_softmax_cross_entropy_with_logits(logits, labels)
         cross_entropy = torch.nn.functional.cross_entropy

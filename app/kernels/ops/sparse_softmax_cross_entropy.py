@@ -18,6 +18,7 @@ from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, load_rows, load_tile, row_step, store_rows, store_tile
 from ..tiling import WHOLE_ROW, Footprint
+from ..vendor import unit_weights
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -96,11 +97,11 @@ class SparseSoftmaxCrossEntropy(CrossEntropy):
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         """No vendor call gives both outputs, so this is PyTorch's loss and its backward pass."""
         logits, labels = inputs["logits"].detach().requires_grad_(), inputs["labels"].long()
-        ones = logits.new_ones(workload.rows)
+        ones, weight = logits.new_ones(workload.rows), unit_weights(logits, workload.width)
 
         def loss_and_gradient() -> object:
             with torch.enable_grad():
-                loss = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+                loss = torch.nn.functional.cross_entropy(logits, labels, weight, reduction="none")
             return loss, *torch.autograd.grad(loss, logits, ones)
 
         return loss_and_gradient

@@ -2,7 +2,7 @@
 
 from tiletune.core.catalogue import Attribute, OperatorSpec, register
 
-VENDORS = ("two_kernels", "none", "refuses", "waits")
+VENDORS = ("two_kernels", "none", "lacked", "refuses", "waits")
 
 register(
     OperatorSpec(

@@ -50,6 +50,8 @@ class TwoStep(Operator):
         kind = workload.text("vendor")
         if kind == "none":
             return None
+        if kind == "lacked":
+            return lambda: torch.ops.npu.npu_two_step(inputs["x"])
         # Set-up that is no part of the call, though it shares a kernel with it.
         for name in ("Cast", "Cast", "Cast", "Square"):
             launched(name, 1, 50.0)
