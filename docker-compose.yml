@@ -97,8 +97,9 @@ services:
       context: .
       dockerfile: docker/ascend.Dockerfile
       args:
-        CANN_IMAGE: ${CANN_IMAGE:-ascendai/cann:8.5.0-910b-ubuntu22.04-py3.11}
-        ASCEND_PACKAGES: ${ASCEND_PACKAGES:-torch==2.7.1 torch_npu==2.7.1 triton-ascend==3.2.0}
+        # Only this profile needs the image, so it is the build that fails without one.
+        CANN_IMAGE: ${CANN_IMAGE:-}
+        ASCEND_PACKAGES: ${ASCEND_PACKAGES:-}
     # The container sees one device, so that is its device 0.
     command: [tiletune, worker, --backend, msprof, --device, "0"]
     hostname: ${WORKER_NAME:-}

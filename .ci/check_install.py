@@ -2,7 +2,8 @@
 
     python .ci/check_install.py [--source wheel|git] [--python PYTHON] [--offline]
 
-Without --offline it checks the service alone, with no torch. With it, it goes on to tune, serve and dispatch.
+Without --offline it checks the service alone, with no torch. With it, it goes on to tune, serve and dispatch,
+and to tune again beside the packages that triton-ascend 3.2.1 pins.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[1]
 CHIP = "Ascend910_9382"
 TUNE = ("tune", "rms_norm", "--shape", "64x256", "--trials", "3", "--backend", "offline", "--json")
+TRITON_PINS = ("attrs==24.2.0", "numpy==1.26.4", "scipy==1.13.1")
 MODEL = """
 import json, os, torch
 from tiletune import kernels, runtime
@@ -100,6 +102,15 @@ def check_tuning() -> None:
     assert json.loads(best)["config"] == json.loads(dispatched) == result["config"]
 
 
+def check_beside_pins(origin: str) -> None:
+    """What a CANN 9 host holds must stay, and it is older than what the tests run on."""
+    run("env/bin/pip", "install", "--no-compile", *TRITON_PINS)
+    run("env/bin/pip", "install", "--no-compile", f"tiletune[ascend,postgres] @ {origin}")
+    assert set(TRITON_PINS) <= set(run("env/bin/pip", "freeze").split())
+    (result,) = json.loads(run("env/bin/tiletune", *TUNE, "--trials", "8", "--dtype", "bf16"))
+    assert result["counts"]["measured"] > 3
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--source", choices=("wheel", "git"), default="wheel")
@@ -118,7 +129,9 @@ def main() -> None:
         if arguments.offline:
             run("env/bin/pip", "install", "--no-compile", f"tiletune[offline] @ {origin}")
             check_tuning()
-            print("With the offline extra it tunes, serves and dispatches.")
+            print("With the offline extra it tunes, serves and dispatches.", flush=True)
+            check_beside_pins(origin)
+            print("It leaves the pins of triton-ascend 3.2.1 alone, and tunes with them.")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-# A worker for one NPU. Choose the image for your chip family, and the CANN, torch_npu and triton-ascend
-# that your models run on: a champion holds for the toolchain that it was measured with.
-ARG CANN_IMAGE=ascendai/cann:8.5.0-910b-ubuntu22.04-py3.11
+# A worker for one NPU, on top of an image that holds CANN with its torch, torch_npu and triton-ascend.
+# Give the one that your models are served from: a champion holds for the toolchain it was measured with.
+ARG CANN_IMAGE
 FROM ${CANN_IMAGE}
-ARG ASCEND_PACKAGES="torch==2.7.1 torch_npu==2.7.1 triton-ascend==3.2.0"
+ARG ASCEND_PACKAGES
+USER root
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
-COPY . /src
-RUN /src/docker/install.sh ascend,postgres ${ASCEND_PACKAGES}
+COPY . /opt/tiletune
+RUN /opt/tiletune/docker/install.sh ascend,postgres ${ASCEND_PACKAGES}
 WORKDIR /root
-# No ENTRYPOINT: the image's own sources CANN's set_env.sh before it runs the command.
+# A serving image's own entrypoint may start its server.
+ENTRYPOINT ["/opt/tiletune/docker/with-cann.sh"]
 CMD ["tiletune", "worker", "--backend", "msprof", "--device", "0"]

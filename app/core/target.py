@@ -7,6 +7,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+_CANN_VERSION_FILES = (
+    "*-linux/ascend_toolkit_install.info",
+    "ascend_toolkit_install.info",
+    "*-linux/ascend_all_cann_install.info",
+    "ascend_all_cann_install.info",
+    "*/version.info",
+)
+
 
 @dataclass(frozen=True)
 class Toolchain:
@@ -54,12 +62,22 @@ def triton_version() -> str | None:
     return package_version("triton-ascend") or package_version("triton")
 
 
+def release(version: str) -> tuple[int, ...]:
+    """The leading numbers, to compare by: (3, 2, 0) of `3.2.0rc4`, and (8, 3) of `8.3.RC1`."""
+    numbers = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, numbers[0].split("."))) if numbers else ()
+
+
+def cann_home() -> str | None:
+    return os.environ.get("ASCEND_TOOLKIT_HOME") or os.environ.get("ASCEND_HOME_PATH")
+
+
 def cann_version() -> str | None:
     """The version of the CANN toolkit whose `set_env.sh` was sourced, if one was."""
-    home = os.environ.get("ASCEND_TOOLKIT_HOME") or os.environ.get("ASCEND_HOME_PATH")
+    home = cann_home()
     if not home:
         return None
-    for pattern in ("*-linux/ascend_toolkit_install.info", "ascend_toolkit_install.info", "*/version.info"):
+    for pattern in _CANN_VERSION_FILES:
         for path in sorted(Path(home).glob(pattern)):
             if match := re.search(r"^version=(\S+)", path.read_text(errors="replace"), re.I | re.M):
                 return match[1]

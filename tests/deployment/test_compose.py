@@ -80,9 +80,7 @@ def test_the_services_are_complete_and_closed_by_default(compose):
         if build := service.get("build"):
             recipe = (ROOT / build["dockerfile"]).read_text()
             assert "target" not in build or f" AS {build['target']}\n" in recipe
-            assert all(
-                re.search(rf'ARG {name}="?{value}', recipe) for name, value in build.get("args", {}).items()
-            )
+            assert all(f"ARG {name}\n" in recipe for name in build.get("args", {}))
 
 
 def test_every_setting_is_in_the_manual():
