@@ -53,12 +53,12 @@ def test_no_vendor_call_is_an_empty_result(opened):
 
 def test_a_vendor_call_that_the_host_lacks_costs_nothing_else(opened):
     workload, config = two_step(opened, "lacked")
-    worker = opened._worker.child.call(os.getpid, timeout=60)
+    worker = opened.worker.child.call(os.getpid, timeout=60)
     vendor, ours = opened.measure(workload, [VENDOR, config], 2)
     times = opened.host_times(workload, config)
     assert (vendor, len(ours.samples_us)) == (Measurement(), 2)
     assert times.ours_us > 0 and times.vendor_us is None
-    assert opened._worker.child.call(os.getpid, timeout=60) == worker
+    assert opened.worker.child.call(os.getpid, timeout=60) == worker
 
 
 def test_our_host_time_is_kept_when_the_vendor_refuses(opened):
