@@ -116,7 +116,7 @@ def _add_night(connection: Connection, earlier_runs: int, moment: datetime) -> N
     process = {"host": "seed", "pid": 0, "start_revision": 0}
     moments = dict.fromkeys(("started_at", "alive_at", "ended_at"), moment)
     subject = {one.name: column[one.name] for one in tables.subject_columns()}
-    _copy_champions(connection, tables.runs, subject, run | process | moments)
+    _copy_champions(connection, tables.runs, {**subject, "method": column.method}, run | process | moments)
     result = {one.name: column[one.name] for one in tables.result_columns()}
     links = {"champion_id": column.id, "run_id": column.id + earlier_runs}
     event = {"kind": "confirmed" if earlier_runs else "promoted", "created_at": moment}

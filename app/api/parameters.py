@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.chips import chip_name
 from ..core.errors import InputError, quoted
-from ..core.results import Source
+from ..core.results import Method, Source
 from ..core.values import parse_dtype, parse_shape
 from ..store import Store
 from ..store.queries import Filter, Window
@@ -50,6 +50,7 @@ class Filters(Paging):
     triton: Word = ""
     kernel_hash: Word = ""
     source: Source | None = None
+    method: Method | None = None
 
     def filter(self) -> Filter:
         """The operator is not looked up: a plugin's rows can be listed by a server that lacks the plugin."""
@@ -67,4 +68,5 @@ class Filters(Paging):
             triton=self.triton or None,
             kernel_hash=self.kernel_hash or None,
             source=self.source,
+            method=self.method,
         )

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
-from ..core.results import Champion, Source, Verdict
+from ..core.results import Champion, Method, Source, Verdict
 from ..core.target import Target
 from ..core.values import Value
 from ..core.workload import Workload
@@ -15,6 +15,9 @@ from .parameters import Paging
 
 Item = TypeVar("Item")
 Stored = TypeVar("Stored")
+MethodField = Annotated[
+    Method | None, Field(description="How an `msprof` time was taken; null for the other sources.")
+]
 
 
 class Listing(BaseModel, Generic[Item]):
@@ -48,6 +51,7 @@ class Subject(BaseModel):
     chip: str
     target: TargetReply
     source: Source = Field(description="Of every time in this item. An `estimate` was not measured.")
+    method: MethodField
 
 
 def subject_fields(workload: Workload, target: Target, source: Source) -> dict[str, Any]:

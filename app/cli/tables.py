@@ -3,7 +3,7 @@
 from rich import box
 from rich.table import Column, Table
 
-from ..core.results import Source
+from ..core.results import Method, Source, timed_by
 from ..core.values import spell
 from ..core.workload import Workload
 
@@ -29,8 +29,8 @@ def workload_cell(workload: Workload) -> str:
     )
 
 
-def time_cell(time_us: float, source: Source) -> str:
-    return f"{time_us:.{2 if time_us < 100 else 1}f} us\n{source}"
+def time_cell(time_us: float, source: Source, method: Method | None = None) -> str:
+    return f"{time_us:.{2 if time_us < 100 else 1}f} us\n{timed_by(source, method)}"
 
 
 def speedup_cell(time_us: float, **baselines: float | None) -> str:

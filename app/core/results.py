@@ -31,8 +31,8 @@ def method_of(source: Source, named: Method | None = None) -> Method | None:
 
 
 def timed_by(source: Source, method: Method | None = None) -> str:
-    """For people: `msprof trace`, `msprof op`, `cuda` or `estimate`."""
-    return f"{source} {method_of(source, method) or ''}".rstrip()
+    """For people, such as `msprof trace` or `cuda`."""
+    return f"{source} {method}" if method else source
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any, Self, get_args
 
 from .config import MAX_CONFIG_VALUE, Config
 from .errors import InputError, quoted
-from .results import Source
+from .results import Method, Source, method_of
 from .target import Target, Toolchain
 from .values import Value
 from .workload import MAX_ROWS, Workload
@@ -25,6 +25,7 @@ MAX_CHAMPIONS = 500_000
 TIMES = ("time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor_host_time_us")
 
 _SOURCES = get_args(Source)
+_METHODS = (None, *get_args(Method))
 _SIZES = ("BT", "BLOCK_N", "grid_multiple", "num_warps", "num_stages")
 _TARGET_PARTS = ("chip", "kernel_hash", "triton", "cann", "compiler")
 _SHARED_PARTS = 4096
@@ -38,8 +39,8 @@ Family = tuple[str, str, int, Settings]
 """A workload without its row count: operator, dtype, width and attributes."""
 TargetParts = tuple[str, str, str, str | None, str | None]
 """Chip, kernel hash, and the versions of Triton, CANN and the compiler."""
-Record = tuple[Family, int, TargetParts, Source, Settings, tuple[float | None, ...]]
-"""An entry's family, rows, target, source, config and `TIMES`.
+Record = tuple[Family, int, TargetParts, Source, Settings, tuple[float | None, ...], Method | None]
+"""An entry's family, rows, target, source, config, `TIMES` and method.
 
 The garbage collector skips plain tuples. As objects, a large snapshot would lengthen each of its pauses.
 """
@@ -47,7 +48,7 @@ The garbage collector skips plain tuples. As objects, a large snapshot would len
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """What a dispatcher needs of a champion. All times share `source`."""
+    """What a dispatcher needs of a champion. All device times share `source` and `method`."""
 
     workload: Workload
     target: Target
@@ -58,13 +59,14 @@ class Entry:
     vendor_time_us: float | None
     host_time_us: float | None
     vendor_host_time_us: float | None
+    method: Method | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        (op, dtype, width, attrs), rows, target, source, config, times = record
-        return cls(
-            Workload(op, dtype, rows, width, attrs), target_of(target), source, Config(dict(config)), *times
-        )
+        (op, dtype, width, attrs), rows, target, source, config, times, method = record
+        workload = Workload(op, dtype, rows, width, attrs)
+        named_times = dict(zip(TIMES, times, strict=True))
+        return cls(workload, target_of(target), source, Config(dict(config)), **named_times, method=method)
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,7 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
                 _SOURCES[_SOURCES.index(fields["source"])],
                 tuple(starmap(setting, config.items())),
                 tuple(map(_time, map(fields.get, TIMES))),
+                _method(fields["source"], fields.get("method")),
             )
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             return None
@@ -187,6 +190,11 @@ def _target(*parts: Any) -> tuple[Any, ...]:
     if None in parts[:3] or not all(part is None or _is_word(part) for part in parts):
         raise ValueError(parts)
     return parts
+
+
+def _method(source: Source, named: Any) -> Method | None:
+    """None for a method of a later release, whose champion is no worse for it."""
+    return method_of(source, _METHODS[_METHODS.index(named)]) if named in _METHODS else None
 
 
 def _time(value: Any) -> float | None:

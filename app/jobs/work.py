@@ -34,6 +34,7 @@ def perform(job: Job, backend: Backend, store: Store) -> dict[str, Any] | None:
             measured=now.counts.measured,
             best_time_us=now.best_time_us,
             source=backend.source,
+            method=backend.method,
         )
 
     if order.workload is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..core.config import Config
-from ..core.results import Source
+from ..core.results import Method, Source
 from ..core.snapshot import Entry
 from ..core.workload import Workload
 
@@ -25,6 +25,10 @@ class Choice:
     @property
     def source(self) -> Source | None:
         return self.champion.source if self.champion else None
+
+    @property
+    def method(self) -> Method | None:
+        return self.champion.method if self.champion else None
 
     def vendor_is_faster(self, eager: bool) -> bool:
         """Whether the vendor's call won the champion's race. `eager` adds each side's cost on the host."""

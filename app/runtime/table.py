@@ -93,7 +93,7 @@ class Table:
         usable: dict[Family, dict[int, Record]] = {}
         ranks: dict[Family, tuple[bool, ...]] = {}
         for record in records:
-            family, rows, target, source, _, _ = record
+            family, rows, target, source, _, _, _ = record
             if family[0] not in operators:
                 self.unindexed.add(family[0])
             elif isinstance(rank := judge(family[0], target, source == "estimate"), str):

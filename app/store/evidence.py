@@ -7,12 +7,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from ..core.config import Config
-from ..core.results import Cause, Champion, SpaceCounts
+from ..core.results import Cause, Champion, Method, SpaceCounts
 from ..core.workload import Workload
 from .champions import StoredChampion, read_stored
 from .database import Database
 from .history import EventKind
 from .queries import equalities, is_subject
+from .runs import search_method
 from .tables import IS_SERVED, champion_events, champions, runs, trials
 
 ENOUGH_TRIALS = 200
@@ -39,6 +40,8 @@ class Search:
     is_complete: bool
     counts: SpaceCounts | None
     """Of the latest run that reported them."""
+    method: Method | None = None
+    """Of every time in it, and not always the champion's."""
 
 
 class Reading(NamedTuple):
@@ -53,6 +56,7 @@ class Reading(NamedTuple):
     time_us: float
     default_time_us: float | None
     vendor_time_us: float | None
+    method: Method | None = None
 
 
 class Evidence:
@@ -71,11 +75,14 @@ class Evidence:
     def search(self, champion: Champion, run_id: int | None = None) -> Search:
         """The search trials of one run, or else of the latest ones, since each takes up those before it.
 
-        A rejection in a race is included: it strikes out a config that the search had timed.
+        Those are the runs by the method of the latest search. A rejection in a race is included: it
+        strikes out a config that the search had timed.
         """
         subject = is_subject(runs, champion.workload, champion.target, champion.source)
-        query = select(runs.c.id, runs.c.trial_count).where(subject, *equalities(runs, id=run_id))
+        wanted = [subject, *equalities(runs, id=run_id)]
         with self._database.reading() as connection:
+            method = search_method(connection, *wanted)
+            query = select(runs.c.id, runs.c.trial_count).where(*wanted, *equalities(runs, method=method))
             unread = list(connection.execute(query.order_by(runs.c.id.desc()).limit(MAX_RUNS + 1)).all())
             too_many = len(unread) > MAX_RUNS
             reported = query.with_only_columns(runs.c.counts).where(runs.c.counts.is_not(None))
@@ -89,7 +96,9 @@ class Evidence:
                     expected += run.trial_count
                 attempts += _newest_attempts(connection, run_ids, MAX_TRIALS - len(attempts))
         is_complete = not (unread or too_many) and len(attempts) < MAX_TRIALS
-        return Search(attempts[::-1], is_complete, counts and SpaceCounts(**counts))
+        return Search(
+            attempts[::-1], is_complete, counts and SpaceCounts(**counts), method or champion.method
+        )
 
     def readings(self, champion_ids: list[int]) -> list[Reading]:
         """The latest `MAX_EVENTS` of these champions together, oldest first."""

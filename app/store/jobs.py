@@ -205,20 +205,11 @@ def add_job(connection: Connection, order: Order) -> Job:
 def read_job(row: RowMapping) -> Job:
     ordered = ("chip", "backend", "trials", "time_budget", "fresh", "toolchain", "nightly_id")
     workload = rows.read_workload(row) if row["workload_key"] else None
-    plain = (
-        "id",
-        "status",
-        "submissions",
-        "attempts",
-        "failures",
-        "worker_id",
-        "progress",
-        "result",
-        "error",
-    )
+    plain = ("id", "status", "submissions", "attempts", "failures", "worker_id", "progress", "error")
     moments = ("created_at", "not_before", "started_at", "ended_at")
     return Job(
         order=Order(workload=workload, **{name: row[name] for name in ordered}),
+        result=rows.read_outcome(row["result"]),
         **{name: row[name] for name in (*plain, *moments)},
     )
 

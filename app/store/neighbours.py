@@ -12,6 +12,8 @@ from ..core.target import Target
 from ..core.workload import Workload
 from . import rows
 from .database import Database
+from .queries import equalities
+from .runs import search_method
 from .tables import champions, runs, trials
 
 MAX_NEIGHBOURS = 4
@@ -28,7 +30,7 @@ class Neighbour:
     target: Target
     source: Source
     times_us: dict[Config, float | None]
-    """None for a config that overflowed the UB."""
+    """All by one method. None for a config that overflowed the UB."""
 
 
 class Neighbours:
@@ -77,6 +79,7 @@ def _distance(row: RowMapping, workload: Workload, target: Target) -> float:
 
 def _read(connection: Connection, row: RowMapping) -> Neighbour:
     subject = [runs.c[name] == row[name] for name in ("workload_key", "target_key", "source")]
+    subject += equalities(runs, method=search_method(connection, *subject))
     their_runs = select(runs.c.id).where(*subject).order_by(runs.c.id.desc()).limit(_MAX_RUNS)
     query = select(trials.c.config, trials.c.time_us).where(
         trials.c.run_id.in_(their_runs),

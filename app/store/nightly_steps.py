@@ -179,5 +179,5 @@ def _change(connection: Connection, step_id: int, **values: Any) -> Step:
 
 def _read(row: RowMapping) -> Step:
     task = Task(row["reason"], rows.read_workload(row), row["detail"])
-    plain = ("id", "nightly_id", "status", "seconds", "result", "error")
-    return Step(task=task, **{name: row[name] for name in plain})
+    plain = ("id", "nightly_id", "status", "seconds", "error")
+    return Step(task=task, result=rows.read_outcome(row["result"]), **{name: row[name] for name in plain})

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
 
 from sqlalchemy import Connection, RowMapping, select
 
 from ..core.config import Config
 from ..core.errors import InputError
-from ..core.results import Champion, Rejection, Trial
+from ..core.results import Champion, Method, Rejection, Trial
 from . import rows
 from .champions import StoredChampion, read_stored, record
 from .database import Database
@@ -38,7 +40,7 @@ class Pins:
             config = _base_for(changes or {}, served, edit.known_configs()).overridden(changes or {})
             if fault := edit.fault(config):
                 raise InputError(f"{config.key} cannot be pinned, as it was rejected on this target: {fault}")
-            if config != served.config:
+            if config != served.config or edit.was_raced_by_other_method():
                 edit.record("pinned", *edit.evidence(config), pinned=True, note=note)
             elif not edit.stored.pinned:
                 edit.record("pinned", served, edit.stored.run_id, pinned=True, note=note)
@@ -73,6 +75,13 @@ class Pins:
             yield _Edit(connection, champion_id, next_revision(connection, chip))
 
 
+class _Tried(NamedTuple):
+    run_id: int
+    method: Method | None
+    created_at: datetime
+    trial: Trial
+
+
 class _Edit:
     """One champion, with its history and its target's trials, under the chip's lock."""
 
@@ -82,38 +91,43 @@ class _Edit:
         served = self.stored.champion
         history = select(champion_events).where(champion_events.c.champion_id == champion_id)
         self.events = list(connection.execute(history.order_by(champion_events.c.id)).mappings())
-        their_runs = select(runs.c.id).where(is_subject(runs, served.workload, served.target, served.source))
-        tried = select(trials).where(trials.c.run_id.in_(their_runs)).order_by(trials.c.id.desc())
-        self._trials = [(row["run_id"], rows.read_trial(row)) for row in connection.execute(tried).mappings()]
+        subject = is_subject(runs, served.workload, served.target, served.source)
+        tried = select(trials, runs.c.method).join(runs).where(subject).order_by(trials.c.id.desc())
+        self._trials = [
+            _Tried(row["run_id"], row["method"], row["created_at"], rows.read_trial(row))
+            for row in connection.execute(tried).mappings()
+        ]
         """Newest first."""
 
     def known_configs(self) -> list[Config]:
         past = [Config(event["config"]) for event in self.events]
-        return past + [trial.config for _, trial in self._trials]
+        return past + [one.trial.config for one in self._trials]
 
     def fault(self, config: Config) -> Rejection | None:
         """Any wrong output ever, or a failure that no later time has cleared."""
-        rejections = [trial.measurement.rejection for _, trial in self._trials_of(config)]
+        rejections = [one.trial.measurement.rejection for one in self._trials_of(config)]
         telling = [one for one in rejections if one is None or one.cause not in _BLAMELESS]
         wrong = [one for one in telling if one and one.cause == "wrong_output"]
         return next(iter(wrong + telling), None)
 
+    def was_raced_by_other_method(self) -> bool:
+        """Whether the served config has newer times than the champion's, as `pin --measure` leaves them."""
+        served = self.stored.champion
+        latest = next(iter(self._races_of(served.config)), None)
+        return bool(latest and latest.method != served.method and latest.created_at > self.stored.updated_at)
+
     def evidence(self, config: Config) -> tuple[Champion, int | None]:
         """The config's latest race, or failing that a reading from a search, with its run."""
         served = self.stored.champion
-        timed = [(run, trial) for run, trial in self._trials_of(config) if trial.time_us]
-        checked = [(run, trial) for run, trial in timed if trial.phase == "race"]
+        timed = [one for one in self._trials_of(config) if one.trial.time_us]
+        raced = self._races_of(config)
         # A search checks every config that it measures, but not every one that it estimates.
-        if served.source != "estimate":
-            checked += timed
+        checked = raced if served.source == "estimate" else raced + timed
         reign = next((event for event in reversed(self.events) if event["config"] == config), None)
-        raced_since = (
-            checked and checked[0][1].phase == "race" and reign and checked[0][0] > (reign["run_id"] or 0)
-        )
-        if reign and not raced_since:
+        if reign and not (raced and raced[0].run_id > (reign["run_id"] or 0)):
             return self.restored(reign)
         if checked:
-            return self._from_trial(*checked[0]), checked[0][0]
+            return self._from_trial(checked[0]), checked[0].run_id
         lack = "its outputs were never checked" if timed else "it has no stored time"
         raise InputError(
             f"{config.key} cannot be pinned for {served.workload}: {lack} on {served.target.chip} "
@@ -129,12 +143,13 @@ class _Edit:
         record(self._connection, champion, kind, self._revision, run_id, pinned=pinned, note=note)
         self.stored = read_stored(self._row())
 
-    def _from_trial(self, run_id: int, trial: Trial) -> Champion:
-        served = self.stored.champion
+    def _from_trial(self, tried: _Tried) -> Champion:
+        """The default's time comes from the same race, and so by the same method, or not at all."""
+        served, trial = self.stored.champion, tried.trial
         readings = {"champion": trial.measurement}
-        for run, default in self._trials_of(served.default_config):
-            if run == run_id and default.phase == trial.phase == "race" and default.time_us:
-                readings.setdefault("default", default.measurement)
+        for default in self._races_of(served.default_config):
+            if default.run_id == tried.run_id and trial.phase == "race":
+                readings.setdefault("default", default.trial.measurement)
         assert trial.time_us is not None
         return Champion(
             served.workload,
@@ -147,10 +162,14 @@ class _Edit:
             samples_us={role: reading.samples_us for role, reading in readings.items()},
             min_bytes=served.min_bytes,
             verdict=trial.verdict,
+            method=tried.method,
         )
 
-    def _trials_of(self, config: Config) -> list[tuple[int, Trial]]:
-        return [(run, trial) for run, trial in self._trials if trial.config == config]
+    def _trials_of(self, config: Config) -> list[_Tried]:
+        return [one for one in self._trials if one.trial.config == config]
+
+    def _races_of(self, config: Config) -> list[_Tried]:
+        return [one for one in self._trials_of(config) if one.trial.phase == "race" and one.trial.time_us]
 
     def _row(self) -> RowMapping:
         return self._connection.execute(select(champions).where(champions.c.id == self._id)).mappings().one()

@@ -1,4 +1,4 @@
-"""Slowdowns of champions. A workload has at most one open on each chip and source."""
+"""Slowdowns of champions. A workload has at most one open on each chip, source and method."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, update
 
 from ..core.config import Config
-from ..core.results import Source
+from ..core.results import Method, Source, method_of
 from ..core.target import Target, Toolchain
 from ..core.workload import Workload
 from . import rows
@@ -18,7 +18,7 @@ from .pool_tables import regressions
 from .queries import FIRST_PAGE, Page, Window, equalities, fetch_page
 from .tables import champions
 
-Resolution = Literal["recovered", "retuned", "accepted"]
+Resolution = Literal["recovered", "retuned", "accepted", "superseded"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Regression(Slowdown):
     opened_at: datetime
     tuned_at: datetime | None
     closed_at: datetime | None
+    method: Method | None = None
+    """Of all three times."""
 
     @property
     def slowdown(self) -> float:
@@ -64,6 +66,7 @@ class Regression(Slowdown):
             "workload": self.workload.key,
             **self.workload.to_json(),
             **{name: getattr(self, name) for name in (*plain, "slowdown", "margin", "change", "resolution")},
+            "method": self.method,
             "chip": self.target.chip,
             "target": self.target.to_json(),
             "baseline_target": self.baseline_target.to_json(),
@@ -88,18 +91,26 @@ class Regressions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def open(self, stored: StoredChampion, slowdown: Slowdown, nightly_id: int | None = None) -> Regression:
-        """A new regression, or the one that is open already."""
+    def open(
+        self,
+        stored: StoredChampion,
+        slowdown: Slowdown,
+        nightly_id: int | None = None,
+        method: Method | None = None,
+    ) -> Regression:
+        """A new regression, or the one that is open already. `method` need not be the champion's."""
         champion = stored.champion
+        subject = champion.workload, champion.target.chip, champion.source
         with self._database.writing() as connection:
             # Two runs may time one champion at once.
             connection.execute(select(champions.c.id).where(champions.c.id == stored.id).with_for_update())
-            if known := _first(connection, *_open(champion.workload, champion.target.chip, champion.source)):
+            if known := _first(connection, *_open(*subject, method)):
                 return known
             statement = insert(regressions).values(
                 **rows.workload_values(champion.workload),
                 chip=champion.target.chip,
                 source=champion.source,
+                method=method_of(champion.source, method),
                 champion_id=stored.id,
                 nightly_id=nightly_id,
                 config=dict(champion.config),
@@ -113,9 +124,14 @@ class Regressions:
             )
             return _read(connection.execute(statement.returning(regressions)).mappings().one())
 
-    def observe(self, regression_id: int, time_us: float, tuned: bool, resolution: Resolution | None) -> None:
-        """Note a later time, and close the regression if there is a resolution."""
-        self._change(regression_id, resolution, latest_us=time_us, **({"tuned_at": now()} if tuned else {}))
+    def observe(
+        self, regression_id: int, time_us: float | None, tuned: bool, resolution: Resolution | None
+    ) -> None:
+        """Note a later time, if there is one by its method, and close it if there is a resolution."""
+        news = {"latest_us": time_us, "tuned_at": now() if tuned else None}
+        self._change(
+            regression_id, resolution, **{name: one for name, one in news.items() if one is not None}
+        )
 
     def accept(self, regression_id: int) -> Regression | None:
         """Close it, taking the slower time as the new normal. A closed one is returned as it is."""
@@ -126,9 +142,15 @@ class Regressions:
         with self._database.reading() as connection:
             return _first(connection, regressions.c.id == regression_id)
 
-    def current(self, workload: Workload, chip: str, source: Source) -> Regression | None:
+    def current(
+        self, workload: Workload, chip: str, source: Source, method: Method | None = None
+    ) -> Regression | None:
         with self._database.reading() as connection:
-            return _first(connection, *_open(workload, chip, source))
+            return _first(connection, *_open(workload, chip, source, method))
+
+    def of_every_method(self, workload: Workload, chip: str, source: Source) -> list[Regression]:
+        """The workload's open ones."""
+        return self.page(chip=chip, source=source, workload_key=workload.key, is_open=True).items
 
     def page(
         self,
@@ -137,9 +159,10 @@ class Regressions:
         source: Source | None = None,
         workload_key: str | None = None,
         is_open: bool | None = None,
+        method: Method | None = None,
     ) -> Page[Regression]:
         """Newest first."""
-        only = equalities(regressions, chip=chip, source=source, workload_key=workload_key)
+        only = equalities(regressions, chip=chip, source=source, method=method, workload_key=workload_key)
         if is_open is not None:
             only.append(
                 regressions.c.closed_at.is_(None) if is_open else regressions.c.closed_at.is_not(None)
@@ -167,8 +190,10 @@ class Regressions:
             connection.execute(update(regressions).where(*still_open).values(**values, **ending))
 
 
-def _open(workload: Workload, chip: str, source: Source) -> list[ColumnElement[bool]]:
-    same = equalities(regressions, workload_key=workload.key, chip=chip, source=source)
+def _open(workload: Workload, chip: str, source: Source, method: Method | None) -> list[ColumnElement[bool]]:
+    same = equalities(
+        regressions, workload_key=workload.key, chip=chip, source=source, method=method_of(source, method)
+    )
     return [*same, regressions.c.closed_at.is_(None)]
 
 
@@ -187,6 +212,7 @@ def _read(row: RowMapping) -> Regression:
     plain = ("id", "source", "champion_id", "nightly_id", "resolution", "opened_at", "tuned_at", "closed_at")
     return Regression(
         workload=rows.read_workload(row),
+        method=row["method"],
         config=Config(row["config"]),
         baseline_target=_target(row["baseline_target"]),
         target=_target(row["target"]),

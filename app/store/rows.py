@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import RowMapping
 
 from ..core.config import Config
-from ..core.results import Champion, Measurement, Rejection, Source, Trial, Verdict
+from ..core.results import Champion, Measurement, Rejection, Source, Trial, Verdict, method_of
 from ..core.target import Target, Toolchain
 from ..core.values import spell
 from ..core.workload import Workload
@@ -106,6 +106,13 @@ def read_trial(row: RowMapping) -> Trial:
     rejection = Rejection(row["cause"], row["detail"]) if row["cause"] else None
     measurement = Measurement(tuple(row["samples_us"]), rejection)
     return Trial(Config(row["config"]), _read_verdict(row["verdict"]), measurement, row["phase"])
+
+
+def read_outcome(fields: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A job's or a step's result. One that was stored before there were methods gets its own."""
+    if fields and "source" in fields:
+        return {**fields, "method": method_of(fields["source"], fields.get("method"))}
+    return fields
 
 
 def _verdict_json(verdict: Verdict) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, exists, func, select
 
-from ..core.results import Source
+from ..core.results import Method, Source
 from ..core.target import Toolchain
 from .database import Database
 from .tables import IS_SERVED, champions
@@ -14,7 +14,7 @@ from .tables import IS_SERVED, champions
 
 @dataclass(frozen=True)
 class Scope:
-    """Champions whose times may be averaged together."""
+    """Champions whose speedups may be averaged together. Their times may be by different methods."""
 
     chip: str
     source: Source
@@ -31,6 +31,7 @@ class Score(NamedTuple):
     time_us: float
     default_time_us: float | None
     vendor_time_us: float | None
+    method: Method | None = None
 
 
 class Scores:
@@ -61,7 +62,7 @@ class Scores:
         tools = asdict(scope.toolchain) if scope.toolchain else {}
         query = select(
             *column["id", "workload_key", "op", "row_count", "width"],
-            *column["time_us", "default_time_us", "vendor_time_us"],
+            *column["time_us", "default_time_us", "vendor_time_us", "method"],
         ).where(
             column.chip == scope.chip,
             column.source == scope.source,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Text, cast, select
 
-from ..core.results import Source
+from ..core.results import Method, Source
 from ..core.target import Target, Toolchain
 from ..core.values import Value
 from ..core.workload import Workload
@@ -38,6 +38,7 @@ class Served(NamedTuple):
     host_time_us: float | None
     vendor_host_time_us: float | None
     retired: bool
+    method: Method | None = None
 
 
 class _Series:
@@ -136,13 +137,14 @@ def _changed_since(
         *column["family_key", "target_key", "source", "id", "row_count", "revision", "pinned"],
         cast(column.config, Text),
         *column["time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor_host_time_us"],
-        column.retired,
+        *column["retired", "method"],
     ).where(bookmark.unread())
     read_config, read_target, shared = cache(json.loads), cache(_read_target), cache(_itself)
     found: dict[str, dict[tuple[str, str], list[Served]]] = defaultdict(lambda: defaultdict(list))
     rows = connection.execute(query.execution_options(yield_per=5000))
     for family, target, source, champion_id, row_count, changed, pinned, config, *rest in rows:
         described = (shared(source), read_target(target), read_config(config))
+        rest[-1] = shared(rest[-1])  # The method.
         found[family][shared((target, source))].append(
             Served(champion_id, row_count, changed, pinned, *described, *rest)
         )

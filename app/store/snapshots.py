@@ -14,7 +14,7 @@ from .database import Database
 from .revisions import Revision
 from .tables import champions, chip_revisions
 
-_SUBJECT = ("op", "dtype", "row_count", "width", "attrs", "source")
+_SUBJECT = ("op", "dtype", "row_count", "width", "attrs", "source", "method")
 _TARGET = ("chip", "triton", "cann", "compiler", "kernel_hash")
 
 
@@ -93,5 +93,5 @@ def _entry(row: RowMapping) -> dict[str, Any]:
         **rows.read_workload(row).to_json(),
         "chip": row["chip"],
         "target": {name: row[name] for name in _TARGET},
-        **{name: row[name] for name in ("source", "config", *snapshot.TIMES)},
+        **{name: row[name] for name in ("source", "method", "config", *snapshot.TIMES)},
     }

@@ -1,10 +1,11 @@
 """A workload's served time, night after night, whichever champion and toolchain it came from."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, func, select
 
-from ..core.results import Champion, Source
+from ..core.results import Champion, Method, Source, method_of
 from ..core.target import Target
 from ..core.workload import Workload
 from . import rows
@@ -16,6 +17,8 @@ from .revisions import next_revision
 from .tables import champion_events, champions
 
 _TARGET = ("chip", "triton", "cann", "compiler", "kernel_hash")
+_TIMED = ("promoted", "confirmed")
+"""The events that bring a new time. The others repeat a stored one."""
 
 
 @dataclass(frozen=True)
@@ -37,33 +40,58 @@ class Timings:
         with self._database.reading() as connection:
             return [read_stored(row) for row in connection.execute(query).mappings()]
 
-    def recent(self, workload: Workload, chip: str, source: Source, limit: int) -> list[Timing]:
-        """Oldest first. They start anew where an operator chose another config or accepted a slowdown."""
+    def recent(
+        self, workload: Workload, chip: str, source: Source, limit: int, method: Method | None = None
+    ) -> list[Timing]:
+        """By one method, oldest first.
+
+        They start anew where an operator accepted a slowdown by that method, or chose another config.
+        """
+        method = method_of(source, method)
         same = {"workload_key": workload.key, "chip": chip, "source": source}
         event = champion_events.c
         accepted = select(func.max(regressions.c.opened_at)).where(
-            *equalities(regressions, **same, resolution="accepted")
+            *equalities(regressions, **same, method=method, resolution="accepted")
         )
         with self._database.reading() as connection:
             conditions: list[ColumnElement[bool]] = equalities(champions, **same)
             if since := connection.scalar(accepted):
                 conditions.append(event.created_at >= since)
             query = (
-                select(event.kind, event.config, event.time_us, *(champions.c[name] for name in _TARGET))
+                select(*event["kind", "config", "time_us", "method"], *champions.c[_TARGET])
                 .join_from(champion_events, champions)
                 .where(*conditions)
             )
-            newest = connection.execute(query.order_by(event.id.desc()).limit(limit)).mappings().all()
+            own = query.with_only_columns(event.id).where(*equalities(champion_events, method=method))
+            ids = connection.scalars(own.order_by(event.id.desc()).limit(limit)).all()
+            if not ids:
+                return []
+            # The other method's events are read too: an operator's choice may be among them.
+            events = connection.execute(query.where(event.id >= ids[-1]).order_by(event.id)).mappings().all()
         timings: list[Timing] = []
         config = None
-        for row in reversed(newest):
-            timing = Timing(row["time_us"], rows.read_target(row))
-            if row["kind"] in ("promoted", "confirmed"):
-                timings.append(timing)
+        for row in events:
+            timing = [Timing(row["time_us"], rows.read_target(row))] if row["method"] == method else []
+            if row["kind"] in _TIMED:
+                timings += timing
             elif row["config"] != config:
-                timings = [timing]
+                timings = timing
             config = row["config"]
         return timings
+
+    def methods(
+        self, workload: Workload, chip: str, source: Source, since: datetime, limit: int
+    ) -> list[Method | None]:
+        """Of the workload's latest times since that moment, newest first."""
+        event = champion_events.c
+        query = (
+            select(event.method)
+            .join_from(champion_events, champions)
+            .where(*equalities(champions, workload_key=workload.key, chip=chip, source=source))
+            .where(event.kind.in_(_TIMED), event.created_at >= since)
+        )
+        with self._database.reading() as connection:
+            return list(connection.scalars(query.order_by(event.id.desc()).limit(limit)))
 
     def confirm(self, champion_id: int, retimed: Champion) -> bool:
         """Store a champion's new times. False if its config is no longer served.

@@ -1,5 +1,6 @@
 from tests.support.databases import sqlite_only
 from tests.support.records import (
+    CHIP,
     begin_run,
     make_champion,
     make_rejected_trial,
@@ -101,3 +102,20 @@ def test_the_catalogue_lists_operators_with_their_attributes(client):
     assert list(operators) == [spec.name for spec in specs()]
     gate = next(item for item in operators["layer_norm_fwd_1pass"]["attributes"] if item["name"] == "gate")
     assert (gate["default"], gate["choices"]) == ("none", ["none", "before_norm", "after_norm"])
+
+
+def test_every_time_names_its_method(client, store):
+    store_champion(store, make_champion(method="trace"), [make_trial()])
+    store_champion(store, make_champion(make_workload(shape=(8, 8))))
+    store_champion(store, make_champion(source="estimate"))
+
+    def methods(path, key="items"):
+        return [one["method"] for one in client.get(f"/v1/{path}").json()[key]]
+
+    assert methods("champions") == methods("runs")[::-1] == ["trace", "op", None]
+    assert methods(f"snapshot?chip={CHIP}", "champions") == ["trace", "op", None]
+    for path in ("champions?method=trace", "runs?method=trace", "runs/1/trials", "champions/1/history"):
+        assert methods(path) == ["trace"]
+    best = client.get(f"/v1/configs/best?op=rms_norm&chip={CHIP}&dtype=fp16&shape=64x1024")
+    assert best.json()["method"] == "trace"
+    assert client.get("/v1/champions?method=guess").status_code == 422

@@ -262,3 +262,39 @@ def test_files_are_compressed_and_cached(client, store, name):
     )
     assert client.get(path, headers={"If-None-Match": reply.headers["etag"]}).status_code == 304
     assert client.get("/static/..%2Fassets.py").status_code == 404
+
+
+@sqlite_only
+def test_a_comparison_never_divides_two_methods(client, store):
+    add(store, A, time_us=10.0)
+    add(store, B, time_us=10.0)
+    add(store, A, NEW, time_us=1.0, method="trace")
+    assert "plotly" not in client.get("/compare").text
+    add(store, B, NEW, time_us=5.0)
+    for order in ("slower", "faster"):
+        page = client.get(f"/compare?sort={order}")
+        assert "2.00x Geometric mean of 1 workload" in text(page, "b-over-a")
+        assert re.search("2.00x 10.00 op 5.00 op .* — 10.00 op 1.00 trace", text(page, "pairs"))
+    assert "No ratio for 1 workload" in text(page, "no-ratio")
+
+
+@sqlite_only
+def test_pages_name_each_method_and_join_none(client, store):
+    store_champion(store, trials=[make_trial(2, 15.0), make_trial(4, 10.0)])
+    for method, time_us in (("trace", 5.0), ("op", 11.0), ("trace", 6.0)):
+        store.timings.confirm(1, make_champion(time_us=time_us, method=method))
+    page = client.get("/champions/1")
+    line = chart(page, "history")["data"][-1]
+    assert line["y"] == [10, 11, None, 5, 6]
+    assert line["customdata"] == ["msprof op", "msprof op", None, "msprof trace", "msprof trace"]
+    assert "timed by msprof op and the champion by msprof trace" in text(page, "search-method")
+    assert [one["name"] for one in chart(page, "progress")["data"]] == ["Trial", "Best so far"]
+
+    assert "measured by msprof trace" in text(client.get("/"))
+    add(store, B)
+    assert "1 workload timed by msprof op , 1 workload timed by msprof trace" in text(
+        client.get("/"), "two-methods"
+    )
+    assert listed(client, "method=op") == [2]
+    rows = csv.DictReader(io.StringIO(client.get("/champions.csv").text))
+    assert [row["method"] for row in rows] == ["trace", "op"]

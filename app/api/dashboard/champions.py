@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from ...core.errors import InputError, quoted
-from ...core.results import Source
+from ...core.results import Method, Source
 from ...core.values import FLOAT_DTYPES, parse_dtype
 from ...store.listing import Selection, SortKey, Span
 from ...store.queries import Filter
@@ -29,6 +29,7 @@ class ChampionsState(PagedState):
     op: Word = ""
     dtype: Word = ""
     source: Source | None = None
+    method: Method | None = None
     rows: Word = ""
     width: Word = ""
     targets: Literal["all", "current"] = "all"
@@ -42,6 +43,7 @@ class ChampionsState(PagedState):
             dtype=parse_dtype(self.dtype) if self.dtype else None,
             chip=chosen_chip(self.chip, chips) or None,
             source=self.source,
+            method=self.method,
         )
         return Selection(
             only,

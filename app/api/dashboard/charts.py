@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from ...core.config import Config
-from ...core.results import Champion, Source
+from ...core.results import Champion, Method, Source, timed_by
 from ...store.champions import StoredChampion
 from ...store.evidence import Attempt, Reading
 from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc
@@ -100,7 +100,8 @@ def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
     return {"data": data, "layout": layout}
 
 
-def progress_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
+def progress_chart(outcomes: Outcomes, champion: Champion, method: Method | None = None) -> Figure | None:
+    """`method` is the search's. The default's time is the champion's, and is drawn only if they agree."""
     times = [one.time_us for one in outcomes.timed]
     if not times:
         return None
@@ -117,7 +118,7 @@ def progress_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
         },
         {"name": "Best so far", "mode": "lines", "hoverinfo": "skip", **best},
     ]
-    if champion.default_time_us:
+    if champion.default_time_us and method in (None, champion.method):
         level = {"x": [1, len(times)], "y": [champion.default_time_us] * 2, "hoverinfo": "skip"}
         line = {"color": "--muted", "width": 1, "dash": "dot"}
         data.append({"name": "Default rule", "mode": "lines", "line": line, **level})
@@ -138,13 +139,14 @@ def history_chart(
     readings: Sequence[Reading], lineage: Sequence[StoredChampion], changes: Sequence[Change], source: Source
 ) -> Figure:
     toolchains = {one.id: str(one.champion.target.toolchain) for one in lineage}
-    ordered = sorted(readings, key=lambda one: one.champion_id)
-    # A gap between two targets, so that no line joins them.
-    points: list[Reading | None] = []
-    for reading in ordered:
-        if points and points[-1] and points[-1].champion_id != reading.champion_id:
-            points.append(None)
-        points.append(reading)
+    lines: dict[tuple[int, str], list[Reading]] = defaultdict(list)
+    for reading in readings:
+        lines[reading.champion_id, reading.method or ""].append(reading)
+    # A gap between two targets or methods, so that no line joins them.
+    points = [point for key in sorted(lines) for point in (None, *lines[key])][1:]
+    symbols = {}
+    if len({one.method for one in readings}) > 1:
+        symbols["symbol"] = ["square" if one and one.method == "op" else "circle" for one in points]
     moments = [one and one.created_at.isoformat(timespec="seconds") for one in points]
     series = {"Champion": "time_us", "Default rule": "default_time_us", "Vendor operator": "vendor_time_us"}
     data: list[Figure] = [
@@ -154,8 +156,9 @@ def history_chart(
             "x": moments,
             "y": times,
             "line": _line(colour, source),
-            "marker": _dot(colour, source),
-            "hovertemplate": f"%{{y:,.2f}} {MICROSECONDS}, {source}",
+            "marker": _dot(colour, source) | symbols,
+            "customdata": [one and timed_by(source, one.method) for one in points],
+            "hovertemplate": f"%{{y:,.2f}} {MICROSECONDS}, %{{customdata}}",
         }
         for (name, field), colour in zip(series.items(), _ROLE_COLOURS, strict=True)
         if any(times := [one and getattr(one, field) for one in points])

@@ -36,7 +36,7 @@ class Pair(NamedTuple):
 
     @property
     def speedup(self) -> float:
-        """Of B over A."""
+        """Of B over A. It means something only if both times are by one method."""
         return self.a.time_us / self.b.time_us
 
 
@@ -44,6 +44,8 @@ class Comparison(NamedTuple):
     orders: dict[str, list[Pair]]
     only_a: int
     only_b: int
+    unlike: int
+    """How many pairs were timed in two ways, and so have no ratio."""
     operators: list[str]
     summary: dict[str, object] | None
     """None where there are no ratios."""
@@ -111,14 +113,18 @@ def _comparison(store: Store, a: Scope, b: Scope, op: str) -> Comparison:
     shared = [Pair(score, of_b[key]) for key, score in of_a.items() if key in of_b]
     pairs = [pair for pair in shared if op in ("", pair.a.op)]
     pairs.sort(key=lambda pair: (pair.a.op, pair.a.width, pair.a.rows, pair.a.workload_key))
-    comparable = a.source == b.source
-    slower = sorted(pairs, key=lambda pair: pair.speedup) if comparable else pairs
+    alike: list[Pair] = []
+    unlike: list[Pair] = []
+    for pair in pairs:
+        (alike if (a.source, pair.a.method) == (b.source, pair.b.method) else unlike).append(pair)
+    slower = sorted(alike, key=lambda pair: pair.speedup)
     return Comparison(
-        orders={"workload": pairs, "slower": slower, "faster": slower[::-1] if comparable else pairs},
+        orders={"workload": pairs, "slower": slower + unlike, "faster": slower[::-1] + unlike},
         only_a=len(of_a) - len(shared),
         only_b=len(of_b) - len(shared),
+        unlike=len(unlike),
         operators=sorted({pair.a.op for pair in shared}),
-        summary=_summary(pairs, a) if comparable and pairs else None,
+        summary=_summary(alike, a) if alike else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""How figures are worked out and written. Callers see to it that all times share one source."""
+"""How figures are worked out and written. Callers see to it that all times share one source and method."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

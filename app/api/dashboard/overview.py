@@ -1,5 +1,6 @@
 """One chip: is tuning paying off, what got worse, and where to look for the reasons."""
 
+from collections import Counter
 from heapq import nlargest, nsmallest
 from typing import Any, Literal
 
@@ -71,6 +72,7 @@ def _speedups(store: Store, scope: Scope, baseline: str) -> dict[str, Any]:
     furthest = nsmallest(LISTED, behind, key=lambda score: _over_vendor(score) or 1)
     return {
         "workloads": len(scores),
+        "methods": Counter(score.method for score in scores if score.method),
         "over_default": Mean.of(map(_over_default, scores)),
         "over_vendor": Mean.of(map(_over_vendor, scores)),
         "heat": heat_map(scores, _over_vendor if baseline == "vendor" else _over_default),

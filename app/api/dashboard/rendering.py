@@ -14,6 +14,7 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...core.errors import HostError, InputError
+from ...core.results import timed_by
 from ...core.values import spell
 from . import figures
 from .assets import asset_path
@@ -58,7 +59,7 @@ def _environment() -> Environment:
         figures.utc,
     )
     environment.filters.update({one.__name__: one for one in written}, number=figures.count, spell=spell)
-    environment.globals.update(asset=asset_path, link=link, speedup=figures.speedup)
+    environment.globals.update(asset=asset_path, link=link, speedup=figures.speedup, timed_by=timed_by)
     return environment
 
 

@@ -37,14 +37,16 @@ _COLUMNS: dict[str, Callable[[Champion], object]] = {
 
 def champions_csv(batches: Iterable[list[StoredChampion]]) -> Iterator[str]:
     # The mark tells Excel that this is UTF-8.
-    yield "\N{BYTE ORDER MARK}" + _lines([["id", *_COLUMNS, "pinned", "updated_at"]])
+    yield "\N{BYTE ORDER MARK}" + _lines([["id", *_COLUMNS, "pinned", "updated_at", "method"]])
     for batch in batches:
         yield _lines(map(_row, batch))
 
 
 def _row(stored: StoredChampion) -> list[object]:
     cells = (_cell(read(stored.champion)) for read in _COLUMNS.values())
-    return [stored.id, *cells, str(stored.pinned).lower(), stored.updated_at.isoformat(timespec="seconds")]
+    updated_at = stored.updated_at.isoformat(timespec="seconds")
+    # New columns go last, for those who read by position.
+    return [stored.id, *cells, str(stored.pinned).lower(), updated_at, stored.champion.method]
 
 
 def _cell(value: object) -> object:

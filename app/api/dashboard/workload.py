@@ -36,6 +36,7 @@ def workload_page(champion_id: Id, request: Request, store: TheStore) -> Respons
     search = store.evidence.search(champion, state.run)
     outcomes = Outcomes.of(search.attempts)
     race = store.trials.page(stored.run_id, Window(20), phase="race").items if stored.run_id else []
+    race_run = store.runs.get(stored.run_id) if stored.run_id else None
     rivals = contenders(champion)
     return render(
         "workload.html",
@@ -43,14 +44,17 @@ def workload_page(champion_id: Id, request: Request, store: TheStore) -> Respons
         stored=stored,
         champion=champion,
         chip=CHIPS.get(champion.target.chip),
-        regression=store.regressions.current(champion.workload, champion.target.chip, champion.source),
+        regressions=store.regressions.of_every_method(
+            champion.workload, champion.target.chip, champion.source
+        ),
         contenders=rivals,
         finalists=sorted((one.trial for one in race), key=lambda trial: trial.time_us or float("inf")),
+        finalists_method=race_run and race_run.method,
         search=search,
         outcomes=outcomes,
         race_chart=charts.race_chart(rivals, champion.source),
         search_chart=charts.search_chart(outcomes, champion),
-        progress_chart=charts.progress_chart(outcomes, champion),
+        progress_chart=charts.progress_chart(outcomes, champion, search.method),
         relatives=[one for one in store.evidence.relatives(champion.workload) if one.id != stored.id],
         curl=curl_line(
             champion,
@@ -78,6 +82,7 @@ def _history(store: Store, stored: StoredChampion) -> dict[str, object]:
     return {
         "lineage": lineage,
         "readings": readings,
+        "history_has_two_methods": len({reading.method for reading in readings}) > 1,
         "history_is_cut": len(readings) == MAX_EVENTS,
         "history_chart": charts.history_chart(readings, list(lineage.values()), changes, champion.source),
     }

@@ -25,7 +25,9 @@ class ChampionReply(Evidence):
     id: int
     pinned: bool = Field(description="Tuning never replaces a pinned champion.")
     retired: bool = Field(description="Its config gave a wrong output, so it is not served.")
-    run_id: int | None = Field(description="The run that its times come from.")
+    run_id: int | None = Field(
+        description="The run that last raced it. A nightly run may have timed it since."
+    )
     created_at: datetime
     updated_at: datetime
 

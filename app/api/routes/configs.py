@@ -82,6 +82,7 @@ def _reply(found: Served, asked: Workload, stale: bool | None) -> bytes:
             "chip": found.target.chip,
             "target": _target_json(found.target),
             "source": found.source,
+            "method": found.method,
             "config": found.config,
             "time_us": found.time_us,
             "default_time_us": found.default_time_us,

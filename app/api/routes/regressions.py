@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query
 from pydantic import Field
 
-from ...core.results import Source
+from ...core.results import Method, Source
 from ...core.values import Value
 from ...store.regressions import Regression, Resolution
 from ..errors import error_replies
@@ -20,6 +20,7 @@ router = APIRouter(prefix="/v1/regressions", tags=["nightly"], responses=error_r
 
 class RegressionFilters(ChipPaging):
     source: Source | None = None
+    method: Method | None = None
     workload: str = Field(default="", max_length=2000, description="The `workload` of a listed item.")
     open: bool | None = None
 
@@ -48,7 +49,7 @@ def list_regressions(
 ) -> Listing[RegressionReply]:
     """Newest first."""
     page = store.regressions.page(
-        query.window(), query.chip_name(), query.source, query.workload or None, query.open
+        query.window(), query.chip_name(), query.source, query.workload or None, query.open, query.method
     )
     return listing(page, query, lambda regression: _reply(regression, regression.id))
 

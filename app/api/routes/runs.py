@@ -13,7 +13,7 @@ from ...store.runs import Run, Status
 from ...store.trials import Phase, StoredTrial
 from ..errors import error_replies
 from ..parameters import Filters, Id, Paging, TheStore
-from ..replies import Listing, Subject, listing, subject_fields
+from ..replies import Listing, MethodField, Subject, listing, subject_fields
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"], responses=error_replies(422, 503))
 
@@ -47,6 +47,7 @@ class TrialReply(BaseModel):
     phase: Phase
     config: dict[str, Value]
     source: Source
+    method: MethodField
     time_us: float | None = Field(description="The median of the samples.")
     samples_us: list[float]
     rejection: Rejection | None
@@ -68,9 +69,9 @@ def get_run(run_id: Id, store: TheStore) -> RunReply:
 @router.get("/{run_id}/trials", responses=error_replies(404))
 def list_trials(run_id: Id, query: Annotated[TrialFilters, Query()], store: TheStore) -> Listing[TrialReply]:
     """Oldest first, each with its samples or the reason why it was rejected."""
-    source = _existing_run(store, run_id).source
+    run = _existing_run(store, run_id)
     page = store.trials.page(run_id, query.window(), query.phase, query.cause, query.rejected)
-    return listing(page, query, lambda stored: _trial_reply(stored, source))
+    return listing(page, query, lambda stored: _trial_reply(stored, run))
 
 
 def _existing_run(store: Store, run_id: int) -> Run:
@@ -83,14 +84,15 @@ def _run_reply(run: Run) -> RunReply:
     return RunReply.model_validate(vars(run) | subject_fields(run.workload, run.target, run.source))
 
 
-def _trial_reply(stored: StoredTrial, source: Source) -> TrialReply:
+def _trial_reply(stored: StoredTrial, run: Run) -> TrialReply:
     trial = stored.trial
     return TrialReply(
         id=stored.id,
         run_id=stored.run_id,
         phase=trial.phase,
         config=dict(trial.config),
-        source=source,
+        source=run.source,
+        method=run.method,
         time_us=trial.time_us,
         samples_us=list(trial.measurement.samples_us),
         rejection=trial.measurement.rejection,

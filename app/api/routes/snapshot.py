@@ -17,7 +17,7 @@ from ...store.snapshots import revision_name
 from ..busy import busy_router
 from ..errors import error_replies
 from ..parameters import Word
-from ..replies import TargetReply
+from ..replies import MethodField, TargetReply
 
 router = busy_router("configs")
 
@@ -34,6 +34,7 @@ class SnapshotEntry(BaseModel):
     chip: str
     target: TargetReply
     source: Source = Field(description="Of every time in this entry. An `estimate` was not measured.")
+    method: MethodField
     config: dict[str, Value]
     time_us: float
     default_time_us: float | None

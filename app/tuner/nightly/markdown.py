@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ...core.results import Source, method_of
 from ...core.target import Toolchain
 
 # An underscore inside a word is no markup, and operators' names are full of them.
@@ -14,6 +15,7 @@ _CELL_LENGTH = 500
 
 def format_report(report: Mapping[str, Any]) -> str:
     source = report["source"]
+    method = ["Method"] if method_of(source) else []
     regressions = (
         (
             one["workload"],
@@ -21,6 +23,7 @@ def format_report(report: Mapping[str, Any]) -> str:
             *(_time(one[name], source) for name in ("baseline_us", "time_us", "latest_us")),
             one["change"] or "none",
             one["resolution"] or "open",
+            *_method_cells(one, source),
         )
         for one in report["regressions"]
     )
@@ -30,6 +33,7 @@ def format_report(report: Mapping[str, Any]) -> str:
             _reason(step),
             _time(step["result"]["time_us"], source),
             *_speedups(step["result"]),
+            *_method_cells(step["result"], source),
         )
         for step in report["tuned"]
     )
@@ -42,10 +46,12 @@ def format_report(report: Mapping[str, Any]) -> str:
         f"**Error:** {_text(report['error'])}" if report["error"] else "",
         f"{_conditions(report)} Started at {report['started_at'][:19]} UTC, and used {used}.",
         _table(
-            "Regressions", ("Workload", "Slowdown", "Before", "Found", "Now", "Change", "State"), regressions
+            "Regressions",
+            ("Workload", "Slowdown", "Before", "Found", "Now", "Change", "State", *method),
+            regressions,
         ),
         _table("Problems", ("Workload", "Step", "Outcome", "Cause"), problems),
-        _table("Tuned", ("Workload", "Why", "Time", "Vs default", "Vs vendor"), tuned),
+        _table("Tuned", ("Workload", "Why", "Time", "Vs default", "Vs vendor", *method), tuned),
         _table("Steps", ("Reason", "Done", "Failed", "Skipped", "Deferred"), counts),
     )
 
@@ -74,9 +80,15 @@ def _time(time_us: float, source: str) -> str:
     return f"{time_us:.2f} us ({source})"
 
 
+def _method_cells(item: Mapping[str, Any], source: Source) -> list[str]:
+    """No cell for a source that has no methods."""
+    method = method_of(source, item.get("method"))
+    return [method] if method else []
+
+
 def _speedups(result: Mapping[str, Any]) -> list[str]:
     baselines = result["default_time_us"], result["vendor_time_us"]
-    return [f"{other / result['time_us']:.2f}x" if other else "not timed" for other in baselines]
+    return [f"{other / result['time_us']:.2f}x" if other else "not available" for other in baselines]
 
 
 def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 from ...core.errors import HostError
+from ...core.results import Method
 from ...store import Store
 from ...store.columns import storable
 from ...store.nightly import Night, NightEnding
@@ -34,6 +35,7 @@ def conclude(
         "version": VERSION,
         "id": night.id,
         **asdict(night.place),
+        "methods": _methods(steps),
         "status": status,
         "error": error,
         "exit_status": EXIT_FAILED if failed or status != "finished" else EXIT_REGRESSED if still_open else 0,
@@ -60,6 +62,11 @@ def deliver(store: Store, report: dict[str, Any], webhook: str) -> None:
     store.nightly.note_webhook(report["id"], outcome)
 
 
+def _methods(steps: Sequence[Step]) -> list[Method]:
+    """The workers of one pool need not all time alike."""
+    return sorted({method for step in steps if step.result and (method := step.result.get("method"))})
+
+
 def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:
     tally = Counter[tuple[str, str]]((step.task.reason, step.status) for step in steps)
     endings = ("done", "failed", "skipped", "deferred")
@@ -69,7 +76,9 @@ def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:
 def _summary(night: Night, status: NightEnding, steps: Sequence[Step], still_open: int) -> str:
     retimed = sum(step.status == "done" and step.task.reason == "retime" for step in steps)
     endings = Counter(step.status for step in steps)
-    times = "estimates, not measured" if night.place.source == "estimate" else night.place.source
+    times: str = "estimates, not measured" if night.place.source == "estimate" else night.place.source
+    if methods := _methods(steps):
+        times += f" {' and '.join(methods)}"
     return (
         f"Nightly run {night.id} on {night.place.chip} ({times}) {status}: {retimed} timed again, "
         f"{endings['done'] - retimed} tuned, {endings['failed']} failed, {endings['deferred']} deferred. "
