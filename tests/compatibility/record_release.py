@@ -12,6 +12,7 @@ from pathlib import Path
 
 from fastapi.testclient import TestClient
 
+from tests.compatibility import record_pool
 from tiletune.api.app import create_app
 from tiletune.settings import Settings
 from tiletune.tuner.suite import load_suite
@@ -67,6 +68,7 @@ def main():
             replies = {path: client.get(f"/v1/{path}").raise_for_status().json() for path in LISTS}
     expected = {"suite": [workload.key for workload in load_suite(suite)], "replies": replies}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    record_pool.record(folder / "pool")
 
 
 if __name__ == "__main__":

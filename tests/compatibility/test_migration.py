@@ -1,0 +1,192 @@
+"""Migrating a release's pool keeps every value of every row, on both databases."""
+
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from sqlalchemy import inspect, make_url
+
+from tests.compatibility.record_pool import OLD, PINNED, SLOWED, WANTED
+from tests.compatibility.test_releases import RELEASES, cut_to
+from tests.support.records import CHIP, make_champion, make_trial, store_champion
+from tiletune.core.snapshot import Entry, decode
+from tiletune.jobs.queue import Queue
+from tiletune.jobs.schema import migrate_queue
+from tiletune.store import engines, open_store, schema
+from tiletune.store.jobs import Order
+from tiletune.store.move import move
+
+DECLARED = {}
+"""By revision, for each migration that moves, rewrites or drops released data on purpose.
+
+Each is a function that does the same to `{table: [row, ...]}`, where a row is a dict.
+"""
+LEDGERS = ("alembic_version", "procrastinate_tiletune_migrations")
+FIRST_POOL = RELEASES[0] / "pool"
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def pool(request):
+    return request.param / "pool"
+
+
+def restore(pool, url):
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(make_url(url).database)) as connection:
+            connection.executescript((pool / "sqlite.sql").read_text())
+    else:
+        import psycopg
+
+        with psycopg.connect(url) as connection:
+            connection.execute((pool / "postgres.sql").read_text())
+
+
+def contents(url):
+    """As the database holds them, whatever today's code declares."""
+    parsed = engines.parse_url(url)
+    is_sqlite = parsed.drivername == "sqlite"
+    engine = engines.sqlite_engine(parsed, 5, False) if is_sqlite else engines.postgres_engine(parsed, 5)
+    with engine.connect() as connection:
+        tables = {
+            name: [dict(row) for row in connection.exec_driver_sql(f"SELECT * FROM {name}").mappings()]
+            for name in inspect(connection).get_table_names()
+        }
+    engine.dispose()
+    return tables
+
+
+def damage_of_migrating(url, declared=DECLARED):
+    """The tables whose rows differ afterwards, each with the columns to blame. New columns do not count."""
+    before = contents(url)
+    with open_store(url) as store:
+        if not store.database.is_sqlite:
+            migrate_queue(store.database)
+    after = contents(url)
+    for revision in sorted(declared):
+        if revision > before["alembic_version"][0]["version_num"]:
+            declared[revision](before)
+
+    def values(rows, columns):
+        return Counter(repr([row.get(column, ...) for column in columns]) for row in rows)
+
+    damage = {}
+    for name, old in before.items():
+        new, columns = after.get(name, []), sorted(old[0]) if old else []
+        if name not in LEDGERS and values(old, columns) != values(new, columns):
+            changed = [column for column in columns if values(old, [column]) != values(new, [column])]
+            damage[name] = changed if len(old) == len(new) else "rows"
+    return damage
+
+
+def test_every_row_survives_and_the_pool_goes_on(pool, database_url):
+    restore(pool, database_url)
+    empty = [name for name, rows in contents(database_url).items() if not rows]
+    assert empty in ([], ["procrastinate_periodic_defers"]), "an empty table proves nothing"
+    assert damage_of_migrating(database_url) == {}
+
+    with open_store(database_url) as store:
+        assert store.champions.best(PINNED, CHIP).pinned
+        assert store.nightly_steps.claim(2).task.workload == WANTED
+        assert store_champion(store, make_champion(WANTED), [make_trial()]) == store.runs.page().total
+        if not store.database.is_sqlite:
+            tickets = len(contents(database_url)["procrastinate_jobs"])
+            Queue(store).issue_tickets()
+            Queue(store).submit(Order(CHIP, "msprof", SLOWED, 30))
+            assert len(contents(database_url)["procrastinate_jobs"]) == tickets + 1
+
+
+def test_a_dispatcher_of_the_release_finds_all_that_it_read(pool, sqlite_url):
+    restore(pool, sqlite_url)
+    with open_store(sqlite_url) as store:
+        today = json.loads(store.snapshots.read(CHIP).data)
+    recorded = json.loads((pool / "snapshot.json").read_text())
+    assert cut_to(recorded, today) == recorded
+
+
+def assert_op(store):
+    champions = [*store.champions.page().items, *store.champions.page(retired=True).items]
+    timed = [
+        *(event.champion for stored in champions for event in store.history.page(stored.id).items),
+        *store.runs.page().items,
+        *store.regressions.page().items,
+        *map(Entry.of, decode(store.snapshots.read(CHIP).data).records),
+    ]
+    assert {(one.source, one.method) for one in timed} == {
+        ("msprof", "op"),
+        ("cuda", None),
+        ("estimate", None),
+    }
+    assert [one.time_us for one in store.timings.recent(SLOWED, CHIP, "msprof", 40, "op")] == [10]
+    assert [len(store.runs.search_trials(PINNED, OLD, "msprof", one)) for one in ("op", "trace")] == [2, 0]
+    assert store.jobs.get(2).result["method"] == store.nightly_steps.page(1).items[0].result["method"] == "op"
+
+
+def test_times_from_before_there_were_methods_are_op(database_url):
+    restore(FIRST_POOL, database_url)
+    with open_store(database_url) as store:
+        assert_op(store)
+    entries = map(Entry.of, decode((FIRST_POOL / "snapshot.json").read_bytes()).records)
+    assert {(one.source, one.method) for one in entries} == {("msprof", "op"), ("estimate", None)}
+
+
+def test_an_old_file_is_moved_with_its_methods(sqlite_url, postgres_url):
+    restore(FIRST_POOL, sqlite_url)
+    with open_store(sqlite_url) as source, open_store(postgres_url) as target:
+        move(source.database, target.database)
+        assert_op(target)
+
+
+@pytest.fixture
+def add_migration(tmp_path, monkeypatch):
+    """Puts a migration of these statements after the last real one."""
+
+    def add(*statements):
+        folder, real_config = tmp_path / "versions", schema.alembic_config
+        folder.mkdir()
+        last = schema.scripts().get_current_head()
+        (folder / "v9999.py").write_text(
+            f"from alembic import op\nrevision, down_revision = '9999', {last!r}\n"
+            f"def upgrade():\n    for statement in {statements!r}:\n        op.execute(statement)\n"
+        )
+        locations = f"{schema.scripts().versions}\n{folder}"
+
+        def config(connection=None):
+            extended = real_config(connection)
+            extended.set_main_option("path_separator", "newline")
+            extended.set_main_option("version_locations", locations)
+            return extended
+
+        monkeypatch.setattr(schema, "alembic_config", config)
+        monkeypatch.setattr(schema, "scripts", schema.scripts.__wrapped__)
+
+    return add
+
+
+def test_a_destructive_migration_is_caught(database_url, add_migration):
+    restore(FIRST_POOL, database_url)
+    emptied = ["nightly_steps", "jobs", "workers", "regressions", "demand"]
+    if not database_url.startswith("sqlite"):
+        emptied += ["procrastinate_events", "procrastinate_jobs"]
+    add_migration(
+        "UPDATE champions SET vendor_time_us = NULL, pinned = false WHERE source = 'msprof'",
+        "ALTER TABLE champion_events DROP COLUMN note",
+        "DROP TABLE config_failures",
+        *(f"DELETE FROM {name}" for name in emptied),
+    )
+    assert damage_of_migrating(database_url) == {
+        "champions": ["pinned", "vendor_time_us"],
+        "champion_events": ["note"],
+        **dict.fromkeys([*emptied, "config_failures"], "rows"),
+    }
+
+
+def test_a_declared_change_is_allowed_and_no_other(sqlite_url, add_migration):
+    def rename(tables):
+        for row in tables["champion_events"]:
+            row["reason"] = row.pop("note")
+
+    restore(FIRST_POOL, sqlite_url)
+    add_migration("ALTER TABLE champion_events RENAME COLUMN note TO reason", "UPDATE runs SET error = NULL")
+    assert damage_of_migrating(sqlite_url, {**DECLARED, "9999": rename}) == {"runs": ["error"]}
