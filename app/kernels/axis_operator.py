@@ -180,12 +180,13 @@ class AxisOperator(ChainedReductions):
         finer = (bucket * 3 // 4, bucket, self._widest(workload, chip, WHOLE_ROW))
         return min(columns for columns in finer if columns >= workload.width)
 
-    def _loop_width(self, workload: Workload, chip: Chip) -> int:
+    def _loop_width(self, workload: Workload, chip: Chip, blocks: int = 1) -> int:
         """As few blocks as fit, of even size, since a block's padding costs as much as its data."""
         if not chip.is_ascend:
-            return super()._loop_width(workload, chip)
-        blocks = cdiv(workload.width, self._widest(workload, chip, COLUMN_LOOP))
-        return round_up(cdiv(workload.width, blocks), _BLOCK_STEP)
+            return super()._loop_width(workload, chip, blocks)
+        # Even one will do: with its width known only at run time, the loop stays a loop.
+        fewest = cdiv(workload.width, self._widest(workload, chip, COLUMN_LOOP))
+        return round_up(cdiv(workload.width, fewest), _BLOCK_STEP)
 
     def _footprint_on(self, workload: Workload, chip: Chip, variant: str) -> Footprint:
         footprint = self.footprint(workload, variant)

@@ -176,13 +176,16 @@ def norm_footprint(
 ) -> Footprint:
     wide = workload.dtype == "fp32"
     element = 14 + gated * (6 if wide else 2)
-    # Only a centred tile has to be masked again. A loop finds a block that divides a multiple of 256.
-    masked = centred and workload.width % (16 if variant == WHOLE_ROW else 256) != 0
+    # Only a centred tile has to be masked again.
     if variant == WHOLE_ROW:
+        masked = centred and workload.width % 16 != 0
         # fp32 parameters are loaded in place, and in a loop over groups that doubles their buffers.
         doubled = grouped and workload.text("param_dtype") == "fp32"
-        return Footprint(element, column=parameters * (8 if doubled else 4) + 4 * masked + 0.25, row=32)
-    return Footprint(element, column=2.5 * bool(parameters) + 11 * masked)
+        column = parameters * (8 if doubled else 4) + 4 * masked + 0.25
+        # Compilers before 1.2.0 may need one more half-size tile: among groups, and at these widths.
+        crowded = 64 < workload.width < 128 or (centred and (grouped or 2048 < workload.width < 4096))
+        return Footprint(element + 2 * crowded, column, row=96 if masked else 32)
+    return Footprint(element, column=2.5 * bool(parameters), padding=centred * (22 if wide else 18))
 
 
 def normalised(

@@ -24,6 +24,5 @@ def scaled_norm_footprint(
     `masked` says that padding has to be zeroed again, and `extra` is bytes per element beyond a plain norm.
     """
     if variant == WHOLE_ROW:
-        return Footprint(14 + extra, 4 * folded + 4 * (masked and workload.width % 64 != 0) + 0.25, row)
-    # A loop finds a block that divides a multiple of 256.
-    return Footprint(14 + extra, 3 + 3 * loaded + 10 * (masked and workload.width % 256 != 0), row)
+        return Footprint(14 + extra, 4 * folded + 8 * (masked and workload.width % 64 != 0) + 0.25, row)
+    return Footprint(14 + extra, 3 + 3 * loaded, row, padding=18 * masked)

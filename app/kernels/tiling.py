@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import ClassVar
 
@@ -49,7 +49,7 @@ def powers_of_two(lowest: int, highest: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Footprint:
-    """UB bytes that a double-buffered tile needs, as found with the compiler."""
+    """UB bytes that a double-buffered tile needs, under whichever compiler release needs most."""
 
     element: float
     column: float = 0
@@ -57,6 +57,11 @@ class Footprint:
     row: float = 96
     """For statistics, which are padded to the UB's alignment."""
     fixed: float = 2048
+    padding: float = 0
+    """More for each element, to mask a block that does not divide the row."""
+
+    def padded(self) -> "Footprint":
+        return replace(self, element=self.element + self.padding, padding=0)
 
     def most_rows(self, columns: int, budget: float) -> int:
         return max(
@@ -138,7 +143,8 @@ class RowOperator(Operator):
         """Read each row once if it fits double-buffered, in the largest tiles that keep every core busy."""
         variant, columns = WHOLE_ROW, self._whole_width(workload, chip)
         if not self._most_rows(workload, chip, variant, columns):
-            variant, columns = COLUMN_LOOP, self._loop_width(workload, chip)
+            # A loop of one block is compiled as a whole row, and needs that much UB.
+            variant, columns = COLUMN_LOOP, self._loop_width(workload, chip, blocks=2)
         most = self._most_rows(workload, chip, variant, columns)
         if not chip.is_ascend:
             most = max(1, _GPU_TILE_ELEMENTS // columns)
@@ -166,7 +172,11 @@ class RowOperator(Operator):
             )
 
     def _most_rows(self, workload: Workload, chip: Chip, variant: str, columns: int) -> int:
-        return self.footprint(workload, variant).most_rows(columns, self.budget(workload, chip))
+        return self._footprint_at(workload, variant, columns).most_rows(columns, self.budget(workload, chip))
+
+    def _footprint_at(self, workload: Workload, variant: str, columns: int) -> Footprint:
+        footprint = self.footprint(workload, variant)
+        return footprint.padded() if workload.width % columns else footprint
 
     def _whole_width(self, workload: Workload, chip: Chip) -> int:
         multiple = self.column_multiple(workload, chip)
@@ -175,19 +185,23 @@ class RowOperator(Operator):
         padded = round_up(workload.width, multiple)
         return padded if chip.is_ascend else next_power_of_two(padded)
 
-    def _loop_width(self, workload: Workload, chip: Chip) -> int:
-        most = self.footprint(workload, COLUMN_LOOP).most_columns(1, self.budget(workload, chip))
+    def _loop_width(self, workload: Workload, chip: Chip, blocks: int = 1) -> int:
+        """The widest block that fits, for a loop of at least `blocks` of them."""
+        footprint, budget = self.footprint(workload, COLUMN_LOOP), self.budget(workload, chip)
+        most, most_padded = (one.most_columns(1, budget) for one in (footprint, footprint.padded()))
         if not chip.is_ascend:
             return min(powers_of_two(1, most)[-1], _GPU_TILE_ELEMENTS)
-        multiple = self.column_multiple(workload, chip)
         if not self.bounded_width:
-            return powers_of_two(1, most)[-1]
-        fewest = cdiv(workload.width, most // multiple * multiple)
-        # A block that divides the row needs no mask, which is worth a few more blocks.
-        exact = (
-            count for count in range(fewest, fewest * 3 // 2 + 1) if workload.width % (count * multiple) == 0
+            return powers_of_two(1, most_padded)[-1]
+        multiple = self.column_multiple(workload, chip)
+        fewest, fewest_padded = (
+            max(blocks, cdiv(workload.width, columns // multiple * multiple))
+            for columns in (most, most_padded)
         )
-        return round_up(cdiv(workload.width, next(exact, fewest)), multiple)
+        # A block that divides the row needs no mask, which is worth a few more blocks.
+        counts = range(fewest, max(fewest * 3 // 2, fewest_padded) + 1)
+        exact = (count for count in counts if workload.width % (count * multiple) == 0)
+        return round_up(cdiv(workload.width, next(exact, fewest_padded)), multiple)
 
     def _widths(self, workload: Workload, chip: Chip) -> dict[str, list[int]]:
         width, multiple = workload.width, self.column_multiple(workload, chip)
@@ -204,7 +218,7 @@ class RowOperator(Operator):
         return {WHOLE_ROW: sorted(whole), COLUMN_LOOP: sorted(looped)}
 
     def _row_counts(self, workload: Workload, chip: Chip, variant: str, columns: int) -> list[int]:
-        footprint = self.footprint(workload, variant)
+        footprint = self._footprint_at(workload, variant, columns)
         busy = self.busy_rows(workload, chip)
         # A single buffer holds about half as much again. Tiles taller than `busy` leave cores idle,
         # which pays only on tiny inputs.

@@ -92,7 +92,7 @@ class AddLayerNormQuant(QuantisedOperator):
             folded=2 + 2 * second + (workload.flag("has_bias") and not workload.flag("full_bias")),
             loaded=len(self.inputs(workload)) - 2,
             masked=True,
-            extra=(4 if workload.dtype == "fp32" else 2) + 5 * second,
+            extra=(4 if workload.dtype == "fp32" else 2) + 6 * second,
         )
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:

@@ -5,7 +5,6 @@ makes the gates, the Sinkhorn matrix and the layer's input.
 """
 
 import importlib
-import importlib.util
 import math
 from dataclasses import replace
 from functools import partial
@@ -48,8 +47,10 @@ def mhc_project_kernel(
         rows = task // SPLITS * BT + tl.arange(0, BT)
         products = tl.zeros((BT, PADDED), tl.float32)
         total = tl.zeros((BT,), tl.float32)
-        for column in range(task % SPLITS * BLOCK_N, K, SPLITS * BLOCK_N):
-            cols = column + tl.arange(0, BLOCK_N)
+        first = task % SPLITS * BLOCK_N
+        # From 0, because compiler 1.0.0 crashes on a matrix product in a loop whose start is not constant.
+        for column in range(0, K - first, SPLITS * BLOCK_N):
+            cols = first + column + tl.arange(0, BLOCK_N)
             x = load_tile(x_ptr, x_stride, rows, M, cols, K, RAGGED)
             phi = load_tile(phi_ptr, K, gates, GATES, cols, K, RAGGED)
             products += tl.dot(x, tl.trans(phi), input_precision="ieee")
@@ -263,8 +264,6 @@ class MhcPreSinkhorn(Operator):
         streams, iterations, width = workload.number("hc_mult"), workload.number("num_iters"), workload.width
         accepted = width in (4096, 7168) if chip.family == "950" else width % 128 == 0 and width <= 100000
         if inputs["x"].device.type != "npu" or (streams, iterations) != (4, 20) or not accepted:
-            return None
-        if importlib.util.find_spec("cann_ops_transformer") is None:
             return None
         vendor = importlib.import_module("cann_ops_transformer.ops").mhc_pre_sinkhorn
         x = inputs["x"].view(1, workload.rows, streams, width)

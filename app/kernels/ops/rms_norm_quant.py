@@ -75,7 +75,7 @@ class RmsNormQuant(QuantisedOperator):
             folded=1 + second + sum(offsets),
             loaded=len(self.inputs(workload)) - 1,
             masked=out_format == "int4",
-            extra=2 * second if out_format == "int8" else 2 + 6 * second,
+            extra=2 * second if out_format == "int8" else 2 + 6 * second + 4 * (workload.dtype == "fp32"),
         )
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:

@@ -79,7 +79,7 @@ class SoftmaxCrossEntropy(CrossEntropy):
         return {**inputs, "labels": inputs["labels"].softmax(1)}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        return Footprint(element=32 if workload.dtype == "fp32" else 28, column=4.25, row=192)
+        return Footprint(element=32 if workload.dtype == "fp32" else 28, column=4.25, row=192, padding=4)
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         whole = config.variant == WHOLE_ROW

@@ -80,8 +80,7 @@ class SparseSoftmaxCrossEntropy(CrossEntropy):
         return {**super().make_inputs(workload, seed), "labels": labels}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        narrow = 20 if variant == WHOLE_ROW else 18
-        return Footprint(element=24 if workload.dtype == "fp32" else narrow, column=4.25, row=192)
+        return Footprint(element=32 if workload.dtype == "fp32" else 28, column=0.25, row=192)
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         whole = config.variant == WHOLE_ROW
