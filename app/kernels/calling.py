@@ -1,8 +1,9 @@
 """The way from a public function to its launches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import TypeVar
 
 import torch
 
@@ -15,7 +16,10 @@ from ..core.workload import Workload
 from ..runtime.choice import Choice, record, traces
 from ..runtime.process import dispatcher_for, preload
 from .devices import chip_of
+from .fallback import default_in_effect, is_refusal, replace_default
 from .operator import Plan, load_operator
+
+Result = TypeVar("Result")
 
 _REMEMBERED_SHAPES = 8192
 
@@ -54,16 +58,18 @@ def call(
     try:
         outputs = _run(served_plan(workload, choice.config, chip), tensors, device, scalars)
     except Exception as error:
+        run = partial(_run, tensors=tensors, device=device, scalars=scalars)
         if choice.config is None:
-            raise
-        # Only if the default runs was the config at fault, and not the inputs or the device.
-        outputs = _run(served_plan(workload, None, chip), tensors, device, scalars)
-        if isinstance(error, torch.OutOfMemoryError):
-            choice = Choice(workload, "default", "there was no memory for the served config")
+            outputs = _after_default_failed(workload, chip, error, run)
         else:
-            choice = dispatcher.reject(choice, error)
+            # Only if the default runs was the config at fault, and not the inputs or the device.
+            outputs = with_default(workload, chip, run)
+            if isinstance(error, torch.OutOfMemoryError):
+                choice = Choice(workload, "default", "there was no memory for the served config")
+            else:
+                choice = dispatcher.reject(choice, error)
     if traces:
-        record(replace(choice, config=choice.config or load_operator(workload.op).default(workload, chip)))
+        record(replace(choice, config=choice.config or default_in_effect(workload, chip)))
     return outputs
 
 
@@ -71,12 +77,30 @@ def served_plan(workload: Workload, config: Config | None, chip: Chip) -> Plan:
     return _plan(workload, config, chip, True)
 
 
+def with_default(workload: Workload, chip: Chip, attempt: Callable[[Plan], Result]) -> Result:
+    """`attempt` on the default's plan, or on a smaller tile's if the compiler refuses that."""
+    try:
+        return attempt(served_plan(workload, None, chip))
+    except Exception as error:
+        return _after_default_failed(workload, chip, error, attempt)
+
+
+def _after_default_failed(
+    workload: Workload, chip: Chip, error: Exception, attempt: Callable[[Plan], Result]
+) -> Result:
+    if not is_refusal(error):
+        raise error
+    result = replace_default(workload, chip, error, lambda config: attempt(_plan(workload, config, chip)))
+    _plan.cache_clear()
+    return result
+
+
 @lru_cache(_REMEMBERED_SHAPES)
 def _plan(workload: Workload, config: Config | None, chip: Chip, served: bool = False) -> Plan:
     operator = load_operator(workload.op)
     if config is not None and served:
         _check_keys(config, operator.default(workload, chip))
-    return operator.plan(workload, config or operator.default(workload, chip), chip)
+    return operator.plan(workload, config or default_in_effect(workload, chip), chip)
 
 
 def _check_keys(served: Config, default: Config) -> None:

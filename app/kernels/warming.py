@@ -6,11 +6,12 @@ from functools import partial
 
 import torch
 
-from ..core.chips import Chip, find_chip
+from ..core.chips import Chip, npu_chip
 from ..core.errors import InputError
 from ..runtime import Choice
-from .calling import served_plan
+from .calling import served_plan, with_default
 from .devices import chip_of, current_device
+from .operator import Plan
 
 Device = torch.device | str | None
 
@@ -23,7 +24,7 @@ def compiler_for(chip_name: str, device: Device) -> Callable[[Choice], None] | N
     """None if there is no such chip here to compile for."""
     place = current_device(device)
     if place.type == "cpu":
-        return None if chip_name.startswith("NVIDIA") else partial(_compile, find_chip(chip_name), place)
+        return None if chip_name.startswith("NVIDIA") else partial(_compile, npu_chip(chip_name), place)
     chip = chip_of(place)
     if chip.name != chip_name:
         raise InputError(f"the dispatcher is for {chip_name}, but {place} is {chip.name}")
@@ -31,7 +32,13 @@ def compiler_for(chip_name: str, device: Device) -> Callable[[Choice], None] | N
 
 
 def _compile(chip: Chip, device: torch.device, choice: Choice) -> None:
-    plan = served_plan(choice.workload, choice.config, chip)
+    if choice.config is None:
+        with_default(choice.workload, chip, partial(_compile_plan, device))
+    else:
+        _compile_plan(device, served_plan(choice.workload, choice.config, chip))
+
+
+def _compile_plan(device: torch.device, plan: Plan) -> None:
     specs = {**plan.inputs, **plan.outputs, **plan.workspaces}
     tensors = {name: spec.empty("meta") for name, spec in specs.items()}
     with nullcontext() if device.type == "cpu" else torch.get_device_module(device).device(device):
