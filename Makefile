@@ -5,8 +5,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 INSTALLED := .venv/.installed
 UPSTREAM_TRITON := .upstream-triton/triton
+OLDER_COMPILERS := $(foreach version,1.0.0 1.1.0,.compilers/$(version)/ascendnpuir)
 
-.PHONY: setup run test lint gpu-check clean
+.PHONY: setup compilers run test lint gpu-check clean
 
 setup: $(INSTALLED)
 
@@ -26,11 +27,17 @@ $(INSTALLED): pyproject.toml constraints.txt
 $(UPSTREAM_TRITON): | $(INSTALLED)
 	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0
 
+# Hosts have the compiler of their CANN, so every default must compile under these too.
+compilers: $(OLDER_COMPILERS)
+
+.compilers/%/ascendnpuir: | $(INSTALLED)
+	$(PIP) install --quiet --no-deps --target $(@D) ascendnpu-ir==$*
+
 run: $(INSTALLED)
 	$(BIN)/tiletune tune --suite quick --url http://127.0.0.1:$(PORT)
 	$(BIN)/tiletune serve --port $(PORT)
 
-test: $(INSTALLED) $(UPSTREAM_TRITON)
+test: $(INSTALLED) $(UPSTREAM_TRITON) $(OLDER_COMPILERS)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
@@ -52,4 +59,4 @@ gpu-check: .venv-cuda/.installed
 	.venv-cuda/bin/python benchmarks/kernels.py --backend cuda
 
 clean:
-	rm -rf .venv .venv-cuda .upstream-triton build dist *.egg-info
+	rm -rf .venv .venv-cuda .upstream-triton .compilers build dist *.egg-info

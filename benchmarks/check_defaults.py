@@ -1,32 +1,67 @@
-"""Compile the default config of every workload in a suite, for one chip of each family.
+"""Compile the default config of every workload in a suite, under each compiler, for a chip of each family.
 
-    python benchmarks/check_defaults.py [--suite models] [--chip SOC]... [--op OP]...
+    python benchmarks/check_defaults.py [--suite models] [--compiler VERSION]... [--chip SOC]... [--op OP]...
 
-Exit status 1 if one does not fit, or loops over single elements other than to gather labels.
+`make compilers` installs the older compilers. Exit status 1 if a default does not fit, or loops over single
+elements other than to gather labels. It also compares each older compiler's estimates with the newest's.
 """
 
 import argparse
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
 
+from tiletune.backends.estimating import estimate_of
 from tiletune.compiler.screen import Screen
 from tiletune.core.chips import find_chip
+from tiletune.core.errors import HostError
 from tiletune.core.results import Verdict
+from tiletune.core.target import package_version
 from tiletune.core.workload import Workload
 from tiletune.kernels.operator import load_operator
 from tiletune.tuner.suite import load_suite
 
 CHIPS = ("Ascend910B3", "Ascend910_9382", "Ascend950PR_9599")
+COMPILERS = ("1.2.0", "1.1.0", "1.0.0")
 LABEL_GATHERS = ("nll_loss", "sparse_softmax_cross_entropy")
 
 
-def default_verdicts(workloads: Sequence[Workload], chip: str) -> Iterator[tuple[Workload, Verdict]]:
-    with Screen(find_chip(chip)) as screen:
-        for workload in workloads:
-            yield (
-                workload,
-                screen.screen(workload, [load_operator(workload.op).default(workload, screen.chip)])[0],
-            )
+@contextmanager
+def using_compiler(version: str) -> Iterator[None]:
+    """Put that release of ascendnpu-ir ahead of the installed one, here and in child processes."""
+    folder = str(Path(__file__).resolve().parents[1] / ".compilers" / version)
+    sys.path.insert(0, folder)
+    try:
+        if package_version("ascendnpu-ir") != version:
+            raise HostError(f"ascendnpu-ir {version} is not installed: run `make compilers`")
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
+def default_verdicts(workloads: Sequence[Workload], screen: Screen) -> dict[Workload, Verdict]:
+    defaults = {one: load_operator(one.op).default(one, screen.chip) for one in workloads}
+    screen.compile_ahead(defaults)
+    return {one: screen.screen(one, [config])[0] for one, config in defaults.items()}
+
+
+def default_estimates(workloads: Sequence[Workload], screen: Screen) -> dict[Workload, float]:
+    """Of the workloads that have one."""
+    builds = {one: screen.build(one, [load_operator(one.op).default(one, screen.chip)]) for one in workloads}
+    times = {one: estimate_of(build, screen.chip).time_us for one, (build,) in builds.items()}
+    return {one: time for one, time in times.items() if time}
+
+
+def agreement(estimates: dict[Workload, float], newest: dict[Workload, float]) -> str:
+    ratios = sorted(time / newest[one] for one, time in estimates.items() if one in newest)
+    if not ratios:
+        return f"{len(estimates)} estimates"
+    close = sum(abs(ratio - 1) <= 0.05 for ratio in ratios)
+    return (
+        f"estimates {ratios[0]:.2f} to {ratios[-1]:.2f} times those under {COMPILERS[0]}, {close} within 5%"
+    )
 
 
 def fault(workload: Workload, verdict: Verdict) -> str | None:
@@ -42,21 +77,32 @@ def fault(workload: Workload, verdict: Verdict) -> str | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--suite", default="models")
+    parser.add_argument("--compiler", action="append")
     parser.add_argument("--chip", action="append")
     parser.add_argument("--op", action="append")
     arguments = parser.parse_args()
     workloads = [one for one in load_suite(arguments.suite) if one.op in (arguments.op or [one.op])]
     faults = 0
-    for chip in arguments.chip or CHIPS:
-        double_buffered = 0
-        for workload, verdict in default_verdicts(workloads, chip):
-            double_buffered += bool(verdict.multibuffer)
+    newest: dict[str, dict[Workload, float]] = {}
+    for version, name in product(arguments.compiler or COMPILERS, arguments.chip or CHIPS):
+        chip, label = find_chip(name), f"{version} {name}"
+        if chip.family == "950" and version == "1.0.0":
+            print(f"{label}: skipped, since this compiler predates the chip")
+            continue
+        with using_compiler(version), Screen(chip) as screen:
+            verdicts = default_verdicts(workloads, screen)
+            estimates = default_estimates(workloads, screen)
+        for workload, verdict in verdicts.items():
             if problem := fault(workload, verdict):
                 faults += 1
-                print(f"FAULT {chip} {workload}: {problem}", flush=True)
+                print(f"FAULT {label} {workload}: {problem}")
             elif not verdict.multibuffer:
-                print(f"single-buffered {chip} {workload}", flush=True)
-        print(f"{chip}: {len(workloads)} workloads, {double_buffered} double-buffered", flush=True)
+                print(f"single-buffered {label} {workload}")
+        double_buffered = sum(bool(verdict.multibuffer) for verdict in verdicts.values())
+        print(f"{label}: {len(workloads)} workloads, {double_buffered} double-buffered")
+        print(f"{label}: {agreement(estimates, newest.get(name, {}))}", flush=True)
+        if version == COMPILERS[0]:
+            newest[name] = estimates
     print(f"{faults} faults")
     sys.exit(bool(faults))
 

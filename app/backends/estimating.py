@@ -8,12 +8,12 @@ from ..core.results import Measurement, Rejection
 
 
 def estimate_of(build: Build | Rejection, chip: Chip) -> Measurement:
-    """One sample, or the compiler's rejection. Empty where the compiler did not show its code."""
+    """One sample, or the compiler's rejection. Empty where its code is missing or cannot be read."""
     if isinstance(build, Rejection):
         return Measurement(rejection=build)
     if rejection := verdict_of(build).rejection:
         return Measurement(rejection=rejection)
-    if not all(compiled.hivm for _, compiled in build):
+    if not all(compiled.readable for _, compiled in build):
         return Measurement()
     times = (
         estimate_us(work_by_program(compiled, request), chip, bool(compiled.verdict.multibuffer))

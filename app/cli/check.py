@@ -47,9 +47,13 @@ def check(
     with open_screen(chip) as screen:
         if chip is None:
             note(f"With no --chip, took {screen.chip.name}.")
+        if screen.chip.assumed:
+            note(screen.chip.assumed)
         configs = {one: options.changed_default(one, screen.chip, changes) for one in workloads}
         if save_ir:
             _make_folder(save_ir)
+        if len(configs) > 1:
+            screen.compile_ahead(configs)
 
         def step(workload: Workload) -> _Checked:
             [verdict] = screen.screen(workload, [configs[workload]], save_ir=save_ir)

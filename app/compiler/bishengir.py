@@ -9,7 +9,16 @@ from pathlib import Path
 
 from ..core.chips import Chip
 from ..core.errors import HostError
+from ..core.paths import cache_folder
 from .compiled import Compiled, accepted, ensure_disk_had_room, refused
+
+_LAST_STAGES = ("hivmc", "hivmc-a5")
+_PLANNED = "module.hivm.opt.mlir"
+_KEEP_INPUT = f"""#!/bin/sh
+for argument; do
+    case $argument in *.mlir) exec cp "$argument" {_PLANNED};; esac
+done
+"""
 
 
 def packaged_compiler() -> Path:
@@ -22,31 +31,47 @@ def packaged_compiler() -> Path:
 def plan_memory(executable: Path, linalg: str, chip: Chip, multibuffer: bool) -> Compiled:
     """Compile with triton-ascend's flags, keeping the code as it is after memory planning.
 
-    The last stage ships only with CANN, so the exit status is 1 even for a good kernel.
+    A script of ours takes the place of the last stage, which ships only with CANN, and keeps what it is
+    given. That works with every release, whereas `--save-temps` came with 1.2.0.
     """
     flags = [
-        f"--target={chip.name}",
+        f"--target={chip.listed_name}",
         f"--enable-auto-multi-buffer={multibuffer}",
         "--enable-auto-bind-sub-block=True",
         "--enable-hfusion-compile=true",
         *([] if chip.family == "950" else ["--enable-hivm-compile=true"]),
         "--enable-triton-kernel-compile=true",
     ]
-    with tempfile.TemporaryDirectory(prefix="tiletune-compile-") as folder:
+    with tempfile.TemporaryDirectory(prefix="tiletune-compile-", dir=_place_for_scripts()) as folder:
         Path(folder, "kernel.mlir").write_text(re.sub(r', mix_mode\s*=\s*"[^"]*"', "", linalg))
+        for name in _LAST_STAGES:
+            Path(folder, name).write_text(_KEEP_INPUT)
+            Path(folder, name).chmod(0o700)
+        # For a 950 it starts a sibling executable by name.
+        search_path = os.pathsep.join((folder, str(executable.parent), os.environ.get("PATH", os.defpath)))
+        env = {**os.environ, "PATH": search_path}
+        # There it would find CANN's own last stage before ours.
+        env.pop("BISHENG_INSTALL_PATH", None)
         done = subprocess.run(
-            [executable, "kernel.mlir", *flags, f"--save-temps={folder}", "-o", "kernel"],
+            [executable, "kernel.mlir", *flags, "-o", "kernel"],
             cwd=folder,
-            # For a 950 it starts a sibling executable by name.
-            env={**os.environ, "PATH": f"{executable.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+            env=env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
         )
         ensure_disk_had_room(done.stdout)
-        saved = Path(folder, "module.hivm.opt.mlir")
-        if saved.exists():
-            return accepted(linalg, saved.read_text())
-        crash = f"\nthe compiler was killed by signal {-done.returncode}" if done.returncode < 0 else ""
-        return refused(done.stdout.replace(f"{folder}/", "") + crash, linalg)
+        planned = Path(folder, _PLANNED)
+        if planned.exists():
+            return accepted(linalg, planned.read_text())
+        return refused(done.stdout.replace(f"{folder}/", ""), linalg, done.returncode)
+
+
+def _place_for_scripts() -> Path:
+    """Hardened hosts and containers mount the temporary folder with noexec."""
+    place = Path(tempfile.gettempdir())
+    if os.statvfs(place).f_flag & os.ST_NOEXEC:
+        place = cache_folder().absolute()
+        place.mkdir(parents=True, exist_ok=True)
+    return place

@@ -24,7 +24,7 @@ class CacheKey:
     """Of the operator's source, helpers included."""
     specialisation: str
     """The kernel, its argument types and constants, and the compiler's options."""
-    layout: int = 1
+    layout: int = 2
     """Raised when what is stored, or how it is read from the compiler, changes."""
 
     @property
@@ -38,7 +38,7 @@ def load(key: CacheKey) -> Compiled | None:
         stored = json.loads(gzip.decompress(key.path.read_bytes()))
         rejection = stored["verdict"].pop("rejection")
         verdict = Verdict(Rejection(**rejection) if rejection else None, **stored["verdict"])
-        return Compiled(verdict, stored["linalg"], stored["hivm"])
+        return Compiled(verdict, stored["linalg"], stored["hivm"], stored["readable"])
     except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
         return None
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import subprocess
 import tempfile
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from . import hivm
 
 _OVERFLOW = re.compile(r"ub overflow, requires (\d+) bits while (\d+) bits available")
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
+_UNKNOWN_CHIP = re.compile(r"--target option: Cannot find option named '([^']*)'")
+_NOISE = re.compile(r"hivmc.*version|^\s*#?\d+\s+(0x|\S+\s+0x)|^PLEASE submit|^Stack dump|Program arguments:")
 _MESSAGE_CHARACTERS = 1500
 
 
@@ -22,6 +25,8 @@ class Compiled:
     """The input of Huawei's compiler."""
     hivm: str = ""
     """Its output after memory planning, where it was saved."""
+    readable: bool = False
+    """Whether the work in that output can be counted, as an estimate needs."""
 
 
 def digest(content: str | bytes) -> str:
@@ -31,7 +36,7 @@ def digest(content: str | bytes) -> str:
 def accepted(linalg: str, code: str) -> Compiled:
     module = hivm.parse(code)
     verdict = Verdict(None, module.ub_bytes, module.double_buffered, module.scalar_fallback, digest(code))
-    return Compiled(verdict, linalg, code)
+    return Compiled(verdict, linalg, code, module.readable)
 
 
 def ensure_disk_had_room(message: str) -> None:
@@ -43,13 +48,42 @@ def ensure_disk_had_room(message: str) -> None:
         )
 
 
-def refused(message: str, linalg: str = "") -> Compiled:
+def failed(error: BaseException) -> Compiled:
+    """The verdict in an error from Triton. Raises `HostError` where the config is not to blame."""
+    chain = [error]
+    while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
+        chain.append(inner)
+    # Triton wraps an error once per stage or inlined function, and the innermost says what is wrong.
+    for one in chain:
+        if isinstance(one, subprocess.CalledProcessError):
+            streams = (text for text in (one.stdout, one.stderr) if text)
+            output = (text if isinstance(text, str) else text.decode(errors="replace") for text in streams)
+            return refused("\n".join(output) or str(error), status=one.returncode)
+        if isinstance(one, OSError):
+            ensure_disk_had_room(str(one))
+            raise HostError(f"the compiler cannot run: {one}. `tiletune doctor` checks its tools") from error
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return refused(f"{type(error).__name__}: {error}")
+
+
+def refused(message: str, linalg: str = "", status: int = 1) -> Compiled:
+    """The verdict in what a compiler printed, before it exited with `status`."""
     ensure_disk_had_room(message)
+    if chip := _UNKNOWN_CHIP.search(message):
+        raise HostError(
+            f"this release of bishengir-compile does not know the chip {chip[1]}. Upgrade CANN, or without "
+            "a device ascendnpu-ir: a 950 needs 1.1.0 or later"
+        )
     if overflows := _OVERFLOW.findall(message):
-        # The compiler retries with less buffering, so the last figure is the least that would do.
+        # Release 1.2.0 retries with less buffering, so the last figure is the least that would do.
         needed, available = (int(bits) // 8 for bits in overflows[-1])
         detail = f"needs {needed} bytes of the Unified Buffer (UB), which holds {available}"
         return Compiled(Verdict(Rejection("ub_overflow", detail), ub_bytes=needed), linalg)
-    lines = [line for line in message.strip().splitlines() if "hivmc" not in line]
+    if "Cannot find hivmc" in message:
+        raise HostError("the compiler cannot run: it finds no hivmc, its last stage, which ships with CANN")
+    lines = [line for line in message.strip().splitlines() if not _NOISE.search(line)]
+    if status < 0:
+        lines.append(f"the compiler crashed, with signal {-status}")
     detail = "\n".join(lines)[-_MESSAGE_CHARACTERS:] or "the compiler gave no output"
     return Compiled(Verdict(Rejection("compile_error", detail)), linalg)

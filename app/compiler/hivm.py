@@ -1,7 +1,8 @@
 """Reads `module.hivm.opt.mlir`: a kernel as loops around calls into the vector library.
 
 A2 and A3 code has structured loops. Code for a 950 has basic blocks, and its arithmetic is in outlined
-functions of register instructions. Both become the same tree.
+functions of register instructions. Both become the same tree. Compiler 1.0.0 stops a step earlier, with an
+operation where later ones have a library call, and each is read as that call.
 """
 
 import math
@@ -18,6 +19,11 @@ _MEMREF = re.compile(r"memref<((?:[\d?]+x)*)[a-z]+(\d+)(?:[^<>]|<(?:[^<>]|<[^<>]
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _COPIES = ("index_cast", "index_castui", "extsi", "extui", "trunci", "sext", "zext", "trunc", "cast")
 _VIEWS = ("collapse_shape", "expand_shape", "unrealized_conversion_cast", "memory_space_cast", *_COPIES)
+_CALL_OF = {
+    "load": "load_gm_to_ubuf",
+    "store": "store_ubuf_to_gm",
+    **{name: name for name in ("copy", "nd2nz", "fixpipe", "mmadL1")},
+}
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,14 @@ class Module:
     functions: dict[str, Function] = field(default_factory=dict)
     ub_bytes: int = 0
     double_buffered: bool = False
+    unknown_work: bool = False
+    """Whether it moves or computes data in a form whose cost is not known here."""
+
+    @property
+    def readable(self) -> bool:
+        entries = (function for function in self.functions.values() if function.is_entry)
+        has_work = any(isinstance(node, Call | ScalarAccess) for one in entries for node in walk(one.body))
+        return has_work and not self.unknown_work
 
     @property
     def scalar_fallback(self) -> bool:
@@ -164,8 +178,15 @@ class _Reader:
         elif operation in ("cf.br", "cf.cond_br"):
             self._jump(re.findall(r"\^\w+", rest), names, operands)
         elif operation in ("call", "func.call"):
-            buffers = [self._buffers[name] for name in names if name in self._buffers]
-            body.append(Call(rest.strip(" @").partition("(")[0], buffers))
+            body.append(self._call(rest.strip(" @").partition("(")[0], names))
+        elif operation.startswith("hivm.hir.") and "outs(" in rest:
+            name = operation.removeprefix("hivm.hir.")
+            self.module.unknown_work |= name not in _CALL_OF and not name.startswith("v")
+            body.append(self._call(_CALL_OF.get(name, name), names))
+        elif operation.startswith(("vector.", "linalg.", "ave.")):
+            # As from compiler 1.1.0 for a 950, which has yet to choose the register instructions.
+            self.module.unknown_work = True
+            body.append(RegisterInstruction())
         elif operation in ("memref.load", "memref.store"):
             if not self._counters.intersection(names):
                 body.append(ScalarAccess("address_space<gm>" not in rest))
@@ -175,6 +196,9 @@ class _Reader:
             kind = operation.rpartition(".")[2]
             self._values[result] = self._value(kind, rest, operands)
             self._define_buffer(result, kind, rest, names)
+
+    def _call(self, function: str, names: list[str]) -> Call:
+        return Call(function, [self._buffers[name] for name in names if name in self._buffers])
 
     def _jump(self, labels: list[str], names: list[str], operands: list[Expression]) -> None:
         header, self._header, self._entry_values = self._header, None, names

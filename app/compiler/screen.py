@@ -1,7 +1,8 @@
 """The compile screen: the compiler's verdict on configs, before any reaches a device."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -19,15 +20,17 @@ from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
 from ..core.target import Toolchain, cann_version, package_version, triton_version
 from ..core.workload import Workload
-from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
+from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
 from ..kernels.operator import load_operator
-from . import cache, lowering
+from . import cache, host_triton, lowering
 from .bishengir import packaged_compiler
 from .compiled import Compiled, digest, ensure_disk_had_room
 from .request import KernelRequest, requests_of
 
 MAX_PROCESSES = 8
 _REMEMBERED = 256
+# With the second on, Triton answers a compile that failed before with no cause.
+_WORKER_ENVIRONMENT = {"TRITON_INTERPRET": "0", "TRITON_ASCEND_COMPILE_SPEED_OPT": "0"}
 
 Build = list[tuple[KernelRequest, Compiled]]
 """A config's launches, each with what it compiled to."""
@@ -45,9 +48,12 @@ class Screen:
         self.chip = chip
         self.toolchain = host_toolchain(chip.is_ascend) if host_compiler else _packaged_toolchain()
         self._time_limit = time_limit
-        self._compile = lowering.compile_on_host if host_compiler else lowering.compile_packaged
-        setup = partial(lowering.prepare_host, chip, device) if host_compiler else lowering.prepare_packaged
-        env = {"TRITON_INTERPRET": "0", **triton_cache_env(self.toolchain)}
+        self._on_host = host_compiler
+        self._compile = host_triton.compile_on_host if host_compiler else lowering.compile_packaged
+        setup = (
+            partial(host_triton.prepare_host, chip, device) if host_compiler else lowering.prepare_packaged
+        )
+        env = {**_WORKER_ENVIRONMENT, **triton_cache_env(self.toolchain)}
         self._children = [Child(setup, env) for _ in range(min(MAX_PROCESSES, len(os.sched_getaffinity(0))))]
         self._recent: dict[cache.CacheKey, Compiled] = {}
 
@@ -68,14 +74,11 @@ class Screen:
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
     ) -> list[Build | Rejection]:
         """A `Rejection` here is the operator's own, of a config that cannot serve the workload."""
-        planned = [self._requests(workload, config) for config in configs]
-        key_of = partial(cache.CacheKey, self.chip.name, self.toolchain, kernel_hash(workload.op))
-        wanted = [request for item in planned if not isinstance(item, Rejection) for request in item]
-        compiled = self._compiled({key_of(request.specialisation()): request for request in wanted}, deadline)
-        return [
-            item if isinstance(item, Rejection) else [(r, compiled[key_of(r.specialisation())]) for r in item]
-            for item in planned
-        ]
+        return self._build([(workload, config) for config in configs], deadline)
+
+    def compile_ahead(self, configs: Mapping[Workload, Config]) -> None:
+        """Fill the cache for several workloads at once, which keeps every worker busy."""
+        self._build(list(configs.items()), None)
 
     def close(self) -> None:
         for child in self._children:
@@ -87,17 +90,36 @@ class Screen:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _requests(self, workload: Workload, config: Config) -> list[KernelRequest] | Rejection:
+    def _build(
+        self, jobs: Sequence[tuple[Workload, Config]], deadline: float | None
+    ) -> list[Build | Rejection]:
+        planned = [self._requests(workload, config) for workload, config in jobs]
+        wanted = dict(pair for item in planned if not isinstance(item, Rejection) for pair in item)
+        compiled = self._compiled(wanted, deadline)
+        return [
+            item if isinstance(item, Rejection) else [(request, compiled[key]) for key, request in item]
+            for item in planned
+        ]
+
+    def _requests(
+        self, workload: Workload, config: Config
+    ) -> list[tuple[cache.CacheKey, KernelRequest]] | Rejection:
         try:
-            return requests_of(load_operator(workload.op).plan(workload, config, self.chip))
+            requests = requests_of(load_operator(workload.op).plan(workload, config, self.chip))
         except InputError as error:
             return Rejection("compile_error", str(error))
+        key_of = partial(cache.CacheKey, self.chip.name, self.toolchain, kernel_hash(workload.op))
+        return [(key_of(request.specialisation()), request) for request in requests]
 
     def _compiled(
         self, requests: dict[cache.CacheKey, KernelRequest], deadline: float | None
     ) -> dict[cache.CacheKey, Compiled]:
         found = {key: hit for key in requests if (hit := self._recent.get(key) or cache.load(key))}
         missing = [key for key in requests if key not in found]
+        if missing and self._on_host:
+            # There a start takes many seconds, so a small first batch starts the workers of later ones too.
+            for child in self._children:
+                child.start()
         idle: SimpleQueue[Child] = SimpleQueue()
         for child in self._children[: len(missing)]:
             idle.put(child)
@@ -106,6 +128,11 @@ class Screen:
             child = idle.get()
             try:
                 result = self._compile_in(child, requests[key], deadline)
+                if self._on_host and self.chip.is_ascend and result.verdict.fits:
+                    # If it fails, the first launch builds it again and reports why.
+                    with contextlib.suppress(ChildCrash, ChildFailure, ChildTimeout):
+                        limit = seconds_left(deadline, START_SECONDS)
+                        child.call(host_triton.build_launcher, requests[key], timeout=limit)
             finally:
                 idle.put(child)
             cache.save(key, result)

@@ -1,5 +1,6 @@
 """One kernel launch as plain data, which the compile screen and a real call both start from."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -77,6 +78,10 @@ def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:
     # Ascend's vector mode ignores warps and stages, except that later releases take num_stages=1 to
     # cancel multibuffer. Left out, they cost no compile and cannot change meaning.
     options: dict[str, Value] = {"multibuffer": config["multibuffer"]}
+    if folding := os.environ.get("TRITON_ALL_BLOCKS_PARALLEL"):
+        # It changes the binary and the launcher, yet triton-ascend 3.2.0 caches a binary without it, and a
+        # mismatched pair skips programs. This option is part of every cache's key, and changes no code.
+        options["kernel_name"] = f"triton_all_blocks_{folding.lower()}"
     return options
 
 

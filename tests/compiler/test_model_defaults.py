@@ -1,13 +1,47 @@
-"""A sample of the `models` suite through the real compiler. `benchmarks/check_defaults.py` takes it all."""
+"""A sample of defaults under each real compiler. `benchmarks/check_defaults.py` takes the whole suite."""
 
 import pytest
 
-from benchmarks.check_defaults import CHIPS, default_verdicts, fault
+from benchmarks.check_defaults import default_verdicts, fault
+from tests.compiler.compilers import compiler
+from tiletune.backends.estimating import estimate_of
+from tiletune.backends.offline import OfflineBackend
+from tiletune.compiler.screen import Screen
 from tiletune.core.catalogue import BUILTIN_SPECS
+from tiletune.core.chips import find_chip
+from tiletune.core.errors import HostError
+from tiletune.core.workload import Workload
+from tiletune.kernels.operator import load_operator
 from tiletune.tuner.suite import load_suite
 
 MODELS = load_suite("models")
 BY_OPERATOR = [[one for one in MODELS if one.op == spec.name] for spec in BUILTIN_SPECS]
+WIDEST = [max(group, key=lambda one: (one.width, one.rows)) for group in BY_OPERATOR]
+NORM = Workload.create("rms_norm", "bf16", (4096, 7168))
+# One of each kind that needs more from an older compiler than from 1.2.0.
+TIGHT = [
+    Workload.create("layer_norm", "bf16", (131072, 128), {"param_rows": 32}),
+    Workload.create("rms_norm", "bf16", (131072, 80)),
+    Workload.create("layer_norm", "bf16", (4096, 3008)),
+    Workload.create("layer_norm", "bf16", (4096, 50272)),
+    Workload.create("layer_norm_fwd_1pass", "bf16", (64, 10146), {"gate": "after_norm", "is_rms_norm": True}),
+    Workload.create("ada_layer_norm", "fp32", (64, 40860)),
+    Workload.create("softmax_cross_entropy", "bf16", (2048, 129280)),
+    Workload.create("sparse_softmax_cross_entropy", "bf16", (4096, 1024)),
+    Workload.create("mhc_pre_sinkhorn", "bf16", (16, 4096), {"need_backward": False}),
+]
+
+
+def default(workload, chip):
+    return load_operator(workload.op).default(workload, chip)
+
+
+def assert_defaults_compile(sample, screen):
+    verdicts = default_verdicts(sample, screen)
+    assert {str(one): fault(one, verdict) for one, verdict in verdicts.items()} == dict.fromkeys(
+        map(str, sample)
+    )
+    assert all(0 < verdict.ub_bytes <= screen.chip.ub_bytes for verdict in verdicts.values())
 
 
 def test_the_suite_has_every_operator():
@@ -15,12 +49,37 @@ def test_the_suite_has_every_operator():
     assert all(BY_OPERATOR)
 
 
-@pytest.mark.parametrize("chip", CHIPS)
-def test_defaults_compile_without_scalar_loops(chip):
-    widest = [max(group, key=lambda one: (one.width, one.rows)) for group in BY_OPERATOR]
-    # A 950 compiles ten times as slowly.
-    sample = {"Ascend910B3": widest, "Ascend910_9382": [group[0] for group in BY_OPERATOR]}.get(
-        chip, widest[::4]
-    )
-    faults = {str(one): fault(one, verdict) for one, verdict in default_verdicts(sample, chip)}
-    assert faults == dict.fromkeys(map(str, sample))
+@pytest.mark.parametrize(
+    ("chip", "sample"),
+    [
+        ("Ascend910B3", WIDEST),
+        ("Ascend910_9382", [group[0] for group in BY_OPERATOR]),
+        ("Ascend950PR_9599", WIDEST[::4]),  # It compiles ten times as slowly.
+    ],
+)
+def test_defaults_compile_without_scalar_loops(chip, sample):
+    with Screen(find_chip(chip)) as screen:
+        assert_defaults_compile(sample, screen)
+
+
+@pytest.mark.parametrize(("version", "sample"), [("1.0.0", WIDEST + TIGHT), ("1.1.0", TIGHT)])
+def test_an_older_compiler_takes_the_defaults_and_its_code_gives_the_same_estimate(version, sample):
+    chip = find_chip("Ascend910B3")
+    with Screen(chip) as screen:
+        (newest,) = screen.build(NORM, [default(NORM, chip)])
+    with compiler(version), Screen(chip) as screen:
+        assert screen.toolchain.compiler == f"ascendnpu-ir {version}"
+        assert_defaults_compile(sample, screen)
+        (older,) = screen.build(NORM, [default(NORM, chip)])
+    assert older[0][1].hivm != newest[0][1].hivm
+    assert estimate_of(older, chip).time_us == pytest.approx(estimate_of(newest, chip).time_us, rel=0.05)
+
+
+def test_code_that_cannot_be_read_gives_a_verdict_and_no_estimate():
+    chip = find_chip("Ascend950PR_9599")
+    with compiler("1.1.0"), OfflineBackend(chip) as backend:
+        (verdict,) = backend.screen(NORM, [default(NORM, chip)])
+        assert (verdict.fits, verdict.multibuffer, verdict.scalar_fallback) == (True, True, False)
+        assert chip.ub_bytes / 2 < verdict.ub_bytes <= chip.ub_bytes
+        with pytest.raises(HostError, match=r"cannot read the code that ascendnpu-ir 1\.1\.0 makes"):
+            backend.measure(NORM, [default(NORM, chip)], 1)

@@ -1,17 +1,21 @@
 """The readers of the compiler's output, and the estimate made from it."""
 
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.compiler.compilers import compiler
 from tiletune.compiler import hivm
-from tiletune.compiler.compiled import Compiled, accepted, refused
+from tiletune.compiler.bishengir import packaged_compiler, plan_memory
+from tiletune.compiler.compiled import Compiled, accepted, failed, refused
 from tiletune.compiler.estimate import estimate_us
 from tiletune.compiler.request import KernelRequest, Pointer
 from tiletune.compiler.work import Work, work_by_program
 from tiletune.core.chips import find_chip
+from tiletune.core.errors import HostError
 
 CHIP = find_chip("Ascend910B3")
 CODE = Path(__file__).with_name("copy_rows.mlir").read_text()
@@ -55,6 +59,34 @@ def test_the_last_overflow_figure_counts():
         "error: ub overflow, requires 2000000 bits while 1572864 bits available!"
     ).verdict
     assert (verdict.rejection.cause, verdict.ub_bytes) == ("ub_overflow", 250000)
+
+
+@pytest.mark.parametrize("link", ["__cause__", "__context__"])
+def test_an_overflow_keeps_its_figures_however_triton_wraps_it(link):
+    """triton-ascend 3.2.1 raises its error from the process's, and 3.2.0 only while handling it."""
+    printed = b"error: ub overflow, requires 2000000 bits while 1572864 bits available!"
+    error = Exception(printed.decode())
+    setattr(error, link, CalledProcessError(1, ["bishengir-compile"], b"", printed))
+    verdict = failed(error).verdict
+    assert (verdict.rejection.cause, verdict.ub_bytes) == ("ub_overflow", 250000)
+
+
+def test_a_crash_is_told_without_its_stack():
+    stack = b"Assertion failed\nStack dump:\n #0 0x000055c0509b75b5 (bishengir-compile+0x58e15b5)\n"
+    detail = failed(CalledProcessError(-11, [], b"", stack)).verdict.rejection.detail
+    assert detail == "Assertion failed\nthe compiler crashed, with signal 11"
+
+
+def test_a_compiler_that_is_missing_or_older_than_the_chip_is_the_hosts_fault():
+    with pytest.raises(HostError, match=r"cannot run.*npuc"):
+        failed(FileNotFoundError(2, "No such file or directory", "npuc"))
+    with compiler("1.0.0"), pytest.raises(HostError, match="does not know the chip Ascend950PR_9599"):
+        plan_memory(packaged_compiler(), "", find_chip("Ascend950PR_9599"), True)
+
+
+def test_unknown_work_and_no_work_are_both_unreadable():
+    unknown = CODE.replace("    return", "    hivm.hir.newer ins(%0) outs(%1)\n    return")
+    assert [accepted("", code).readable for code in (CODE, unknown, "module {\n}")] == [True, False, False]
 
 
 def tiles(count, size=1 << 15):
