@@ -16,7 +16,8 @@ Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
 START_SECONDS = 300.0
-_LOG_TAIL_BYTES = 2000
+_LOG_TAIL_BYTES = 1 << 16
+_EPITAPH_CHARACTERS = 2000
 
 
 class ChildTimeout(TiletuneError):
@@ -79,6 +80,11 @@ class Child:
         self._env = dict(env or {})
         self._group: ProcessGroup | None = None
         self._ready = False
+        self._last_output = ""
+
+    @property
+    def is_running(self) -> bool:
+        return self._group is not None
 
     def start(self) -> None:
         """Begin starting up, without waiting for it."""
@@ -119,7 +125,12 @@ class Child:
         if group is not None:
             group.kill()
             self._connection.close()
+            self._last_output = self._tail()
             self._log.close()
+
+    def output(self) -> str:
+        """The end of what the child printed, or the last one did."""
+        return self._tail() if self.is_running else self._last_output
 
     def interrupt(self) -> None:
         """From another thread: end the call in progress with a `ChildCrash`."""
@@ -150,8 +161,12 @@ class Child:
         self._group.kill()
         status = self._group.process.returncode
         ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-        return f"the process {ending}. {self._log.read().decode(errors='replace')}".strip()
+        return f"the process {ending}. {self._tail()[-_EPITAPH_CHARACTERS:]}".strip()
+
+    def _tail(self) -> str:
+        # Without seeking, which would move the place where the child writes.
+        start = max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES)
+        return os.pread(self._log.fileno(), _LOG_TAIL_BYTES, start).decode(errors="replace")
 
 
 def serve(descriptor: int) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Final, Literal, Self
 
 from ..core.chips import Chip
@@ -10,6 +11,7 @@ from ..core.kernel_hash import kernel_hash
 from ..core.results import HostTimes, Measurement, Method, Rejection, Source, Verdict
 from ..core.target import Target, Toolchain, package_version
 from ..core.workload import Workload
+from .registry import SPECS, BackendSpec
 
 VENDOR: Final = "vendor"
 Subject = Config | Literal["vendor"]
@@ -31,6 +33,18 @@ class Backend(ABC):
     toolchain: Toolchain
     batch_size: int
     """How many configs the search should hand over at once."""
+    keep_in: Path | None = None
+    """A folder that gets a copy of the profiler's files, for a fault report."""
+
+    def __init_subclass__(cls, spec: BackendSpec | None = None) -> None:
+        if spec:
+            cls.name, cls.source, cls.method = spec.name, spec.source, spec.method
+            cls.batch_size = spec.repeats.batch
+
+    @property
+    def spec(self) -> BackendSpec:
+        """A backend that the registry lacks is treated like the last there with its source and method."""
+        return [one for one in SPECS if one.source == self.source and self.method in (None, one.method)][-1]
 
     @abstractmethod
     def screen(

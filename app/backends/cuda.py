@@ -12,17 +12,14 @@ from . import on_device
 from .base import Subject
 from .device import DeviceBackend
 from .on_device import Site
+from .registry import CUDA
 
 _READINGS_PER_SAMPLE = 7
 _FIRST_HOLD_CYCLES = 1 << 20
 _LONGEST_HOLD_CYCLES = 1 << 28
 
 
-class CudaBackend(DeviceBackend):
-    name = "cuda"
-    source = "cuda"
-    batch_size = 8
-
+class CudaBackend(DeviceBackend, spec=CUDA):
     def measure(
         self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
     ) -> list[Measurement]:

@@ -15,6 +15,7 @@ from ..isolation import ChildTimeout
 from ..kernels.operator import load_operator
 from . import on_device
 from .base import Backend
+from .control import control_job
 from .device_lock import device_lock
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold
@@ -33,13 +34,17 @@ _log = logging.getLogger(__name__)
 class DeviceBackend(Backend):
     """`time_limit` is the seconds that one config may take to compile and run before it counts as hung."""
 
-    def __init__(self, worker: Worker, time_limit: float = TIME_LIMIT) -> None:
+    def __init__(self, worker: Worker, time_limit: float = TIME_LIMIT, screen: Screen | None = None) -> None:
         self.device = worker.device
         self.chip = worker.identity.chip
         self.toolchain = worker.identity.toolchain
         self.time_limit = time_limit
-        self._worker = worker
-        self._screen = Screen(self.chip, host_compiler=True, device=self.device.index)
+        self.worker = worker
+        self._screen = screen or Screen(self.chip, host_compiler=True, device=self.device.index)
+
+    def lend_to(self, other: "type[DeviceBackend]") -> "DeviceBackend":
+        """A backend of another method on this one's child processes. Closing this one ends both."""
+        return other(self.worker, self.time_limit, self._screen)
 
     def screen(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
@@ -73,20 +78,15 @@ class DeviceBackend(Backend):
         return result
 
     def close(self) -> None:
-        self._worker.close()
+        self.worker.close()
         self._screen.close()
 
     def _site(self, workload: Workload) -> Site:
         ensure_host_can_hold(workload)
-        return Site(workload, self.chip, self.device)
-
-    def _control(self) -> tuple[Workload, Config]:
-        """A small job that any working host can do, which tells a config's fault from the host's."""
-        workload = Workload.create("rms_norm", "fp16", (8, 128))
-        return workload, load_operator(workload.op).default(workload, self.chip)
+        return Site(workload, self.chip, self.worker.unmasked)
 
     def _ensure_device_works(self, deadline: float | None) -> None:
-        workload, config = self._control()
+        workload, config = control_job(self.chip)
         if failure := self._attempt(
             on_device.check, self._site(workload), deadline, config, limit=TIME_LIMIT
         ):
@@ -95,12 +95,17 @@ class DeviceBackend(Backend):
     @contextlib.contextmanager
     def _exclusive(self, deadline: float | None) -> Iterator[None]:
         """Any work on the device would disturb another process's timings, so all of it takes the lock."""
-        with device_lock(self._worker.identity.serial, deadline):
-            yield
+        with device_lock(self.worker.identity.serial, deadline):
             try:
-                self._worker.child.call(on_device.release_memory, self.device, timeout=TIME_LIMIT)
+                yield
+            except DeviceError:
+                self.worker.close()
+                raise
+            try:
+                if self.worker.child.is_running:
+                    self.worker.child.call(on_device.release_memory, self.device, timeout=TIME_LIMIT)
             except CHILD_FAULTS:
-                self._worker.close()
+                self.worker.close()
 
     def _attempt(
         self,
@@ -113,12 +118,12 @@ class DeviceBackend(Backend):
         """Run `function` in the worker, and turn its failure into the reason for a rejection."""
         seconds = seconds_left(deadline, (limit or self.time_limit) + host_seconds(site.workload))
         try:
-            return self._worker.child.call(function, site, *args, timeout=seconds)
+            return self.worker.child.call(function, site, *args, timeout=seconds)
         except (CompileError, InputError) as error:
             return Rejection("compile_error", str(error))
         except CHILD_FAULTS as error:
             # After a fault, a device context fails every later call.
-            self._worker.close()
+            self.worker.close()
             if not isinstance(error, ChildTimeout):
                 return Rejection("crash", str(error))
             ensure_time_left(deadline)

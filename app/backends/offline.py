@@ -8,6 +8,7 @@ from ..compiler.screen import Screen
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
+from ..core.errors import HostError
 from ..core.results import Measurement, Rejection, Verdict
 from ..core.workload import Workload
 from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
@@ -16,16 +17,13 @@ from ..kernels.verify import verify
 from .base import Backend, Subject
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold
+from .registry import OFFLINE
 
 _CHECKED_CORES = 2
 """The interpreter runs programs one by one, so it plays a small chip."""
 
 
-class OfflineBackend(Backend):
-    name = "offline"
-    source = "estimate"
-    batch_size = 6
-
+class OfflineBackend(Backend, spec=OFFLINE):
     def __init__(self, chip: Chip, time_limit: float = 120) -> None:
         self.chip = chip
         # The limit is for runs: even a good kernel can take seconds to compile.
@@ -57,7 +55,15 @@ class OfflineBackend(Backend):
     def estimate(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
     ) -> list[Measurement]:
-        return [estimate_of(build, self.chip) for build in self._screen.build(workload, configs, deadline)]
+        builds = self._screen.build(workload, configs, deadline)
+        estimates = [estimate_of(build, self.chip) for build in builds]
+        if Measurement() in estimates:
+            raise HostError(
+                f"there is no estimate to tune by, because tiletune cannot read the code that "
+                f"{self.toolchain.compiler} makes of {workload.op} for {self.chip.name}. The `offline` "
+                "extra installs the release that it reads best, 1.2.0. `tiletune check` needs no estimate"
+            )
+        return estimates
 
     def close(self) -> None:
         self._screen.close()

@@ -17,7 +17,9 @@ from ..kernels import calling
 from ..kernels.launch import Launch
 from ..kernels.operator import Plan, VendorCall, load_operator
 from ..kernels.tensors import Tensors
-from ..kernels.verify import verify
+from ..kernels.vendor import if_available
+from ..kernels.verify import Reference
+from .memory import room_for_reference
 from .worker import Device
 
 # Few enough calls that the launch queue never fills and makes the host wait.
@@ -52,10 +54,15 @@ class Prepared:
 
 
 @lru_cache(maxsize=1)
+def reference_of(workload: Workload) -> Reference:
+    return Reference(workload, room_for_reference(workload))
+
+
+@lru_cache(maxsize=1)
 def inputs_at(site: Site) -> Tensors:
     """Made on the CPU and copied, which launches no kernel that a profiler could capture."""
-    made = load_operator(site.workload.op).make_inputs(site.workload, 0)
-    return {name: tensor.to(str(site.device)) for name, tensor in made.items()}
+    made = reference_of(site.workload).inputs(0)
+    return {name: tensor.to(str(site.device), copy=True) for name, tensor in made.items()}
 
 
 def prepare(site: Site, config: Config, inputs: Tensors | None = None) -> Prepared:
@@ -65,13 +72,15 @@ def prepare(site: Site, config: Config, inputs: Tensors | None = None) -> Prepar
 
 
 def vendor_call(site: Site) -> VendorCall | None:
-    return load_operator(site.workload.op).vendor_call(site.workload, inputs_at(site), site.chip)
+    """The vendor's call, already made once, or None where the operator or this host has none."""
+    operator, inputs = load_operator(site.workload.op), inputs_at(site)
+    return if_available(partial(operator.vendor_call, site.workload, inputs, site.chip))
 
 
 def check(site: Site, config: Config) -> Rejection | None:
     specs = load_operator(site.workload.op).inputs(site.workload)
     prepare(site, config, {name: spec.empty(str(site.device)) for name, spec in specs.items()})
-    problem = verify(site.workload, config, site.chip, str(site.device))
+    problem = reference_of(site.workload).verify(config, site.chip, str(site.device))
     site.device.api.synchronize()
     return Rejection("wrong_output", problem) if problem else None
 
@@ -89,9 +98,8 @@ def host_times(site: Site, config: Config) -> HostTimes:
     site.device.api.synchronize()
     try:
         if vendor := vendor_call(site):
-            vendor()
             calls["vendor"] = vendor
-    except (RuntimeError, TypeError):
+    except Exception:
         pass  # The vendor refuses this workload, which `measure` reports. Ours is still wanted.
     rounds = [
         {name: _burst_us(call, site.device) for name, call in calls.items()} for _ in range(_HOST_ROUNDS)
@@ -102,7 +110,7 @@ def host_times(site: Site, config: Config) -> HostTimes:
 
 
 def release_memory(device: Device) -> None:
-    """msprof needs twice its own process's memory, so an idle worker must hold none."""
+    """msprof needs twice its own process's memory, so an idle worker must hold none on the device."""
     inputs_at.cache_clear()
     device.api.empty_cache()
 

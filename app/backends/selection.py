@@ -1,51 +1,68 @@
 """Which backend and which compiler this host gets. Importing this loads neither torch nor Triton."""
 
+import importlib
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..core.chips import OFFLINE_CHIP, chip_name, find_chip
 from ..core.errors import HostError, InputError, unknown
-from . import host
 from .base import Backend
-from .worker import KINDS, Device, Worker
+from .registry import NAMES, OFFLINE, BackendSpec, find_backend, find_method
+from .worker import Device, Worker
 
 if TYPE_CHECKING:
     from ..compiler.screen import Screen
 
-BACKENDS = ("auto", "msprof", "cuda", "offline")
+BACKENDS = ("auto", *NAMES)
 
 _log = logging.getLogger(__name__)
 
 
-def open_backend(name: str, chip: str | None = None, device: int = 0) -> Backend:
-    """`auto` takes the first backend that the host supports. One asked for by name never falls back."""
+def open_backend(name: str, chip: str | None = None, device: int = 0, method: str | None = None) -> Backend:
+    """`auto` takes the first backend that the host supports. One asked for by name or by method never
+    falls back."""
     chosen = name.strip().lower()
     if chosen not in BACKENDS:
         raise unknown("backend", name, BACKENDS)
     if device < 0:
         raise InputError(f"the device number must be 0 or more, not {device}")
     wanted = None if chip is None else chip_name(chip)
-    if chosen == "offline":
-        return _open_offline(wanted)
-    worker = _first_worker(wanted, device) if chosen == "auto" else open_worker(chosen, device)
+    if chosen == "auto" and method is None:
+        spec, worker = _first_worker(wanted, device)
+    else:
+        spec = find_method(method or "") if chosen == "auto" else find_backend(chosen, method)
+        worker = _open_worker(spec, device)
+    backend: Backend
     if worker is None:
-        return _open_offline(wanted)
+        _require_offline(wanted)
+        backend = _implementation(spec)(find_chip(wanted or OFFLINE_CHIP))
+        return backend
     try:
         if wanted not in (None, worker.identity.chip.name):
             raise InputError(
                 f"device {device} is {worker.identity.chip.name}, not {wanted}. Leave the chip out, or "
                 "use the offline backend to estimate for another Ascend chip"
             )
-        return _device_backend(worker)
+        backend = _implementation(spec)(worker)
     except BaseException:
         worker.close()
         raise
+    return backend
+
+
+def with_method(backend: Backend, method: str | None) -> Backend:
+    """The same device and child processes, timed by that method. Only `backend` need be closed."""
+    from .device import DeviceBackend
+
+    if method in (None, backend.method) or not isinstance(backend, DeviceBackend):
+        return backend
+    return backend.lend_to(_implementation(find_backend(backend.name, method)))
 
 
 def open_screen(chip: str | None) -> "Screen":
     """The host's own compiler for the chip that it has, and the packaged one for any other."""
     wanted = None if chip is None else chip_name(chip)
-    worker = _first_worker(wanted, 0)
+    _, worker = _first_worker(wanted, 0)
     if worker is None:
         _require_offline(wanted)
     else:
@@ -57,50 +74,37 @@ def open_screen(chip: str | None) -> "Screen":
     return Screen(worker.identity.chip, host_compiler=True)
 
 
-def open_worker(backend: str, device: int = 0) -> Worker:
-    """The device of the `msprof` or `cuda` backend. Raises `HostError` if the host lacks it."""
-    host.require(backend)
-    return Worker(Device(KINDS[backend], device))
+def _open_worker(spec: BackendSpec, device: int) -> Worker | None:
+    """None for a backend that uses no device. Raises `HostError` if the host lacks it."""
+    if spec.device is None:
+        return None
+    spec.require()
+    return Worker(Device(spec.device.kind, device))
 
 
-def _first_worker(wanted: str | None, device: int) -> Worker | None:
-    for name, has_hardware in (("msprof", host.has_npu), ("cuda", host.has_gpu)):
-        if wanted is not None and _is_gpu(wanted) != (name == "cuda"):
+def _first_worker(wanted: str | None, device: int) -> tuple[BackendSpec, Worker | None]:
+    for spec in map(find_backend, NAMES):
+        if spec.device is None or (wanted is not None and not spec.serves(wanted)):
             continue
         try:
-            worker = open_worker(name, device)
+            worker = _open_worker(spec, device)
         except HostError as error:
-            if has_hardware():
+            if spec.device.is_present():
                 _log.warning("This host's device is not used: %s", error)
             continue
+        assert worker is not None
         if wanted in (None, worker.identity.chip.name):
-            return worker
+            return spec, worker
         worker.close()
-    return None
+    return OFFLINE, None
 
 
-def _device_backend(worker: Worker) -> Backend:
-    if worker.device.kind == "cuda":
-        from .cuda import CudaBackend
-
-        return CudaBackend(worker)
-    from .msprof.backend import MsprofBackend
-
-    return MsprofBackend(worker)
-
-
-def _open_offline(wanted: str | None) -> Backend:
-    _require_offline(wanted)
-    from .offline import OfflineBackend
-
-    return OfflineBackend(find_chip(wanted or OFFLINE_CHIP))
+def _implementation(spec: BackendSpec) -> Any:
+    module, _, name = spec.implementation.partition(":")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
 
 def _require_offline(wanted: str | None) -> None:
-    if wanted is not None and _is_gpu(wanted):
+    if wanted is not None and not OFFLINE.serves(wanted):
         raise InputError(f"{wanted} needs the cuda backend on that GPU: only Ascend chips work offline")
-    host.require("offline")
-
-
-def _is_gpu(chip: str) -> bool:
-    return chip.startswith("NVIDIA")
+    OFFLINE.require()

@@ -2,18 +2,17 @@
 
 import importlib
 import os
-import re
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-from ..core.chips import Chip, cuda_chip, find_chip
-from ..core.errors import DeviceError, HostError, InputError, quoted
+from ..core.chips import Chip, cuda_chip, npu_chip
+from ..core.errors import DeviceError, HostError, InputError
 from ..core.target import Toolchain
 from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
+from .numbering import VISIBLE_NPUS, npu_name, unmasked_npu
+from .registry import Kind
 
-Kind = Literal["npu", "cuda"]
-KINDS: dict[str, Kind] = {"msprof": "npu", "cuda": "cuda"}
 CHILD_FAULTS = (ChildCrash, ChildFailure, ChildTimeout)
 # A shell that was set up for the offline backend must not make a device run interpreted.
 # Nor may its calls be served tuned configs, or be counted as demand.
@@ -22,8 +21,8 @@ CHILD_ENVIRONMENT = {
     "TILETUNE_URL": "",
     "TILETUNE_SNAPSHOT": "",
     "TILETUNE_CHIP": "",
+    "PYTHONUNBUFFERED": "1",
 }
-VISIBLE_NPUS = "ASCEND_RT_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,11 @@ class Worker:
 
     def __init__(self, device: Device) -> None:
         self.device = device
-        self.child = Child(partial(attach, device), CHILD_ENVIRONMENT)
+        self.unmasked = Device("npu", unmasked_npu(device.index)) if device.kind == "npu" else device
+        """What children call the device. Profiling is listed as unsupported under the NPUs' mask."""
+        self.child = Child(partial(attach, self.unmasked), CHILD_ENVIRONMENT)
         try:
-            self.identity = self.child.call(_identify, device, timeout=START_SECONDS)
+            self.identity = self.child.call(_identify, self.unmasked, timeout=START_SECONDS)
         except BaseException as error:
             self.close()
             if isinstance(error, CHILD_FAULTS):
@@ -66,21 +67,9 @@ class Worker:
         self.child.close()
 
 
-def unmasked_npu(index: int) -> int:
-    """The number that an NPU has without ASCEND_RT_VISIBLE_DEVICES, which renumbers from 0."""
-    mask = os.environ.get(VISIBLE_NPUS)
-    if mask is None:
-        return index
-    # The runtime stops reading at the first space or bad id.
-    listed = re.match(r"\d+(,\d+)*", mask)
-    visible = listed[0].split(",") if listed else []
-    if index >= len(visible):
-        raise InputError(f"there is no device {index}: {VISIBLE_NPUS} is {quoted(mask)}")
-    return int(visible[index])
-
-
 def attach(device: Device) -> None:
     """In a child: do the slow imports and make `device` the current one."""
+    os.environ.pop(VISIBLE_NPUS, None)
     try:
         for module in ("torch", "torch_npu", "triton") if device.kind == "npu" else ("torch", "triton"):
             importlib.import_module(module)
@@ -117,7 +106,7 @@ def _identify(device: Device) -> Identity:
         )
         return Identity(chip, _toolchain(device), f"cuda-{found.uuid}")
     try:
-        chip = find_chip(found.name)
+        chip = npu_chip(found.name, found)
     except InputError as error:
         raise HostError(f"{device} is not a chip that tiletune supports: {error}") from error
-    return Identity(chip, _toolchain(device), f"npu-{unmasked_npu(device.index)}")
+    return Identity(chip, _toolchain(device), npu_name(device.index))

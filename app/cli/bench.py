@@ -37,6 +37,7 @@ def bench(
     suite: options.Suite = None,
     chip: options.ChipName = None,
     backend_name: options.BackendName = "auto",
+    method: options.MethodName = None,
     device: options.Device = 0,
     config: options.ConfigValues = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="Readings of each, interleaved.")] = 5,
@@ -53,7 +54,7 @@ def bench(
 
     from ..store import open_store
 
-    with options.open_announced_backend(backend_name, chip, device) as backend, open_store() as store:
+    with options.open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
         from ..tuner.bench import bench as bench_workload
 
         given = {one: options.changed_default(one, backend.chip, changes) for one in workloads}
@@ -102,11 +103,13 @@ def _as_json(result: _Comparison, backend: "Backend") -> dict[str, Any]:
         "chip": backend.chip.name,
         "target": backend.target(result.workload.op).to_json(),
         "source": backend.source,
+        "method": backend.method,
         "results": [
             {
                 "name": entry.name,
                 "config": None if entry.config is None else dict(entry.config),
                 "source": backend.source,
+                "method": backend.method,
                 "time_us": entry.measurement.time_us,
                 "samples_us": list(entry.measurement.samples_us),
                 "reason": str(entry.measurement.rejection) if entry.measurement.rejection else None,
@@ -126,8 +129,13 @@ def _print_table(result: _Comparison, backend: "Backend") -> None:
             continue
         baselines = {name: result.time_of(name) for name in ("default", "vendor") if name != entry.name}
         grid.add_row(
-            entry.name, config, time_cell(time_us, backend.source), speedup_cell(time_us, **baselines)
+            entry.name,
+            config,
+            time_cell(time_us, backend.source, backend.method),
+            speedup_cell(time_us, **baselines),
         )
+    if backend.source != "estimate" and all(entry.config is not None for entry in result.entries):
+        grid.add_row("vendor", "the vendor's call", "not available", "")
     console = stdout()
     console.print(grid)
     for entry in result.entries:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..backends.registry import METHODS, NAMES, find_method
 from ..core.errors import HostError, InputError
 from ..core.target import Toolchain
 from ..tuner.budget import DEFAULT_TRIALS
@@ -39,7 +40,14 @@ def submit(
     attrs: options.Attrs = None,
     suite: options.Suite = None,
     backend: Annotated[
-        str | None, typer.Option(metavar="NAME", help="msprof, cuda or offline. Default: the chip's device.")
+        str | None,
+        typer.Option(metavar="NAME", help=f"One of {', '.join(NAMES)}. Default: the chip's device."),
+    ] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help=f"How msprof times: {' or '.join(METHODS)}. Default: the worker's."
+        ),
     ] = None,
     cann: Annotated[str | None, _version("CANN")] = None,
     triton: Annotated[str | None, _version("Triton")] = None,
@@ -54,6 +62,8 @@ def submit(
     workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
     client = Client(url)
     place = {"chip": chip, "backend": backend and backend.strip().lower(), "cann": cann, "triton": triton}
+    if method:  # An earlier server refuses a field that it does not know.
+        place["method"] = find_method(method).method
     budget = {"trials": trials, "time_budget": time_budget, "fresh": fresh}
     queued = []
     for workload in workloads:

@@ -64,13 +64,14 @@ def _launch(run: Path, reading: Reading) -> dict[str, Any]:
         "index": reading.index,
         "time_us": reading.time_us,
         "source": "msprof",
+        "method": "op",
         "run": run.resolve().name,
         "device": reading.device,
         "block_dim": reading.block_dim,
         "current_mhz": reading.current_mhz,
         "rated_mhz": reading.rated_mhz,
         "down_clocked": reading.down_clocked,
-        "pipe_utilisation": reading.pipe_utilisation(),
+        "pipe_utilisation": reading.pipes,
         "problem": reading.problem,
     }
 

@@ -25,6 +25,7 @@ Document = Mapping[str, Any]
 def nightly(
     backend_name: unattended.NamedBackend,
     chip: options.ChipName = None,
+    method: options.MethodName = None,
     device: options.Device = 0,
     suites: unattended.Suites = None,
     time_budget: unattended.TimeBudget = None,
@@ -48,7 +49,7 @@ def nightly(
     from ..settings import load_settings
     from ..store import open_store
 
-    backend_name = unattended.named_backend(backend_name)
+    backend_name = unattended.named_backend(backend_name, method)
     if dry_run and last:
         raise InputError("give --dry-run or --last, not both")
     if output and (output.is_dir() or not output.absolute().parent.is_dir()):
@@ -68,7 +69,7 @@ def nightly(
             show(report := _last_report(store, chip and chip_name(chip), backend_name))
             raise typer.Exit(report["exit_status"])
         configure_logging(settings)
-        with options.open_announced_backend(backend_name, chip, device) as backend:
+        with options.open_announced_backend(backend_name, chip, device, method) as backend:
             if dry_run:
                 show(_plan(backend, store, chosen))
             else:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..backends.registry import METHODS, NAMES
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
@@ -33,7 +34,15 @@ Suite = Annotated[
 ChipName = Annotated[
     str | None, typer.Option("--chip", metavar="SOC", help="Such as Ascend910B3. Default: the device's.")
 ]
-BackendName = Annotated[str, typer.Option("--backend", metavar="NAME", help="auto, msprof, cuda or offline.")]
+BackendName = Annotated[
+    str, typer.Option("--backend", metavar="NAME", help=f"One of auto, {', '.join(NAMES)}.")
+]
+MethodName = Annotated[
+    str | None,
+    typer.Option(
+        "--method", metavar="NAME", help=f"How msprof times: {' or '.join(METHODS)}. Default: {METHODS[0]}."
+    ),
+]
 Device = Annotated[int, typer.Option("--device", metavar="N", help="The device's number on this host.")]
 ConfigValues = Annotated[
     list[str] | None,
@@ -72,12 +81,15 @@ def changed_default(workload: Workload, chip: Chip, changes: Mapping[str, str]) 
     return config
 
 
-def open_announced_backend(name: str, chip: str | None, device: int) -> "Backend":
+def open_announced_backend(name: str, chip: str | None, device: int, method: str | None) -> "Backend":
     from ..backends.selection import open_backend
 
-    backend = open_backend(name, chip, device)
+    backend = open_backend(name, chip, device, method)
     chosen = " (chosen by auto)" if name.strip().lower() == "auto" else ""
-    note(f"Backend: {backend.name}{chosen}, for {backend.chip.name} with {backend.toolchain}.")
+    by = f" by {backend.method}" if backend.method else ""
+    note(f"Backend: {backend.name}{chosen}{by}, for {backend.chip.name} with {backend.toolchain}.")
+    if backend.chip.assumed:
+        note(backend.chip.assumed)
     if backend.source == "estimate":
         if chip is None:
             note(f"With no device in use and no --chip, took {backend.chip.name}.")

@@ -7,6 +7,7 @@ import typer
 
 from ..core.config import Config
 from ..core.errors import InputError, TiletuneError
+from ..core.results import timed_by
 from ..core.target import Toolchain
 from ..core.values import parse_assignments
 from ..core.workload import Workload
@@ -81,6 +82,7 @@ def pin(
         bool, typer.Option("--measure", help="First check and time the config on this host.")
     ] = False,
     backend_name: options.BackendName = "auto",
+    method: options.MethodName = None,
     device: options.Device = 0,
     note: Note = None,
     url: Server = None,
@@ -103,7 +105,7 @@ def pin(
         raise InputError("--measure works on this host's target and database: leave out --url and --id")
     workload = choice.workload()
     with (
-        options.open_announced_backend(backend_name, chip, device) as backend,
+        options.open_announced_backend(backend_name, chip, device, method) as backend,
         open_stored_champions() as (access, store),
     ):
         from ..tuner.audition import audition
@@ -183,7 +185,7 @@ def history(
             event["created_at"][:19].replace("T", "\n"),
             f"{event['kind'].replace('_', ' ')}\n{reason}".strip(),
             Config(event["config"]).key,
-            time_cell(event["time_us"], event["source"]),
+            time_cell(event["time_us"], event["source"], event.get("method")),
         )
     stdout().print(grid)
 
@@ -205,4 +207,5 @@ def _show(champion: Reply, as_json: bool) -> None:
 def _conditions(champion: Reply) -> str:
     target = champion["target"]
     tools = Toolchain(target["triton"], target["cann"], target["compiler"])
-    return f"{champion['chip']} ({tools}, kernel {target['kernel_hash']}, {champion['source']})"
+    timing = timed_by(champion["source"], champion.get("method"))
+    return f"{champion['chip']} ({tools}, kernel {target['kernel_hash']}, {timing})"

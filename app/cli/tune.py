@@ -40,6 +40,7 @@ def tune(
     ] = None,
     chip: options.ChipName = None,
     backend_name: options.BackendName = "auto",
+    method: options.MethodName = None,
     device: options.Device = 0,
     trials: Annotated[
         int,
@@ -76,7 +77,7 @@ def tune(
 
     from ..store import open_store
 
-    with options.open_announced_backend(backend_name, chip, device) as backend, open_store() as store:
+    with options.open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
         from ..tuner.tune import tune as tune_workload
 
         if demand:

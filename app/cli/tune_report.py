@@ -48,12 +48,14 @@ def print_results(results: Sequence["TuneResult"], url: str) -> None:
     headers = ("Workload", "Best config", "Time", "Speedup")
     grid = table(f"Champions on {first.target.chip}", *headers, unwrapped=("Time", "Speedup"))
     for champion in (result.champion for result in results):
-        times = time_cell(champion.time_us, champion.source)
+        times = time_cell(champion.time_us, champion.source, champion.method)
         if champion.host_time_us is not None:
             times += f"\n{champion.host_time_us:.1f} us\nhost clock"
         speedups = speedup_cell(
             champion.time_us, default=champion.default_time_us, vendor=champion.vendor_time_us
         )
+        if champion.vendor_time_us is None and champion.source != "estimate":
+            speedups = f"{speedups}\nvendor's time:\nnot available".lstrip()
         grid.add_row(workload_cell(champion.workload), champion.config.key, times, speedups)
     console = stdout()
     console.print(grid)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core.errors import InputError, unknown
+from ..backends.registry import NAMES, find_backend
+from ..core.errors import InputError
 from ..tuner.budget import Budget
 from ..tuner.suite import load_suite
 
@@ -13,12 +14,10 @@ if TYPE_CHECKING:
     from ..settings import Settings
     from ..tuner.nightly.options import NightlyOptions
 
-BACKENDS = ("msprof", "cuda", "offline")
+_NAMES = f"{', '.join(NAMES[:-1])} or {NAMES[-1]}"
 MAX_SECONDS = 10**8
 
-NamedBackend = Annotated[
-    str, typer.Option("--backend", metavar="NAME", help="msprof, cuda or offline. There is no auto.")
-]
+NamedBackend = Annotated[str, typer.Option("--backend", metavar="NAME", help=f"{_NAMES}. There is no auto.")]
 Suites = Annotated[
     list[str] | None,
     typer.Option(
@@ -43,16 +42,13 @@ Trials = Annotated[
 ]
 
 
-def named_backend(name: str) -> str:
-    chosen = name.strip().lower()
-    if chosen == "auto":
+def named_backend(name: str, method: str | None) -> str:
+    if name.strip().lower() == "auto":
         raise InputError(
-            "--backend must be msprof, cuda or offline. With auto, a broken device would go unnoticed "
+            f"--backend must be {_NAMES}. With auto, a broken device would go unnoticed "
             "and be replaced by estimates"
         )
-    if chosen not in BACKENDS:
-        raise unknown("backend", name, BACKENDS)
-    return chosen
+    return find_backend(name, method).name
 
 
 def nightly_options(

@@ -13,6 +13,7 @@ from . import options, unattended
 def worker(
     backend_name: unattended.NamedBackend,
     chip: options.ChipName = None,
+    method: options.MethodName = None,
     device: options.Device = 0,
     cron: Annotated[
         str | None,
@@ -34,14 +35,14 @@ def worker(
     from ..settings import load_settings
     from ..store import open_store
 
-    backend_name = unattended.named_backend(backend_name)
+    backend_name = unattended.named_backend(backend_name, method)
     settings = load_settings()
     nightly = unattended.nightly_options(settings, suites, time_budget, trials)
     with open_store(settings=settings) as store:
         require_queue(store.database)
         schedule = _schedule(settings.nightly_cron if cron is None else cron)
         configure_logging(settings)
-        with open_backend(backend_name, chip, device) as backend:
+        with open_backend(backend_name, chip, device, method) as backend:
             from ..jobs.worker import Worker
 
             Worker(backend, device, store, settings, schedule, nightly).run()

@@ -32,3 +32,8 @@ def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
     close = get_close_matches(str(value)[:80], names, n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
     return InputError(f"unknown {kind} {quoted(value)}. {hint}Known: {', '.join(names) or 'none'}")
+
+
+def describe_error(error: BaseException) -> str:
+    """An operator from a plugin can raise anything, and then the type is part of the reason."""
+    return str(error) if isinstance(error, TiletuneError) else f"{type(error).__name__}: {error}"

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from ..backends.base import Backend
+from ..backends.selection import with_method
 from ..store import Store
 from ..store.jobs import Job
 from ..store.nightly_steps import Task
@@ -20,6 +21,7 @@ class Withdrawn(BaseException):
 def perform(job: Job, backend: Backend, store: Store) -> dict[str, Any] | None:
     """The job's result. A job that only lends its device to a nightly run has none."""
     order = job.order
+    backend = with_method(backend, order.method)
 
     def report(**progress: object) -> None:
         if not store.jobs.report(job, progress):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NoReturn, ParamSpec, TypeVar
 
 from ..backends.base import Backend
-from ..core.errors import HostError, InputError, TiletuneError
+from ..core.errors import HostError, InputError, TiletuneError, describe_error
 from ..settings import Settings
 from ..store import Store
 from ..store.jobs import Job, Retries
@@ -17,7 +17,7 @@ from ..tuner.nightly.options import NightlyOptions
 from ..tuner.nightly.plan import make_plan
 from ..tuner.nightly.report import conclude, deliver
 from ..tuner.nightly.run import place_of
-from ..tuner.probe import MAX_FAULTS, describe_error, probe
+from ..tuner.probe import MAX_FAULTS, probe
 from .courier import MAX_LATENESS_SECONDS, Courier, Ticket
 from .heartbeat import Heartbeat
 from .queue import Queue

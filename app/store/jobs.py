@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, func, insert, select, update
 
+from ..core.results import Method
 from ..core.workload import Workload
 from . import rows
 from .clock import shared_now
@@ -35,11 +36,14 @@ class Order:
     toolchain: Mapping[str, str] = field(default_factory=dict)
     """The `triton`, `cann` or `compiler` that a worker must have."""
     nightly_id: int | None = None
+    method: Method | None = None
+    """None leaves it to the worker."""
 
     @property
     def merge_key(self) -> str:
         subject = self.workload.key if self.workload else self.nightly_id
-        spelled = json.dumps([self.chip, self.backend, dict(self.toolchain), subject], sort_keys=True)
+        parts = [self.chip, self.backend, dict(self.toolchain), subject, *filter(None, [self.method])]
+        spelled = json.dumps(parts, sort_keys=True)
         return hashlib.sha256(spelled.encode()).hexdigest()
 
 
@@ -192,6 +196,7 @@ def add_job(connection: Connection, order: Order) -> Job:
         trials=order.trials,
         time_budget=order.time_budget,
         fresh=order.fresh,
+        method=order.method,
         merge_key=order.merge_key,
         submissions=1,
         status="waiting",
@@ -203,7 +208,7 @@ def add_job(connection: Connection, order: Order) -> Job:
 
 
 def read_job(row: RowMapping) -> Job:
-    ordered = ("chip", "backend", "trials", "time_budget", "fresh", "toolchain", "nightly_id")
+    ordered = ("chip", "backend", "trials", "time_budget", "fresh", "toolchain", "nightly_id", "method")
     workload = rows.read_workload(row) if row["workload_key"] else None
     plain = ("id", "status", "submissions", "attempts", "failures", "worker_id", "progress", "error")
     moments = ("created_at", "not_before", "started_at", "ended_at")

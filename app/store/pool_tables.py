@@ -71,6 +71,7 @@ jobs = Table(
     Column("trials", Integer, nullable=False),
     Column("time_budget", Double),
     Column("fresh", Boolean, nullable=False),
+    Column("method", AnyText),
     # Equal for duplicates. Not unique: a job may go back to waiting beside one that came meanwhile.
     Column("merge_key", AnyText, nullable=False),
     Column("submissions", Integer, nullable=False),

@@ -118,11 +118,14 @@ class Runs:
             ]
 
     def last_status(self, workload: Workload, target: Target, source: Source) -> Status | None:
-        run = self._newest(is_subject(runs, workload, target, source))
-        return run.status if run else None
+        return next(iter(self.last_statuses(workload, target, source, 1)), None)
+
+    def last_statuses(self, workload: Workload, target: Target, source: Source, count: int) -> list[Status]:
+        """Newest first."""
+        return [run.status for run in self._newest(is_subject(runs, workload, target, source), count)]
 
     def get(self, run_id: int) -> Run | None:
-        return self._newest(runs.c.id == run_id)
+        return next(iter(self._newest(runs.c.id == run_id, 1)), None)
 
     def page(
         self, only: Filter = EVERYTHING, window: Window = FIRST_PAGE, status: Status | None = None
@@ -137,11 +140,11 @@ class Runs:
                 query = query.where(runs.c.status == status, runs.c.id.not_in(abandoned))
             return fetch_page(connection, query, window, lambda row: _read(row, abandoned))
 
-    def _newest(self, condition: Any) -> Run | None:
-        query = select(runs).where(condition).order_by(runs.c.id.desc()).limit(1)
+    def _newest(self, condition: Any, count: int) -> list[Run]:
+        query = select(runs).where(condition).order_by(runs.c.id.desc()).limit(count)
         with self._database.reading() as connection:
-            row = connection.execute(query).mappings().first()
-            return _read(row, _abandoned(connection)) if row else None
+            abandoned = _abandoned(connection)
+            return [_read(row, abandoned) for row in connection.execute(query).mappings()]
 
 
 def search_method(connection: Connection, *conditions: ColumnElement[bool]) -> Method | None:

@@ -12,14 +12,13 @@ from ..kernels.operator import load_operator
 from ..store import Store
 from . import vetting
 from .ledger import cause_of
-from .race import HEAT_REPEATS
 
 
 def audition(workload: Workload, config: Config, backend: Backend, store: Store) -> Trial:
     """Compile, check and time the config beside the default, store that as a run, and promote nothing."""
     configs = list(dict.fromkeys([config, load_operator(workload.op).default(workload, backend.chip)]))
     subject = (workload, backend.target(workload.op), backend.source)
-    run_id = store.runs.begin(*subject, backend.versions(), len(configs))
+    run_id = store.runs.begin(*subject, backend.versions(), len(configs), backend.method)
     try:
         trials = _tried(workload, configs, backend)
         store.runs.add_trials(run_id, trials)
@@ -38,7 +37,7 @@ def audition(workload: Workload, config: Config, backend: Backend, store: Store)
 def _tried(workload: Workload, configs: list[Config], backend: Backend) -> list[Trial]:
     checked = vetting.check(backend, workload, vetting.screen(backend, workload, configs, None), None)
     right = vetting.standing(checked)
-    repeats = 1 if backend.source == "estimate" else HEAT_REPEATS
+    repeats = backend.spec.repeats.heat
     readings = backend.measure(workload, [trial.config for trial in right], repeats) if right else []
     raced = [
         replace(one, measurement=reading, phase="race") for one, reading in zip(right, readings, strict=True)

@@ -1,5 +1,6 @@
 """From a search's trials to a champion: who races, and what stands if the race cannot be run."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,11 +15,11 @@ from ..core.workload import Workload
 from ..kernels.operator import load_operator
 from . import vetting
 from .ledger import Ledger, cause_of, describe_failures
-from .race import Outcome, Pace, fastest, race
+from .pace import Pace
+from .race import Outcome, fastest, race
 
-FINALISTS = 3
-FINALIST_RANGE = 1.5
-"""A config this many times slower than the best was not just unlucky, and is not worth timing again."""
+FINALIST_RANGE = 0.5
+"""A config whose one reading is this much slower than the best was not just unlucky."""
 RESERVES = 12
 """The most that join a race later, when its heat shows that noise may have hidden them."""
 DETAIL_READINGS = 4
@@ -66,7 +67,11 @@ class Contest:
             return self._incumbent
         if outcome.winner is None:
             raise self._no_winner()
-        self.raced = True
+        self.raced = outcome.finished
+        if not self.raced:
+            self.notes.append(
+                "the race is unfinished, as the time budget cut it short; tune again to finish it"
+            )
         return self._with_details(self._champion(outcome.winner, outcome.readings))
 
     def _race(self) -> Outcome:
@@ -119,7 +124,9 @@ class Contest:
         best_us = self._ledger.best_us or 0.0
         if self._backend.source == "estimate":  # A second reading cannot change the order.
             return entrants + self._others(entrants, best_us)[:1]
-        return entrants + self._others(entrants, FINALIST_RANGE * best_us)[:FINALISTS]
+        repeats = self._backend.spec.repeats
+        limit_us = best_us * (1 + FINALIST_RANGE / math.sqrt(repeats.search))
+        return entrants + self._others(entrants, limit_us)[: repeats.finalists]
 
     def _without_race(self) -> Champion:
         if self._incumbent and self._fault(self._incumbent.config) in (None, "duplicate", *_NOT_ITS_FAULT):
@@ -127,11 +134,10 @@ class Contest:
         readings: dict[Subject, Measurement] = {
             one.config: one.measurement for _, one in self._ledger.ranking()
         }
-        exact = self._backend.source == "estimate"
-        if exact:  # Not every estimate had its outputs checked.
+        if self._backend.spec.check_within:  # Not every config with a time had its outputs checked.
             trusted = {self._default, *self._ledger.checked}
             readings = {config: reading for config, reading in readings.items() if config in trusted}
-        if not exact and self._default in readings:
+        if self._backend.source != "estimate" and self._default in readings:
             # The best of the search's readings may only have been the luckiest.
             return self._champion(self._default, readings)
         if config := fastest(readings, [self._default]):
@@ -156,16 +162,17 @@ class Contest:
             samples_us={role: one.samples_us for role, one in timed.items() if one.samples_us},
             min_bytes=load_operator(self._workload.op).min_bytes(self._workload),
             verdict=self._trials[config].verdict,
+            method=self._backend.method,
         )
 
     def _with_details(self, champion: Champion) -> Champion:
         """Add host times and pipe utilisation. The race's result is not lost for want of them."""
-        if self._incumbent and self._incumbent.config == champion.config:
+        if (before := self._incumbent) and before.config == champion.config:
             champion = replace(
                 champion,
-                host_time_us=self._incumbent.host_time_us,
-                vendor_host_time_us=self._incumbent.vendor_host_time_us,
-                pipe_utilisation=self._incumbent.pipe_utilisation,
+                host_time_us=before.host_time_us,
+                vendor_host_time_us=before.vendor_host_time_us,
+                pipe_utilisation=before.pipe_utilisation if before.method == champion.method else None,
             )
         if self._pace.affords(self._pace.deadline) < DETAIL_READINGS:
             return champion

@@ -9,11 +9,12 @@ from typing import Literal
 from ..backends.base import Backend
 from ..core.config import Config
 from ..core.deadline import OutOfTime, ensure_time_left
-from ..core.results import Rejection, Source, Trial
+from ..core.results import Rejection, Trial
 from ..core.workload import Workload
 from . import vetting
 from .chooser import Hint
 from .ledger import Ledger, cause_of
+from .pace import Pace
 from .roofline import at_bandwidth_limit
 from .search import Search
 from .space import Space
@@ -21,13 +22,9 @@ from .space import Space
 Stop = Literal["trials", "space", "time", "compiles", "failures", "bandwidth"]
 """What a search ran out of. With `bandwidth`, that is room to improve."""
 
-# One reading under the profiler costs seconds, and the race corrects a lucky one.
-REPEATS: dict[Source, int] = {"msprof": 1, "cuda": 3, "estimate": 1}
 COMPILES_PER_TRIAL = 4
 MIN_COMPILES = 32
 MIN_FAILURES = 10
-CONTENDING_RANGE = 1.05
-"""An estimate further than this from the best so far is stored without an output check."""
 
 
 class Explorer:
@@ -40,12 +37,14 @@ class Explorer:
         budget: int,
         early: Sequence[Config],
         hints: Sequence[Hint],
+        pace: Pace,
     ) -> None:
         """`early` are tried right after the default."""
         self._workload = workload
         self._backend = backend
         self._ledger = ledger
         self._budget = budget
+        self._pace = pace
         self._default = space.default
         self._configs = space.configs
         self._index = {config: index for index, config in enumerate(self._configs)}
@@ -55,14 +54,14 @@ class Explorer:
         self._compiles_left = max(COMPILES_PER_TRIAL * budget, MIN_COMPILES)
         self._failures_left = max(budget, MIN_FAILURES)
         self._seconds_per_config = 0.0
-        self.seconds_per_reading = 0.0
-        """What the latest readings cost, or 0 before there are any."""
         self._tell()
 
     def run(self, deadline: float | None, last_resort: float | None, after_batch: Callable[[], None]) -> Stop:
         """Search until `deadline`, or until `last_resort` for as long as nothing has a time."""
         try:
             while (stop := self._stop()) is None:
+                if self._has_a_start() and self._pace.affords(deadline) < 1:
+                    return "time"
                 self._try_batch(self._batch_size(deadline), deadline if self._has_a_start() else last_resort)
                 after_batch()
         except OutOfTime:
@@ -87,17 +86,15 @@ class Explorer:
     def _batch_size(self, deadline: float | None) -> int:
         size = min(self._backend.batch_size, self._budget - len(self._ledger.ranking()))
         if deadline is not None:
-            # A batch that the deadline cuts short is lost whole, so start with one and size the rest.
-            cost = self._seconds_per_config
+            # A batch that the deadline cuts short is lost whole, so with no idea of the cost, start with one.
+            cost = self._seconds_per_config or self._backend.spec.repeats.seconds_per_config
             size = min(size, int((deadline - time.monotonic()) / cost) if cost else 1)
         return max(size, 1)
 
     def _try_batch(self, size: int, deadline: float | None) -> None:
         ensure_time_left(deadline)
         start = time.monotonic()
-        evaluate = (
-            self._estimate_then_check if self._backend.source == "estimate" else self._check_then_measure
-        )
+        evaluate = self._measure_then_check if self._backend.spec.check_within else self._check_then_measure
         batch = evaluate(self._fitting(size, deadline), deadline)
         self._failures_left -= sum(trial.time_us is None for trial in batch)
         self._seconds_per_config = (time.monotonic() - start) / size
@@ -128,12 +125,12 @@ class Explorer:
         self._record(timed)
         return wrong + timed
 
-    def _estimate_then_check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
-        """An estimate is free and the interpreter slow, so a config that cannot win is not run in it."""
+    def _measure_then_check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        """Where a check costs more than a time, only those in the lead get one. The race checks others."""
         done = []
         for trial in sorted(self._measure(trials, deadline), key=lambda one: one.time_us or 0):
-            best = self._ledger.best_us or math.inf
-            contends = trial.config == self._default or (trial.time_us or 0) <= CONTENDING_RANGE * best
+            limit_us = (self._backend.spec.check_within or 1) * (self._ledger.best_us or math.inf)
+            contends = trial.config == self._default or (trial.time_us or 0) <= limit_us
             done += self._check([trial], deadline) if contends else [trial]
             self._record(done[-1:])
         return done
@@ -146,10 +143,8 @@ class Explorer:
     def _measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
         if not trials:
             return []
-        start = time.monotonic()
-        repeats = REPEATS[self._backend.source]
-        readings = self._backend.measure(self._workload, [one.config for one in trials], repeats, deadline)
-        self.seconds_per_reading = (time.monotonic() - start) / (len(trials) * repeats)
+        configs, repeats = [trial.config for trial in trials], self._backend.spec.repeats.search
+        readings = self._pace.measure(self._backend, self._workload, configs, repeats, deadline)
         return [replace(trial, measurement=reading) for trial, reading in zip(trials, readings, strict=True)]
 
     def _record(self, trials: list[Trial]) -> None:

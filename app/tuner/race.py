@@ -3,9 +3,7 @@
 Readings are spent only while they can change the result: few on a quiet device, many on a noisy one.
 """
 
-import contextlib
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,16 +12,9 @@ from ..core.config import Config
 from ..core.deadline import OutOfTime, ensure_time_left
 from ..core.results import Measurement
 from ..core.workload import Workload
+from .pace import Pace
 from .standings import MIN_REPEATS, Standings
 
-HEAT_REPEATS = 5
-ROUND_REPEATS = 3
-ROUND_READINGS = 150
-"""The most that all rounds between the heat and the final may take."""
-FINAL_REPEATS = 9
-FINAL_PARTS = ((FINAL_REPEATS, 3.5), (18, 3.0), (36, 2.6))
-"""The repeats of each part of a final, and the spread after it in standard errors of the lead. Each look
-is another chance for luck, so the early ones ask for more."""
 TOLERANCE = 0.02
 """No reading is spent on a config that cannot be this much faster than the one that would be served."""
 
@@ -42,23 +33,8 @@ Reserves = Callable[[float], Sequence[Config]]
 class Outcome:
     readings: Mapping[Subject, Measurement]
     winner: Config | None
-
-
-@dataclass(frozen=True)
-class Pace:
-    """Moments are on the `time.monotonic` clock."""
-
-    deadline: float | None = None
-    planned_end: float | None = None
-    """Only the heat and the first part of the final may run past this."""
-    seconds_per_reading: float = 0.0
-
-    def affords(self, until: float | None) -> float:
-        """How many readings there is time for."""
-        if until is None:
-            return math.inf
-        left = until - time.monotonic()
-        return left / self.seconds_per_reading if self.seconds_per_reading else math.copysign(math.inf, left)
+    finished: bool = True
+    """False if time ran out while more readings could have changed the winner."""
 
 
 def race(
@@ -76,20 +52,19 @@ def race(
     two alone, on fresh readings, since the best of several is apt to have been lucky.
     """
     track = _Track(backend, workload, pace or Pace())
-    exact = backend.source == "estimate"
-    track.run([*entrants, VENDOR], 1 if exact else HEAT_REPEATS)
-    if exact:
+    track.run([*entrants, VENDOR], track.repeats.heat)
+    if backend.source == "estimate":
         return Outcome(track.readings, fastest(track.readings, holders))
-    with contextlib.suppress(OutOfTime):
-        _rounds(track, reserves)
+    _rounds(track, reserves)
     standings = Standings(track.readings)
-    holder, leader = standings.first_of(holders), standings.leader
-    if holder is None or leader is None or holder == leader:
-        return Outcome(track.readings, leader)
-    lead, error = standings.lead(leader, holder)
-    if lead <= MIN_SPREAD or lead > CLEAR_LEAD * error:
-        return Outcome(track.readings, holder if lead <= MIN_SPREAD else leader)
-    return Outcome(track.readings, _final(track, holder, leader))
+    holder, winner = standings.first_of(holders), standings.leader
+    if holder and winner and holder != winner:
+        lead, error = standings.lead(winner, holder)
+        if lead <= MIN_SPREAD:
+            winner = holder
+        elif lead <= CLEAR_LEAD * error:
+            winner = _final(track, holder, winner)
+    return Outcome(track.readings, winner, not track.cut_short)
 
 
 def fastest(readings: Mapping[Subject, Measurement], holders: Sequence[Config]) -> Config | None:
@@ -106,18 +81,22 @@ class _Track:
         self._backend = backend
         self._workload = workload
         self._pace = pace
+        self.repeats = backend.spec.repeats
         self.readings: dict[Subject, Measurement] = {}
+        self.cut_short = False
 
     def has_time_for(self, readings: int) -> bool:
-        return min(map(self._pace.affords, (self._pace.planned_end, self._pace.deadline))) >= readings
+        """Ask only for readings that the race needs: a refusal leaves it unfinished."""
+        enough = min(map(self._pace.affords, (self._pace.planned_end, self._pace.deadline))) >= readings
+        self.cut_short |= not enough
+        return enough
 
     def run(self, subjects: Sequence[Subject], repeats: int) -> dict[Subject, Measurement]:
         deadline = self._pace.deadline
         ensure_time_left(deadline)
         repeats = int(min(repeats, max(self._pace.affords(deadline) / len(subjects), MIN_REPEATS)))
-        new = dict(
-            zip(subjects, self._backend.measure(self._workload, subjects, repeats, deadline), strict=True)
-        )
+        measured = self._pace.measure(self._backend, self._workload, subjects, repeats, deadline)
+        new = dict(zip(subjects, measured, strict=True))
         _merge(self.readings, new)
         return new
 
@@ -133,23 +112,28 @@ def _merge(readings: dict[Subject, Measurement], new: Mapping[Subject, Measureme
 
 def _rounds(track: _Track, reserves: Reserves) -> None:
     """Read the leader and its rivals again until none of them can be much faster than it."""
-    standings = Standings(track.readings)
+    repeats, standings = track.repeats, Standings(track.readings)
+    for_final = 2 * repeats.final[0][0]
     joining: Sequence[Config] = ()
-    # A search reading this far behind may belong to a config that is well ahead.
-    reach = RESERVE_DOUBT * standings.noise - 1.5 * TOLERANCE
-    if standings.leader and 0 < reach < math.inf and track.has_time_for(2 * FINAL_REPEATS):
-        joining = reserves(standings.time_us(standings.leader) * math.exp(reach))
-    left = ROUND_READINGS
-    while leader := standings.leader:
-        rivals = [one for one in standings.configs if one != leader and _may_beat(standings, one, leader)]
-        field = [leader, *rivals, *joining]
-        left -= len(field) * ROUND_REPEATS
-        needed = len(field) * ROUND_REPEATS + 2 * FINAL_REPEATS
-        if len(field) == 1 or left < 0 or not track.has_time_for(needed):
-            return
-        if not any(reading.samples_us for reading in track.run(field, ROUND_REPEATS).values()):
-            return
-        standings, joining = Standings(track.readings), ()
+    left = repeats.all_rounds
+    # A search time this far behind may belong to a config that is well ahead.
+    reach = RESERVE_DOUBT * standings.noise / math.sqrt(repeats.search) - 1.5 * TOLERANCE
+    try:
+        if standings.leader and 0 < reach < math.inf:
+            joining = reserves(standings.time_us(standings.leader) * math.exp(reach))
+        while leader := standings.leader:
+            rivals = [one for one in standings.configs if one != leader and _may_beat(standings, one, leader)]
+            field = [leader, *rivals, *joining]
+            # Where readings come many at once, a round takes as many as it gets for the price.
+            each = max(repeats.round, repeats.at_once // len(field))
+            left -= len(field) * each
+            if len(field) == 1 or left < 0 or not track.has_time_for(len(field) * each + for_final):
+                return
+            if not any(reading.samples_us for reading in track.run(field, each).values()):
+                return
+            standings, joining = Standings(track.readings), ()
+    except OutOfTime:
+        track.cut_short = True
 
 
 def _may_beat(standings: Standings, rival: Config, leader: Config) -> bool:
@@ -159,8 +143,8 @@ def _may_beat(standings: Standings, rival: Config, leader: Config) -> bool:
 
 def _final(track: _Track, holder: Config, leader: Config) -> Config | None:
     fresh: dict[Subject, Measurement] = {}
-    with contextlib.suppress(OutOfTime):
-        for repeats, spread in FINAL_PARTS:
+    try:
+        for repeats, spread in track.repeats.final:
             if fresh and not track.has_time_for(2 * repeats):
                 break
             _merge(fresh, track.run([holder, leader], repeats))
@@ -174,4 +158,6 @@ def _final(track: _Track, holder: Config, leader: Config) -> Config | None:
                 return leader
             if not _may_beat(standings, leader, holder):
                 break
+    except OutOfTime:
+        track.cut_short = True
     return holder

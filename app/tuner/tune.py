@@ -16,7 +16,7 @@ from .budget import Budget
 from .contest import Contest
 from .explore import Explorer, Stop
 from .ledger import Ledger
-from .race import Pace
+from .pace import Pace
 from .space import Space
 from .warm import WarmStart, warm_start
 
@@ -94,7 +94,7 @@ def tune(
     nearest = incumbent or _nearest_champion(workload, backend, store)
     early = [space.adopt(nearest.config)] if nearest else []
     resuming = store.runs.last_status(*subject) == "interrupted"
-    earlier = [] if fresh else store.runs.search_trials(*subject)
+    earlier = [] if fresh else store.runs.search_trials(*subject, backend.method)
 
     ledger = Ledger(space, lambda trials: store.runs.add_trials(run_id, trials))
     ledger.recall(earlier, retry=not resuming)
@@ -104,18 +104,18 @@ def tune(
         if on_progress:
             on_progress(Progress(stage, ledger.counts(), ledger.best_us))
 
-    run_id = store.runs.begin(*subject, backend.versions(), budget.trials)
+    run_id = store.runs.begin(*subject, backend.versions(), budget.trials, backend.method)
     try:
         report("search")
         warm = WarmStart()
         if _has_choices(space, ledger, budget):
             neighbours = [] if fresh else store.neighbours.nearest(*subject)
             warm = warm_start(workload, backend, space, neighbours, budget.moment(PRIOR_SHARE, start))
-        explorer = Explorer(workload, backend, space, ledger, budget.trials, early, warm.hints)
+        pace = Pace(budget.deadline, budget.moment(1, start))
+        explorer = Explorer(workload, backend, space, ledger, budget.trials, early, warm.hints, pace)
         race_share = ESTIMATE_RACE_SHARE if backend.source == "estimate" else RACE_SHARE
         stop = explorer.run(budget.moment(1 - race_share, start), budget.deadline, lambda: report("search"))
         report("race")
-        pace = Pace(budget.deadline, budget.moment(1, start), explorer.seconds_per_reading)
         contest = Contest(workload, backend, ledger, space.default, incumbent, pace)
         champion = contest.decide()
         if champion is not incumbent:

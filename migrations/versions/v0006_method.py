@@ -8,7 +8,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
-    for table in ("runs", "champions", "champion_events", "regressions"):
+    for table in ("runs", "champions", "champion_events", "regressions", "jobs"):
         op.add_column(table, sa.Column("method", sa.Text))
     for table in ("runs", "champions", "regressions"):
         op.execute(f"UPDATE {table} SET method = 'op' WHERE source = 'msprof'")

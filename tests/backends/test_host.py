@@ -10,8 +10,9 @@ import pytest
 
 from tiletune.backends import host
 from tiletune.backends.device_lock import device_lock
+from tiletune.backends.numbering import unmasked_npu
+from tiletune.backends.registry import find_backend
 from tiletune.backends.selection import open_backend, open_screen
-from tiletune.backends.worker import unmasked_npu
 from tiletune.cli.main import main
 from tiletune.core.chips import OFFLINE_CHIP
 from tiletune.core.deadline import OutOfTime
@@ -51,7 +52,7 @@ def doctor(capsys):
 
 
 def problems(backend):
-    return " | ".join(f"{one.detail}: {one.fix}" for one in host.findings(backend) if not one.ok)
+    return " | ".join(f"{one.detail}: {one.fix}" for one in find_backend(backend).needs() if not one.ok)
 
 
 def test_auto_goes_offline_on_the_default_chip():

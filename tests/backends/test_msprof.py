@@ -1,4 +1,4 @@
-"""The msprof backend, with its real child processes, on a stand-in profiler and device."""
+"""The method `op`, with its real child processes, on a stand-in profiler and device."""
 
 import sys
 import tempfile
@@ -11,7 +11,6 @@ import pytest
 from tests.support.standin.host import standin_host
 from tiletune.backends.base import VENDOR
 from tiletune.backends.device_lock import device_lock
-from tiletune.backends.msprof.backend import MsprofBackend
 from tiletune.backends.selection import open_backend
 from tiletune.compiler.screen import Screen, triton_cache_env
 from tiletune.core.deadline import OutOfTime
@@ -25,7 +24,10 @@ RMS_NORM = Workload.create("rms_norm", "fp32", (12, 32))
 
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
-    with standin_host(tmp_path_factory.mktemp("npu"), "npu") as host, open_backend("auto") as backend:
+    with (
+        standin_host(tmp_path_factory.mktemp("npu"), "npu") as host,
+        open_backend("msprof", method="op") as backend,
+    ):
         yield host, backend, replace(backend.profiler)
 
 
@@ -54,11 +56,6 @@ def two_step(vendor="two_kernels"):
 
 def outcomes(measurements):
     return [one.rejection.cause if one.rejection else one.samples_us for one in measurements]
-
-
-def test_auto_takes_the_npu_and_names_its_toolchain(backend):
-    assert isinstance(backend, MsprofBackend)
-    assert (backend.source, backend.chip.name, backend.toolchain.cann) == ("msprof", "Ascend910B3", "8.5.0")
 
 
 @pytest.mark.parametrize("names", ["plain", "numbered", "mix"])
@@ -103,6 +100,7 @@ def test_a_vendor_call_with_a_kernel_unread_has_no_time(backend, host, fault):
 
 def test_a_missing_vendor_call_is_empty_and_a_failing_one_is_rejected(backend):
     assert backend.measure(two_step("none"), [VENDOR], 2) == [Measurement()]
+    assert backend.measure(two_step("lacked"), [VENDOR], 2) == [Measurement()]
     workload = two_step("refuses")
     vendor, ours = backend.measure(workload, [VENDOR, *tiles(backend, 1, workload=workload)], 1)
     assert "does not support this dtype" in vendor.rejection.detail
@@ -225,10 +223,13 @@ def test_the_profiled_process_finds_what_the_screen_compiled(backend, host):
     assert [(host.folder / "triton_cache").read_text()] == [*triton_cache_env(backend.toolchain).values()]
 
 
-def test_the_device_mask_is_translated_and_kept_from_msprof(backend, host, monkeypatch):
+@pytest.mark.parametrize("method", ["trace", "op"])
+def test_the_device_mask_is_translated_and_kept_from_the_profiler(host, monkeypatch, method):
     monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "2,3")
-    backend.measure(RMS_NORM, tiles(backend, 1), 1)
-    assert (host.collections[0]["mask"], host.launches(0)[0]["on"]) == (None, 2)
+    with open_backend("msprof", method=method) as backend:
+        backend.measure(RMS_NORM, tiles(backend, 1), 1)
+    (run,) = host.collections + host.traces
+    assert (run["mask"], (run.get("launches") or host.launches(0))[0]["on"]) == (None, 2)
 
 
 def test_spaces_in_the_paths_of_python_and_the_temporary_folder(backend, host, tmp_path, monkeypatch):

@@ -99,6 +99,15 @@ def test_a_clock_that_cannot_be_read_is_not_passed_over(tmp_path, report):
     assert "'1.8 GHz' on line 2" in err
 
 
+def test_the_busiest_pipe_may_be_the_cube_cores(tmp_path, report):
+    launch(tmp_path, 160)
+    (tmp_path / "PipeUtilization.csv").write_text(
+        "block_id,sub_block_id,aic_cube_ratio,aic_mte2_ratio,aiv_vec_ratio,aiv_scalar_ratio,\n"
+        "0,cube0,0.13,0.63,NA,NA,\n0,vector0,NA,NA,0.001,0.01,\n"
+    )
+    assert "cube_mte2 63%" in report(tmp_path)[1]
+
+
 def test_the_table_names_its_source_and_warns_of_a_low_clock(tmp_path, report):
     launch(tmp_path, 3.5, name="[red]k\x1b", clock=1710)
     status, out, err = report(tmp_path)
@@ -126,21 +135,22 @@ def test_a_folder_without_launches_is_explained(tmp_path, report, content, words
 
 
 @pytest.mark.parametrize(
-    ("sample", "time_us", "blocks", "has_vector_pipes"),
+    ("sample", "time_us", "blocks", "busiest"),
     [
-        ("op-vector-cann852-910b2", 181.660004, 48, True),
-        ("op-vector-cann910-910c", 347.306946, 48, True),
-        ("op-mix-cann852-910b2", 7.98, 1, True),
-        ("op-mix-extra-columns", 575.780029, 20, True),
-        ("op-cube-na-slash", 413.988281, 24, False),
+        ("op-vector-cann852-910b2", 181.660004, 48, "vector"),
+        ("op-vector-cann910-910c", 347.306946, 48, "mte2"),
+        ("op-mix-cann852-910b2", 7.98, 1, "mte2"),
+        ("op-mix-extra-columns", 575.780029, 20, "cube_scalar"),
+        ("op-cube-na-slash", 413.988281, 24, "cube_mte2"),
+        ("op-cube-mix", 160.160004, 24, "cube_mte2"),
     ],
 )
-def test_published_single_launches(public_data, launches, sample, time_us, blocks, has_vector_pipes):
+def test_published_single_launches(public_data, launches, sample, time_us, blocks, busiest):
     ((time, block_dim, pipes),) = launches(
         public_data / "profiles" / sample, "time_us", "block_dim", "pipe_utilisation"
     )
-    assert (time, block_dim, pipes is not None) == (time_us, blocks, has_vector_pipes)
-    assert all(0 <= busy <= 1 for busy in (pipes or {}).values())
+    assert (time, block_dim, max(pipes, key=pipes.get)) == (time_us, blocks, busiest)
+    assert all(0 <= busy <= 1 for busy in pipes.values())
 
 
 def test_a_published_run_of_many_launches(public_data, launches):

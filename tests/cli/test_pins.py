@@ -117,3 +117,16 @@ def test_a_server_that_is_absent_or_is_something_else_is_named(tiletune, monkeyp
             assert (failed.status, cause in failed.err, "secret" in failed.err) == (status, True, False), url
         other.shutdown()
     assert asked == ["/v1/champions/1", "/moved/v1/champions/1"]
+
+
+def test_measuring_by_the_other_method_replaces_the_times(tiletune, use_backend):
+    use_backend(FakeBackend())
+    tuned = tiletune("tune", *WORKLOAD, "--trials", 1, "--json").json[0]
+    tracing = FakeBackend(lambda config, n: 7.0)
+    tracing.method = "trace"
+    use_backend(tracing)
+    pinned = tiletune("pin", *WORKLOAD, "--measure", "--json").json
+    times = [pinned[name] for name in ("method", "time_us", "default_time_us", "vendor_time_us")]
+    assert (pinned["config"], times) == (tuned["config"], ["trace", 7, 7, None])
+    shown = tiletune("history", *WORKLOAD).out
+    assert "msprof trace" in shown and "msprof op" in shown

@@ -154,3 +154,11 @@ def test_an_estimate_for_a_950_is_called_uncalibrated(tiletune, use_backend, chi
     use_backend(FakeBackend(source="estimate", chip=chip))
     result = tiletune("tune", "rms_norm", "--shape", "64x1024", "--trials", 1)
     assert (result.status, "uncalibrated" in result.err) == (0, not calibrated)
+
+
+@pytest.mark.parametrize("command", [("tune", "--trials", 2), ("bench",)])
+def test_a_missing_vendor_time_and_an_assumed_chip_are_said(tiletune, use_backend, command):
+    use_backend(FakeBackend(by_tile, chip="Ascend910_9363", vendor_us=None))
+    done = tiletune(*command, "rms_norm", "--shape", "64x128")
+    assert "not available" in done.out
+    assert "Ascend910_9363 is not in the chip table" in done.err

@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+from tiletune.backends import registry
 from tiletune.backends.base import VENDOR
 from tiletune.backends.selection import open_backend
 from tiletune.core import catalogue
@@ -25,11 +26,16 @@ VARIANT_SHAPES = [(1001, 1024), (101, 128), (101, 16384)]
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param("msprof", marks=pytest.mark.npu), pytest.param("cuda", marks=pytest.mark.cuda)],
+    params=[
+        pytest.param(spec, marks=getattr(pytest.mark, spec.device.kind), id=spec.method or spec.name)
+        for spec in registry.SPECS
+        if spec.device
+    ],
 )
 def backend(request):
     try:
-        opened = open_backend(request.param, device=int(os.environ.get("DEVICE_INDEX", "0")))
+        device = int(os.environ.get("DEVICE_INDEX", "0"))
+        opened = open_backend(request.param.name, device=device, method=request.param.method)
     except HostError as error:
         pytest.skip(str(error))
     with opened:

@@ -28,6 +28,11 @@ def test_a_job_is_submitted_joined_listed_and_cancelled(client):
     assert client.get("/v1/jobs/99").status_code == client.post("/v1/jobs/99/cancel").status_code == 404
 
 
+def test_a_job_that_names_a_method_joins_only_its_like(client):
+    jobs = [client.post("/v1/jobs", json=POST | {"method": one}).json() for one in ("op", None, "op")]
+    assert [(job["id"], job["method"]) for job in jobs] == [(1, "op"), (2, None), (1, "op")]
+
+
 def test_a_bad_job_is_refused_with_its_cause(client):
     causes = {
         "unknown operator": {"op": "rms"},
@@ -36,6 +41,7 @@ def test_a_bad_job_is_refused_with_its_cause(client):
         "'backend'": {"backend": "auto"},
         "does not work on": {"backend": "cuda"},
         "uses no CANN": {"backend": "offline", "cann": "8.5.0"},
+        "belongs to the msprof backend": {"backend": "offline", "method": "op"},
         "'trials'": {"trials": 10**30},
         "'time_budget'": {"time_budget": "nan"},
         "'triton'": {"triton": "3.2\0"},

@@ -1,5 +1,6 @@
 import csv
 import random
+import shutil
 import tracemalloc
 
 import pytest
@@ -177,8 +178,23 @@ def test_the_slices_of_one_export_all_count(tmp_path):
     assert len(read_profiles(tmp_path).profiles) == len(ROWS)
 
 
-def test_published_profiles(public_data):
-    found = read_profiles(public_data / "profiles")
+PUBLISHED = (
+    "app-2024-lpnorm",
+    "app-2024-no-shapes",
+    "app-triton-910b3",
+    "torch-gpt-layernorm-softmax",
+    "torch-level0-crlf",
+    "torch-level1-crlf",
+    "torch-llm-rmsnorm-cann83",
+    "torch-rmsnorm-resaved",
+    "torch-triton-muladd",
+)
+
+
+def test_published_profiles(public_data, tmp_path):
+    for sample in PUBLISHED:
+        shutil.copytree(public_data / "profiles" / sample, tmp_path / "samples" / sample)
+    found = read_profiles(tmp_path / "samples")
     assert (len(found.profiles), found.repeats) == (11, [])
     assert sum(not profile.has_shapes for profile in found.profiles) == 2
     assert {key: calls for profile in found.profiles for key, (calls, _) in totals(profile).items()} == {

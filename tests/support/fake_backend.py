@@ -27,6 +27,7 @@ class FakeBackend(Backend):
         fault=lambda config: None,
         estimator=None,
         source="msprof",
+        method=None,
         chip="Ascend910_9382",
         cann="8.5.0",
         batch_size=4,
@@ -35,6 +36,7 @@ class FakeBackend(Backend):
     ):
         self.timer, self.verdict, self.fault = timer, verdict, fault
         self.source, self.batch_size = source, batch_size
+        self.method = method or ("op" if source == "msprof" else None)
         self.chip = find_chip(chip)
         self.toolchain = Toolchain("3.2.0", cann)
         self.vendor_us = None if source == "estimate" else vendor_us

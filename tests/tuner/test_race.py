@@ -7,11 +7,14 @@ import pytest
 from tests.support.fake_backend import FakeBackend
 from tests.support.records import make_config, make_workload
 from tiletune.backends.base import VENDOR
+from tiletune.backends.registry import OP
 from tiletune.core.results import Rejection
-from tiletune.tuner.contest import FINALISTS, RESERVES
-from tiletune.tuner.race import Pace, race
+from tiletune.tuner.contest import RESERVES
+from tiletune.tuner.pace import Pace
+from tiletune.tuner.race import race
 
 HOLDER, CHALLENGER, *OTHERS = (make_config(rows) for rows in range(1, 6))
+FINALISTS = OP.repeats.finalists
 UNREADABLE = Rejection("measurement_error", "the profile was cut short")
 
 
@@ -126,3 +129,25 @@ def test_past_its_planned_end_a_race_takes_only_a_heat_and_a_short_final():
         backend, make_workload(), [HOLDER, CHALLENGER, *OTHERS], [HOLDER], Pace(planned_end=time.monotonic())
     )
     assert [repeats for _, repeats in backend.batches] == [5, 9]
+
+
+@pytest.mark.parametrize(("challenger_us", "finished"), [(9.6, False), (5, True)])
+def test_a_race_that_time_cuts_short_while_in_doubt_is_unfinished(challenger_us, finished):
+    draw = random.Random(1)
+    backend = FakeBackend(lambda config, n: (10 if config == HOLDER else challenger_us) * draw.gauss(1, 0.05))
+    outcome = race(
+        backend, make_workload(), [HOLDER, CHALLENGER], [HOLDER], Pace(planned_end=time.monotonic())
+    )
+    assert (outcome.finished, outcome.winner) == (finished, CHALLENGER if finished else HOLDER)
+
+
+def test_by_trace_a_gain_of_two_percent_wins_through_the_noise_in_three_traces():
+    draw = random.Random(0)
+
+    def timer(config, n):
+        return (9.8 if config == CHALLENGER else 10) * draw.gauss(1, 0.05)
+
+    races = [run(timer, (HOLDER, CHALLENGER, *OTHERS), method="trace") for _ in range(40)]
+    assert sum(outcome.winner == CHALLENGER for outcome, _ in races) >= 38
+    assert mean(len(backend.batches) for _, backend in races) <= 3
+    assert all(len(subjects) * repeats <= 1000 for _, one in races for subjects, repeats in one.batches)

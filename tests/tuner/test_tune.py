@@ -14,6 +14,7 @@ from tiletune.core.results import Rejection, Verdict
 from tiletune.kernels.operator import load_operator
 from tiletune.tuner.budget import Budget
 from tiletune.tuner.contest import NoWinner
+from tiletune.tuner.nightly.plan import make_plan
 from tiletune.tuner.tune import tune
 
 WORKLOAD = make_workload(shape=(65536, 64))
@@ -46,7 +47,7 @@ def subject(backend):
 
 
 def causes(store, backend):
-    trials = store.runs.search_trials(*subject(backend))
+    trials = store.runs.search_trials(*subject(backend), backend.method)
     return {one.config: one.measurement.rejection and one.measurement.rejection.cause for one in trials}
 
 
@@ -363,3 +364,43 @@ def test_a_pinned_champion_stays_and_the_result_says_why(store):
     result = run(backend, store, [DEFAULT, A, B])
     assert result.champion.config == A
     assert any("pinned" in note for note in result.notes)
+
+
+def test_a_race_that_the_budget_cuts_short_says_so_and_is_taken_up_again(store, slow_backend):
+    draw = random.Random(1)
+    slow_backend.timer = lambda config, n: (10 if config == DEFAULT else 9.6) * draw.gauss(1, 0.05)
+    cut = tune(WORKLOAD, slow_backend, store, Budget(deadline=40), configs=[A])
+    assert (cut.raced, cut.champion.config) == (False, DEFAULT)
+    assert "unfinished" in cut.notes[0]
+    assert [task.reason for task in make_plan(slow_backend, store)] == ["retime", "unfinished"]
+
+    tune(WORKLOAD, slow_backend, store, Budget(deadline=time.monotonic() + 40), configs=[A])
+    other = make_workload(shape=(8, 64))
+    assert [task.reason for task in make_plan(slow_backend, store, [other])][1:] == ["suite", "unfinished"]
+
+    finished = run(slow_backend, store, [A])
+    assert (finished.raced, finished.champion.config) == (True, A)
+    assert [task.reason for task in make_plan(slow_backend, store)] == ["retime"]
+
+
+class TestByTrace:
+    def test_only_leaders_and_finalists_are_checked_and_no_unchecked_config_wins(self, store):
+        *slow, wrong, unchecked = tiles(8)
+        times = {wrong: 1.0, A: 5.0, unchecked: 6.0}
+        first = timed(times, fault={wrong: WRONG}.get, method="trace", batch_size=16)
+        assert run(first, store, [*slow, wrong, unchecked]).champion.config == A
+        assert Counter(first.checked) == Counter([DEFAULT, wrong, A])
+        assert causes(store, first)[wrong] == "wrong_output"
+        with pytest.raises(InputError, match="never checked"):
+            store.pins.pin(store.champions.find(*subject(first)).id, dict(unchecked))
+
+        second = timed(times, fault={A: WRONG, unchecked: WRONG}.get, method="trace")
+        assert run(second, store, [*slow, wrong, unchecked]).champion.config not in (A, wrong, unchecked)
+        assert unchecked in second.checked
+
+    def test_times_by_op_are_neither_reused_nor_raced_against(self, store):
+        run(timed({A: 5.0, B: 6.0}), store, [A, B])
+        result = run(timed({A: 9.0, B: 8.0, DEFAULT: 30.0}, method="trace"), store, [A, B])
+        champion = result.champion
+        assert (result.reused, result.previous.method, result.to_json()["method"]) == (0, "op", "trace")
+        assert (champion.config, champion.time_us, champion.default_time_us) == (B, 8, 30)

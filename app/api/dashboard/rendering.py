@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlencode
 
 from fastapi import HTTPException, Request, Response
@@ -14,7 +14,7 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...core.errors import HostError, InputError
-from ...core.results import timed_by
+from ...core.results import Source, timed_by
 from ...core.values import spell
 from . import figures
 from .assets import asset_path
@@ -59,7 +59,9 @@ def _environment() -> Environment:
         figures.utc,
     )
     environment.filters.update({one.__name__: one for one in written}, number=figures.count, spell=spell)
-    environment.globals.update(asset=asset_path, link=link, speedup=figures.speedup, timed_by=timed_by)
+    environment.globals.update(
+        asset=asset_path, link=link, speedup=figures.speedup, timed_by=timed_by, sources=get_args(Source)
+    )
     return environment
 
 

@@ -1,13 +1,15 @@
 """Tuning jobs for the workers."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
+from ...backends.registry import NAMES, SPECS, find_backend
 from ...core.chips import chip_name
 from ...core.errors import InputError
+from ...core.results import Method
 from ...core.values import Value
 from ...jobs.queue import Queue
 from ...jobs.schema import NoQueue
@@ -23,7 +25,10 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=error_replies(422
 
 MAX_TIME_BUDGET = 7 * 24 * 3600
 
-BackendName = Literal["msprof", "cuda", "offline"]
+if TYPE_CHECKING:
+    BackendName = str
+else:
+    BackendName = Literal[NAMES]
 Version = Annotated[str, Field(pattern=r"^[ -~]{1,100}$")]
 
 
@@ -48,6 +53,9 @@ class JobPost(PostedWorkload):
     backend: BackendName | None = Field(
         default=None, description="By default, the one for the chip's device."
     )
+    method: Method | None = Field(
+        default=None, description="How msprof times. By default, as the worker does."
+    )
     cann: Version | None = Field(default=None, description="Only a worker with this version takes the job.")
     triton: Version | None = None
     compiler: Version | None = None
@@ -59,14 +67,22 @@ class JobPost(PostedWorkload):
 
     def order(self) -> Order:
         chip = chip_name(self.chip)
-        on_gpu = chip.startswith("NVIDIA")
-        backend = self.backend or ("cuda" if on_gpu else "msprof")
-        if on_gpu != (backend == "cuda"):
+        backend = self.backend or next(spec.name for spec in SPECS if spec.serves(chip))
+        if not find_backend(backend, self.method).serves(chip):
             raise InputError(f"no worker could take this job: the {backend} backend does not work on {chip}")
         if self.cann and backend != "msprof":
             raise InputError(f"no worker could take this job: the {backend} backend uses no CANN")
         toolchain = self.model_dump(include={"cann", "triton", "compiler"}, exclude_none=True)
-        return Order(chip, backend, self.workload(), self.trials, self.time_budget, self.fresh, toolchain)
+        return Order(
+            chip,
+            backend,
+            self.workload(),
+            self.trials,
+            self.time_budget,
+            self.fresh,
+            toolchain,
+            method=self.method,
+        )
 
 
 class JobReply(BaseModel):
@@ -80,6 +96,7 @@ class JobReply(BaseModel):
     nightly_id: int | None
     chip: str
     backend: str
+    method: Method | None = Field(default=None, description="Null leaves it to the worker.")
     toolchain: dict[str, str] = Field(description="The versions that its worker must have.")
     trials: int
     time_budget: float | None

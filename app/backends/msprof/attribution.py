@@ -44,13 +44,24 @@ class CallTime:
     def time_us(self) -> float:
         return sum(reading.time_us or 0 for reading in self.readings)
 
+    @property
+    def pipes(self) -> dict[str, float] | None:
+        """Over several launches, each weighs as much as it lasts."""
+        busy: dict[str, float] = defaultdict(float)
+        for reading in self.readings:
+            if reading.pipes is None:
+                return None
+            for pipe, fraction in reading.pipes.items():
+                busy[pipe] += fraction * (reading.time_us or 0) / self.time_us
+        return dict(busy)
+
 
 def our_calls(journal: Journal, readings: Iterable[Reading], chip: Chip) -> dict[int, CallTime]:
     """By call, for those of our configs that ran to their end."""
     found: dict[str, dict[Series, Slots]] = defaultdict(dict)
     functions = {launch.kernel for launch in journal.launches}
     for series, slots in _series(readings).items():
-        if function := _function(series[1], functions):
+        if function := function_of(series[1], functions):
             found[function][series] = slots
     calls: dict[int, Slots] = defaultdict(list)
     for function in sorted(functions):
@@ -61,7 +72,7 @@ def our_calls(journal: Journal, readings: Iterable[Reading], chip: Chip) -> dict
             if not len(certain) <= len(slots) <= len(share):
                 raise Mismatch(f"{function} was launched {len(certain)} times, but msprof has {len(slots)}")
             for launch, reading in zip(certain, slots, strict=False):
-                _check_grid(launch, reading, chip)
+                check_grid(launch.grid, reading, chip)
                 calls[launch.call].append(reading)
     return {call: CallTime(slots) for call, slots in calls.items()}
 
@@ -110,11 +121,11 @@ def _series(readings: Iterable[Reading]) -> dict[Series, Slots]:
 def _foreign(journal: Journal, readings: Iterable[Reading]) -> dict[Series, Slots]:
     functions = {launch.kernel for launch in journal.launches}
     return {
-        series: slots for series, slots in _series(readings).items() if not _function(series[1], functions)
+        series: slots for series, slots in _series(readings).items() if not function_of(series[1], functions)
     }
 
 
-def _function(name: str, functions: Collection[str]) -> str | None:
+def function_of(name: str, functions: Collection[str]) -> str | None:
     """The longest match, since `k_1` may be a function as well as the second binary of `k`."""
     matches = (function for function in functions if re.fullmatch(re.escape(function) + _SUFFIX, name))
     return max(matches, key=len, default=None)
@@ -142,15 +153,12 @@ def _number(function: str, name: str) -> int | None:
     return int(match[1]) if match and match[1] else None
 
 
-def _check_grid(launch: Launched, reading: Reading | None, chip: Chip) -> None:
+def check_grid(grid: int, reading: Reading | None, chip: Chip) -> None:
     if reading is None or reading.block_dim is None:
         return
     # Under TRITON_ALL_BLOCKS_PARALLEL, Triton folds a larger grid onto the physical cores.
-    if reading.block_dim not in (
-        launch.grid,
-        *(min(launch.grid, n) for n in (chip.vector_cores, chip.cube_cores)),
-    ):
+    if reading.block_dim not in (grid, *(min(grid, n) for n in (chip.vector_cores, chip.cube_cores))):
         raise Mismatch(
-            f"launch {reading.index} of {launch.kernel} had a grid of {launch.grid}, "
+            f"launch {reading.index} of {reading.kernel} had a grid of {grid}, "
             f"but msprof gives Block Dim {reading.block_dim}"
         )

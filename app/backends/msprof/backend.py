@@ -1,20 +1,22 @@
-"""The production backend: configs timed on an Ascend NPU by `msprof op`."""
+"""The method `op`: configs timed on an Ascend NPU by `msprof op`."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from ...core.config import Config
 from ...core.errors import DeviceError
 from ...core.results import Measurement
 from ...core.workload import Workload
 from ..base import Subject
+from ..control import control_job
 from ..device import TIME_LIMIT, DeviceBackend
 from ..device_lock import device_lock
 from ..memory import ensure_host_can_hold
-from ..worker import Worker
-from .survey import Profiler, Survey, Tally
+from ..registry import OP
+from .survey import Profiler, Survey
+from .tally import Tally
 
 COLLECTION_SECONDS = 300.0
 """Huawei's guide advises no longer."""
@@ -22,16 +24,10 @@ COLLECTION_SECONDS = 300.0
 _log = logging.getLogger(__name__)
 
 
-class MsprofBackend(DeviceBackend):
-    name = "msprof"
-    source = "msprof"
-    batch_size = 10
-
-    def __init__(
-        self, worker: Worker, time_limit: float = TIME_LIMIT, collection_seconds: float = COLLECTION_SECONDS
-    ) -> None:
-        super().__init__(worker, time_limit)
-        self.profiler = Profiler(self.chip, self.device, time_limit, collection_seconds)
+class MsprofBackend(DeviceBackend, spec=OP):
+    @cached_property
+    def profiler(self) -> Profiler:
+        return Profiler(self.chip, self.worker.unmasked, self.time_limit, COLLECTION_SECONDS)
 
     def measure(
         self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
@@ -43,7 +39,7 @@ class MsprofBackend(DeviceBackend):
                 f"{slow[0].problem}, even after {self.profiler.warm_up} warm-up launches. "
                 "Check its temperature and power limit with `npu-smi info`"
             )
-        return [tally.measurement() for tally in tallies]
+        return [tally.measurement(repeats) for tally in tallies]
 
     def pipe_utilisation(self, workload: Workload, config: Config) -> Mapping[str, float] | None:
         try:
@@ -63,17 +59,16 @@ class MsprofBackend(DeviceBackend):
         deadline: float | None,
     ) -> list[Tally]:
         ensure_host_can_hold(workload)
-        survey = Survey(
-            self.profiler, workload, metrics, deadline, partial(self._ensure_msprof_works, deadline)
-        )
-        with device_lock(self._worker.identity.serial, deadline):
+        ensure_host_works = partial(self._ensure_msprof_works, deadline)
+        survey = Survey(self.profiler, workload, metrics, deadline, ensure_host_works, self.keep_in)
+        with device_lock(self.worker.identity.serial, deadline):
             return survey.run(subjects, repeats)
 
     def _ensure_msprof_works(self, deadline: float | None) -> None:
-        workload, config = self._control()
+        workload, config = control_job(self.chip)
         # A copy, so that this collection does not set the size of real ones.
         profiler = replace(self.profiler, call_seconds=TIME_LIMIT, collection_seconds=COLLECTION_SECONDS)
-        (tally,) = Survey(profiler, workload, "BasicInfo", deadline, lambda: None).run(
+        (tally,) = Survey(profiler, workload, "BasicInfo", deadline, lambda: None, self.keep_in).run(
             [config], 1, attempts=1
         )
         if not tally.samples and not tally.down_clocked:

@@ -6,19 +6,20 @@ import re
 import shlex
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from ...core.deadline import ensure_time_left
 from ...core.errors import DeviceError
 from ...isolation import ProcessGroup
-from ..worker import CHILD_ENVIRONMENT, VISIBLE_NPUS, Device, unmasked_npu
+from ..numbering import VISIBLE_NPUS
+from ..worker import CHILD_ENVIRONMENT
 from .journal import Job, Journal, read_journal
 from .output import Reading, find_runs, read_run
+from .scratch import complaints, scratch_folder
 
 MAX_LAUNCHES = 1000
 """msprof accepts 5000, but makes CSV files only of the first 1000."""
@@ -26,9 +27,6 @@ MAX_LAUNCHES = 1000
 _MAX_FILTER_LENGTH = 1022
 _POLL_SECONDS = 0.05
 _LOG_BYTES = 4 << 20
-# The application's words are cut at spaces, and output paths are safe below 200 characters.
-_PLAIN_FOLDER = re.compile(r"[A-Za-z0-9_./+-]{1,120}")
-_COMPLAINT = re.compile(r"\[(ERROR|WARN\w*)\]|Error\b")
 _FAILED_REPLAY = re.compile(r"Kernel run on device \d+ No\. ?\d+ time failed")
 _FAILED_PARSE = re.compile(r"\d+ success, [1-9]\d* failed")
 
@@ -41,6 +39,7 @@ class Settings:
     """The names to capture, or None for all."""
     call_seconds: float
     total_seconds: float
+    keep_in: Path | None
 
 
 @dataclass(frozen=True)
@@ -63,19 +62,14 @@ class Collection:
         return bool(_FAILED_PARSE.search(self.log))
 
     def complaints(self) -> str:
-        """The part of msprof's log that is most likely to say what went wrong."""
-        lines = [line.strip() for line in self.log.splitlines() if line.strip()]
-        telling = [line for line in lines if _COMPLAINT.search(line)] or lines
-        return " | ".join(line[:300] for line in telling[-4:]) or "msprof printed nothing"
+        return complaints(self.log)
 
 
 @contextlib.contextmanager
 def collect(job: Job, settings: Settings, deadline: float | None) -> Iterator[Collection]:
     """The files last as long as the context. msprof's exit status tells nothing, so it is not read."""
-    with tempfile.TemporaryDirectory(prefix="tiletune-", dir=_scratch_root()) as name:
-        folder = Path(name)
-        # Profiling is listed as unsupported under the device mask, so the application picks the device.
-        replace(job, device=Device("npu", unmasked_npu(job.device.index))).save(folder)
+    with scratch_folder(settings.keep_in, "op") as folder:
+        job.save(folder)
         output, log = folder / "output", folder / "msprof.log"
         output.mkdir(mode=0o700)
         began = time.monotonic()
@@ -87,12 +81,6 @@ def collect(job: Job, settings: Settings, deadline: float | None) -> Iterator[Co
         # A kill may have stopped the parser halfway.
         readings = [] if killed else [reading for run in find_runs(output) for reading in read_run(run)]
         yield Collection(read_journal(folder), readings, text, time.monotonic() - began, killed)
-
-
-def _scratch_root() -> Path:
-    """Resolved, because msprof refuses an output path with a symbolic link in it."""
-    root = Path(tempfile.gettempdir()).resolve()
-    return root if _PLAIN_FOLDER.fullmatch(str(root)) else Path("/tmp").resolve()
 
 
 def _command(folder: Path, output: Path, settings: Settings) -> list[str]:

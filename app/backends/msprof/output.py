@@ -5,22 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
 
 from ...core.errors import InputError
 from ...core.table import Row, Table, open_table
+from .pipes import PIPE_COLUMNS, pipes_of
 
 DOWN_CLOCKED_AT = 0.95
 """The fraction of the rated clock at which msprof itself warns."""
 
 _BASIC_INFO = "OpBasicInfo"
 _DURATION = "Task Duration(us)"
-_PIPES = {
-    "vector": "aiv_vec_ratio",
-    "scalar": "aiv_scalar_ratio",
-    "mte2": "aiv_mte2_ratio",
-    "mte3": "aiv_mte3_ratio",
-}
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,6 @@ class Reading:
     kernel: str
     index: int
     """Counts the launches of one kernel name on one device, from 0."""
-    path: Path
     device: int | None = None
     time_us: float | None = None
     problem: str | None = None
@@ -38,27 +31,14 @@ class Reading:
     block_dim: int | None = None
     current_mhz: float | None = None
     rated_mhz: float | None = None
+    pipes: dict[str, float] | None = None
+    """The busy fraction of each pipe, if it was collected."""
 
     @property
     def down_clocked(self) -> bool:
         if self.current_mhz is None or self.rated_mhz is None:
             return False
         return self.current_mhz <= DOWN_CLOCKED_AT * self.rated_mhz
-
-    def pipe_utilisation(self) -> dict[str, float] | None:
-        """The busy fraction of each pipe, averaged over the vector cores, if it was collected."""
-        path = self.path.with_name(self.path.name.replace(_BASIC_INFO, "PipeUtilization", 1))
-        busy: dict[str, list[float]] = {pipe: [] for pipe in _PIPES}
-        try:
-            with open_table(path, _PIPES.values()) as table:
-                columns = {pipe: table.column(name) for pipe, name in _PIPES.items()}
-                for row in _whole_rows(table):
-                    for pipe, column in columns.items():
-                        if (ratio := table.number(row, column)) is not None:
-                            busy[pipe].append(ratio)
-        except InputError:
-            return None
-        return {pipe: fmean(ratios) for pipe, ratios in busy.items() if ratios} or None
 
 
 def find_runs(folder: Path) -> list[Path]:
@@ -68,7 +48,7 @@ def find_runs(folder: Path) -> list[Path]:
 
 def read_run(run: Path) -> list[Reading]:
     """Each kernel's launches in order. The stamps in file names tell when they were parsed, not launched."""
-    return sorted(_readings(run), key=lambda one: (one.path.parent.parent, one.index))
+    return sorted(_readings(run), key=lambda one: (one.device or 0, one.kernel, one.index))
 
 
 def _readings(run: Path) -> Iterator[Reading]:
@@ -85,7 +65,7 @@ def _readings(run: Path) -> Iterator[Reading]:
 def _read(path: Path, kernel: str | None, index: int, device: int | None) -> Reading:
     try:
         with open_table(path, [_DURATION]) as table:
-            rows = list(islice(_whole_rows(table), 2))
+            rows = list(islice(whole_rows(table), 2))
             if len(rows) != 1:
                 raise InputError(f"has {'several' if rows else 'no'} rows, not one")
             time_us, device_id, block_dim, current_mhz, rated_mhz = (
@@ -94,30 +74,38 @@ def _read(path: Path, kernel: str | None, index: int, device: int | None) -> Rea
             )
             op_name, duration = (rows[0].text(table.column(name)) for name in ("Op Name", _DURATION))
     except InputError as error:
-        return Reading(kernel or "", index, path, device, problem=f"{path.name} {error}")
+        return Reading(kernel or "", index, device, problem=f"{path.name} {error}")
     return Reading(
         # A folder's name is what the index counts under; `Op Name` may be cut down.
         kernel or op_name,
         index,
-        path,
         _whole(device_id) if device is None else device,
-        _positive(time_us),
-        None if _positive(time_us) else f"{path.name} gives the duration as {duration[:40]!r}",
+        positive(time_us),
+        None if positive(time_us) else f"{path.name} gives the duration as {duration[:40]!r}",
         _whole(block_dim),
-        _positive(current_mhz),
-        _positive(rated_mhz),
+        positive(current_mhz),
+        positive(rated_mhz),
+        _pipes(path.with_name(path.name.replace(_BASIC_INFO, "PipeUtilization", 1))),
     )
 
 
-def _whole_rows(table: Table) -> Iterator[Row]:
+def _pipes(path: Path) -> dict[str, float] | None:
+    try:
+        with open_table(path, PIPE_COLUMNS) as table:
+            return pipes_of(table, [*whole_rows(table)])
+    except InputError:
+        return None
+
+
+def whole_rows(table: Table) -> Iterator[Row]:
     for row in table:
-        # Every line ends in a comma, so one that is cut anywhere has too few cells.
+        # Lines end in a comma or in a column that is not read, so a cut through a figure shows here.
         if len(row.cells) < table.width:
             raise InputError(f"is cut short on line {row.line}")
         yield row
 
 
-def _positive(value: float | None) -> float | None:
+def positive(value: float | None) -> float | None:
     return value if value is not None and value > 0 else None
 
 

@@ -1,7 +1,6 @@
 """The program that msprof runs. It makes the job's calls and nothing else, and journals each launch."""
 
 import sys
-from functools import cache, partial
 from pathlib import Path
 
 from ...core.config import Config
@@ -26,7 +25,7 @@ def _make_calls(job: Job, folder: Path) -> None:
 
     site = on_device.Site(job.workload, job.chip, job.device)
     on_device.inputs_at(site)
-    vendor_call = cache(partial(on_device.vendor_call, site))
+    vendor = None
     record(folder, "ready")
 
     def make(call: int, config: Config) -> None:
@@ -45,8 +44,10 @@ def _make_calls(job: Job, folder: Path) -> None:
             except on_device.CompileError as error:
                 record(folder, "reject", call=call, cause="compile_error", detail=str(error))
                 continue
-        elif vendor := vendor_call():
+        elif vendor:
             vendor()
+            job.device.api.synchronize()
+        elif vendor := on_device.vendor_call(site):  # Which makes the first call.
             job.device.api.synchronize()
         else:
             record(folder, "absent", call=call)

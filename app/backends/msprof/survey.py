@@ -3,22 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ...core.chips import Chip
-from ...core.config import Config
-from ...core.errors import InputError
-from ...core.results import Measurement, Rejection
+from ...core.results import Rejection
 from ...core.workload import Workload
-from ...kernels.operator import load_operator
 from ..base import VENDOR, Subject
 from ..worker import Device
 from .attribution import CallTime, Mismatch, Series, foreign_counts, our_calls, vendor_calls
 from .collection import MAX_LAUNCHES, Collection, Settings, collect
 from .journal import Job
+from .tally import ATTEMPTS, Tally, start_tally
 
 WARM_UPS = (20, 100, 500)
-ATTEMPTS = len(WARM_UPS)
-"""How often a reading is asked for before it is given up."""
 
 # Two thirds of the limit, since the next collection may be slower than the last.
 _AIM = 2 / 3
@@ -52,45 +49,6 @@ class Profiler:
             self.warm_up = next((count for count in WARM_UPS if count > self.warm_up), self.warm_up)
 
 
-@dataclass(eq=False)
-class Tally:
-    """One subject's progress."""
-
-    subject: Subject
-    kernels: list[str] = field(default_factory=list)
-    samples: list[float] = field(default_factory=list)
-    pipes: dict[str, float] | None = None
-    ended: bool = False
-    """Not to be called again: it was rejected, or it is a vendor call that does not exist."""
-    rejection: Rejection | None = None
-    problem: str = "msprof gave no reading"
-    """Why the latest reading was set aside."""
-    down_clocked: bool = False
-    alone: bool = False
-    """It shared a collection that could not be trusted, so it gets its own from now on."""
-
-    def end(self, rejection: Rejection | None) -> None:
-        self.ended, self.rejection = True, rejection
-
-    def add(self, call: CallTime) -> None:
-        slow = next((reading for reading in call.readings if reading.down_clocked), None)
-        self.down_clocked = slow is not None
-        if call.problem:
-            self.problem = call.problem
-        elif slow:
-            self.problem = f"the device ran at {slow.current_mhz:g} of its {slow.rated_mhz:g} MHz"
-        else:
-            self.samples.append(call.time_us)
-            self.pipes = _pipes(call)
-
-    def measurement(self) -> Measurement:
-        if self.ended:
-            return Measurement(rejection=self.rejection)
-        if not self.samples:
-            return Measurement(rejection=Rejection("measurement_error", self.problem))
-        return Measurement(tuple(self.samples))
-
-
 @dataclass
 class Survey:
     profiler: Profiler
@@ -99,10 +57,11 @@ class Survey:
     deadline: float | None
     ensure_host_works: Callable[[], None]
     """Raises if the host is at fault. Called before a config is blamed for a collection with no reading."""
+    keep_in: Path | None = None
     _host_worked: bool = False
 
     def run(self, subjects: Sequence[Subject], repeats: int, attempts: int = ATTEMPTS) -> list[Tally]:
-        tallies = [self._tally(subject) for subject in subjects]
+        tallies = [start_tally(subject, self.workload, self.profiler.chip) for subject in subjects]
         for _ in range(attempts):
             for tally in tallies:
                 if tally.subject == VENDOR and not tally.ended and self._first_vendor_call is None:
@@ -113,7 +72,6 @@ class Survey:
                 batch, queue = self._next_batch(queue)
                 queue = self._collect(batch) + queue
         for tally in tallies:
-            del tally.samples[repeats:]
             if tally.subject == VENDOR and not tally.samples:
                 # The count itself may have been what was wrong.
                 self.profiler.vendor_launches.pop(self.workload, None)
@@ -123,18 +81,8 @@ class Survey:
     def _first_vendor_call(self) -> Counter[Series] | None:
         return self.profiler.vendor_launches.get(self.workload)
 
-    def _tally(self, subject: Subject) -> Tally:
-        tally = Tally(subject)
-        if isinstance(subject, Config):
-            try:
-                plan = load_operator(self.workload.op).plan(self.workload, subject, self.profiler.chip)
-                tally.kernels = [launch.name for launch in plan.launches]
-            except InputError as error:
-                tally.end(Rejection("compile_error", str(error)))
-        return tally
-
     def _launches(self, tally: Tally) -> int:
-        return len(tally.kernels) or (self._first_vendor_call or Counter()).total()
+        return len(tally.launches) or (self._first_vendor_call or Counter()).total()
 
     def _next_batch(self, queue: list[Tally]) -> tuple[list[Tally], list[Tally]]:
         first = queue[0]
@@ -250,19 +198,8 @@ class Survey:
         return Settings(
             self.metrics,
             self.profiler.warm_up,
-            sorted({kernel for tally in calls for kernel in tally.kernels}) if named else None,
+            sorted({launch.name for tally in calls for launch in tally.launches}) if named else None,
             self.profiler.call_seconds,
             self.profiler.collection_seconds,
+            self.keep_in,
         )
-
-
-def _pipes(call: CallTime) -> dict[str, float] | None:
-    """Over several launches, each weighs as much as it lasts."""
-    busy: dict[str, float] = {}
-    for reading in call.readings:
-        pipes = reading.pipe_utilisation()
-        if pipes is None:
-            return None
-        for pipe, fraction in pipes.items():
-            busy[pipe] = busy.get(pipe, 0) + fraction * (reading.time_us or 0) / call.time_us
-    return busy

@@ -26,13 +26,16 @@ def make_plan(backend: Backend, store: Store, suite: Sequence[Workload] = ()) ->
     targets = {spec.name: backend.target(spec.name) for spec in specs()}
     served = _served(store.timings.champions(backend.chip.name, backend.source), targets)
     retired = _served(store.timings.champions(backend.chip.name, backend.source, retired=True), targets)
+    unfinished = _unfinished(store, served.values(), targets)
     tunings: dict[Workload, Task] = {}
     for task in (
         *_regressed(backend, store, served, targets),
         *_changed((retired | served).values(), targets),
-        *_unfinished(store, served.values(), targets),
+        *unfinished[1],
         *_demanded(backend, store, [one.champion for one in served.values()], targets),
         *(Task("suite", workload) for workload in suite if workload not in served),
+        # A race that no step is long enough for must not keep new work waiting, night after night.
+        *unfinished[2],
     ):
         tunings.setdefault(task.workload, task)
     retimings = [Task("retime", workload, "pinned" if one.pinned else "") for workload, one in served.items()]
@@ -78,11 +81,17 @@ def _changed(served: Iterable[StoredChampion], targets: Mapping[str, Target]) ->
 
 def _unfinished(
     store: Store, served: Iterable[StoredChampion], targets: Mapping[str, Target]
-) -> Iterator[Task]:
+) -> dict[int, list[Task]]:
+    """By how many of the last two tunings in a row were cut short."""
+    tasks = defaultdict(list)
     for champion in (stored.champion for stored in served if not stored.pinned):
-        subject = champion.workload, targets[champion.workload.op], champion.source
-        if store.runs.last_status(*subject) == "interrupted":
-            yield Task("unfinished", champion.workload, "its last tuning was cut short")
+        latest = store.runs.last_statuses(
+            champion.workload, targets[champion.workload.op], champion.source, 2
+        )
+        if latest[:1] == ["interrupted"]:
+            task = Task("unfinished", champion.workload, "its last tuning was cut short")
+            tasks[latest.count("interrupted")].append(task)
+    return tasks
 
 
 def _demanded(

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ...backends.base import Backend
-from ...core.errors import HostError, TiletuneError
+from ...core.errors import HostError, TiletuneError, describe_error
 from ...store import Store
 from ...store.nightly import Night
 from ...store.nightly_steps import Step, StepEnding, Task
 from ...store.outage import is_outage
 from ...store.workers import Place
 from ..budget import Budget
-from ..probe import MAX_FAULTS, describe_error, probe
+from ..probe import MAX_FAULTS, probe
 from ..tune import tune
 from .plan import is_held, regression_task
 from .retime import Unusable, champion_for, retime, settle_regression
@@ -99,7 +99,8 @@ class Shift:
             return "failed", None, str(error)
         if retimed.regression and not is_held(stored, target):
             store.nightly_steps.add(self._night.id, regression_task(retimed.regression))
-        return "done", {"time_us": retimed.time_us, "baseline_us": retimed.baseline_us}, None
+        times = {"time_us": retimed.time_us, "baseline_us": retimed.baseline_us}
+        return "done", {**times, "method": retimed.method}, None
 
     def _tune(self, task: Task, deadline: float) -> Outcome:
         result = tune(

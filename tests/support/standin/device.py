@@ -1,12 +1,15 @@
 """A device made of CPU tensors and Triton's interpreter. A Triton kernel takes 10 + BT microseconds on it.
 
 Behaviours: `devices` (how many), `soc`, `dead` (every launch faults), `wrong` (no launch writes), and
-`by_tile_rows`, which maps a BT to `abort`, `hang`, `fault`, `no_stores` or `no_compile`.
+`by_tile_rows`, which maps a BT to `abort`, `hang`, `fault`, `no_stores` or `no_compile`. With `traced_only`,
+those strike only inside a trace. With `formula`, PyTorch computes our RMSNorm in place of the interpreter,
+which is too slow for a model's shapes, and the vendor's takes 25 microseconds.
 """
 
 import os
 import subprocess
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -25,6 +28,8 @@ class Stream:
     faulted = False
     cold_l2 = False
     current = 0
+    trace = None
+    """The launches since the profiler started, while it runs."""
 
 
 def launched(name, grid, time_us, binary=None):
@@ -32,10 +37,13 @@ def launched(name, grid, time_us, binary=None):
         Stream.faulted = True
         raise RuntimeError("vector core exception, error code 507035")
     Stream.held_launches -= 1
+    launch = {"name": name, "grid": grid, "us": time_us, "binary": binary, "on": Stream.current}
     Stream.clock_us += time_us if Stream.cold_l2 else time_us / 2
     Stream.clock_us += HOST_GAP_US if Stream.held_launches < 0 else 0
     if log := os.environ.get("STANDIN_LAUNCH_LOG"):
-        state.append(log, {"name": name, "grid": grid, "us": time_us, "binary": binary, "on": Stream.current})
+        state.append(log, launch)
+    if Stream.trace is not None:
+        Stream.trace.append(launch)
 
 
 class Event:
@@ -59,15 +67,20 @@ class _OnTheCpu(TorchFunctionMode):
 
         if function is torch.Tensor.sum and args[0].nbytes >= 2 * _properties(0).L2_cache_size:
             Stream.cold_l2 = True
+        if function is torch.nn.functional.rms_norm and state.behaviour().get("formula"):
+            return launched("RmsNorm", 40, 25.0)
         return function(*map(moved, args), **{name: moved(value) for name, value in (kwargs or {}).items()})
 
 
 def _properties(index):
     name = state.behaviour().get("soc", "Ascend910B3")
-    return SimpleNamespace(name=name, multi_processor_count=4, L2_cache_size=1 << 16, uuid=f"standin{index}")
+    cores = {"multi_processor_count": 4, "vector_core_num": 6, "cube_core_num": 3}
+    return SimpleNamespace(name=name, **cores, L2_cache_size=1 << 16, uuid=f"standin{index}")
 
 
 def _synchronize():
+    if Stream.faulted:
+        raise RuntimeError("vector core exception, error code 507035")
     Stream.held_launches, Stream.cold_l2 = 0, False
 
 
@@ -82,6 +95,14 @@ def _misbehave(how):
         Stream.faulted = True
 
 
+def _rms_norm(x_ptr, gamma_ptr, y_ptr, rstd_ptr, eps, **_):
+    if not y_ptr.storage_offset():
+        return  # Only a check reads the outputs, and it puts guards before them.
+    for x, y, rstd in zip(x_ptr.split(16), y_ptr.split(16), rstd_ptr.split(16), strict=True):
+        rstd.copy_((x.float().square().mean(1) + eps).rsqrt())
+        y.copy_(x * rstd[:, None] * gamma_ptr)
+
+
 def _hook_triton():
     import triton
 
@@ -93,7 +114,19 @@ def _hook_triton():
         return repr(values), values.get("BT", 1)
 
     def fault_for(rows):
+        if Stream.trace is None and state.behaviour().get("traced_only"):
+            return None
         return state.behaviour().get("by_tile_rows", {}).get(str(rows))
+
+    def run(kernel, grid, args, options):
+        """A profiled launch is only timed, and those that a trace adds have no result."""
+        name = kernel.fn.__name__
+        if Stream.trace is not None or "STANDIN_LAUNCH_LOG" in os.environ or name.startswith("tiletune_"):
+            return
+        if name == "rms_norm_kernel" and state.behaviour().get("formula"):
+            _rms_norm(**dict(zip(kernel.arg_names, args, strict=True)))
+        else:
+            index(kernel, grid)(*args, **options)
 
     def __init__(self, *args, **options):
         initialise(self, *args, **options)
@@ -104,21 +137,25 @@ def _hook_triton():
             if fault_for(rows) == "no_compile":
                 raise RuntimeError("error: 'hivm.hir.vcast' op is not supported")
             (state.folder() / "triton_cache").write_text(os.environ["TRITON_CACHE_DIR"])
-            return SimpleNamespace(hash=binary)
+            return SimpleNamespace(hash=binary, kernel=f"{binary}{options}", asm={}, src=None, metadata=None)
 
-        self.run = compile_only
+        self.run, self.warmup = compile_only, partial(compile_only, warmup=True)
 
     def __getitem__(self, grid):
         def launch(*args, **options):
             binary, rows = binary_and_rows(self, args)
             _misbehave(fault_for(rows))
             if not state.behaviour().get("wrong") and fault_for(rows) != "no_stores":
-                index(self, grid)(*args, **options)
+                run(self, grid, args, options)
             launched(self.fn.__name__, grid[0], 10.0 + rows, binary)
 
         return launch
 
     kernel_type.__init__, kernel_type.__getitem__ = __init__, __getitem__
+    cann = SimpleNamespace(get_arch=lambda: _properties(0).name, get_aicore_num=lambda: 3)
+    utils = SimpleNamespace(npu_utils_mod=cann)
+    driver = SimpleNamespace(get_current_target=lambda: None, launcher_cls=lambda *_: None, utils=utils)
+    triton.runtime.driver.set_active(driver)
 
 
 def install(kind):

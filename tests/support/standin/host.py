@@ -29,6 +29,11 @@ class StandInHost:
         python = shlex.quote(sys.executable)
         msprof.write_text(f'#!/bin/sh\nexec {python} -S -m tests.support.standin.msprof "$@"\n')
         msprof.chmod(0o755)
+        # The host's needs are looked for, but the stand-in device compiles nothing with them.
+        for tool in ("bisheng", "bishengir-compile", "clang++", "clang"):
+            (self.cann / "bin" / tool).write_text("#!/bin/sh\nexit 1\n")
+            (self.cann / "bin" / tool).chmod(0o755)
+        (self.cann / "Python.h").touch()
         self.behave()
 
     def enter(self, monkeypatch, kind):
@@ -37,11 +42,13 @@ class StandInHost:
         monkeypatch.setenv("STANDIN_ZYGOTE", str(self.folder / "zygote"))
         monkeypatch.setenv("TILETUNE_LOCK_DIR", str(self.folder / "locks"))
         monkeypatch.setenv("ASCEND_TOOLKIT_HOME", str(self.cann))
+        monkeypatch.setenv("ASCEND_HOME_PATH", str(self.cann))
+        monkeypatch.setenv("CPATH", str(self.cann))
         monkeypatch.setenv("PATH", str(self.cann / "bin"), prepend=os.pathsep)
 
     def behave(self, **behaviour):
         """Also forgets what happened so far."""
-        for pattern in ("collections", "launches*", "pids", "collided"):
+        for pattern in ("collections", "launches*", "traces", "pids", "collided"):
             for path in self.folder.glob(pattern):
                 path.unlink()
         (self.folder / "behaviour.json").write_text(json.dumps(behaviour))
@@ -50,6 +57,11 @@ class StandInHost:
     def collections(self):
         """The flags of each run of msprof."""
         return state.entries(self.folder / "collections")
+
+    @property
+    def traces(self):
+        """The `launches` and the device `mask` of each run of torch_npu's profiler."""
+        return state.entries(self.folder / "traces")
 
     def launches(self, collection):
         return state.entries(self.folder / f"launches{collection}")

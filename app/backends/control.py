@@ -1,0 +1,11 @@
+"""A small job that any working host can do, which tells a config's fault from the host's."""
+
+from ..core.chips import Chip
+from ..core.config import Config
+from ..core.workload import Workload
+from ..kernels.operator import load_operator
+
+
+def control_job(chip: Chip) -> tuple[Workload, Config]:
+    workload = Workload.create("rms_norm", "fp16", (8, 128))
+    return workload, load_operator(workload.op).default(workload, chip)

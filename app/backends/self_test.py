@@ -1,0 +1,138 @@
+"""Tries a backend on this host, from its needs to a timed kernel."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..core.config import Config
+from ..core.errors import HostError, InputError, TiletuneError, describe_error
+from ..core.results import timed_by
+from ..core.workload import Workload
+from .base import Backend
+from .host import Finding
+from .registry import SPECS, BackendSpec
+from .selection import open_backend, with_method
+
+AGREEMENT = 0.15
+"""Readings of one kernel on one device scatter this much."""
+_SECONDS = 600.0
+_REPEATS = 5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The same configs, timed by each method of a backend."""
+
+    workload: Workload
+    configs: Sequence[Config]
+    times_us: Mapping[str, Sequence[float]]
+    errors: Mapping[str, str]
+
+    @property
+    def gap(self) -> float | None:
+        """The most by which two methods differ on a config, as a fraction."""
+        if self.errors:
+            return None
+        return max(max(times) / min(times) - 1 for times in zip(*self.times_us.values(), strict=True))
+
+    def to_json(self) -> dict[str, Any]:
+        agree = None if self.gap is None else self.gap <= AGREEMENT
+        verdict = "The methods were not compared"
+        if self.gap is not None:
+            verdict = f"The methods {'agree' if agree else 'disagree'}: they differ by up to {self.gap:.0%}"
+        details = [
+            f"{name}: {', '.join(f'{us:.2f}' for us in times)} us" for name, times in self.times_us.items()
+        ]
+        details += [f"{name} failed: {error}" for name, error in self.errors.items()]
+        return {
+            "workload": self.workload.key,
+            "configs": [dict(config) for config in self.configs],
+            "times_us": self.times_us,
+            "errors": self.errors,
+            "agree": agree,
+            "summary": f"{verdict} on {len(self.configs)} configs of {self.workload} ({'; '.join(details)}).",
+        }
+
+
+@dataclass
+class Examination:
+    spec: BackendSpec
+    findings: list[Finding]
+    chip: str | None = None
+    comparison: Comparison | None = None
+
+
+def examine(spec: BackendSpec, device: int, keep_in: Path | None) -> Examination:
+    """With `keep_in`, the profiler's files are kept there, and the backend's methods are compared."""
+    result = Examination(spec, list(spec.needs()))
+    if not all(finding.ok for finding in result.findings):
+        return result
+    try:
+        with open_backend(spec.name, device=device, method=spec.method) as backend:
+            result.chip, backend.keep_in = backend.chip.name, keep_in
+            if backend.chip.assumed:
+                result.findings.append(Finding("chip", backend.chip.assumed))
+            try:
+                result.findings.append(Finding("trial", _trial(backend)))
+            finally:
+                # Most of all after a failure, since the other method may work.
+                if keep_in and spec.method:
+                    result.comparison = _compare_methods(backend)
+    except InputError as error:
+        result.findings.append(Finding("trial", str(error), "choose another --device"))
+    except Exception as error:  # A broken installation fails in any way it likes.
+        result.findings.append(Finding("trial", describe_error(error), spec.fix))
+    return result
+
+
+def _trial(backend: Backend) -> str:
+    workload = Workload.create("rms_norm", "fp16", (64, 1024))
+    (time_us,) = _times(backend, workload, [_default(workload, backend)], 1)
+    return (
+        f"{workload} compiled for {backend.chip.name}, matched its reference and took "
+        f"{time_us:.2f} us (source: {timed_by(backend.source, backend.method)})"
+    )
+
+
+def _compare_methods(backend: Backend) -> Comparison:
+    workload = Workload.create("rms_norm", "fp16", (256, 4096))
+    default = _default(workload, backend)
+    # Far enough apart in time that a reading given to the wrong config would show.
+    configs = [
+        default,
+        *(
+            default.replace(variant="column_loop", BT=rows, BLOCK_N=width)
+            for rows, width in ((4, 1024), (8, 128))
+        ),
+    ]
+    times, errors = {}, {}
+    for method in (spec.method for spec in SPECS if spec.name == backend.name and spec.method):
+        timer = with_method(backend, method)
+        timer.keep_in = backend.keep_in
+        try:
+            times[str(method)] = _times(timer, workload, configs, _REPEATS)
+        except TiletuneError as error:
+            errors[str(method)] = str(error)
+    return Comparison(workload, configs, times, errors)
+
+
+def _default(workload: Workload, backend: Backend) -> Config:
+    from ..kernels.operator import load_operator
+
+    return load_operator(workload.op).default(workload, backend.chip)
+
+
+def _times(backend: Backend, workload: Workload, configs: Sequence[Config], repeats: int) -> list[float]:
+    deadline = time.monotonic() + _SECONDS
+    faults = [verdict.rejection for verdict in backend.screen(workload, configs, deadline)]
+    if not any(faults):
+        faults = backend.check(workload, configs, deadline)
+    if not any(faults):
+        measured = backend.measure(workload, configs, repeats, deadline)
+        faults = [measurement.rejection for measurement in measured]
+    for config, fault in zip(configs, faults, strict=True):
+        if fault:
+            raise HostError(f"{workload} failed with {config.key}: {fault}")
+    return [measurement.time_us or 0.0 for measurement in measured]
