@@ -48,8 +48,7 @@ def evaluate(expression: Expression, variables: Mapping[str, int]) -> int | None
         return variables.get(expression)
     if not isinstance(expression, tuple):
         return expression
-    name, *operands = expression
-    left, right = (evaluate(operand, variables) for operand in operands)
+    name, left, right = expression[0], evaluate(expression[1], variables), evaluate(expression[2], variables)
     if left is None or right is None or (right == 0 and ("div" in name or "rem" in name)):
         return None
     return OPERATIONS[name](left, right)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from . import hivm
 from .compiled import Compiled
-from .expressions import evaluate
+from .expressions import Expression, evaluate
 from .request import KernelRequest
 
 Quantity = Literal[
@@ -61,8 +61,17 @@ class _Tracer:
     def __init__(self, module: hivm.Module) -> None:
         self._module = module
         self._outlined: dict[str, Work] = {}
+        self._priced: dict[tuple[object, ...], Mapping[Quantity, int]] = {}
 
     def add(self, nodes: list[hivm.Node], variables: Mapping[str, int], times: int, work: Work) -> None:
+        # A loop's calls share a few extents, and most programs give those the same values.
+        values: dict[int, int | None] = {}
+
+        def value_of(extent: Expression) -> int | None:
+            if id(extent) not in values:
+                values[id(extent)] = evaluate(extent, variables)
+            return values[id(extent)]
+
         for node in nodes:
             if isinstance(node, hivm.Loop):
                 self._loop(node, variables, times, work)
@@ -70,7 +79,10 @@ class _Tracer:
                 if evaluate(node.condition, variables) != 0:
                     self.add(node.body, variables, times, work)
             elif isinstance(node, hivm.Call):
-                for quantity, amount in self._call(node, variables).items():
+                key = (id(node), *[value_of(extent) for buffer in node.buffers for extent in buffer.extents])
+                if key not in self._priced:
+                    self._priced[key] = self._call(node, variables)
+                for quantity, amount in self._priced[key].items():
                     work[quantity] += times * amount
             elif isinstance(node, hivm.ScalarAccess):
                 work["scalar_accesses" if node.in_ub else "scalar_memory_accesses"] += times
