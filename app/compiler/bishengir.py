@@ -5,11 +5,13 @@ import os
 import re
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..core.chips import Chip
 from ..core.errors import HostError
 from ..core.paths import cache_folder
+from ..core.values import Value
 from .compiled import Compiled, accepted, ensure_disk_had_room, refused
 
 _LAST_STAGES = ("hivmc", "hivmc-a5")
@@ -28,16 +30,16 @@ def packaged_compiler() -> Path:
     return Path(spec.origin).parent / "bin" / "bishengir-compile"
 
 
-def plan_memory(executable: Path, linalg: str, chip: Chip, multibuffer: bool) -> Compiled:
-    """Compile with triton-ascend's flags, keeping the code as it is after memory planning.
+def plan_memory(executable: Path, linalg: str, chip: Chip, options: Mapping[str, Value]) -> Compiled:
+    """Compile with triton-ascend's flags for a launch's `options`, as far as memory planning.
 
     A script of ours takes the place of the last stage, which ships only with CANN, and keeps what it is
     given. That works with every release, whereas `--save-temps` came with 1.2.0.
     """
     flags = [
         f"--target={chip.listed_name}",
-        f"--enable-auto-multi-buffer={multibuffer}",
-        "--enable-auto-bind-sub-block=True",
+        f"--enable-auto-multi-buffer={options.get('multibuffer', True)}",
+        f"--enable-auto-bind-sub-block={options.get('enable_auto_bind_sub_block', True)}",
         "--enable-hfusion-compile=true",
         *([] if chip.family == "950" else ["--enable-hivm-compile=true"]),
         "--enable-triton-kernel-compile=true",

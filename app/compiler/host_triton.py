@@ -47,7 +47,7 @@ def compile_on_host(request: KernelRequest, chip: Chip) -> Compiled:
         # Triton discards what the compiler says about buffers, so ask the same compiler again.
         # The kernel did compile, so a failure here costs only those figures.
         with contextlib.suppress(HostError):
-            planned = plan_memory(executable, linalg, chip, bool(request.options["multibuffer"]))
+            planned = plan_memory(executable, linalg, chip, request.options)
             if planned.verdict.fits:
                 return replace(planned, verdict=replace(planned.verdict, code_hash=verdict.code_hash))
     return Compiled(verdict, linalg or "")

@@ -19,7 +19,7 @@ def compile_packaged(request: KernelRequest, chip: Chip) -> Compiled:
         linalg = _linalg(request, chip)
     except Exception as error:
         return failed(error)
-    return plan_memory(packaged_compiler(), linalg, chip, bool(request.options["multibuffer"]))
+    return plan_memory(packaged_compiler(), linalg, chip, request.options)
 
 
 def _linalg(request: KernelRequest, chip: Chip) -> str:

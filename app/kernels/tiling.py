@@ -20,6 +20,8 @@ MAX_TILE_ELEMENTS = 1 << 20
 # The space reaches this far past what the footprint says will fit, since only the compiler knows.
 _OPTIMISM = 1.15
 _FP32_GROWTH_ON_950 = 1.5
+_FP32_LOOP_GROWTH_ON_950 = 1.35
+"""On top of that, under compiler 1.1.0."""
 _RAGGED_GROWTH_ON_950 = 1.3
 _SMALLEST_BUCKET = 64
 _SMALLEST_TILE = 2048
@@ -188,6 +190,8 @@ class RowOperator(Operator):
     def _loop_width(self, workload: Workload, chip: Chip, blocks: int = 1) -> int:
         """The widest block that fits, for a loop of at least `blocks` of them."""
         footprint, budget = self.footprint(workload, COLUMN_LOOP), self.budget(workload, chip)
+        if chip.family == "950" and workload.dtype == "fp32":
+            budget /= _FP32_LOOP_GROWTH_ON_950
         most, most_padded = (one.most_columns(1, budget) for one in (footprint, footprint.padded()))
         if not chip.is_ascend:
             return min(powers_of_two(1, most)[-1], _GPU_TILE_ELEMENTS)

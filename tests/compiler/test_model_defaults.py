@@ -75,9 +75,11 @@ def test_an_older_compiler_takes_the_defaults_and_its_code_gives_the_same_estima
     assert estimate_of(older, chip).time_us == pytest.approx(estimate_of(newest, chip).time_us, rel=0.05)
 
 
-def test_code_that_cannot_be_read_gives_a_verdict_and_no_estimate():
+def test_for_a_950_compiler_1_1_gives_verdicts_and_no_estimate():
     chip = find_chip("Ascend950PR_9599")
     with compiler("1.1.0"), OfflineBackend(chip) as backend:
+        for workload in (Workload.create("layer_norm", "bf16", (1024, 1152)), TIGHT[-1]):
+            assert backend.screen(workload, [default(workload, chip)])[0].rejection is None
         (verdict,) = backend.screen(NORM, [default(NORM, chip)])
         assert (verdict.fits, verdict.multibuffer, verdict.scalar_fallback) == (True, True, False)
         assert chip.ub_bytes / 2 < verdict.ub_bytes <= chip.ub_bytes

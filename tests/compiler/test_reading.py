@@ -81,7 +81,7 @@ def test_a_compiler_that_is_missing_or_older_than_the_chip_is_the_hosts_fault():
     with pytest.raises(HostError, match=r"cannot run.*npuc"):
         failed(FileNotFoundError(2, "No such file or directory", "npuc"))
     with compiler("1.0.0"), pytest.raises(HostError, match="does not know the chip Ascend950PR_9599"):
-        plan_memory(packaged_compiler(), "", find_chip("Ascend950PR_9599"), True)
+        plan_memory(packaged_compiler(), "", find_chip("Ascend950PR_9599"), {})
 
 
 def test_unknown_work_and_no_work_are_both_unreadable():

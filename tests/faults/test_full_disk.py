@@ -67,6 +67,6 @@ def test_a_compiler_without_room_blames_no_config_and_its_cut_output_is_not_take
     )
     compiler.chmod(0o700)
     with pytest.raises(HostError, match=r"No space left on device.*TMPDIR"):
-        plan_memory(compiler, "", find_chip(CHIP), True)
+        plan_memory(compiler, "", find_chip(CHIP), {})
     with pytest.raises(HostError, match="No space left on device"):
         refused(COMPLAINT)

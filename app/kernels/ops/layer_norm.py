@@ -75,6 +75,7 @@ def layer_norm_repeat_kernel(
 
 
 class LayerNorm(RowOperator):
+    growth_on_950 = 1.15
     scalars: ClassVar = {"eps": 1e-5}
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:

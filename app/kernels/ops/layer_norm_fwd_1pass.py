@@ -36,6 +36,7 @@ def gated_norm_kernel(
 
 
 class GatedNorm(RowOperator):
+    growth_on_950 = 1.15
     scalars: ClassVar = {"eps": 1e-5}
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:

@@ -232,10 +232,11 @@ class MhcPreSinkhorn(Operator):
         }
         # A program with a matrix product takes a cube core and both of its vector cores.
         cubes = replace(chip, vector_cores=min(chip.vector_cores, chip.cube_cores or chip.vector_cores))
-        return [
-            launch(mhc_project_kernel, tasks, config, cubes, **values),
-            launch(mhc_mix_kernel, tasks, config, chip, **values),
-        ]
+        project = launch(mhc_project_kernel, tasks, config, cubes, **values)
+        if chip.family == "950":
+            # There, compiler 1.1.0 crashes as it divides the work between those two.
+            project = replace(project, options={**project.options, "enable_auto_bind_sub_block": False})
+        return [project, launch(mhc_mix_kernel, tasks, config, chip, **values)]
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         streams, x, alpha = workload.number("hc_mult"), inputs["x"], inputs["alpha"]
