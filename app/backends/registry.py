@@ -28,6 +28,8 @@ class Repeats:
     is another chance for luck, so the early ones ask for more."""
     at_once: int = 1
     """How many readings cost about the same as one."""
+    compiles_at_once: int = 1
+    """Where compiles are most of the cost, the search compiles a multiple of this many."""
     seconds_per_config: float | None = None
     """A guess that sizes the first batch under a time budget, where a batch of one would be wasteful."""
 
@@ -95,6 +97,7 @@ TRACE = replace(
         all_rounds=3000,
         final=((500, 3.0), (500, 2.6)),
         at_once=1000,
+        compiles_at_once=8,
         seconds_per_config=2.0,
     ),
     check_within=1.0,

@@ -8,7 +8,8 @@ import torch
 _RELATIVE = {torch.float16: 2**-9, torch.bfloat16: 2**-6, torch.float32: 1e-4}
 # Cancellation in fp32 errs in proportion to the values around, not to the result.
 _OF_TYPICAL_VALUE = 1e-4
-_PIECE = 1 << 16
+_PIECE = 1 << 14
+"""Too few elements for PyTorch to share among threads, which stall each other on a busy host."""
 
 
 def mismatch(actual: torch.Tensor, expected: torch.Tensor, slack: float = 1.0) -> str | None:

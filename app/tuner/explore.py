@@ -50,6 +50,8 @@ class Explorer:
         self._index = {config: index for index, config in enumerate(self._configs)}
         first = [self._index[config] for config in (space.default, *early)]
         self._search = Search(self._configs, first, hints=hints)
+        self._spare: list[Trial] = []
+        """Compiled beyond the last batch's need."""
         self._told: set[Config] = set()
         self._compiles_left = max(COMPILES_PER_TRIAL * budget, MIN_COMPILES)
         self._failures_left = max(budget, MIN_FAILURES)
@@ -81,7 +83,7 @@ class Explorer:
             return "bandwidth"
         if self._failures_left <= 0:
             return "failures"
-        return "compiles" if self._compiles_left <= 0 else None
+        return "compiles" if self._compiles_left <= 0 and not self._spare else None
 
     def _batch_size(self, deadline: float | None) -> int:
         size = min(self._backend.batch_size, self._budget - len(self._ledger.ranking()))
@@ -101,15 +103,18 @@ class Explorer:
 
     def _fitting(self, size: int, deadline: float | None) -> list[Trial]:
         """Screen candidates until `size` of them compile, each to code that no other has."""
-        batch: list[Trial] = []
-        while asked := self._search.ask(min(size - len(batch), self._compiles_left)):
+        batch, step = self._spare, self._backend.spec.repeats.compiles_at_once
+        while asked := self._search.ask(
+            min(math.ceil((size - len(batch)) / step) * step, self._compiles_left)
+        ):
             self._compiles_left -= len(asked)
             configs = [self._configs[index] for index in asked]
             screened = vetting.screen(self._backend, self._workload, configs, deadline)
             trials = [self._unless_duplicate(trial) for trial in screened]
             batch += vetting.standing(trials)
             self._record([trial for trial in trials if cause_of(trial)])
-        return batch
+        self._spare = batch[size:]
+        return batch[:size]
 
     def _unless_duplicate(self, trial: Trial) -> Trial:
         original = self._ledger.original_of(trial)

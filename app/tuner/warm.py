@@ -78,7 +78,7 @@ def _estimate_hint(
     """A short search on estimates alone, from the first of `configs`. Empty if the backend has none."""
     search = Search(configs, first=[0], hints=hints)
     found: list[tuple[Point, float | None]] = []
-    asked = search.ask(1)
+    asked = search.ask(_ESTIMATES_AT_ONCE)
     while asked:
         try:
             estimates = backend.estimate(workload, [configs[index] for index in asked], deadline)

@@ -93,4 +93,4 @@ def test_estimates_take_a_tenth_of_a_time_budget(store, monkeypatch):
     backend = backend_with(estimator=landscape.time_us)
     monkeypatch.setattr(time, "monotonic", lambda: float(len(backend.estimated)))
     result = tune(WORKLOAD, backend, store, Budget(4, deadline=80))
-    assert (result.warm_start.estimates, result.stopped_by) == (9, "trials")
+    assert (result.warm_start.estimates, result.stopped_by) == (8, "trials")
