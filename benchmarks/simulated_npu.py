@@ -230,4 +230,4 @@ class SimulatedNpu:
         yield Collection(journal, readings, "", seconds, None)
 
     def _spend(self, purpose: str, seconds: float) -> None:
-        self.spent.update({purpose: seconds})  # type: ignore[arg-type]
+        self.spent.update({purpose: seconds})

@@ -42,7 +42,7 @@ class DeviceBackend(Backend):
         self.worker = worker
         self._screen = screen or Screen(self.chip, host_compiler=True, device=self.device.index)
 
-    def lend_to(self, other: "type[DeviceBackend]") -> "DeviceBackend":
+    def lend_to(self, other: Callable[..., Backend]) -> Backend:
         """A backend of another method on this one's child processes. Closing this one ends both."""
         return other(self.worker, self.time_limit, self._screen)
 

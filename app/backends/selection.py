@@ -2,7 +2,8 @@
 
 import importlib
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
 
 from ..core.chips import OFFLINE_CHIP, chip_name, find_chip
 from ..core.errors import HostError, InputError, unknown
@@ -32,22 +33,19 @@ def open_backend(name: str, chip: str | None = None, device: int = 0, method: st
     else:
         spec = find_method(method or "") if chosen == "auto" else find_backend(chosen, method)
         worker = _open_worker(spec, device)
-    backend: Backend
     if worker is None:
         _require_offline(wanted)
-        backend = _implementation(spec)(find_chip(wanted or OFFLINE_CHIP))
-        return backend
+        return _implementation(spec)(find_chip(wanted or OFFLINE_CHIP))
     try:
         if wanted not in (None, worker.identity.chip.name):
             raise InputError(
                 f"device {device} is {worker.identity.chip.name}, not {wanted}. Leave the chip out, or "
                 "use the offline backend to estimate for another Ascend chip"
             )
-        backend = _implementation(spec)(worker)
+        return _implementation(spec)(worker)
     except BaseException:
         worker.close()
         raise
-    return backend
 
 
 def with_method(backend: Backend, method: str | None) -> Backend:
@@ -99,9 +97,9 @@ def _first_worker(wanted: str | None, device: int) -> tuple[BackendSpec, Worker 
     return OFFLINE, None
 
 
-def _implementation(spec: BackendSpec) -> Any:
+def _implementation(spec: BackendSpec) -> Callable[..., Backend]:
     module, _, name = spec.implementation.partition(":")
-    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    return cast("type[Backend]", getattr(importlib.import_module(f"{__package__}.{module}"), name))
 
 
 def _require_offline(wanted: str | None) -> None:

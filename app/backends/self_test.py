@@ -35,7 +35,7 @@ class Comparison:
         """The most by which two methods differ on a config, as a fraction."""
         if self.errors:
             return None
-        return max(max(times) / min(times) - 1 for times in zip(*self.times_us.values(), strict=True))
+        return float(max(max(times) / min(times) for times in zip(*self.times_us.values(), strict=True))) - 1
 
     def to_json(self) -> dict[str, Any]:
         agree = None if self.gap is None else self.gap <= AGREEMENT

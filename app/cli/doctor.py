@@ -46,7 +46,7 @@ def doctor(
     else:
         specs = [find_backend(backend, method)]
     with Bundle(bundle) if bundle else contextlib.nullcontext() as files:
-        report = _report([examine(spec, device, files and files.folder) for spec in specs])
+        report = _report([examine(spec, device, files.folder if files else None) for spec in specs])
         if files:
             files.add_report(report)
     if as_json:

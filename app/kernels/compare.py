@@ -33,9 +33,8 @@ def mismatch(actual: torch.Tensor, expected: torch.Tensor, slack: float = 1.0) -
 
 def _all_close(actual: torch.Tensor, expected: torch.Tensor, relative: float, floor: float) -> bool:
     """The usual case, in few passes over pieces that stay in the processor's cache."""
-    for ours, theirs in zip(
-        actual.reshape(-1).split(_PIECE), expected.reshape(-1).split(_PIECE), strict=True
-    ):
+    pieces = (torch.split(tensor.reshape(-1), _PIECE) for tensor in (actual, expected))
+    for ours, theirs in zip(*pieces, strict=True):
         excess = ours.to(torch.float64, copy=True).sub_(theirs).abs_().sub_(theirs.abs(), alpha=relative)
         if excess.numel() and not excess.max() <= floor:
             return False

@@ -14,7 +14,9 @@ _CONTROL_TRIPS = 128
 
 
 @triton.jit
-def _add_blocks(buffer_ptr, sums_ptr, trips, step, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def _add_blocks(
+    buffer_ptr: tl.tensor, sums_ptr: tl.tensor, trips: tl.tensor, step: tl.tensor, BLOCK: tl.constexpr
+) -> None:
     lanes = tl.arange(0, BLOCK)
     first = tl.program_id(0) * trips * step
     total = tl.zeros((BLOCK,), tl.int32)
@@ -24,13 +26,17 @@ def _add_blocks(buffer_ptr, sums_ptr, trips, step, BLOCK: tl.constexpr):  # type
 
 
 @triton.jit
-def tiletune_clear_l2(buffer_ptr, sums_ptr, trips, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def tiletune_clear_l2(
+    buffer_ptr: tl.tensor, sums_ptr: tl.tensor, trips: tl.tensor, BLOCK: tl.constexpr
+) -> None:
     # Reading leaves clean lines. Writing would leave dirty ones for the timed kernel to write back.
     _add_blocks(buffer_ptr, sums_ptr, trips, BLOCK, BLOCK)
 
 
 @triton.jit
-def tiletune_control(buffer_ptr, sums_ptr, trips, step, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def tiletune_control(
+    buffer_ptr: tl.tensor, sums_ptr: tl.tensor, trips: tl.tensor, step: tl.tensor, BLOCK: tl.constexpr
+) -> None:
     _add_blocks(buffer_ptr, sums_ptr, trips, step, BLOCK)
 
 
