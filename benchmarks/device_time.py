@@ -4,8 +4,8 @@
 
 The tuner, the backends' logic, the store and the compiler's verdicts are real, and their time counts as it
 passes. Output checks cost what they were measured to cost here. The other costs are stated in
-`simulated_npu.py`. Each run starts with no stored result and no compiled kernel. Exit status 1 if `trace`
-misses an aim.
+`simulated_npu.py`. Each run starts with no stored result and no compiled kernel. Exit status 1 if `trace`,
+with its processes warm, misses an aim.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from simulated_npu import START_SECONDS, Facts, SimulatedNpu, gather_facts
+from simulated_npu import START_SECONDS, Facts, Noise, SimulatedNpu, gather_facts
 
 from tiletune.backends.registry import METHODS
 from tiletune.compiler.screen import Screen
@@ -43,7 +43,9 @@ class Run:
 
 
 def simulate(facts: Facts, chip: Chip, method: str, seed: int, arguments: argparse.Namespace) -> Run:
-    npu = SimulatedNpu(facts, chip, arguments.noise, arguments.model_error, seed)
+    npu = SimulatedNpu(
+        facts, chip, Noise(arguments.noise, arguments.trace_noise, arguments.model_error), seed
+    )
     with (
         tempfile.TemporaryDirectory() as folder,
         open_store(f"sqlite:///{folder}/tiletune.db") as store,
@@ -63,6 +65,7 @@ def summarise(runs: list[Run]) -> dict[str, Any]:
     return {
         "runs": len(runs),
         "mean_seconds": mean,
+        "mean_seconds_from_cold": mean + COMMAND_START_SECONDS,
         "worst_seconds": max(run.seconds for run in runs),
         "within_2_percent": sum(run.over_best_tried <= AIM_WITHIN for run in runs),
         "over_best_of_space": fmean(run.over_best for run in runs),
@@ -76,6 +79,7 @@ def main() -> int:
     parser.add_argument("--chip", default=OFFLINE_CHIP)
     parser.add_argument("--runs", type=int, default=100, help="shared among the suite's workloads")
     parser.add_argument("--noise", type=float, default=0.05, help="the standard deviation of one reading")
+    parser.add_argument("--trace-noise", type=float, default=0.02, help="that of a whole trace's level")
     parser.add_argument("--model-error", type=float, default=0.05, help="that of true times about estimates")
     parser.add_argument("--method", action="append", choices=METHODS)
     parser.add_argument("--json", action="store_true")
@@ -104,19 +108,19 @@ def main() -> int:
 
 
 def show(report: dict[str, dict[str, dict[str, Any]]], noise: float) -> None:
-    print(
-        f"A simulation, at {noise:.0%} noise. A command also takes {COMMAND_START_SECONDS:.0f} s to start.\n"
-    )
+    print(f"A simulation, at {noise:.0%} noise. From cold, a command starts its processes first.\n")
     parts = (*PURPOSES, "tuner")
     print(
-        f"| Method | Workload | Mean s | Worst s | Within 2% | Over the space's best | {' | '.join(parts)} |"
+        "| Method | Workload | Mean s | Worst s | Mean from cold | Within 2% | Over the space's best | "
+        f"{' | '.join(parts)} |"
     )
-    print("|---|---|" + "--:|" * (4 + len(parts)))
+    print("|---|---|" + "--:|" * (5 + len(parts)))
     for method, rows in report.items():
         for name, row in rows.items():
             seconds = " | ".join(f"{row['mean_seconds_by_purpose'][part]:.1f}" for part in parts)
             print(
                 f"| {method} | {name} | {row['mean_seconds']:.0f} | {row['worst_seconds']:.0f} | "
+                f"{row['mean_seconds_from_cold']:.0f} | "
                 f"{row['within_2_percent']} of {row['runs']} | {row['over_best_of_space']:.3f} | {seconds} |"
             )
 

@@ -25,6 +25,7 @@ from tiletune.backends.msprof.backend import MsprofBackend
 from tiletune.backends.msprof.collection import Collection, Settings
 from tiletune.backends.msprof.journal import Job, Journal, Launched
 from tiletune.backends.msprof.output import Reading
+from tiletune.backends.msprof.pipes import PIPE_COLUMNS
 from tiletune.backends.msprof.trace import recorder
 from tiletune.backends.msprof.trace.backend import TraceBackend
 from tiletune.backends.msprof.trace.rows import CONTROL, MARKER
@@ -49,6 +50,8 @@ COMPILE_CORES = 8
 LAUNCH_SECONDS = 50e-6
 """What a launch and the wait for it cost the host."""
 CONTROL_US = 30.0
+_OTHER_COLUMNS = 32
+"""So that a trace's file costs as much to read as a real one."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,17 @@ class Facts:
     first_check_seconds: float
     check_seconds: float
     request_seconds: float
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Standard deviations, as fractions."""
+
+    reading: float
+    trace: float
+    """Of a factor that all readings of one trace share."""
+    model: float
+    """Of true times about their estimates."""
 
 
 def gather_facts(workload: Workload, screen: Screen) -> Facts:
@@ -114,7 +128,7 @@ class SimulatedNpu:
 
     is_running = True
 
-    def __init__(self, facts: Facts, chip: Chip, noise: float, model_error: float, seed: int) -> None:
+    def __init__(self, facts: Facts, chip: Chip, noise: Noise, seed: int) -> None:
         self._facts, self._chip, self._noise = facts, chip, noise
         self._random = random.Random(f"{facts.workload} {seed}")
         errors: dict[str | None, float] = {}
@@ -122,7 +136,7 @@ class SimulatedNpu:
         for config, estimate in facts.estimates_us.items():
             code = self._verdict(config).code_hash
             self.true_us[config] = estimate * errors.setdefault(
-                code, self._random.lognormvariate(0, model_error)
+                code, self._random.lognormvariate(0, noise.model)
             )
         self.spent: Counter[str] = Counter()
         """Virtual seconds, by what they went on."""
@@ -130,6 +144,7 @@ class SimulatedNpu:
         self._rows: list[tuple[str, int, float]] = []
         self._folder = Path()
         self._checks = 0
+        self._level = 1.0
 
     @contextlib.contextmanager
     def backend(self, method: str) -> Iterator[DeviceBackend]:
@@ -174,6 +189,7 @@ class SimulatedNpu:
                 return True
             case recorder.start:
                 self._folder, self._rows = args[0], []
+                self._level = self._random.lognormvariate(0, self._noise.trace)
                 self._launch(*[self._marker()] * args[1])
             case recorder.control:
                 self._launch((CONTROL, 1, CONTROL_US))
@@ -203,7 +219,7 @@ class SimulatedNpu:
 
     def _read(self, kernels: Sequence[tuple[str, int, float]]) -> list[tuple[str, int, float]]:
         """One draw for all of a call's kernels, so that their sum is as noisy as a single one."""
-        factor = self._random.lognormvariate(0, self._noise)
+        factor = self._level * self._random.lognormvariate(0, self._noise.reading)
         return [(name, grid, time_us * factor) for name, grid, time_us in kernels]
 
     def _write_trace(self) -> None:
@@ -212,8 +228,20 @@ class SimulatedNpu:
         folder.mkdir(parents=True)
         with (folder / "kernel_details.csv").open("w", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(["Start Time(us)", "Name", "Block Dim", "Duration(us)", "aiv_mte2_ratio"])
-            writer.writerows((index, *row, 0.9) for index, row in enumerate(self._rows))
+            writer.writerow(
+                [
+                    "Start Time(us)",
+                    "Name",
+                    "Block Dim",
+                    "Duration(us)",
+                    *PIPE_COLUMNS,
+                    *map(str, range(_OTHER_COLUMNS)),
+                ]
+            )
+            writer.writerows(
+                (index, *row, *[0.125] * (len(PIPE_COLUMNS) + _OTHER_COLUMNS))
+                for index, row in enumerate(self._rows)
+            )
 
     @contextlib.contextmanager
     def _collect(self, job: Job, settings: Settings, deadline: float | None) -> Iterator[Collection]:

@@ -5,7 +5,8 @@ from ..core.config import Config
 from ..core.workload import Workload
 from ..kernels.operator import load_operator
 
+CONTROL_WORKLOAD = Workload.create("rms_norm", "fp16", (8, 128))
+
 
 def control_job(chip: Chip) -> tuple[Workload, Config]:
-    workload = Workload.create("rms_norm", "fp16", (8, 128))
-    return workload, load_operator(workload.op).default(workload, chip)
+    return CONTROL_WORKLOAD, load_operator(CONTROL_WORKLOAD.op).default(CONTROL_WORKLOAD, chip)

@@ -19,6 +19,7 @@ from ..kernels.operator import Plan, VendorCall, load_operator
 from ..kernels.tensors import Tensors
 from ..kernels.vendor import if_available
 from ..kernels.verify import Reference
+from .control import CONTROL_WORKLOAD
 from .memory import room_for_reference
 from .worker import Device
 
@@ -53,8 +54,13 @@ class Prepared:
         self.plan.run(self.tensors)
 
 
-@lru_cache(maxsize=1)
 def reference_of(workload: Workload) -> Reference:
+    # The control runs after each failure, and must not displace the workload that is being tuned.
+    return Reference(workload) if workload == CONTROL_WORKLOAD else _kept_reference(workload)
+
+
+@lru_cache(maxsize=1)
+def _kept_reference(workload: Workload) -> Reference:
     return Reference(workload, room_for_reference(workload))
 
 

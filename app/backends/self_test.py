@@ -1,9 +1,11 @@
 """Tries a backend on this host, from its needs to a timed kernel."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median, pstdev
 from typing import Any
 
 from ..core.config import Config
@@ -16,9 +18,9 @@ from .registry import SPECS, BackendSpec
 from .selection import open_backend, with_method
 
 AGREEMENT = 0.15
-"""Readings of one kernel on one device scatter this much."""
+"""How far the methods may differ, beyond what the scatter of their readings explains."""
+_STANDARD_ERRORS = 3
 _SECONDS = 600.0
-_REPEATS = 5
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,19 @@ class Comparison:
 
     workload: Workload
     configs: Sequence[Config]
-    times_us: Mapping[str, Sequence[float]]
+    samples_us: Mapping[str, Sequence[Sequence[float]]]
+    """By method, then by config."""
     errors: Mapping[str, str]
+
+    @property
+    def times_us(self) -> dict[str, list[float]]:
+        return {method: [*map(median, samples)] for method, samples in self.samples_us.items()}
+
+    @property
+    def limit(self) -> float:
+        series = [[*map(math.log, one)] for samples in self.samples_us.values() for one in samples]
+        noise = median(map(pstdev, series))
+        return AGREEMENT + _STANDARD_ERRORS * noise / math.sqrt(min(map(len, series)))
 
     @property
     def gap(self) -> float | None:
@@ -38,7 +51,7 @@ class Comparison:
         return float(max(max(times) / min(times) for times in zip(*self.times_us.values(), strict=True))) - 1
 
     def to_json(self) -> dict[str, Any]:
-        agree = None if self.gap is None else self.gap <= AGREEMENT
+        agree = None if self.gap is None else self.gap <= self.limit
         verdict = "The methods were not compared"
         if self.gap is not None:
             verdict = f"The methods {'agree' if agree else 'disagree'}: they differ by up to {self.gap:.0%}"
@@ -89,7 +102,7 @@ def examine(spec: BackendSpec, device: int, keep_in: Path | None) -> Examination
 
 def _trial(backend: Backend) -> str:
     workload = Workload.create("rms_norm", "fp16", (64, 1024))
-    (time_us,) = _times(backend, workload, [_default(workload, backend)], 1)
+    ((time_us,),) = _samples(backend, workload, [_default(workload, backend)], 1)
     return (
         f"{workload} compiled for {backend.chip.name}, matched its reference and took "
         f"{time_us:.2f} us (source: {timed_by(backend.source, backend.method)})"
@@ -112,7 +125,7 @@ def _compare_methods(backend: Backend) -> Comparison:
         timer = with_method(backend, method)
         timer.keep_in = backend.keep_in
         try:
-            times[str(method)] = _times(timer, workload, configs, _REPEATS)
+            times[str(method)] = _samples(timer, workload, configs, timer.spec.repeats.heat)
         except TiletuneError as error:
             errors[str(method)] = str(error)
     return Comparison(workload, configs, times, errors)
@@ -124,7 +137,9 @@ def _default(workload: Workload, backend: Backend) -> Config:
     return load_operator(workload.op).default(workload, backend.chip)
 
 
-def _times(backend: Backend, workload: Workload, configs: Sequence[Config], repeats: int) -> list[float]:
+def _samples(
+    backend: Backend, workload: Workload, configs: Sequence[Config], repeats: int
+) -> list[tuple[float, ...]]:
     deadline = time.monotonic() + _SECONDS
     faults = [verdict.rejection for verdict in backend.screen(workload, configs, deadline)]
     if not any(faults):
@@ -135,4 +150,4 @@ def _times(backend: Backend, workload: Workload, configs: Sequence[Config], repe
     for config, fault in zip(configs, faults, strict=True):
         if fault:
             raise HostError(f"{workload} failed with {config.key}: {fault}")
-    return [measurement.time_us or 0.0 for measurement in measured]
+    return [measurement.samples_us for measurement in measured]

@@ -120,7 +120,7 @@ class Champion:
     """What the operator must move, from which achieved bandwidth follows."""
     verdict: Verdict = Verdict()
     pipe_utilisation: Mapping[str, float] | None = None
-    """Busy fraction of each pipe (`vector`, `scalar`, `mte2`, `mte3`), averaged over cores."""
+    """Busy fraction of each pipe, such as `vector` or `cube_mte2`, averaged over cores."""
     method: Method | None = None
 
     def __post_init__(self) -> None:

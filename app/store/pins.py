@@ -121,8 +121,8 @@ class _Edit:
         served = self.stored.champion
         timed = [one for one in self._trials_of(config) if one.trial.time_us]
         raced = self._races_of(config)
-        # A search by estimates or by traces checks only its leaders. A race checks all that enter it.
-        checked = raced + [one for one in timed if served.source != "estimate" and one.method != "trace"]
+        # A race checks all that enter it. Only these searches check all that they time.
+        checked = raced + [one for one in timed if served.source == "cuda" or one.method == "op"]
         reign = next((event for event in reversed(self.events) if event["config"] == config), None)
         if reign and not (raced and raced[0].run_id > (reign["run_id"] or 0)):
             return self.restored(reign)

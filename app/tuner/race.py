@@ -5,7 +5,8 @@ Readings are spent only while they can change the result: few on a quiet device,
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import geometric_mean
 
 from ..backends.base import VENDOR, Backend, Subject
 from ..core.config import Config
@@ -97,8 +98,22 @@ class _Track:
         repeats = int(min(repeats, max(self._pace.affords(deadline) / len(subjects), MIN_REPEATS)))
         measured = self._pace.measure(self._backend, self._workload, subjects, repeats, deadline)
         new = dict(zip(subjects, measured, strict=True))
+        if self.repeats.at_once > 1:
+            new = _at_level_of(self.readings, new)
         _merge(self.readings, new)
         return new
+
+
+def _at_level_of(
+    earlier: Mapping[Subject, Measurement], new: dict[Subject, Measurement]
+) -> dict[Subject, Measurement]:
+    """One trace may run a little faster than another, which must not favour the configs that were in it."""
+    times = [(earlier.get(one, Measurement()).time_us, reading.time_us) for one, reading in new.items()]
+    scale = geometric_mean([before / now for before, now in times if before and now] or [1.0])
+    return {
+        one: replace(reading, samples_us=tuple(round(scale * sample, 3) for sample in reading.samples_us))
+        for one, reading in new.items()
+    }
 
 
 def _merge(readings: dict[Subject, Measurement], new: Mapping[Subject, Measurement]) -> None:

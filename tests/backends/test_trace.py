@@ -10,11 +10,13 @@ import pytest
 
 from tests.backends.test_msprof import RMS_NORM, outcomes, tiles, two_step
 from tests.support.standin.host import standin_host
+from tests.support.standin.state import references_made
 from tiletune.backends.base import VENDOR
 from tiletune.backends.msprof.trace.drift import slowdowns
 from tiletune.backends.msprof.trace.kernels import trace_plan
 from tiletune.backends.msprof.trace.rows import CONTROL, MARKER, read_trace
 from tiletune.backends.selection import open_backend, with_method
+from tiletune.backends.self_test import Comparison
 from tiletune.core.chips import CHIPS
 from tiletune.core.deadline import OutOfTime
 from tiletune.core.errors import DeviceError
@@ -60,7 +62,7 @@ def test_a_batch_is_one_trace_of_interleaved_calls_each_after_l2_is_cleared(back
 
 def test_more_calls_than_a_trace_holds_go_to_several(backend, host):
     backend.calls_per_trace = 10
-    assert outcomes(backend.measure(RMS_NORM, tiles(backend, 1, 2), 25)) == [(11.0,) * 25, (12.0,) * 25]
+    assert outcomes(backend.measure(RMS_NORM, tiles(backend, 1, 2), 30)) == [(11.0,) * 30, (12.0,) * 30]
     assert len(host.traces) == 5
 
 
@@ -186,7 +188,8 @@ def test_a_trace_whose_parser_hangs_is_killed_whole_and_halved(backend, host):
     host.behave(hang_above=500)
     backend.parse_seconds = 3
     assert outcomes(backend.measure(RMS_NORM, tiles(backend, 1, 2), 80)) == [(11.0,) * 80, (12.0,) * 80]
-    assert (backend.calls_per_trace, host.survivors()) == (80, [])
+    assert (len(host.traces), host.survivors()) == (4, [])  # The second is the control job.
+    assert 80 < backend.calls_per_trace < 100
 
 
 def test_the_end_of_the_budget_blames_no_config_and_leaves_no_trace_running(backend, host):
@@ -194,6 +197,17 @@ def test_the_end_of_the_budget_blames_no_config_and_leaves_no_trace_running(back
     with pytest.raises(OutOfTime):
         backend.measure(RMS_NORM, tiles(backend, 3), 10**5, time.monotonic() + 0.5)
     assert outcomes(backend.measure(RMS_NORM, tiles(backend, 2), 1)) == [(12.0,)]
+
+
+def test_the_reference_outlives_a_wrong_config(backend, host):
+    def times_made():
+        return backend.worker.child.call(references_made, timeout=60)
+
+    backend.check(RMS_NORM, tiles(backend, 2))
+    before = times_made()
+    host.behave(by_tile_rows={6: "no_stores"})
+    wrong, right = backend.check(RMS_NORM, tiles(backend, 6, 4))
+    assert (wrong.cause, right, times_made()) == ("wrong_output", None, before)
 
 
 def test_the_other_method_shares_the_process(backend, host):
@@ -228,3 +242,17 @@ def test_published_traces(public_data, tmp_path, sample, rows, row, expected, bu
     assert (len(readings), (one.kernel, one.time_us, one.block_dim)) == (rows, expected)
     assert max(one.pipes, key=one.pipes.get) == busiest
     assert "cube" not in one.pipes
+
+
+@pytest.mark.parametrize(("noise", "by_op", "agree"), [(0.15, 1, True), (0.05, 1.5, False)])
+def test_the_methods_disagree_only_beyond_their_scatter(noise, by_op, agree):
+    draw = random.Random(0)
+
+    def samples(time_us, count):
+        return [[time_us * draw.lognormvariate(0, noise) for _ in range(count)] for _ in range(3)]
+
+    runs = (
+        Comparison(RMS_NORM, [], {"trace": samples(10, 125), "op": samples(10 * by_op, 5)}, {})
+        for _ in range(100)
+    )
+    assert sum(run.to_json()["agree"] == agree for run in runs) >= 97

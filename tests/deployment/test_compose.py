@@ -172,3 +172,11 @@ def test_the_files_own_commands_take_a_job_to_a_served_config(compose, postgres,
         assert (reply.json()["source"], reply.json()["match"]) == ("estimate", "exact")
     assert all(process.returncode in (0, 143) for process in processes), deployment.logs()
     assert not any(word in deployment.logs() for word in (*SECRETS.values(), "Traceback"))
+
+
+def test_every_script_that_an_image_names_is_sent_to_its_build():
+    admitted = re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M)
+    files = (ROOT / "docker").glob("*.Dockerfile")
+    named = {ROOT / name for file in files for name in re.findall(r"docker/[\w-]+\.sh", file.read_text())}
+    assert len(named) == 2
+    assert named <= {path for pattern in admitted for path in ROOT.glob(pattern)}

@@ -7,7 +7,7 @@ import pytest
 from tests.support.fake_backend import FakeBackend
 from tests.support.records import make_config, make_workload
 from tiletune.backends.base import VENDOR
-from tiletune.backends.registry import OP
+from tiletune.backends.registry import OP, TRACE
 from tiletune.core.results import Rejection
 from tiletune.tuner.contest import RESERVES
 from tiletune.tuner.pace import Pace
@@ -151,3 +151,16 @@ def test_by_trace_a_gain_of_two_percent_wins_through_the_noise_in_three_traces()
     assert sum(outcome.winner == CHALLENGER for outcome, _ in races) >= 38
     assert mean(len(backend.batches) for _, backend in races) <= 3
     assert all(len(subjects) * repeats <= 1000 for _, one in races for subjects, repeats in one.batches)
+
+
+def test_a_trace_that_runs_faster_than_the_heat_changes_no_ratio():
+    draw = random.Random(0)
+
+    def timer(config, n):
+        in_heat = n < TRACE.repeats.heat
+        return {HOLDER: 10, CHALLENGER: 9.7}.get(config, 12) * draw.gauss(1, 0.05) * (1 if in_heat else 0.8)
+
+    outcome, backend = run(timer, (HOLDER, CHALLENGER, OTHERS[0]), method="trace")
+    assert (outcome.winner, len(backend.batches)) == (CHALLENGER, 2)
+    ratio = outcome.readings[OTHERS[0]].time_us / outcome.readings[CHALLENGER].time_us
+    assert ratio == pytest.approx(12 / 9.7, rel=0.02)

@@ -14,7 +14,7 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...core.errors import HostError, InputError
-from ...core.results import Source, timed_by
+from ...core.results import Method, Source, timed_by
 from ...core.values import spell
 from . import figures
 from .assets import asset_path
@@ -60,7 +60,12 @@ def _environment() -> Environment:
     )
     environment.filters.update({one.__name__: one for one in written}, number=figures.count, spell=spell)
     environment.globals.update(
-        asset=asset_path, link=link, speedup=figures.speedup, timed_by=timed_by, sources=get_args(Source)
+        asset=asset_path,
+        link=link,
+        speedup=figures.speedup,
+        timed_by=timed_by,
+        sources=get_args(Source),
+        methods=get_args(Method),
     )
     return environment
 

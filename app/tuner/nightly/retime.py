@@ -16,7 +16,6 @@ from ...store.regressions import Regression, Resolution, Slowdown
 from .. import vetting
 from . import detect
 
-REPEATS = 5
 SECOND_OPINIONS = 2
 """A time that looks slow is taken this many times more, and the middle one counts."""
 SUPERSEDED_AFTER = 7
@@ -55,7 +54,7 @@ def retime(
     subjects = _vetted(backend, store, champion, default, deadline)
 
     def read() -> Readings:
-        timed = backend.measure(workload, subjects, 1 if exact else REPEATS, deadline)
+        timed = backend.measure(workload, subjects, backend.spec.repeats.heat, deadline)
         if not timed[0].samples_us:
             raise Unusable(f"the champion cannot be timed: {timed[0].rejection}")
         return dict(zip(subjects, timed, strict=True))

@@ -20,3 +20,10 @@ def append(path, entry):
 
 def entries(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()] if Path(path).exists() else []
+
+
+def references_made():
+    """In a device's child."""
+    from tiletune.backends import on_device
+
+    return on_device._kept_reference.cache_info().misses

@@ -29,6 +29,10 @@ WARM_UPS = (200, 1000, 5000)
 """Launches of the kernel that clears L2, which reads some hundred megabytes each time."""
 BLOCKS = 64
 """A control comes before each."""
+SHORT_TRACE = 150
+"""Calls. The size of a trace this short is not why its parser failed."""
+REGROWTH = 1.05
+"""After each trace that was written, a limit that was halved grows by this factor."""
 MIN_REPEATS = 3
 """With fewer, a row that the profiler lost from the vendor's call could pass for the call's usual form."""
 ENOUGH = 0.9
@@ -83,7 +87,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
                 self._ensure_profiler_works(deadline)
                 profiler_works = True
             # A trace that was too long, or too short for all the calls, is no failed attempt.
-            attempts += gained < ENOUGH * len(calls) and self.calls_per_trace == limit
+            attempts += gained < ENOUGH * len(calls) and self.calls_per_trace >= limit
 
     def _take_trace(self, site: Site, calls: list[Tally], deadline: float | None) -> None:
         try:
@@ -138,9 +142,10 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             step(recorder.stop)
         except _Lost:
             # The profiler's parser may have choked on the size, so long traces are halved.
-            if len(calls) > BLOCKS:
+            if len(calls) > SHORT_TRACE:
                 self.calls_per_trace = len(calls) // 2
             raise
+        self.calls_per_trace = min(math.ceil(REGROWTH * self.calls_per_trace), TRACE.repeats.at_once)
         try:
             subjects = [[tally.subject for tally in block] for block in journal]
             return attribute(

@@ -5,7 +5,8 @@ import triton
 import triton.language as tl
 
 from ....core.chips import Chip
-from ....kernels.launch import Launch
+from ....core.config import Config
+from ....kernels.launch import Launch, compiler_options
 from ....kernels.operator import Plan
 from ....kernels.tensors import TensorSpec
 
@@ -48,7 +49,7 @@ def trace_plan(chip: Chip) -> Plan:
     """
     cores = chip.vector_cores
     trips = -(-2 * chip.l2_bytes // (cores * _BLOCK * torch.int32.itemsize))
-    options = {"multibuffer": True}
+    options = compiler_options(Config(multibuffer=True), chip)
     launches = (
         Launch(tiletune_clear_l2, cores, {"trips": trips, "BLOCK": _BLOCK}, options),
         Launch(tiletune_control, 1, {"trips": _CONTROL_TRIPS, "step": 0, "BLOCK": _BLOCK}, options),
