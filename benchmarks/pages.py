@@ -38,11 +38,13 @@ from seed import CHIPS, made_up_champions, seed
 from sqlalchemy import Connection, insert, literal, select, update
 
 from tiletune.core.usage import Usage
-from tiletune.store import Store, open_store, pool_tables, tables
-from tiletune.store.nightly import Limits
-from tiletune.store.regressions import Slowdown
-from tiletune.store.revisions import next_revision
-from tiletune.store.workers import Place
+from tiletune.store import Store, open_store
+from tiletune.store.champions.regressions import Slowdown
+from tiletune.store.champions.revisions import next_revision
+from tiletune.store.db import tables
+from tiletune.store.pool import tables as pool_tables
+from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.workers import Environment
 
 TARGET = 3.0
 PAGES = {
@@ -123,7 +125,7 @@ def _add_nights(store: Store, size: Size) -> None:
             if night < size.nights:
                 store.regressions.accept(regression.id)
     for chip in CHIPS * size.nights:
-        run = store.nightly.begin(Place(chip, "msprof", "msprof", toolchain), Limits(7200, 900, 40), [])
+        run = store.nightly.begin(Environment(chip, "msprof", "msprof", toolchain), Limits(7200, 900, 40), [])
         store.nightly.end(run.id, "finished", None, {"text": "Made up."})
 
 

@@ -19,9 +19,9 @@ from typing import Protocol
 
 import optuna
 
-from tiletune.tuner.chooser import Hint
-from tiletune.tuner.features import Features, Parameter, Point
-from tiletune.tuner.search import Search
+from tiletune.tuner.search.acquisition import Hint
+from tiletune.tuner.search.features import Features, Parameter, Point
+from tiletune.tuner.search.study import Search
 
 METHODS = ("tiletune", "random", "tpe")
 SIBLING_TRIALS = 60

@@ -22,8 +22,9 @@ from tiletune.core.results import Champion, Measurement, Rejection, Source, Spac
 from tiletune.core.target import Target, Toolchain
 from tiletune.core.values import FLOAT_DTYPES
 from tiletune.core.workload import Workload
-from tiletune.store import open_store, rows, tables
-from tiletune.store.columns import now
+from tiletune.store import open_store
+from tiletune.store.db import rows, tables
+from tiletune.store.db.columns import now
 
 CHIPS = ("Ascend910_9382", "Ascend910B3")
 OPS = ("rms_norm", "layer_norm", "layer_norm_fwd_1pass", "softmax")

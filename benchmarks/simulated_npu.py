@@ -20,10 +20,10 @@ from tiletune.backends.base import Subject
 from tiletune.backends.device import DeviceBackend
 from tiletune.backends.estimating import estimate_of
 from tiletune.backends.memory import room_for_reference
-from tiletune.backends.msprof import survey
-from tiletune.backends.msprof.backend import MsprofBackend
-from tiletune.backends.msprof.collection import Collection, Settings
-from tiletune.backends.msprof.journal import Job, Journal, Launched
+from tiletune.backends.msprof.op import survey
+from tiletune.backends.msprof.op.backend import OpBackend
+from tiletune.backends.msprof.op.collection import Collection, Settings
+from tiletune.backends.msprof.op.journal import Job, Journal, Launched
 from tiletune.backends.msprof.output import Reading
 from tiletune.backends.msprof.pipes import PIPE_COLUMNS
 from tiletune.backends.msprof.trace import recorder
@@ -37,10 +37,10 @@ from tiletune.core.results import HostTimes, Rejection, Verdict
 from tiletune.core.target import Toolchain
 from tiletune.core.workload import Workload
 from tiletune.isolation import Child
+from tiletune.kernels.checks.verify import Reference
 from tiletune.kernels.operator import Plan, load_operator
 from tiletune.kernels.tensors import Tensors
-from tiletune.kernels.verify import Reference
-from tiletune.tuner.space import Space
+from tiletune.tuner.search.space import Space
 
 START_SECONDS = 10.0
 TRACE_SECONDS = 5.0
@@ -156,7 +156,7 @@ class SimulatedNpu:
             patch.object(time, "monotonic", lambda: real() + self.spent.total()),
             patch.object(survey, "collect", self._collect),
         ):
-            yield (TraceBackend if method == "trace" else MsprofBackend)(worker, screen=screen)
+            yield (TraceBackend if method == "trace" else OpBackend)(worker, screen=screen)
 
     def build(self, _: Workload, configs: Sequence[Config], __: float | None) -> list[Build | Rejection]:
         builds = [self._facts.builds[config] for config in configs]

@@ -1,4 +1,4 @@
-"""Run by Alembic, on the connection and in the transaction that `tiletune.store.schema` hands it."""
+"""Run by Alembic, on the connection and in the transaction that `tiletune.store.db.schema` hands it."""
 
 from alembic import context
 

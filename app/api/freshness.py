@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from ..core.errors import HostError
 from ..store import Store
-from ..store.revisions import Revision
+from ..store.champions.revisions import Revision
 
 MAX_AGE_SECONDS = 0.25
 FREE_LOOKS = 100

@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 
 from ..core.errors import HostError
 from ..store import Store
-from ..store.census import Tally
-from ..store.queries import Window
+from ..store.db.queries import Window
+from ..store.reports.totals import Tally
 
 _MAX_WORKERS = 100_000
 
@@ -36,25 +36,25 @@ class _StoreCollector(Collector):
         yield from gauges
 
     def _gauges(self) -> list[GaugeMetricFamily]:
-        census = self._store.census
+        totals = self._store.totals
         by_source, by_backend = ("chip", "source"), ("chip", "backend")
         return [
-            _gauge("champions", "Champions.", by_source, census.champions()),
-            _gauge("pinned_champions", "Champions that are pinned.", by_source, census.pinned_champions()),
-            _gauge("open_regressions", "Regressions still open.", by_source, census.open_regressions()),
-            _gauge("jobs", "Stored jobs.", (*by_backend, "status"), census.jobs()),
+            _gauge("champions", "Champions.", by_source, totals.champions()),
+            _gauge("pinned_champions", "Champions that are pinned.", by_source, totals.pinned_champions()),
+            _gauge("open_regressions", "Regressions still open.", by_source, totals.open_regressions()),
+            _gauge("jobs", "Stored jobs.", (*by_backend, "status"), totals.jobs()),
             _gauge("workers", "Workers heard from within a day.", (*by_backend, "state"), self._workers()),
             _gauge(
                 "oldest_waiting_job_timestamp_seconds",
                 "When the oldest waiting job was submitted.",
                 by_backend,
-                census.oldest_waiting_job(),
+                totals.oldest_waiting_job(),
             ),
             _gauge(
                 "last_nightly_timestamp_seconds",
                 "When a nightly run last finished.",
                 by_backend,
-                census.last_finished_night(),
+                totals.last_finished_night(),
             ),
         ]
 

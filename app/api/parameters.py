@@ -10,7 +10,7 @@ from ..core.errors import InputError, quoted
 from ..core.results import Method, Source
 from ..core.values import parse_dtype, parse_shape
 from ..store import Store
-from ..store.queries import Filter, Window
+from ..store.db.queries import Filter, Window
 
 MAX_PAGE_SIZE = 1000
 MAX_OFFSET = 10**9

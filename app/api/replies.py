@@ -10,7 +10,7 @@ from ..core.results import Champion, Method, Source, Verdict
 from ..core.target import Target
 from ..core.values import Value
 from ..core.workload import Workload
-from ..store.queries import Page
+from ..store.db.queries import Page
 from .parameters import Paging
 
 Item = TypeVar("Item")

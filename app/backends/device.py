@@ -20,7 +20,7 @@ from .device_lock import device_lock
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold
 from .on_device import CompileError, Site
-from .worker import CHILD_FAULTS, Worker
+from .worker import CHILD_FAULTS, DeviceProcess
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -34,7 +34,9 @@ _log = logging.getLogger(__name__)
 class DeviceBackend(Backend):
     """`time_limit` is the seconds that one config may take to compile and run before it counts as hung."""
 
-    def __init__(self, worker: Worker, time_limit: float = TIME_LIMIT, screen: Screen | None = None) -> None:
+    def __init__(
+        self, worker: DeviceProcess, time_limit: float = TIME_LIMIT, screen: Screen | None = None
+    ) -> None:
         self.device = worker.device
         self.chip = worker.identity.chip
         self.toolchain = worker.identity.toolchain

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.workload import Workload
+from ..kernels.checks.verify import CHUNK_ELEMENTS
 from ..kernels.operator import load_operator
-from ..kernels.verify import CHUNK_ELEMENTS
 
 _COPIES = 3
 """A tensor, its copy on the device or in the interpreter, and the one that is read back."""

@@ -12,8 +12,8 @@ from ..core.errors import HostError
 from ..core.results import Measurement, Rejection, Verdict
 from ..core.workload import Workload
 from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
+from ..kernels.checks.verify import verify
 from ..kernels.operator import load_operator
-from ..kernels.verify import verify
 from .base import Backend, Subject
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold

@@ -14,11 +14,11 @@ from ..core.errors import TiletuneError
 from ..core.results import HostTimes, Rejection
 from ..core.workload import Workload
 from ..kernels import calling
+from ..kernels.checks.verify import Reference
+from ..kernels.families.vendor import if_available
 from ..kernels.launch import Launch
 from ..kernels.operator import Plan, VendorCall, load_operator
 from ..kernels.tensors import Tensors
-from ..kernels.vendor import if_available
-from ..kernels.verify import Reference
 from .control import CONTROL_WORKLOAD
 from .memory import room_for_reference
 from .worker import Device

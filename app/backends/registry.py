@@ -76,7 +76,7 @@ class BackendSpec:
 OP = BackendSpec(
     "msprof",
     "msprof",
-    "msprof.backend:MsprofBackend",
+    "msprof.op.backend:OpBackend",
     "measures on an Ascend NPU",
     host.msprof_needs,
     "see that `npu-smi info` lists the device, and that torch, torch_npu, triton-ascend and CANN "

@@ -9,7 +9,7 @@ from ..core.chips import OFFLINE_CHIP, chip_name, find_chip
 from ..core.errors import HostError, InputError, unknown
 from .base import Backend
 from .registry import NAMES, OFFLINE, BackendSpec, find_backend, find_method
-from .worker import Device, Worker
+from .worker import Device, DeviceProcess
 
 if TYPE_CHECKING:
     from ..compiler.screen import Screen
@@ -72,15 +72,15 @@ def open_screen(chip: str | None) -> "Screen":
     return Screen(worker.identity.chip, host_compiler=True)
 
 
-def _open_worker(spec: BackendSpec, device: int) -> Worker | None:
+def _open_worker(spec: BackendSpec, device: int) -> DeviceProcess | None:
     """None for a backend that uses no device. Raises `HostError` if the host lacks it."""
     if spec.device is None:
         return None
     spec.require()
-    return Worker(Device(spec.device.kind, device))
+    return DeviceProcess(Device(spec.device.kind, device))
 
 
-def _first_worker(wanted: str | None, device: int) -> tuple[BackendSpec, Worker | None]:
+def _first_worker(wanted: str | None, device: int) -> tuple[BackendSpec, DeviceProcess | None]:
     for spec in map(find_backend, NAMES):
         if spec.device is None or (wanted is not None and not spec.serves(wanted)):
             continue

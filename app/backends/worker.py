@@ -47,7 +47,7 @@ class Identity:
     """The same in every process of the host, however each numbers its devices."""
 
 
-class Worker:
+class DeviceProcess:
     """Opening one proves that the device answers. This process loads neither torch nor Triton for it."""
 
     def __init__(self, device: Device) -> None:

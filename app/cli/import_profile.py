@@ -108,7 +108,7 @@ def _write_suite(path: Path, usages: list[Usage], found: Found) -> str:
 
 def _store(profiles: list[Profile], chip: str | None, again: bool, notes: list[str]) -> set[Path]:
     from ..store import open_store
-    from ..store.demand import MAX_WORKLOADS
+    from ..store.demand.records import MAX_WORKLOADS
 
     stored = set()
     with open_store() as store:

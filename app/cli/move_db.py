@@ -22,9 +22,9 @@ def move_db(
 
     from ..settings import load_settings
     from ..store import open_store
-    from ..store.columns import storable
-    from ..store.engines import parse_url
-    from ..store.move import move
+    from ..store.db.columns import storable
+    from ..store.db.engines import parse_url
+    from ..store.db.move import move
 
     settings = load_settings()
     source_url = file if "://" in file else URL.create("sqlite", database=storable(file)).render_as_string()

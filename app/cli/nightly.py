@@ -10,14 +10,14 @@ import typer
 
 from ..core.chips import chip_name
 from ..core.errors import HostError, InputError
-from ..tuner.nightly.markdown import format_plan, format_report
+from ..nightly.markdown import format_plan, format_report
 from . import options, unattended
 from .output import JsonFlag
 
 if TYPE_CHECKING:
     from ..backends.base import Backend
+    from ..nightly.options import NightlyOptions
     from ..store import Store
-    from ..tuner.nightly.options import NightlyOptions
 
 Document = Mapping[str, Any]
 
@@ -77,11 +77,11 @@ def nightly(
 
 
 def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Document:
-    from ..tuner.nightly.plan import make_plan
-    from ..tuner.nightly.run import place_of
+    from ..nightly.plan import make_plan
+    from ..nightly.run import environment_of
 
     steps = [task.to_json() for task in make_plan(backend, store, chosen.suite)]
-    return {**asdict(place_of(backend)), **asdict(chosen.limits), "steps": steps}
+    return {**asdict(environment_of(backend)), **asdict(chosen.limits), "steps": steps}
 
 
 def _run(
@@ -91,14 +91,16 @@ def _run(
     chosen: "NightlyOptions",
     show: Callable[[Document], None],
 ) -> int:
-    from ..jobs.turns import device_turn
-    from ..store.nightly import NightEnding
-    from ..tuner.nightly.plan import make_plan
-    from ..tuner.nightly.report import conclude, deliver
-    from ..tuner.nightly.run import Shift, place_of
+    from ..jobs.job_lock import job_lock
+    from ..nightly.plan import make_plan
+    from ..nightly.report import conclude, deliver
+    from ..nightly.run import Shift, environment_of
+    from ..store.pool.nightly import NightEnding
 
-    with device_turn(backend, device):
-        night = store.nightly.begin(place_of(backend), chosen.limits, make_plan(backend, store, chosen.suite))
+    with job_lock(backend, device):
+        night = store.nightly.begin(
+            environment_of(backend), chosen.limits, make_plan(backend, store, chosen.suite)
+        )
         ending: tuple[NightEnding, str | None] = "interrupted", None
         try:
             Shift(night, backend, store).run()

@@ -108,7 +108,7 @@ def pin(
         options.open_announced_backend(backend_name, chip, device, method) as backend,
         open_stored_champions() as (access, store),
     ):
-        from ..tuner.audition import audition
+        from ..tuner.try_config import try_config
 
         stored = store.champions.find(workload, backend.target(workload.op), backend.source)
         if stored is None:
@@ -116,7 +116,7 @@ def pin(
                 f"{workload} has no champion on {backend.chip.name} with this host's toolchain. "
                 "--chip names another chip, and `tiletune tune` makes a champion"
             )
-        trial = audition(workload, wanted(access.get(stored.id)), backend, store)
+        trial = try_config(workload, wanted(access.get(stored.id)), backend, store)
         if trial.measurement.rejection:
             raise TiletuneError(f"{trial.config.key} was not pinned: {trial.measurement.rejection}")
         _show(access.change(stored.id, "pin", {"config": dict(trial.config), "note": note}), as_json)

@@ -11,8 +11,8 @@ from ..tuner.budget import Budget
 from ..tuner.suite import load_suite
 
 if TYPE_CHECKING:
+    from ..nightly.options import NightlyOptions
     from ..settings import Settings
-    from ..tuner.nightly.options import NightlyOptions
 
 _NAMES = f"{', '.join(NAMES[:-1])} or {NAMES[-1]}"
 MAX_SECONDS = 10**8
@@ -54,8 +54,8 @@ def named_backend(name: str, method: str | None) -> str:
 def nightly_options(
     settings: "Settings", suites: list[str] | None, seconds: float | None, trials: int | None
 ) -> "NightlyOptions":
-    from ..store.nightly import Limits
-    from ..tuner.nightly.options import NightlyOptions
+    from ..nightly.options import NightlyOptions
+    from ..store.pool.nightly import Limits
 
     if seconds is not None and not (math.isfinite(seconds) and 0 < seconds <= MAX_SECONDS):
         raise InputError(f"--time-budget must be a positive number of seconds, not {seconds:g}")

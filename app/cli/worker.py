@@ -55,7 +55,7 @@ def worker_health(
 ) -> None:
     """Check this host's workers. Exit status 0 if one is live, and no device is set aside."""
     from ..store import open_store
-    from ..store.queries import Window
+    from ..store.db.queries import Window
 
     host = socket.gethostname()
     with open_store() as store:

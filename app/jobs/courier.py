@@ -17,7 +17,7 @@ from procrastinate import App, JobContext, PsycopgConnector
 from procrastinate.exceptions import ConnectorException
 from sqlalchemy import URL
 
-from ..store.workers import Place
+from ..store.pool.workers import Environment
 from .queue import JOB_TASK, NIGHTLY_PRIORITY, queue_name, queues_for
 from .timing import Timing
 
@@ -40,7 +40,7 @@ class Ticket:
 
 
 class Courier:
-    def __init__(self, url: URL, place: Place, schedule: str | None, timing: Timing) -> None:
+    def __init__(self, url: URL, place: Environment, schedule: str | None, timing: Timing) -> None:
         self._conninfo = url.set(drivername="postgresql").render_as_string(hide_password=False)
         self._place = place
         self._schedule = schedule

@@ -10,9 +10,9 @@ from sqlalchemy import Connection, column, exists, select, table, update
 from sqlalchemy.exc import OperationalError
 
 from ..store import Store
-from ..store.jobs import Job, Order, read_job
-from ..store.pool_tables import jobs
-from ..store.workers import Place
+from ..store.pool.jobs import Job, Order, read_job
+from ..store.pool.tables import jobs
+from ..store.pool.workers import Environment
 from .schema import migrate_queue
 
 JOB_TASK = "tiletune.job"
@@ -79,7 +79,7 @@ def queue_name(chip: str, backend: str, toolchain: Mapping[str, str]) -> str:
     return f"{backend}-{hashlib.sha256(spelled.encode()).hexdigest()[:24]}"
 
 
-def queues_for(place: Place) -> list[str]:
+def queues_for(place: Environment) -> list[str]:
     """One for each part of the worker's toolchain that a job may name."""
     versions = [pair for pair in asdict(place.toolchain).items() if pair[1]]
     subsets = (subset for size in range(len(versions) + 1) for subset in combinations(versions, size))

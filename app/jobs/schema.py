@@ -6,8 +6,8 @@ from pathlib import Path
 from sqlalchemy import Connection, func, select, text
 
 from ..core.errors import HostError, InputError
-from ..store.database import Database
-from ..store.schema import MIGRATION_LOCK
+from ..store.db.database import Database
+from ..store.db.schema import MIGRATION_LOCK
 
 _APPLIED = "procrastinate_tiletune_migrations"
 

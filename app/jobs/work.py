@@ -5,12 +5,12 @@ from typing import Any
 
 from ..backends.base import Backend
 from ..backends.selection import with_method
+from ..nightly.retime import settle_regression
+from ..nightly.run import Shift
 from ..store import Store
-from ..store.jobs import Job
-from ..store.nightly_steps import Task
+from ..store.pool.jobs import Job
+from ..store.pool.nightly_steps import Task
 from ..tuner.budget import Budget
-from ..tuner.nightly.retime import settle_regression
-from ..tuner.nightly.run import Shift
 from ..tuner.tune import Progress, tune
 
 

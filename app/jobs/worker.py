@@ -9,20 +9,20 @@ from typing import NoReturn, ParamSpec, TypeVar
 
 from ..backends.base import Backend
 from ..core.errors import HostError, InputError, TiletuneError, describe_error
+from ..nightly.options import NightlyOptions
+from ..nightly.plan import make_plan
+from ..nightly.report import conclude, deliver
+from ..nightly.run import environment_of
 from ..settings import Settings
 from ..store import Store
-from ..store.jobs import Job, Retries
-from ..store.outage import is_outage
-from ..tuner.nightly.options import NightlyOptions
-from ..tuner.nightly.plan import make_plan
-from ..tuner.nightly.report import conclude, deliver
-from ..tuner.nightly.run import place_of
+from ..store.db.outage import is_outage
+from ..store.pool.jobs import Job, Retries
 from ..tuner.probe import MAX_FAULTS, probe
 from .courier import MAX_LATENESS_SECONDS, Courier, Ticket
 from .heartbeat import Heartbeat
+from .job_lock import job_lock
 from .queue import Queue
 from .timing import Timing
-from .turns import device_turn
 from .work import Withdrawn, perform
 
 Result = TypeVar("Result")
@@ -47,7 +47,7 @@ class Worker:
         self._settings = settings
         self._schedule = schedule
         self._nightly = nightly
-        self._place = place_of(backend)
+        self._place = environment_of(backend)
         self._timing = Timing(settings.worker_lost_seconds)
         self._retries = Retries(settings.job_attempts, settings.job_retry_seconds)
         self._queue = Queue(store)
@@ -88,7 +88,7 @@ class Worker:
 
     def _answer(self, ticket: Ticket) -> None:
         jobs = self._store.jobs
-        with device_turn(self._backend, self._device):
+        with job_lock(self._backend, self._device):
             job = self._patiently(jobs.claim, ticket.job_id or 0, ticket.id, self._id)
             if job is None:
                 return
@@ -154,7 +154,7 @@ class Worker:
                 _log.info("the device works again", extra={"worker": self._id, "device": self._device})
 
     def _probe(self) -> str | None:
-        with device_turn(self._backend, self._device):
+        with job_lock(self._backend, self._device):
             return probe(self._backend)
 
     def _begin_night(self, due: datetime) -> None:

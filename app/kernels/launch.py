@@ -9,7 +9,7 @@ from ..core.chips import Chip
 from ..core.config import Config
 from ..core.values import Value
 from ..core.workload import Workload
-from .interpreter import interpret
+from .checks.interpreter import interpret
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError, unknown
 from ..core.workload import Workload
-from .compare import mismatch
+from .checks.compare import mismatch
 from .launch import Launch
 from .tensors import Tensors, TensorSpec
 

@@ -3,27 +3,27 @@
 from typing import Self
 
 from ..settings import Settings, load_settings
-from .census import Census
-from .champions import Champions
-from .database import Database
-from .demand import Demand
-from .evidence import Evidence
-from .history import History
-from .jobs import Jobs
-from .listing import Listing
-from .neighbours import Neighbours
-from .nightly import Nightly
-from .nightly_steps import NightlySteps
-from .pins import Pins
-from .regressions import Regressions
-from .revisions import Revisions
-from .runs import Runs
-from .scores import Scores
-from .served import ServedChampions
-from .snapshots import Snapshots
-from .timings import Timings
-from .trials import Trials
-from .workers import Workers
+from .champions.history import History
+from .champions.pins import Pins
+from .champions.records import Champions
+from .champions.regressions import Regressions
+from .champions.revisions import Revisions
+from .champions.served import ServedChampions
+from .champions.snapshots import Snapshots
+from .champions.timings import Timings
+from .db.database import Database
+from .demand.records import Demand
+from .pool.jobs import Jobs
+from .pool.nightly import Nightly
+from .pool.nightly_steps import NightlySteps
+from .pool.workers import Workers
+from .reports.evidence import Evidence
+from .reports.listing import Listing
+from .reports.scores import Scores
+from .reports.totals import Totals
+from .runs.neighbours import Neighbours
+from .runs.records import Runs
+from .runs.trials import Trials
 
 __all__ = ["Store", "open_store"]
 
@@ -39,7 +39,7 @@ class Store:
         self.history = History(database)
         self.neighbours = Neighbours(database)
         self.pins = Pins(database)
-        self.census = Census(database)
+        self.totals = Totals(database)
         self.served = ServedChampions(database)
         self.demand = Demand(database)
         self.revisions = Revisions(database)

@@ -7,7 +7,7 @@ from ..backends.base import VENDOR, Backend, Subject
 from ..core.config import Config
 from ..core.results import Measurement
 from ..core.workload import Workload
-from . import vetting
+from . import evaluate
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ def bench(workload: Workload, backend: Backend, configs: Mapping[str, Config], r
     A config that does not compile or is wrong gets no time, and one with two names is timed once.
     """
     distinct = list(dict.fromkeys(configs.values()))
-    trials = vetting.check(backend, workload, vetting.screen(backend, workload, distinct, None), None)
-    subjects: list[Subject] = [*(trial.config for trial in vetting.standing(trials)), VENDOR]
+    trials = evaluate.check(backend, workload, evaluate.screen(backend, workload, distinct, None), None)
+    subjects: list[Subject] = [*(trial.config for trial in evaluate.standing(trials)), VENDOR]
     timed = backend.measure(workload, subjects, 1 if backend.source == "estimate" else repeats)
     readings: dict[Subject, Measurement] = {trial.config: trial.measurement for trial in trials}
     readings.update(zip(subjects, timed, strict=True))

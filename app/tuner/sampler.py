@@ -10,8 +10,8 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from .chooser import Chooser, Hint
-from .features import Features, Point
+from .search.acquisition import Acquisition, Hint
+from .search.features import Features, Point
 
 
 class CandidateSampler(BaseSampler):
@@ -32,7 +32,7 @@ class CandidateSampler(BaseSampler):
         self._index = {self._key(candidate): index for index, candidate in enumerate(candidates)}
         if len(self._index) < len(candidates):
             raise ValueError("candidates must differ from each other")
-        self._chooser = Chooser(features, hints, seed)
+        self._acquisition = Acquisition(features, hints, seed)
 
     def params(self, index: int) -> dict[str, Any]:
         """A candidate as a trial holds it, with None for the parameters that it lacks."""
@@ -61,7 +61,7 @@ class CandidateSampler(BaseSampler):
                 results[index] = sign * other.value
             else:
                 results[index] = None
-        if (choice := self._chooser.choose(results, running)) is None:
+        if (choice := self._acquisition.choose(results, running)) is None:
             raise ValueError("every candidate has been tried")
         return self.params(choice)
 

@@ -13,12 +13,12 @@ from ..core.results import Champion, SpaceCounts
 from ..core.workload import Workload
 from ..store import Store
 from .budget import Budget
-from .contest import Contest
-from .explore import Explorer, Stop
-from .ledger import Ledger
 from .pace import Pace
-from .space import Space
-from .warm import WarmStart, warm_start
+from .race.decision import Decision
+from .search.explore import Explorer, Stop
+from .search.space import Space
+from .search.warm import WarmStart, warm_start
+from .trial_log import TrialLog
 
 # The part of a time budget that the search leaves for the race.
 RACE_SHARE = 0.35
@@ -96,51 +96,51 @@ def tune(
     resuming = store.runs.last_status(*subject) == "interrupted"
     earlier = [] if fresh else store.runs.search_trials(*subject, backend.method)
 
-    ledger = Ledger(space, lambda trials: store.runs.add_trials(run_id, trials))
-    ledger.recall(earlier, retry=not resuming)
-    reused = ledger.counts().measured
+    trial_log = TrialLog(space, lambda trials: store.runs.add_trials(run_id, trials))
+    trial_log.recall(earlier, retry=not resuming)
+    reused = trial_log.counts().measured
 
     def report(stage: Literal["search", "race"]) -> None:
         if on_progress:
-            on_progress(Progress(stage, ledger.counts(), ledger.best_us))
+            on_progress(Progress(stage, trial_log.counts(), trial_log.best_us))
 
     run_id = store.runs.begin(*subject, backend.versions(), budget.trials, backend.method)
     try:
         report("search")
         warm = WarmStart()
-        if _has_choices(space, ledger, budget):
+        if _has_choices(space, trial_log, budget):
             neighbours = [] if fresh else store.neighbours.nearest(*subject)
             warm = warm_start(workload, backend, space, neighbours, budget.moment(PRIOR_SHARE, start))
         pace = Pace(budget.deadline, budget.moment(1, start))
-        explorer = Explorer(workload, backend, space, ledger, budget.trials, early, warm.hints, pace)
+        explorer = Explorer(workload, backend, space, trial_log, budget.trials, early, warm.hints, pace)
         race_share = ESTIMATE_RACE_SHARE if backend.source == "estimate" else RACE_SHARE
         stop = explorer.run(budget.moment(1 - race_share, start), budget.deadline, lambda: report("search"))
         report("race")
-        contest = Contest(workload, backend, ledger, space.default, incumbent, pace)
-        champion = contest.decide()
+        decision = Decision(workload, backend, trial_log, space.default, incumbent, pace)
+        champion = decision.decide()
         if champion is not incumbent:
             champion = store.champions.promote(run_id, champion)
     except BaseException as error:
         # The error that matters is the first, even if the database has gone too.
         with contextlib.suppress(TiletuneError):
             if isinstance(error, Exception):
-                store.runs.end(run_id, "failed", ledger.counts(), str(error) or type(error).__name__)
+                store.runs.end(run_id, "failed", trial_log.counts(), str(error) or type(error).__name__)
             else:
-                store.runs.end(run_id, "interrupted", ledger.counts())
+                store.runs.end(run_id, "interrupted", trial_log.counts())
         raise
-    store.runs.end(run_id, "finished" if contest.raced else "interrupted", ledger.counts())
+    store.runs.end(run_id, "finished" if decision.raced else "interrupted", trial_log.counts())
     seconds = time.monotonic() - start
     stored = store.champions.find(*subject)
     pinned = ["the champion is pinned, so tuning cannot replace it"] if stored and stored.pinned else []
-    notes = (*contest.notes, *pinned)
+    notes = (*decision.notes, *pinned)
     return TuneResult(
-        run_id, champion, incumbent, ledger.counts(), reused, stop, contest.raced, notes, seconds, warm
+        run_id, champion, incumbent, trial_log.counts(), reused, stop, decision.raced, notes, seconds, warm
     )
 
 
-def _has_choices(space: Space, ledger: Ledger, budget: Budget) -> bool:
+def _has_choices(space: Space, trial_log: TrialLog, budget: Budget) -> bool:
     """Whether the search will measure some of the untried candidates, but not all."""
-    return 0 < budget.trials - len(ledger.ranking()) < len(space.configs) - len(ledger.trials)
+    return 0 < budget.trials - len(trial_log.ranking()) < len(space.configs) - len(trial_log.trials)
 
 
 def _nearest_champion(workload: Workload, backend: Backend, store: Store) -> Champion | None:

@@ -11,10 +11,10 @@ from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_champion, make_target, make_workload, store_champion
 from tests.support.server import running_server
 from tiletune.logs import EventFormatter
-from tiletune.store.jobs import Order
-from tiletune.store.nightly import Limits
-from tiletune.store.regressions import Slowdown
-from tiletune.store.workers import Place
+from tiletune.store.champions.regressions import Slowdown
+from tiletune.store.pool.jobs import Order
+from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.workers import Environment
 
 
 def _samples(client):
@@ -45,7 +45,7 @@ def test_gauges_show_what_the_database_holds(client, store):
     store_champion(store)
     store_champion(store, make_champion(target=make_target(cann="9.0.0")))
     store.pins.pin(1)
-    place = Place(CHIP, "msprof", "msprof", make_target().toolchain)
+    place = Environment(CHIP, "msprof", "msprof", make_target().toolchain)
     workers = [store.workers.register(place, device, None, 60) for device in range(3)]
     store.workers.report_device(workers[0], 3, "fault", set_aside=True)
     for op in ("softmax", "rms_norm"):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.standin.host import standin_host
 from tiletune.backends.base import VENDOR
 from tiletune.backends.cuda import CudaBackend
-from tiletune.backends.worker import Device, Worker
+from tiletune.backends.worker import Device, DeviceProcess
 from tiletune.core.results import Measurement
 from tiletune.core.workload import Workload
 from tiletune.kernels.operator import load_operator
@@ -17,7 +17,7 @@ from tiletune.kernels.operator import load_operator
 def opened(tmp_path_factory):
     with standin_host(tmp_path_factory.mktemp("gpu"), "cuda") as host:
         host.behave(soc="NVIDIA H100 80GB HBM3", by_tile_rows={3: "fault"})
-        with CudaBackend(Worker(Device("cuda", 1))) as backend:
+        with CudaBackend(DeviceProcess(Device("cuda", 1))) as backend:
             yield backend
 
 

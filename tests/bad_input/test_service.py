@@ -23,12 +23,12 @@ from tests.support.records import (
 from tests.support.server import running_server
 from tiletune.api.dashboard import activity, champions, compare, overview, regressions, workload
 from tiletune.jobs.schema import migrate_queue
+from tiletune.nightly.report import conclude
 from tiletune.store import open_store
-from tiletune.store.jobs import Order
-from tiletune.store.nightly import Limits
-from tiletune.store.regressions import Slowdown
-from tiletune.store.workers import Place
-from tiletune.tuner.nightly.report import conclude
+from tiletune.store.champions.regressions import Slowdown
+from tiletune.store.pool.jobs import Order
+from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.workers import Environment
 
 TOKENS = {"TILETUNE_ADMIN_TOKEN": "admin-secret", "TILETUNE_CLIENT_TOKEN": "client-secret"}
 ADMIN = "Bearer admin-secret"
@@ -65,7 +65,7 @@ def fill(store):
     old, new = make_target(), make_target(cann="9.0.0")
     for target, BT in ((old, 2), (old, 4), (new, 4)):
         store_champion(store, make_champion(target=target, BT=BT), [make_trial(BT), make_rejected_trial()])
-    place, stored = Place(CHIP, "msprof", "msprof", new.toolchain), store.champions.get(1)
+    place, stored = Environment(CHIP, "msprof", "msprof", new.toolchain), store.champions.get(1)
     night = store.nightly.begin(place, Limits(7200, 900, 30), [])
     store.regressions.open(stored, Slowdown(5.0, old, 0.03, 10.0, new), night.id)
     conclude(store, night)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support.standin.host import standin_host
 from tiletune.backends.cuda import CudaBackend
-from tiletune.backends.worker import Device, Worker
+from tiletune.backends.worker import Device, DeviceProcess
 from tiletune.core.catalogue import load_plugins
 from tiletune.core.results import Verdict
 from tiletune.core.workload import Workload
@@ -19,7 +19,7 @@ def test_every_contender_is_timed(tmp_path, monkeypatch):
         host.behave(soc="NVIDIA H100")
         benchmark = importlib.import_module("benchmarks.kernels")
         load_plugins(["peer_plugin"])
-        with CudaBackend(Worker(Device("cuda", 0))) as backend, open_store() as store:
+        with CudaBackend(DeviceProcess(Device("cuda", 0))) as backend, open_store() as store:
             backend.screen = lambda workload, configs, deadline=None: [Verdict() for _ in configs]
             backend.host_times = lambda workload, config: None
             result = benchmark.compare(Workload.create("softmax", "fp32", (4, 64)), backend, store, 2, 1)

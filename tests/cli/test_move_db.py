@@ -12,8 +12,8 @@ from tests.support.records import (
 )
 from tiletune.core.usage import Usage
 from tiletune.store import open_store
-from tiletune.store.tables import metadata
-from tiletune.store.workers import Place
+from tiletune.store.db.tables import metadata
+from tiletune.store.pool.workers import Environment
 
 
 def _contents(url):
@@ -32,7 +32,7 @@ def filled(sqlite_url):
         store_champion(store, make_champion(make_workload(param_dtype="fp32"), make_target(cann=None)))
         store.pins.pin(1, note="")
         store.demand.add(CHIP, [Usage(make_workload(), 2**40)], [])
-        store.workers.register(Place(CHIP, "msprof", "msprof", make_target().toolchain), 0, None, 60)
+        store.workers.register(Environment(CHIP, "msprof", "msprof", make_target().toolchain), 0, None, 60)
         return store.database.name
 
 

@@ -24,17 +24,17 @@ from tests.support.records import (
 from tiletune.core.results import SpaceCounts
 from tiletune.core.usage import ConfigFailure, Usage
 from tiletune.jobs.queue import Queue
+from tiletune.nightly.report import conclude
 from tiletune.store import open_store
-from tiletune.store.columns import now
-from tiletune.store.jobs import Order, Retries
-from tiletune.store.nightly import Limits
-from tiletune.store.nightly_steps import Task
-from tiletune.store.regressions import Slowdown
-from tiletune.store.workers import Place
-from tiletune.tuner.nightly.report import conclude
+from tiletune.store.champions.regressions import Slowdown
+from tiletune.store.db.columns import now
+from tiletune.store.pool.jobs import Order, Retries
+from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.nightly_steps import Task
+from tiletune.store.pool.workers import Environment
 
 OLD, NEW = make_target(), make_target(cann="9.0.0", compiler="bishengir 1.1.0")
-PLACE = Place(CHIP, "msprof", "msprof", NEW.toolchain)
+PLACE = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
 PINNED, RETIRED, SLOWED = (make_workload(shape=(64, width)) for width in (256, 512, 1024))
 WANTED = make_workload("softmax", "fp32", (8, 128))
 

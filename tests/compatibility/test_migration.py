@@ -14,9 +14,10 @@ from tests.support.records import CHIP, make_champion, make_trial, store_champio
 from tiletune.core.snapshot import Entry, decode
 from tiletune.jobs.queue import Queue
 from tiletune.jobs.schema import migrate_queue
-from tiletune.store import engines, open_store, schema
-from tiletune.store.jobs import Order
-from tiletune.store.move import move
+from tiletune.store import open_store
+from tiletune.store.db import engines, schema
+from tiletune.store.db.move import move
+from tiletune.store.pool.jobs import Order
 
 DECLARED = {}
 """By revision, for each migration that moves, rewrites or drops released data on purpose.

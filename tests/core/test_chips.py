@@ -12,7 +12,7 @@ from tests.support.snapshots import champion, own_dispatchers, own_target  # noq
 from tests.support.standin.host import standin_host
 from tiletune import runtime
 from tiletune.api.app import create_app
-from tiletune.backends.worker import Device, Worker
+from tiletune.backends.worker import Device, DeviceProcess
 from tiletune.cli.main import main
 from tiletune.core.chips import CHIPS, UnsupportedChip, chip_name, find_chip, npu_chip
 from tiletune.core.errors import InputError
@@ -85,7 +85,7 @@ def test_the_tuner_and_a_model_describe_a_new_chip_alike_and_share_its_champions
     name = "Ascend910B5"
     with standin_host(tmp_path, "npu") as host:
         host.behave(soc=name)
-        worker = Worker(Device("npu", 0))
+        worker = DeviceProcess(Device("npu", 0))
         worker.close()
     chip = worker.identity.chip
     assert (chip.name, chip.family, chip.vector_cores, chip.cube_cores) == (name, "A2", 6, 3)

@@ -19,11 +19,11 @@ from tests.support.records import (
 from tiletune.core.target import Toolchain
 from tiletune.core.usage import ConfigFailure, Usage
 from tiletune.core.workload import Workload
-from tiletune.store.columns import now
-from tiletune.store.jobs import Order, Retries
-from tiletune.store.nightly import Limits
-from tiletune.store.regressions import Slowdown
-from tiletune.store.workers import Place
+from tiletune.store.champions.regressions import Slowdown
+from tiletune.store.db.columns import now
+from tiletune.store.pool.jobs import Order, Retries
+from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.workers import Environment
 
 OTHER_CHIP, MARKUP_CHIP = "Ascend910B3", "Ascend910B4"
 TOKEN = "client-secret"
@@ -73,7 +73,7 @@ def add_champions(store):
     for night in range(12):
         upgraded = night >= 8
         champion = measured(chance, STAR, NEW if upgraded else OLD, 1.18 if upgraded else 1, gain=1.4)
-        with patch("tiletune.store.champions.now", return_value=now() - timedelta(days=11 - night)):
+        with patch("tiletune.store.champions.records.now", return_value=now() - timedelta(days=11 - night)):
             store_champion(store, champion, search(chance, champion.time_us) if night in (0, 8) else ())
     for op, shape, target in product(OPS, SHAPES, (OLD, NEW, make_target(OTHER_CHIP))):
         workload = make_workload(op, "fp16", shape)
@@ -84,7 +84,7 @@ def add_champions(store):
 
 
 def add_pool(store):
-    place = Place(CHIP, "msprof", "msprof", NEW.toolchain)
+    place = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
     night = store.nightly.begin(place, Limits(7200, 900, 30), [])
     store.nightly.end(night.id, "finished", None, {"text": "61 timed again, 1 tuned. Open regressions: 1."})
     star = store.champions.find(STAR, NEW, "msprof")
@@ -111,7 +111,9 @@ def add_markup(store):
     store.regressions.open(stored, Slowdown(5.0, targets[0], 0.03, 10.0, targets[1]))
     unknown = Usage(workload.with_rows(9), 1)
     store.demand.add(MARKUP_CHIP, [unknown], [ConfigFailure(workload, config, MARKUP)])
-    worker = store.workers.register(Place(MARKUP_CHIP, "msprof", "msprof", Toolchain(MARKUP)), 0, None, 3600)
+    worker = store.workers.register(
+        Environment(MARKUP_CHIP, "msprof", "msprof", Toolchain(MARKUP)), 0, None, 3600
+    )
     job = store.jobs.submit(Order(MARKUP_CHIP, "msprof", workload, 30))
     store.jobs.fail(store.jobs.claim(job.id, None, worker), MARKUP, Retries(1, 0))
     return stored.id

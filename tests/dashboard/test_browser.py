@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.fleet import MARKUP, MARKUP_CHIP, OTHER_CHIP, TOKEN
 from tests.support.records import CHIP, make_workload
-from tiletune.store.jobs import Order
+from tiletune.store.pool.jobs import Order
 
 expect.set_options(timeout=20_000)
 

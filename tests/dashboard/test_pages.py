@@ -32,7 +32,7 @@ from tiletune.api.dashboard.workload import WorkloadState
 from tiletune.cli.tune import tune
 from tiletune.core.usage import Usage
 from tiletune.core.workload import Workload
-from tiletune.store import evidence
+from tiletune.store.reports import evidence
 
 PAGES = {
     "/": OverviewState,

@@ -7,7 +7,7 @@ from tests.support.fake_backend import FakeBackend
 from tests.support.records import CHIP, make_config, make_workload
 from tiletune.core.results import Rejection
 from tiletune.tuner.budget import Budget
-from tiletune.tuner.contest import NoWinner
+from tiletune.tuner.race.decision import NoWinner
 from tiletune.tuner.tune import tune
 
 WORKLOAD = make_workload(shape=(4096, 1024))

@@ -13,8 +13,8 @@ from tests.support.records import CHIP, make_workload
 from tiletune.api.app import create_app
 from tiletune.core.errors import HostError
 from tiletune.store import open_store
-from tiletune.store.queries import Window
-from tiletune.store.tables import runs, trials
+from tiletune.store.db.queries import Window
+from tiletune.store.db.tables import runs, trials
 from tiletune.tuner.suite import write_suite
 
 ROWS = range(101, 221)

@@ -6,8 +6,8 @@ from sqlalchemy import text, update
 from tests.support.orders import PLACE, make_order, postgres_only
 from tests.support.records import begin_run
 from tiletune.jobs.queue import Queue
-from tiletune.store.jobs import Retries
-from tiletune.store.pool_tables import jobs
+from tiletune.store.pool.jobs import Retries
+from tiletune.store.pool.tables import jobs
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from tiletune.core.catalogue.gradients import VARIANTS
 from tiletune.core.chips import cuda_chip, find_chip
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
+from tiletune.kernels.checks.verify import compare_outputs, verify
 from tiletune.kernels.operator import load_operator
-from tiletune.kernels.verify import compare_outputs, verify
 
 OPS = ("layer_norm_grad", "rms_norm_grad", "rms_norm_grad_quant")
 CHIP = find_chip("Ascend910B3")

@@ -10,8 +10,8 @@ from tiletune import kernels
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
-from tiletune.kernels import verify
 from tiletune.kernels.calling import call
+from tiletune.kernels.checks import verify
 from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tiling import base_config
 

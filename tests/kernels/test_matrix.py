@@ -9,8 +9,8 @@ from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.chips import cuda_chip, find_chip
 from tiletune.core.errors import InputError
 from tiletune.kernels import calling
+from tiletune.kernels.checks.verify import compare_outputs, verify
 from tiletune.kernels.operator import load_operator
-from tiletune.kernels.verify import compare_outputs, verify
 
 CASES = all_cases()
 every_case = pytest.mark.parametrize("case", CASES, ids=str)

@@ -10,8 +10,8 @@ from tests.support.operator_cases import SMALL_CHIP
 from tiletune import kernels
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
-from tiletune.kernels import verify
-from tiletune.kernels.formats import FORMATS
+from tiletune.kernels.checks import verify
+from tiletune.kernels.families.formats import FORMATS
 from tiletune.kernels.operator import load_operator
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from tiletune.backends import memory
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
-from tiletune.kernels import verify
-from tiletune.kernels.compare import mismatch
+from tiletune.kernels.checks import verify
+from tiletune.kernels.checks.compare import mismatch
 from tiletune.kernels.operator import load_operator
 
 CHIP = replace(find_chip("910B3"), vector_cores=2)

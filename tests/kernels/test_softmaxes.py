@@ -11,9 +11,9 @@ from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
 from tiletune.kernels.calling import call
+from tiletune.kernels.checks.verify import verify
 from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tiling import base_config
-from tiletune.kernels.verify import verify
 
 CHIP = find_chip(OFFLINE_CHIP)
 OPS = ["softmax", "log_softmax", "softmax_grad"]

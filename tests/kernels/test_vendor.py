@@ -8,8 +8,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
+from tiletune.kernels.families.vendor import if_available
 from tiletune.kernels.operator import load_operator
-from tiletune.kernels.vendor import if_available
 
 CHIP = find_chip("Ascend910B3")
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from tests.support.orders import PLACE
 from tests.support.records import make_workload
-from tiletune.store.nightly import Limits
-from tiletune.store.nightly_steps import Task
+from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.nightly_steps import Task
 
 DUE = datetime(2030, 1, 1, 2, tzinfo=UTC)
 LIMITS = Limits(budget_seconds=100, step_seconds=40, trials=3)
@@ -52,7 +52,7 @@ def test_a_scheduled_night_begins_once_and_not_during_another(store):
 
 
 def test_a_night_whose_jobs_nobody_takes_does_not_block_the_next(store, monkeypatch):
-    monkeypatch.setattr("tiletune.store.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))
+    monkeypatch.setattr("tiletune.store.pool.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))
     stranded = store.nightly.begin_on_pool(PLACE, LIMITS, tasks("suite", 1), DUE, devices=1)
     assert store.nightly.begin_on_pool(PLACE, LIMITS, [], DUE + timedelta(days=1), devices=1)
     assert store.nightly.ready_to_end(PLACE.chip, PLACE.backend) == [stranded]
@@ -60,5 +60,5 @@ def test_a_night_whose_jobs_nobody_takes_does_not_block_the_next(store, monkeypa
 
 def test_a_killed_run_reads_as_interrupted_once_it_is_overdue(store, monkeypatch):
     assert store.nightly.begin(PLACE, LIMITS, []).status == "running"
-    monkeypatch.setattr("tiletune.store.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))
+    monkeypatch.setattr("tiletune.store.pool.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))
     assert store.nightly.begin(PLACE, LIMITS, []).status == "interrupted"

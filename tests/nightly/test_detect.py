@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tiletune.tuner.nightly.detect import HISTORY, baseline, has_recovered
+from tiletune.nightly.detect import HISTORY, baseline, has_recovered
 
 
 def rates(nights, noise, slowdown, series=2000):

@@ -5,8 +5,8 @@ import pytest
 from tests.nightly.test_nightly import champion, done, night, slowed  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.records import make_target
-from tiletune.store.regressions import Slowdown
-from tiletune.tuner.nightly.retime import SUPERSEDED_AFTER
+from tiletune.nightly.retime import SUPERSEDED_AFTER
+from tiletune.store.champions.regressions import Slowdown
 
 pytestmark = pytest.mark.usefixtures("champion")
 

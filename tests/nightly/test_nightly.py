@@ -246,7 +246,7 @@ def test_an_interrupted_night_reports_and_the_next_finishes_its_tuning(night, st
     ],
 )
 def test_a_webhook_never_costs_the_report(night, store, tmp_path, monkeypatch, statuses, posts, outcome):
-    monkeypatch.setattr("tiletune.tuner.nightly.webhook.PAUSES_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("tiletune.nightly.webhook.PAUSES_SECONDS", (0, 0, 0))
     flags = "--json", "--output", tmp_path / "report.json"
     with receiving(*statuses or ()) as hook:
         monkeypatch.setenv("TILETUNE_NIGHTLY_WEBHOOK", hook.url)

@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.records import CHIP, make_champion, make_config, make_target, make_workload, store_champion
 from tiletune.core.usage import ConfigFailure, Usage
-from tiletune.store import demand as module
-from tiletune.store.demand import MAX_CALLS, Coverage
-from tiletune.store.queries import Window
+from tiletune.store.db.queries import Window
+from tiletune.store.demand import records as module
+from tiletune.store.demand.records import MAX_CALLS, Coverage
 
 OTHER_CHIP = "Ascend910B3"
 SMALL, MEDIUM, LARGE = (make_workload(shape=(rows, 4096)) for rows in (16, 1024, 16384))

@@ -7,7 +7,7 @@ from tests.support.records import (
     make_workload,
     store_champion,
 )
-from tiletune.store.neighbours import MAX_NEIGHBOURS, MAX_TRIALS
+from tiletune.store.runs.neighbours import MAX_NEIGHBOURS, MAX_TRIALS
 
 WORKLOAD, TARGET = make_workload(shape=(64, 1024)), make_target()
 

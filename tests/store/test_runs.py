@@ -18,10 +18,10 @@ from tests.support.records import (
 )
 from tiletune.core.errors import InputError
 from tiletune.core.results import Measurement, SpaceCounts
-from tiletune.store.columns import now
-from tiletune.store.queries import Filter, Window
-from tiletune.store.runs import SILENCE_LIMIT
-from tiletune.store.tables import runs
+from tiletune.store.db.columns import now
+from tiletune.store.db.queries import Filter, Window
+from tiletune.store.db.tables import runs
+from tiletune.store.runs.records import SILENCE_LIMIT
 
 SUBJECT = (make_workload(), make_target(), "msprof")
 

@@ -10,8 +10,9 @@ from sqlalchemy import event, inspect
 import tiletune.store
 from tests.support.records import CHIP, make_target, make_trial, make_workload, store_champion
 from tiletune.core.errors import HostError
-from tiletune.store import open_store, schema
-from tiletune.store.tables import metadata
+from tiletune.store import open_store
+from tiletune.store.db import schema
+from tiletune.store.db.tables import metadata
 
 
 def test_the_migrations_form_one_line():

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from tests.support.records import CHIP, begin_run, make_champion, make_target, make_workload, store_champion
 from tiletune.store import open_store
-from tiletune.store.snapshots import Snapshots
+from tiletune.store.champions.snapshots import Snapshots
 
 
 def _served(store, workload=None, **named):

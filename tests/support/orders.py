@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.records import CHIP, make_workload
 from tiletune.core.target import Toolchain
-from tiletune.store.jobs import Order
-from tiletune.store.workers import Place
+from tiletune.store.pool.jobs import Order
+from tiletune.store.pool.workers import Environment
 
-PLACE = Place(CHIP, "msprof", "msprof", Toolchain("3.2.0", "8.5.0"))
+PLACE = Environment(CHIP, "msprof", "msprof", Toolchain("3.2.0", "8.5.0"))
 
 postgres_only = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 

@@ -9,9 +9,9 @@ from tests.support.records import make_config, make_workload
 from tiletune.backends.base import VENDOR
 from tiletune.backends.registry import OP, TRACE
 from tiletune.core.results import Rejection
-from tiletune.tuner.contest import RESERVES
 from tiletune.tuner.pace import Pace
-from tiletune.tuner.race import race
+from tiletune.tuner.race.decision import RESERVES
+from tiletune.tuner.race.rounds import race
 
 HOLDER, CHALLENGER, *OTHERS = (make_config(rows) for rows in range(1, 6))
 FINALISTS = OP.repeats.finalists

@@ -7,9 +7,9 @@ import optuna
 import pytest
 
 from tests.support import landscape
-from tiletune.tuner.chooser import MAX_RESULTS
 from tiletune.tuner.sampler import CandidateSampler
-from tiletune.tuner.search import Search
+from tiletune.tuner.search.acquisition import MAX_RESULTS
+from tiletune.tuner.search.study import Search
 
 GRID = [
     {"rows": rows, "columns": columns, "mode": mode, "buffered": buffered}

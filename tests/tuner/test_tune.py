@@ -12,9 +12,9 @@ from tiletune.core.chips import find_chip
 from tiletune.core.errors import DeviceError, InputError
 from tiletune.core.results import Rejection, Verdict
 from tiletune.kernels.operator import load_operator
+from tiletune.nightly.plan import make_plan
 from tiletune.tuner.budget import Budget
-from tiletune.tuner.contest import NoWinner
-from tiletune.tuner.nightly.plan import make_plan
+from tiletune.tuner.race.decision import NoWinner
 from tiletune.tuner.tune import tune
 
 WORKLOAD = make_workload(shape=(65536, 64))

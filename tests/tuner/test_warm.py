@@ -10,9 +10,9 @@ from tests.support.fake_backend import FakeBackend
 from tests.support.records import make_workload
 from tiletune.core.chips import find_chip
 from tiletune.tuner.budget import Budget
-from tiletune.tuner.space import Space
+from tiletune.tuner.search.space import Space
+from tiletune.tuner.search.warm import ESTIMATES
 from tiletune.tuner.tune import tune
-from tiletune.tuner.warm import ESTIMATES
 
 WORKLOAD = make_workload(shape=(65536, 256))
 

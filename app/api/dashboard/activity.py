@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from ...store.jobs import JobStatus
-from ...store.queries import Window
+from ...store.db.queries import Window
+from ...store.pool.jobs import JobStatus
 from ..parameters import TheStore, Word
 from .rendering import PageRoute, render
 from .state import PagedState, Pager, chosen_chip

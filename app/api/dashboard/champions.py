@@ -10,8 +10,8 @@ from pydantic import Field
 from ...core.errors import InputError, quoted
 from ...core.results import Method, Source
 from ...core.values import FLOAT_DTYPES, parse_dtype
-from ...store.listing import Selection, SortKey, Span
-from ...store.queries import Filter
+from ...store.db.queries import Filter
+from ...store.reports.listing import Selection, SortKey, Span
 from ..parameters import TheStore, Word
 from .rendering import HEADERS, PageRoute, render
 from .spreadsheet import champions_csv

@@ -9,8 +9,8 @@ from typing import Any
 
 from ...core.config import Config
 from ...core.results import Champion, Method, Source, timed_by
-from ...store.champions import StoredChampion
-from ...store.evidence import Attempt, Reading
+from ...store.champions.records import StoredChampion
+from ...store.reports.evidence import Attempt, Reading
 from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc
 from .findings import Change, Contender, Outcomes, Timed, reason
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ...core.errors import unknown
 from ...store import Store
-from ...store.scores import Scope, Score
+from ...store.reports.scores import Scope, Score
 from ..parameters import TheStore, Word
 from .charts import comparison_chart
 from .figures import Mean

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import geometric_mean
 
-from ...store.columns import now
+from ...store.db.columns import now
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 _STEPS = ((86400, "d"), (3600, "h"), (60, "min"))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ...core.config import Config
 from ...core.results import Cause, Champion
-from ...store.champions import StoredChampion
-from ...store.evidence import Attempt, Reading
-from ...store.regressions import describe_change
+from ...store.champions.records import StoredChampion
+from ...store.champions.regressions import describe_change
+from ...store.reports.evidence import Attempt, Reading
 
 CAUSES: dict[Cause, str] = {
     "wrong_output": "Wrong output",

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...core.workload import MAX_ROWS, MAX_WIDTH
-from ...store.scores import Score
+from ...store.reports.scores import Score
 from .figures import Mean
 
 MAX_SHAPES = 12

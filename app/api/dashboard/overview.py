@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from ...core.results import Source
 from ...store import Store
-from ...store.queries import Window
-from ...store.scores import Scope, Score
+from ...store.db.queries import Window
+from ...store.reports.scores import Scope, Score
 from ..parameters import TheStore, Word
 from .figures import Mean, speedup
 from .heatmap import heat_map

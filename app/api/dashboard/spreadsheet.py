@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ...core.results import Champion
 from ...core.values import spell
-from ...store.champions import StoredChampion
+from ...store.champions.records import StoredChampion
 from .figures import speedup
 
 # Where the separator is a semicolon or a tab, a cell may also begin inside one of ours.

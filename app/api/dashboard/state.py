@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 
 from ...core.chips import chip_name
 from ...core.errors import InputError, quoted, unknown
-from ...store.queries import Window
+from ...store.db.queries import Window
 from ..parameters import Parameters
 
 PAGE_SIZE = 50

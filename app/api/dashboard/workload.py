@@ -7,9 +7,9 @@ from ...core.chips import CHIPS
 from ...core.curl import curl_line
 from ...core.results import Champion
 from ...store import Store
-from ...store.champions import StoredChampion
-from ...store.evidence import MAX_EVENTS
-from ...store.queries import Window
+from ...store.champions.records import StoredChampion
+from ...store.db.queries import Window
+from ...store.reports.evidence import MAX_EVENTS
 from ..parameters import MAX_INTEGER, Id, TheStore
 from . import charts
 from .findings import Outcomes, contenders, target_changes

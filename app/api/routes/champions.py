@@ -7,8 +7,8 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field
 
 from ...store import Store
-from ...store.champions import StoredChampion
-from ...store.history import ChampionEvent, EventKind
+from ...store.champions.history import ChampionEvent, EventKind
+from ...store.champions.records import StoredChampion
 from ..errors import error_replies
 from ..parameters import Filters, Id, Paging, TheStore
 from ..replies import Evidence, Listing, listing

@@ -12,7 +12,7 @@ from ...core.chips import chip_name
 from ...core.target import Target
 from ...core.values import parse_assignments
 from ...core.workload import Workload
-from ...store.served import Served
+from ...store.champions.served import Served
 from ..busy import busy_router
 from ..errors import error_replies
 from ..parameters import Parameters, Word

@@ -14,7 +14,7 @@ from ...core.results import Source
 from ...core.usage import ConfigFailure, Usage
 from ...core.values import Value
 from ...core.workload import Workload
-from ...store.demand import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
+from ...store.demand.records import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
 from ..errors import error_replies
 from ..parameters import MAX_INTEGER, Paging, Parameters, TheStore, Word
 from ..replies import Listing, listing

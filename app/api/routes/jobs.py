@@ -13,7 +13,7 @@ from ...core.results import Method
 from ...core.values import Value
 from ...jobs.queue import Queue
 from ...jobs.schema import NoQueue
-from ...store.jobs import Job, JobStatus, Order
+from ...store.pool.jobs import Job, JobStatus, Order
 from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
 from ..errors import ErrorReply, error_replies
 from ..parameters import Id, Paging, TheStore, Word

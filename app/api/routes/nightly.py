@@ -9,10 +9,10 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from ...core.values import Value
+from ...nightly.markdown import format_report
 from ...store import Store
-from ...store.nightly import Night, NightStatus
-from ...store.nightly_steps import Reason, StepStatus
-from ...tuner.nightly.markdown import format_report
+from ...store.pool.nightly import Night, NightStatus
+from ...store.pool.nightly_steps import Reason, StepStatus
 from ..errors import error_replies
 from ..parameters import Id, Paging, Parameters, TheStore
 from ..replies import Listing, listing

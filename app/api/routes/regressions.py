@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ...core.results import Method, Source
 from ...core.values import Value
-from ...store.regressions import Regression, Resolution
+from ...store.champions.regressions import Regression, Resolution
 from ..errors import error_replies
 from ..parameters import Id, TheStore
 from ..replies import Listing, Subject, TargetReply, listing

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from ...core.results import Cause, Rejection, Source, SpaceCounts, Verdict
 from ...core.values import Value
 from ...store import Store
-from ...store.runs import Run, Status
-from ...store.trials import Phase, StoredTrial
+from ...store.runs.records import Run, Status
+from ...store.runs.trials import Phase, StoredTrial
 from ..errors import error_replies
 from ..parameters import Filters, Id, Paging, TheStore
 from ..replies import Listing, MethodField, Subject, listing, subject_fields

@@ -13,7 +13,7 @@ from ...core.chips import chip_name
 from ...core.results import Source
 from ...core.values import Value
 from ...store import Store
-from ...store.snapshots import revision_name
+from ...store.champions.snapshots import revision_name
 from ..busy import busy_router
 from ..errors import error_replies
 from ..parameters import Word

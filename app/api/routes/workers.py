@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ...core.results import Source
 from ...core.target import Toolchain
-from ...store.workers import Worker, WorkerState
+from ...store.pool.workers import WorkerRecord, WorkerState
 from ..errors import error_replies
 from ..parameters import TheStore
 from ..replies import Listing, listing
@@ -51,5 +51,5 @@ def list_workers(query: Annotated[WorkerFilters, Query()], store: TheStore) -> L
     return listing(page, query, _reply)
 
 
-def _reply(worker: Worker) -> WorkerReply:
+def _reply(worker: WorkerRecord) -> WorkerReply:
     return WorkerReply.model_validate(vars(worker) | asdict(worker.place))

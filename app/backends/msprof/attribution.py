@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...core.chips import Chip
-from .journal import Journal, Launched
+from .op.journal import Journal, Launched
 from .output import Reading
 
 Series = tuple[int | None, str]

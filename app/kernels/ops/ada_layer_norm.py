@@ -9,8 +9,8 @@ from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import checked_eps, statistics_shape
 from ..calling import call
+from ..families.modulation import ModulatedOperator, modulate_sequences, modulated_arguments
 from ..launch import Launch
-from ..modulation import ModulatedOperator, modulate_sequences, modulated_arguments
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
 

@@ -11,11 +11,11 @@ from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_vector, checked_eps, expect
 from ..calling import call
-from ..formats import FORMATS
+from ..families.formats import FORMATS
+from ..families.modulation import ModulatedOperator, modulate_sequences, modulated_arguments
+from ..families.quantised import QuantisedOperator, dynamically_scaled
 from ..launch import Launch
-from ..modulation import ModulatedOperator, modulate_sequences, modulated_arguments
 from ..operator import VendorCall
-from ..quantised_operator import QuantisedOperator, dynamically_scaled
 from ..tensors import Tensors, TensorSpec, parameter, per_row, present
 from ..tiling import Footprint
 

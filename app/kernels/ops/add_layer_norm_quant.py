@@ -12,13 +12,13 @@ from ...core.errors import InputError
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, parameters_dtype, split_shape
 from ..calling import call, workload_of
-from ..formats import INT8, Format
+from ..device.normalise import normalised
+from ..device.scaled_norm import scaled_norm_rows
+from ..families.formats import INT8, Format
+from ..families.quantised import QuantisedOperator, dynamically_scaled, static_quantisers, statically_scaled
+from ..families.scaled_norm import scaled_norm_footprint
 from ..launch import Launch, row_launch
-from ..normalise import normalised
 from ..operator import VendorCall
-from ..quantised_operator import QuantisedOperator, dynamically_scaled, static_quantisers, statically_scaled
-from ..scaled_norm import scaled_norm_rows
-from ..scaled_norm_tiling import scaled_norm_footprint
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint

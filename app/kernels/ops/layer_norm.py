@@ -21,8 +21,8 @@ from ..arguments import (
     statistics_shape,
 )
 from ..calling import call, workload_of
+from ..device.normalise import grouped_launch, norm_footprint, normalise_rows, normalised
 from ..launch import Launch, launch
-from ..normalise import grouped_launch, norm_footprint, normalise_rows, normalised
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row, present
 from ..tiles import first_row, load_columns, row_step, store_tile

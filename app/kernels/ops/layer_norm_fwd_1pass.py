@@ -15,8 +15,8 @@ from ...core.errors import InputError, quoted
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, parameters_dtype
 from ..calling import call, workload_of
+from ..device.normalise import grouped_launch, norm_footprint, normalise_groups, normalised
 from ..launch import Launch
-from ..normalise import grouped_launch, norm_footprint, normalise_groups, normalised
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, parameter, present
 from ..tiling import Footprint, RowOperator, cdiv

@@ -12,9 +12,9 @@ from ...core.chips import Chip
 from ...core.errors import InputError, quoted
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, split_shape
-from ..backward import add_parts, backward_rows, backward_strips
-from ..backward_operator import Kernels, NormGradient, gradients, is_statistic, statistic_dtype
 from ..calling import call, workload_of
+from ..device.backward import add_parts, backward_rows, backward_strips
+from ..families.gradients import Kernels, NormGradient, gradients, is_statistic, statistic_dtype
 from ..operator import VendorCall
 from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, parameter, per_row, present
 

@@ -21,10 +21,10 @@ from ...core.errors import InputError
 from ...core.workload import Workload
 from ..arguments import as_rows, checked_eps, dtype_of, expect
 from ..calling import call, workload_of
+from ..device.moments import inverse_rms, squares
+from ..device.sinkhorn import sinkhorn, sinkhorn_steps, store_matrices
 from ..launch import Launch, launch
-from ..moments import inverse_rms, squares
 from ..operator import Operator, VendorCall
-from ..sinkhorn import sinkhorn, sinkhorn_steps, store_matrices
 from ..tensors import Tensors, TensorSpec, activation, parameter
 from ..tiles import first_row, load_columns, load_tile, row_step, store_rows, store_tile
 from ..tiling import base_config, cdiv, check_tile, next_power_of_two, powers_of_two, with_options

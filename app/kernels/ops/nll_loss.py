@@ -15,15 +15,15 @@ from ...core.errors import InputError, quoted
 from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, dtype_of, expect, parameters_dtype
-from ..axis_operator import axis_tensor
 from ..calling import call, workload_of
-from ..labels import NOT_A_NUMBER, nearest_class, nearest_index, random_labels
+from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index, random_labels
+from ..families.axis import axis_tensor
+from ..families.vendor import unit_weights
 from ..launch import Launch, launch
 from ..operator import Operator, VendorCall
 from ..tensors import Tensors, TensorSpec, parameter, present
 from ..tiles import first_row, load_rows, row_step, store_rows
 from ..tiling import base_config, cdiv, check_tile, next_power_of_two, powers_of_two, with_options
-from ..vendor import unit_weights
 
 ONE_PROGRAM = "one_program"
 PARTIAL_SUMS = "partial_sums"

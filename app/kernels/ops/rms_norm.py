@@ -13,8 +13,8 @@ from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, split_shape, statistics_shape
 from ..calling import call, workload_of
+from ..device.normalise import norm_footprint, normalise_rows, normalised
 from ..launch import Launch, row_launch
-from ..normalise import norm_footprint, normalise_rows, normalised
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row
 from ..tiles import first_row, row_step

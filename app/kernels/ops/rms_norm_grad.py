@@ -11,9 +11,9 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, dtype_of, expect, split_shape
-from ..backward import add_parts, backward_rows, backward_strips
-from ..backward_operator import Kernels, NormGradient, gradients, statistic_dtype
 from ..calling import call, workload_of
+from ..device.backward import add_parts, backward_rows, backward_strips
+from ..families.gradients import Kernels, NormGradient, gradients, statistic_dtype
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row
 

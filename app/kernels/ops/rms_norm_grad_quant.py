@@ -11,10 +11,10 @@ from ...core.errors import InputError
 from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import as_vector, dtype_of
-from ..backward import backward_rows, backward_strips
-from ..backward_operator import Kernels, nearest_dx
 from ..calling import call, workload_of
-from ..formats import INT8
+from ..device.backward import backward_rows, backward_strips
+from ..families.formats import INT8
+from ..families.gradients import Kernels, nearest_dx
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, present
 from .rms_norm_grad import RmsGradient, checked_inputs, rms_norm_grad_merge_kernel

@@ -15,13 +15,13 @@ from ...core.errors import InputError
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, parameters_dtype, split_shape
 from ..calling import call, workload_of
-from ..formats import FORMATS
+from ..device.normalise import normalised
+from ..device.scaled_norm import scaled_norm_rows
+from ..families.formats import FORMATS
+from ..families.quantised import VENDOR_DTYPES, QuantisedOperator, static_quantisers, statically_scaled
+from ..families.scaled_norm import scaled_norm_footprint
 from ..launch import Launch, row_launch
-from ..normalise import normalised
 from ..operator import VendorCall
-from ..quantised_operator import VENDOR_DTYPES, QuantisedOperator, static_quantisers, statically_scaled
-from ..scaled_norm import scaled_norm_rows
-from ..scaled_norm_tiling import scaled_norm_footprint
 from ..tensors import Tensors, TensorSpec, activation, parameter, present
 from ..tiles import first_row, row_step
 from ..tiling import Footprint

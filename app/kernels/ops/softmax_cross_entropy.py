@@ -9,8 +9,8 @@ from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, expect
 from ..calling import call, workload_of
-from ..cross_entropy import CrossEntropy, checked_logits, log_probabilities, row_exponentials
-from ..exponentials import NEGATIVE_INFINITY
+from ..device.exponentials import NEGATIVE_INFINITY
+from ..families.cross_entropy import CrossEntropy, checked_logits, log_probabilities, row_exponentials
 from ..launch import Launch, row_launch
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation

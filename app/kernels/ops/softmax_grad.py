@@ -10,8 +10,8 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.values import Value
 from ...core.workload import Workload
-from ..axis import known, map_axis, summarise_blocks
-from ..axis_operator import AxisOperator, axis_tensor, call_along
+from ..device.axis import known, map_axis, summarise_blocks
+from ..families.axis import AxisOperator, axis_tensor, call_along
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec
 

@@ -10,15 +10,15 @@ from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, expect
 from ..calling import call, workload_of
-from ..cross_entropy import CrossEntropy, checked_logits, log_probabilities, row_exponentials
-from ..exponentials import NEGATIVE_INFINITY
-from ..labels import NOT_A_NUMBER, nearest_class, nearest_index, random_labels
+from ..device.exponentials import NEGATIVE_INFINITY
+from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index, random_labels
+from ..families.cross_entropy import CrossEntropy, checked_logits, log_probabilities, row_exponentials
+from ..families.vendor import unit_weights
 from ..launch import Launch, row_launch
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, load_rows, load_tile, row_step, store_rows, store_tile
 from ..tiling import WHOLE_ROW, Footprint
-from ..vendor import unit_weights
 
 
 @triton.jit(do_not_specialize=["M"])

@@ -34,7 +34,7 @@ def _become(command, environment, group, log):
 def _serve(address):
     with Listener(address) as listener:
         importlib.import_module("torch_npu")
-        importlib.import_module("tiletune.backends.msprof.backend")
+        importlib.import_module("tiletune.backends.msprof.op.backend")
         for op in ("rms_norm", "two_step"):
             importlib.import_module("tiletune.kernels.operator").load_operator(op)
         while True:

@@ -1,0 +1,1 @@
+"""The method `op`: each launch timed by `msprof op`."""

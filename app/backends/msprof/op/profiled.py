@@ -1,0 +1,59 @@
+"""The program that msprof runs. It makes the job's calls and nothing else, and journals each launch."""
+
+import sys
+from pathlib import Path
+
+from ....core.config import Config
+from ...worker import attach
+from .journal import Job, record
+
+
+def main(folder: Path) -> None:
+    try:
+        job = Job.load(folder)
+        attach(job.device)
+        _make_calls(job, folder)
+    except Exception as error:
+        # After a device fault every later call would fail too, so the rest is left to a new process.
+        record(folder, "fail", detail=f"{type(error).__name__}: {str(error)[-1000:]}")
+        raise
+    record(folder, "done")
+
+
+def _make_calls(job: Job, folder: Path) -> None:
+    from ... import on_device
+
+    site = on_device.Site(job.workload, job.chip, job.device)
+    on_device.inputs_at(site)
+    vendor = None
+    record(folder, "ready")
+
+    def make(call: int, config: Config) -> None:
+        # msprof copies every allocation around each launch, so outputs are freed from call to call.
+        prepared = on_device.prepare(site, config)
+        for launch, binary in zip(prepared.plan.launches, prepared.binaries, strict=True):
+            record(folder, "launch", call=call, kernel=launch.name, grid=launch.grid, binary=binary)
+            launch.run(prepared.tensors, prepared.plan.scalars)
+            job.device.api.synchronize()
+
+    for call, subject in enumerate(job.calls):
+        record(folder, "begin", call=call)
+        if isinstance(subject, Config):
+            try:
+                make(call, subject)
+            except on_device.CompileError as error:
+                record(folder, "reject", call=call, cause="compile_error", detail=str(error))
+                continue
+        elif vendor:
+            vendor()
+            job.device.api.synchronize()
+        elif vendor := on_device.vendor_call(site):  # Which makes the first call.
+            job.device.api.synchronize()
+        else:
+            record(folder, "absent", call=call)
+            continue
+        record(folder, "end", call=call)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

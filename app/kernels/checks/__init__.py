@@ -1,0 +1,1 @@
+"""Running a kernel and comparing its outputs with the reference."""

@@ -1,0 +1,1 @@
+"""The `triton.jit` bodies that operators share."""

@@ -1,0 +1,1 @@
+"""The base classes, tile rules and host-side helpers of related operators."""

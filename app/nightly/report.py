@@ -1,0 +1,86 @@
+"""The end of a night: its report, stored first and then sent."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, get_args
+
+from ..core.errors import HostError
+from ..core.results import Method
+from ..store import Store
+from ..store.db.columns import storable
+from ..store.pool.nightly import Night, NightEnding
+from ..store.pool.nightly_steps import Reason, Step
+from .webhook import post_json
+
+VERSION = 1
+EXIT_FAILED = 1
+EXIT_REGRESSED = 3
+
+_log = logging.getLogger(__name__)
+
+
+def conclude(
+    store: Store, night: Night, status: NightEnding = "finished", error: str | None = None
+) -> dict[str, Any] | None:
+    """End the night and return its report, or None if another process has ended it."""
+    steps = store.nightly_steps.close(night.id)
+    regressions = store.regressions.worst_first(night.place.chip, night.place.source, night.started_at)
+    night = store.nightly.get(night.id) or night
+    error = error and storable(error)
+    failed = sum(step.status == "failed" for step in steps)
+    still_open = sum(regression.resolution is None for regression in regressions)
+    report = {
+        "version": VERSION,
+        "id": night.id,
+        **asdict(night.place),
+        "methods": _methods(steps),
+        "status": status,
+        "error": error,
+        "exit_status": EXIT_FAILED if failed or status != "finished" else EXIT_REGRESSED if still_open else 0,
+        "text": _summary(night, status, steps, still_open),
+        "started_at": night.started_at.isoformat(),
+        "budget_seconds": night.limits.budget_seconds,
+        "used_seconds": round(night.used_seconds, 3),
+        "counts": _counts(steps),
+        "regressions": [regression.to_json() for regression in regressions],
+        "tuned": [step.to_json() for step in steps if step.status == "done" and step.task.reason != "retime"],
+        "problems": [step.to_json() for step in steps if step.error],
+    }
+    return report if store.nightly.end(night.id, status, error, report) else None
+
+
+def deliver(store: Store, report: dict[str, Any], webhook: str) -> None:
+    """A failure is logged and noted with the run. The report is stored by now, whatever happens here."""
+    outcome = "delivered"
+    try:
+        post_json(webhook, report)
+    except HostError as error:
+        outcome = str(error)
+        _log.warning("the report was not delivered", extra={"nightly": report["id"], "error": outcome})
+    store.nightly.note_webhook(report["id"], outcome)
+
+
+def _methods(steps: Sequence[Step]) -> list[Method]:
+    """The workers of one pool need not all time alike."""
+    return sorted({method for step in steps if step.result and (method := step.result.get("method"))})
+
+
+def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:
+    tally = Counter[tuple[str, str]]((step.task.reason, step.status) for step in steps)
+    endings = ("done", "failed", "skipped", "deferred")
+    return {reason: {ending: tally[reason, ending] for ending in endings} for reason in get_args(Reason)}
+
+
+def _summary(night: Night, status: NightEnding, steps: Sequence[Step], still_open: int) -> str:
+    retimed = sum(step.status == "done" and step.task.reason == "retime" for step in steps)
+    endings = Counter(step.status for step in steps)
+    times: str = "estimates, not measured" if night.place.source == "estimate" else night.place.source
+    if methods := _methods(steps):
+        times += f" {' and '.join(methods)}"
+    return (
+        f"Nightly run {night.id} on {night.place.chip} ({times}) {status}: {retimed} timed again, "
+        f"{endings['done'] - retimed} tuned, {endings['failed']} failed, {endings['deferred']} deferred. "
+        f"Open regressions: {still_open}."
+    )

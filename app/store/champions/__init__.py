@@ -1,0 +1,1 @@
+"""Champions: what is served, its history, and its overrides."""

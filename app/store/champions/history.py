@@ -1,0 +1,49 @@
+"""What happened to each champion, and when. Events are only ever added."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import RowMapping, select
+
+from ...core.results import Champion
+from ..db.database import Database
+from ..db.queries import FIRST_PAGE, Page, Window, fetch_page
+from ..db.rows import read_champion
+from ..db.tables import champion_events, champions, subject_columns
+
+EventKind = Literal["promoted", "confirmed", "pinned", "unpinned", "rolled_back", "retired"]
+
+
+@dataclass(frozen=True)
+class ChampionEvent:
+    id: int
+    kind: EventKind
+    run_id: int | None
+    created_at: datetime
+    champion: Champion
+    """As it stood after the event."""
+    note: str | None = None
+    """The operator's reason, or the wrong output that retired it."""
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def page(self, champion_id: int, window: Window = FIRST_PAGE) -> Page[ChampionEvent]:
+        """Newest first."""
+        query = (
+            select(champion_events, *(champions.c[column.name] for column in subject_columns()))
+            .join_from(champion_events, champions)
+            .where(champion_events.c.champion_id == champion_id)
+            .order_by(champion_events.c.id.desc())
+        )
+        with self._database.reading() as connection:
+            return fetch_page(connection, query, window, _read)
+
+
+def _read(row: RowMapping) -> ChampionEvent:
+    return ChampionEvent(
+        row["id"], row["kind"], row["run_id"], row["created_at"], read_champion(row), row["note"]
+    )

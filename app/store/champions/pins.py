@@ -1,0 +1,194 @@
+"""An operator's overrides: pinning a config, and going back to an earlier champion."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, RowMapping, select
+
+from ...core.config import Config
+from ...core.errors import InputError
+from ...core.results import Champion, Method, Rejection, Trial
+from ..db import rows
+from ..db.database import Database
+from ..db.queries import is_subject
+from ..db.tables import champion_events, champions, runs, trials
+from .history import EventKind
+from .records import StoredChampion, read_stored, record
+from .revisions import next_revision
+
+_BLAMELESS = ("duplicate", "measurement_error", "compile_timeout")
+"""Rejections that say nothing against the config."""
+_HOW_TO_GET_EVIDENCE = (
+    "`tiletune pin --measure`, on a host with that chip and toolchain, checks and times it before pinning it"
+)
+
+
+class Pins:
+    """Each call returns the champion as it then stands, and raises `InputError` if it cannot be done."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def pin(
+        self, champion_id: int, changes: Mapping[str, object] | None = None, note: str | None = None
+    ) -> StoredChampion:
+        """Serve the champion's config with `changes`, whatever tuning finds. It needs stored evidence."""
+        with self._editing(champion_id) as edit:
+            served = edit.stored.champion
+            config = _base_for(changes or {}, served, edit.known_configs()).overridden(changes or {})
+            if fault := edit.fault(config):
+                raise InputError(f"{config.key} cannot be pinned, as it was rejected on this target: {fault}")
+            if config != served.config or edit.was_raced_by_other_method():
+                edit.record("pinned", *edit.evidence(config), pinned=True, note=note)
+            elif not edit.stored.pinned:
+                edit.record("pinned", served, edit.stored.run_id, pinned=True, note=note)
+            return edit.stored
+
+    def unpin(self, champion_id: int, note: str | None = None) -> StoredChampion:
+        """The config stays until tuning beats it."""
+        with self._editing(champion_id) as edit:
+            if edit.stored.pinned:
+                edit.record("unpinned", edit.stored.champion, edit.stored.run_id, pinned=False, note=note)
+            return edit.stored
+
+    def roll_back(self, champion_id: int, pin: bool = True, note: str | None = None) -> StoredChampion:
+        """Serve the config that this one replaced. Unless pinned, the next tuning may well undo that."""
+        with self._editing(champion_id) as edit:
+            current = edit.stored.champion.config
+            for event in reversed(_succession(edit.events)):
+                if event["config"] != current and not edit.fault(Config(event["config"])):
+                    edit.record("rolled_back", *edit.restored(event), pinned=pin, note=note)
+                    return edit.stored
+            raise InputError(
+                f"champion {champion_id} has no earlier config that is still usable; "
+                "`tiletune pin --default` serves the default rule's"
+            )
+
+    @contextmanager
+    def _editing(self, champion_id: int) -> Iterator["_Edit"]:
+        with self._database.writing() as connection:
+            chip = connection.scalar(select(champions.c.chip).where(champions.c.id == champion_id))
+            if chip is None:
+                raise InputError(f"there is no champion {champion_id}")
+            yield _Edit(connection, champion_id, next_revision(connection, chip))
+
+
+class _Tried(NamedTuple):
+    run_id: int
+    method: Method | None
+    created_at: datetime
+    trial: Trial
+
+
+class _Edit:
+    """One champion, with its history and its target's trials, under the chip's lock."""
+
+    def __init__(self, connection: Connection, champion_id: int, revision: int) -> None:
+        self._connection, self._id, self._revision = connection, champion_id, revision
+        self.stored = read_stored(self._row())
+        served = self.stored.champion
+        history = select(champion_events).where(champion_events.c.champion_id == champion_id)
+        self.events = list(connection.execute(history.order_by(champion_events.c.id)).mappings())
+        subject = is_subject(runs, served.workload, served.target, served.source)
+        tried = select(trials, runs.c.method).join(runs).where(subject).order_by(trials.c.id.desc())
+        self._trials = [
+            _Tried(row["run_id"], row["method"], row["created_at"], rows.read_trial(row))
+            for row in connection.execute(tried).mappings()
+        ]
+        """Newest first."""
+
+    def known_configs(self) -> list[Config]:
+        past = [Config(event["config"]) for event in self.events]
+        return past + [one.trial.config for one in self._trials]
+
+    def fault(self, config: Config) -> Rejection | None:
+        """Any wrong output ever, or a failure that no later time has cleared."""
+        rejections = [one.trial.measurement.rejection for one in self._trials_of(config)]
+        telling = [one for one in rejections if one is None or one.cause not in _BLAMELESS]
+        wrong = [one for one in telling if one and one.cause == "wrong_output"]
+        return next(iter(wrong + telling), None)
+
+    def was_raced_by_other_method(self) -> bool:
+        """Whether the served config has newer times than the champion's, as `pin --measure` leaves them."""
+        served = self.stored.champion
+        latest = next(iter(self._races_of(served.config)), None)
+        return bool(latest and latest.method != served.method and latest.created_at > self.stored.updated_at)
+
+    def evidence(self, config: Config) -> tuple[Champion, int | None]:
+        """The config's latest race, or failing that a reading from a search, with its run."""
+        served = self.stored.champion
+        timed = [one for one in self._trials_of(config) if one.trial.time_us]
+        raced = self._races_of(config)
+        # A race checks all that enter it. Only these searches check all that they time.
+        checked = raced + [one for one in timed if served.source == "cuda" or one.method == "op"]
+        reign = next((event for event in reversed(self.events) if event["config"] == config), None)
+        if reign and not (raced and raced[0].run_id > (reign["run_id"] or 0)):
+            return self.restored(reign)
+        if checked:
+            return self._from_trial(checked[0]), checked[0].run_id
+        lack = "its outputs were never checked" if timed else "it has no stored time"
+        raise InputError(
+            f"{config.key} cannot be pinned for {served.workload}: {lack} on {served.target.chip} "
+            f"with {served.target.toolchain}. {_HOW_TO_GET_EVIDENCE}"
+        )
+
+    def restored(self, event: RowMapping) -> tuple[Champion, int | None]:
+        return rows.read_champion({**self._row(), **event}), event["run_id"]
+
+    def record(
+        self, kind: EventKind, champion: Champion, run_id: int | None, pinned: bool, note: str | None
+    ) -> None:
+        record(self._connection, champion, kind, self._revision, run_id, pinned=pinned, note=note)
+        self.stored = read_stored(self._row())
+
+    def _from_trial(self, tried: _Tried) -> Champion:
+        """The default's time comes from the same race, and so by the same method, or not at all."""
+        served, trial = self.stored.champion, tried.trial
+        readings = {"champion": trial.measurement}
+        for default in self._races_of(served.default_config):
+            if default.run_id == tried.run_id and trial.phase == "race":
+                readings.setdefault("default", default.trial.measurement)
+        assert trial.time_us is not None
+        return Champion(
+            served.workload,
+            served.target,
+            served.source,
+            trial.config,
+            trial.time_us,
+            served.default_config,
+            default_time_us=readings["default"].time_us if "default" in readings else None,
+            samples_us={role: reading.samples_us for role, reading in readings.items()},
+            min_bytes=served.min_bytes,
+            verdict=trial.verdict,
+            method=tried.method,
+        )
+
+    def _trials_of(self, config: Config) -> list[_Tried]:
+        return [one for one in self._trials if one.trial.config == config]
+
+    def _races_of(self, config: Config) -> list[_Tried]:
+        return [one for one in self._trials_of(config) if one.trial.phase == "race" and one.trial.time_us]
+
+    def _row(self) -> RowMapping:
+        return self._connection.execute(select(champions).where(champions.c.id == self._id)).mappings().one()
+
+
+def _base_for(changes: Mapping[str, object], served: Champion, known: list[Config]) -> Config:
+    """Variants may have different keys, so a config that is given whole need not have the champion's."""
+    names = {name.lower() for name in changes}
+    return next((one for one in known if {name.lower() for name in one} == names), served.config)
+
+
+def _succession(events: list[RowMapping]) -> list[RowMapping]:
+    """The last event of each config that led to the present one, without those that were rolled back."""
+    line: list[RowMapping] = []
+    for event in events:
+        if event["kind"] == "rolled_back":
+            while line and line[-1]["config"] != event["config"]:
+                line.pop()
+        if line and line[-1]["config"] == event["config"]:
+            line.pop()
+        line.append(event)
+    return line

@@ -1,0 +1,199 @@
+"""The config served for each workload, target and source."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, Double, RowMapping, Select, case, cast, insert, select
+
+from ...core.errors import InputError
+from ...core.results import Champion, Source
+from ...core.target import Target
+from ...core.workload import Workload
+from ..db import rows
+from ..db.columns import now
+from ..db.database import Database, upsert
+from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, fetch_page, is_subject
+from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
+from .history import EventKind
+from .revisions import next_revision
+
+
+@dataclass(frozen=True)
+class StoredChampion:
+    id: int
+    run_id: int | None
+    revision: int
+    created_at: datetime
+    updated_at: datetime
+    champion: Champion
+    pinned: bool = False
+    """Tuning never replaces a pinned champion."""
+    retired: bool = False
+    """Its config gave a wrong output, so it is not served."""
+
+
+@dataclass(frozen=True)
+class Match:
+    id: int
+    champion: Champion
+    match: Literal["exact", "nearest"]
+    stale: bool | None
+    """Whether the champion's target differs from the caller's; None if the caller named no part of one."""
+    pinned: bool = False
+
+
+class Champions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def current(self, workload: Workload, target: Target, source: Source) -> Champion | None:
+        stored = self.find(workload, target, source)
+        return stored.champion if stored and not stored.retired else None
+
+    def find(self, workload: Workload, target: Target, source: Source) -> StoredChampion | None:
+        return self._first(select(champions).where(is_subject(champions, workload, target, source)))
+
+    def get(self, champion_id: int) -> StoredChampion | None:
+        return self._first(select(champions).where(champions.c.id == champion_id))
+
+    def page(
+        self,
+        only: Filter = EVERYTHING,
+        window: Window = FIRST_PAGE,
+        pinned: bool | None = None,
+        retired: bool = False,
+    ) -> Page[StoredChampion]:
+        """In the order of their first promotion, so that pages hold still while tuning goes on."""
+        conditions = [*only.conditions(champions), *equalities(champions, pinned=pinned, retired=retired)]
+        query = select(champions).where(*conditions).order_by(champions.c.id)
+        with self._database.reading() as connection:
+            return fetch_page(connection, query, window, read_stored)
+
+    def promote(self, run_id: int, champion: Champion) -> Champion:
+        """Serve a run's winner and return what is now served.
+
+        That is another config if one is pinned, or if a concurrent run promoted one that this run has
+        not beaten.
+        """
+        if not 0 < champion.time_us < math.inf:
+            raise InputError(f"a champion's time must be positive and finite, not {champion.time_us}")
+        subject = is_subject(champions, champion.workload, champion.target, champion.source)
+        with self._database.writing() as connection:
+            began_at = connection.scalar(select(runs.c.start_revision).where(runs.c.id == run_id))
+            if began_at is None:
+                raise InputError(f"there is no run {run_id}")
+            revision = next_revision(connection, champion.target.chip)
+            incumbent = _first(connection, select(champions).where(subject, IS_SERVED))
+            if incumbent and incumbent.champion.config == champion.config:
+                record(connection, champion, "confirmed", revision, run_id)
+            elif incumbent and (
+                incumbent.pinned or _stays(connection, incumbent, champion, run_id, began_at)
+            ):
+                return incumbent.champion
+            else:
+                record(connection, champion, "promoted", revision, run_id)
+        return champion
+
+    def best(
+        self,
+        workload: Workload,
+        chip: str,
+        allow_estimates: bool = False,
+        cann: str | None = None,
+        triton: str | None = None,
+        kernel_hash: str | None = None,
+    ) -> Match | None:
+        """The chip's champion for this operator, dtype, width and attributes.
+
+        Preferred in turn: a measurement, the caller's kernel source, the caller's toolchain, the row
+        count that is nearest by ratio (the larger of two), a pinned champion, and the latest result.
+        """
+        column = champions.c
+        family = column.family_key == rows.family_key(workload)
+        query = select(champions).where(column.chip == chip, family, IS_SERVED)
+        if not allow_estimates:
+            query = query.where(column.source != "estimate")
+        named = {"kernel_hash": kernel_hash, "cann": cann, "triton": triton}
+        differs = [column[name].is_distinct_from(value) for name, value in named.items() if value is not None]
+        nearness = (_ratio(workload.rows), column.row_count.desc())
+        standing = (column.pinned.desc(), column.revision.desc())
+        stored = self._first(query.order_by(column.source == "estimate", *differs, *nearness, *standing))
+        if stored is None:
+            return None
+        champion = stored.champion
+        stale = champion.target.differs(**named) if differs else None
+        exact = champion.workload.rows == workload.rows
+        return Match(stored.id, champion, "exact" if exact else "nearest", stale, stored.pinned)
+
+    def _first(self, query: Select[Any]) -> StoredChampion | None:
+        with self._database.reading() as connection:
+            return _first(connection, query)
+
+
+def record(
+    connection: Connection,
+    champion: Champion,
+    kind: EventKind,
+    revision: int,
+    run_id: int | None,
+    *,
+    pinned: bool | None = None,
+    note: str | None = None,
+) -> None:
+    """Write a champion and its history event. `revision` is this transaction's `next_revision`.
+
+    With `pinned` at None, a pin stays as it is.
+    """
+    moment = now()
+    result = {**rows.result_values(champion), "run_id": run_id}
+    changes = {**result, "revision": revision, "updated_at": moment, "retired": kind == "retired"}
+    if pinned is not None:
+        changes["pinned"] = pinned
+    statement = (
+        upsert(connection, champions)
+        .values(
+            **rows.subject_values(champion.workload, champion.target, champion.source),
+            **changes,
+            family_key=rows.family_key(champion.workload),
+            created_at=moment,
+        )
+        .on_conflict_do_update(index_elements=["workload_key", "target_key", "source"], set_=changes)
+    )
+    champion_id = connection.execute(statement.returning(champions.c.id)).scalar_one()
+    connection.execute(
+        insert(champion_events).values(
+            **result, champion_id=champion_id, kind=kind, note=note, created_at=moment
+        )
+    )
+
+
+def _stays(
+    connection: Connection, incumbent: StoredChampion, challenger: Champion, run_id: int, began_at: int
+) -> bool:
+    """Whether the incumbent came from a concurrent run, is not known to be slower, and was not in this race.
+
+    Times by two methods say nothing of which config is the faster.
+    """
+    held = incumbent.champion
+    concurrent = incumbent.revision > began_at and incumbent.run_id != run_id
+    if not concurrent or (challenger.method == held.method and challenger.time_us < held.time_us):
+        return False
+    raced = select(trials.c.config).where(trials.c.run_id == run_id, trials.c.phase == "race")
+    return held.config not in connection.scalars(raced).all()
+
+
+def _ratio(row_count: int) -> ColumnElement[float]:
+    stored, wanted = cast(champions.c.row_count, Double), float(row_count)
+    return case((stored > wanted, stored / wanted), else_=wanted / stored)
+
+
+def _first(connection: Connection, query: Select[Any]) -> StoredChampion | None:
+    row = connection.execute(query.limit(1)).mappings().first()
+    return read_stored(row) if row else None
+
+
+def read_stored(row: RowMapping) -> StoredChampion:
+    plain = ("id", "run_id", "revision", "created_at", "updated_at", "pinned", "retired")
+    return StoredChampion(champion=rows.read_champion(row), **{name: row[name] for name in plain})

@@ -1,0 +1,220 @@
+"""Slowdowns of champions. A workload has at most one open on each chip, source and method."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, update
+
+from ...core.config import Config
+from ...core.results import Method, Source, method_of
+from ...core.target import Target, Toolchain
+from ...core.workload import Workload
+from ..db import rows
+from ..db.columns import now
+from ..db.database import Database
+from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from ..db.tables import champions
+from ..pool.tables import regressions
+from .records import StoredChampion
+
+Resolution = Literal["recovered", "retuned", "accepted", "superseded"]
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    baseline_us: float
+    baseline_target: Target
+    """Under which the time was last normal."""
+    margin: float
+    """The largest slowdown, as a fraction, that the history's noise explains."""
+    time_us: float
+    target: Target
+
+
+@dataclass(frozen=True)
+class Regression(Slowdown):
+    id: int
+    workload: Workload
+    source: Source
+    champion_id: int
+    nightly_id: int | None
+    config: Config
+    latest_us: float
+    """The workload's latest time, of whichever config was served by then."""
+    resolution: Resolution | None
+    """None while it is open."""
+    opened_at: datetime
+    tuned_at: datetime | None
+    closed_at: datetime | None
+    method: Method | None = None
+    """Of all three times."""
+
+    @property
+    def slowdown(self) -> float:
+        """When it was found, as a fraction."""
+        return self.time_us / self.baseline_us - 1
+
+    @property
+    def change(self) -> str | None:
+        return describe_change(self.baseline_target, self.target)
+
+    def to_json(self) -> dict[str, Any]:
+        plain = ("id", "source", "champion_id", "nightly_id", "baseline_us", "time_us", "latest_us")
+        moments = {name: getattr(self, name) for name in ("opened_at", "tuned_at", "closed_at")}
+        return {
+            "workload": self.workload.key,
+            **self.workload.to_json(),
+            **{name: getattr(self, name) for name in (*plain, "slowdown", "margin", "change", "resolution")},
+            "method": self.method,
+            "chip": self.target.chip,
+            "target": self.target.to_json(),
+            "baseline_target": self.baseline_target.to_json(),
+            "config": dict(self.config),
+            **{name: moment and moment.isoformat() for name, moment in moments.items()},
+        }
+
+
+def describe_change(before: Target, after: Target) -> str | None:
+    """Such as `CANN 8.5.0 -> 9.0.0`, or None if nothing differs."""
+    labels = {"triton": "triton", "cann": "CANN", "compiler": "compiler", "kernel_hash": "kernel source"}
+    old, new = before.to_json(), after.to_json()
+    changes = (
+        f"{label} {old[name] or 'none'} -> {new[name] or 'none'}"
+        for name, label in labels.items()
+        if old[name] != new[name]
+    )
+    return ", ".join(changes) or None
+
+
+class Regressions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def open(
+        self,
+        stored: StoredChampion,
+        slowdown: Slowdown,
+        nightly_id: int | None = None,
+        method: Method | None = None,
+    ) -> Regression:
+        """A new regression, or the one that is open already. `method` need not be the champion's."""
+        champion = stored.champion
+        subject = champion.workload, champion.target.chip, champion.source
+        with self._database.writing() as connection:
+            # Two runs may time one champion at once.
+            connection.execute(select(champions.c.id).where(champions.c.id == stored.id).with_for_update())
+            if known := _first(connection, *_open(*subject, method)):
+                return known
+            statement = insert(regressions).values(
+                **rows.workload_values(champion.workload),
+                chip=champion.target.chip,
+                source=champion.source,
+                method=method_of(champion.source, method),
+                champion_id=stored.id,
+                nightly_id=nightly_id,
+                config=dict(champion.config),
+                baseline_us=slowdown.baseline_us,
+                baseline_target=slowdown.baseline_target.to_json(),
+                margin=slowdown.margin,
+                time_us=slowdown.time_us,
+                target=slowdown.target.to_json(),
+                latest_us=slowdown.time_us,
+                opened_at=now(),
+            )
+            return _read(connection.execute(statement.returning(regressions)).mappings().one())
+
+    def observe(
+        self, regression_id: int, time_us: float | None, tuned: bool, resolution: Resolution | None
+    ) -> None:
+        """Note a later time, if there is one by its method, and close it if there is a resolution."""
+        news = {"latest_us": time_us, "tuned_at": now() if tuned else None}
+        self._change(
+            regression_id, resolution, **{name: one for name, one in news.items() if one is not None}
+        )
+
+    def accept(self, regression_id: int) -> Regression | None:
+        """Close it, taking the slower time as the new normal. A closed one is returned as it is."""
+        self._change(regression_id, "accepted")
+        return self.get(regression_id)
+
+    def get(self, regression_id: int) -> Regression | None:
+        with self._database.reading() as connection:
+            return _first(connection, regressions.c.id == regression_id)
+
+    def current(
+        self, workload: Workload, chip: str, source: Source, method: Method | None = None
+    ) -> Regression | None:
+        with self._database.reading() as connection:
+            return _first(connection, *_open(workload, chip, source, method))
+
+    def of_every_method(self, workload: Workload, chip: str, source: Source) -> list[Regression]:
+        """The workload's open ones."""
+        return self.page(chip=chip, source=source, workload_key=workload.key, is_open=True).items
+
+    def page(
+        self,
+        window: Window = FIRST_PAGE,
+        chip: str | None = None,
+        source: Source | None = None,
+        workload_key: str | None = None,
+        is_open: bool | None = None,
+        method: Method | None = None,
+    ) -> Page[Regression]:
+        """Newest first."""
+        only = equalities(regressions, chip=chip, source=source, method=method, workload_key=workload_key)
+        if is_open is not None:
+            only.append(
+                regressions.c.closed_at.is_(None) if is_open else regressions.c.closed_at.is_not(None)
+            )
+        query = select(regressions).where(*only).order_by(regressions.c.id.desc())
+        with self._database.reading() as connection:
+            return fetch_page(connection, query, window, _read)
+
+    def worst_first(
+        self, chip: str, source: Source, closed_since: datetime | None = None
+    ) -> list[Regression]:
+        """The open ones, and those closed since that moment if one is given."""
+        wanted: ColumnElement[bool] = regressions.c.closed_at.is_(None)
+        if closed_since:
+            wanted |= regressions.c.closed_at >= closed_since
+        query = select(regressions).where(*equalities(regressions, chip=chip, source=source), wanted)
+        with self._database.reading() as connection:
+            found = [_read(row) for row in connection.execute(query).mappings()]
+        return sorted(found, key=lambda regression: -regression.slowdown)
+
+    def _change(self, regression_id: int, resolution: Resolution | None, **values: Any) -> None:
+        still_open = regressions.c.id == regression_id, regressions.c.closed_at.is_(None)
+        ending = {"resolution": resolution, "closed_at": now() if resolution else None}
+        with self._database.writing() as connection:
+            connection.execute(update(regressions).where(*still_open).values(**values, **ending))
+
+
+def _open(workload: Workload, chip: str, source: Source, method: Method | None) -> list[ColumnElement[bool]]:
+    same = equalities(
+        regressions, workload_key=workload.key, chip=chip, source=source, method=method_of(source, method)
+    )
+    return [*same, regressions.c.closed_at.is_(None)]
+
+
+def _first(connection: Connection, *conditions: ColumnElement[bool]) -> Regression | None:
+    row = connection.execute(select(regressions).where(*conditions).limit(1)).mappings().first()
+    return _read(row) if row else None
+
+
+def _target(fields: dict[str, Any]) -> Target:
+    toolchain = Toolchain(fields["triton"], fields["cann"], fields["compiler"])
+    return Target(fields["chip"], toolchain, fields["kernel_hash"])
+
+
+def _read(row: RowMapping) -> Regression:
+    times = ("baseline_us", "margin", "time_us", "latest_us")
+    plain = ("id", "source", "champion_id", "nightly_id", "resolution", "opened_at", "tuned_at", "closed_at")
+    return Regression(
+        workload=rows.read_workload(row),
+        method=row["method"],
+        config=Config(row["config"]),
+        baseline_target=_target(row["baseline_target"]),
+        target=_target(row["target"]),
+        **{name: row[name] for name in (*times, *plain)},
+    )

@@ -1,0 +1,45 @@
+"""A counter per chip that moves whenever one of its champions does, so caches can be checked cheaply."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from ..db.columns import now
+from ..db.database import Database, upsert
+from ..db.tables import chip_revisions
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    changed_at: datetime
+    """Tells equal numbers apart after a database is restored or made anew."""
+
+
+class Revisions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def by_chip(self) -> dict[str, Revision]:
+        """Holds every chip that has a champion."""
+        with self._database.reading() as connection:
+            rows = connection.execute(select(chip_revisions).order_by(chip_revisions.c.chip))
+            return {row.chip: Revision(row.revision, row.changed_at) for row in rows}
+
+
+def current_revision(connection: Connection, chip: str) -> int:
+    return connection.scalar(select(chip_revisions.c.revision).where(chip_revisions.c.chip == chip)) or 0
+
+
+def next_revision(connection: Connection, chip: str) -> int:
+    """Call before changing a champion: the row's lock holds the chip's other writers until the commit."""
+    moment = now()
+    statement = (
+        upsert(connection, chip_revisions)
+        .values(chip=chip, revision=1, changed_at=moment)
+        .on_conflict_do_update(
+            index_elements=["chip"], set_={"revision": chip_revisions.c.revision + 1, "changed_at": moment}
+        )
+    )
+    return int(connection.execute(statement.returning(chip_revisions.c.revision)).scalar_one())

@@ -1,0 +1,139 @@
+"""The tables of workers, jobs, nightly runs and regressions. Every change here needs a migration."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table
+
+from ..db.columns import AnyText, Id, Json, Moment
+from ..db.tables import metadata, workload_columns
+
+
+def _place_columns() -> list[Column[Any]]:
+    return [
+        Column("chip", AnyText, nullable=False),
+        Column("backend", AnyText, nullable=False),
+        Column("source", AnyText, nullable=False),
+        Column("toolchain", Json, nullable=False),
+    ]
+
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *_place_columns(),
+    Column("host", AnyText, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("device", Integer),
+    Column("schedule", AnyText),
+    Column("state", AnyText, nullable=False),
+    Column("faults", Integer, nullable=False),
+    Column("last_fault", AnyText),
+    Column("started_at", Moment, nullable=False),
+    Column("alive_at", Moment, nullable=False),
+    # Each worker says how long its own silence may last, so that hosts need not agree on it.
+    Column("expires_at", Moment, nullable=False),
+    Index("ix_workers_alive", "alive_at"),
+)
+
+nightly_runs = Table(
+    "nightly_runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *_place_columns(),
+    Column("status", AnyText, nullable=False),
+    # Null for a run that `tiletune nightly` does by itself.
+    Column("scheduled_for", Moment),
+    Column("budget_seconds", Double, nullable=False),
+    Column("step_seconds", Double, nullable=False),
+    Column("trials", Integer, nullable=False),
+    Column("used_seconds", Double, nullable=False),
+    Column("error", AnyText),
+    Column("report", Json),
+    Column("webhook", AnyText),
+    Column("started_at", Moment, nullable=False),
+    Column("expires_at", Moment, nullable=False),
+    Column("ended_at", Moment),
+    Index("uq_nightly_runs_schedule", "chip", "backend", "scheduled_for", unique=True),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("chip", AnyText, nullable=False),
+    Column("backend", AnyText, nullable=False),
+    # The versions that a worker must have. Those not named are open.
+    Column("toolchain", Json, nullable=False),
+    # A job tunes one workload, or else lends a device to a nightly run.
+    *(Column(column.name, column.type) for column in workload_columns()),
+    Column("nightly_id", Id, ForeignKey("nightly_runs.id")),
+    Column("trials", Integer, nullable=False),
+    Column("time_budget", Double),
+    Column("fresh", Boolean, nullable=False),
+    Column("method", AnyText),
+    # Equal for duplicates. Not unique: a job may go back to waiting beside one that came meanwhile.
+    Column("merge_key", AnyText, nullable=False),
+    Column("submissions", Integer, nullable=False),
+    Column("status", AnyText, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("failures", Integer, nullable=False),
+    # The Procrastinate job that calls a worker to this one.
+    Column("ticket_id", BigInteger),
+    Column("worker_id", Id, ForeignKey("workers.id")),
+    Column("progress", Json),
+    Column("result", Json),
+    Column("error", AnyText),
+    Column("created_at", Moment, nullable=False),
+    Column("not_before", Moment),
+    Column("started_at", Moment),
+    Column("ended_at", Moment),
+    Index("ix_jobs_status", "status", "id"),
+    Index("ix_jobs_merge", "merge_key", "status"),
+    Index("ix_jobs_chip", "chip", "id"),
+    Index("ix_jobs_nightly", "nightly_id"),
+)
+
+nightly_steps = Table(
+    "nightly_steps",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("nightly_id", Id, ForeignKey("nightly_runs.id"), nullable=False),
+    *workload_columns(),
+    Column("reason", AnyText, nullable=False),
+    Column("stage", Integer, nullable=False),
+    Column("detail", AnyText, nullable=False),
+    Column("status", AnyText, nullable=False),
+    Column("job_id", Id, ForeignKey("jobs.id")),
+    # Set apart from the budget while the step runs, and what it took afterwards.
+    Column("seconds", Double, nullable=False),
+    Column("result", Json),
+    Column("error", AnyText),
+    Column("started_at", Moment),
+    Index("ix_nightly_steps_order", "nightly_id", "status", "stage", "id"),
+)
+
+regressions = Table(
+    "regressions",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *workload_columns(),
+    Column("chip", AnyText, nullable=False),
+    Column("source", AnyText, nullable=False),
+    Column("method", AnyText),
+    Column("champion_id", Id, ForeignKey("champions.id"), nullable=False),
+    Column("nightly_id", Id, ForeignKey("nightly_runs.id")),
+    Column("config", Json, nullable=False),
+    Column("baseline_us", Double, nullable=False),
+    Column("baseline_target", Json, nullable=False),
+    Column("margin", Double, nullable=False),
+    Column("time_us", Double, nullable=False),
+    Column("target", Json, nullable=False),
+    Column("latest_us", Double, nullable=False),
+    Column("resolution", AnyText),
+    Column("opened_at", Moment, nullable=False),
+    Column("tuned_at", Moment),
+    Column("closed_at", Moment),
+    Index("ix_regressions_workload", "workload_key", "chip", "source"),
+    Index("ix_regressions_chip", "chip", "closed_at"),
+)

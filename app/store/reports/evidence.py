@@ -1,0 +1,122 @@
+"""What stands behind one champion. Every read is bounded, so none slows as runs and trials pile up."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from ...core.config import Config
+from ...core.results import Cause, Champion, Method, SpaceCounts
+from ...core.workload import Workload
+from ..champions.history import EventKind
+from ..champions.records import StoredChampion, read_stored
+from ..db.database import Database
+from ..db.queries import equalities, is_subject
+from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
+from ..runs.records import search_method
+
+ENOUGH_TRIALS = 200
+"""Older runs are left out once the newer ones have given this many."""
+MAX_TRIALS = 2000
+MAX_RUNS = 200
+MAX_EVENTS = 120
+MAX_TARGETS = 24
+
+
+class Attempt(NamedTuple):
+    """A trial without its samples."""
+
+    config: Config
+    time_us: float | None
+    cause: Cause | None
+    detail: str | None
+
+
+@dataclass(frozen=True)
+class Search:
+    attempts: list[Attempt]
+    """Oldest first."""
+    is_complete: bool
+    counts: SpaceCounts | None
+    """Of the latest run that reported them."""
+    method: Method | None = None
+    """Of every time in it, and not always the champion's."""
+
+
+class Reading(NamedTuple):
+    """A champion's times after one event of its history."""
+
+    id: int
+    champion_id: int
+    run_id: int | None
+    created_at: datetime
+    kind: EventKind
+    note: str | None
+    time_us: float
+    default_time_us: float | None
+    vendor_time_us: float | None
+    method: Method | None = None
+
+
+class Evidence:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def relatives(self, workload: Workload, chip: str | None = None) -> list[StoredChampion]:
+        """The workload's champions on every target and source, the latest first."""
+        query = select(champions).where(champions.c.workload_key == workload.key, IS_SERVED)
+        if chip:
+            query = query.where(champions.c.chip.concat("") == chip)
+        query = query.order_by(champions.c.updated_at.desc(), champions.c.id.desc()).limit(MAX_TARGETS)
+        with self._database.reading() as connection:
+            return [read_stored(row) for row in connection.execute(query).mappings()]
+
+    def search(self, champion: Champion, run_id: int | None = None) -> Search:
+        """The search trials of one run, or else of the latest ones, since each takes up those before it.
+
+        Those are the runs by the method of the latest search. A rejection in a race is included: it
+        strikes out a config that the search had timed.
+        """
+        subject = is_subject(runs, champion.workload, champion.target, champion.source)
+        wanted = [subject, *equalities(runs, id=run_id)]
+        with self._database.reading() as connection:
+            method = search_method(connection, *wanted)
+            query = select(runs.c.id, runs.c.trial_count).where(*wanted, *equalities(runs, method=method))
+            unread = list(connection.execute(query.order_by(runs.c.id.desc()).limit(MAX_RUNS + 1)).all())
+            too_many = len(unread) > MAX_RUNS
+            reported = query.with_only_columns(runs.c.counts).where(runs.c.counts.is_not(None))
+            counts = connection.scalar(reported.order_by(runs.c.id.desc()).limit(1))
+            attempts: list[Attempt] = []
+            while unread and len(attempts) < ENOUGH_TRIALS:
+                run_ids, expected = [], len(attempts)
+                while unread and expected < ENOUGH_TRIALS:
+                    run = unread.pop(0)
+                    run_ids.append(run.id)
+                    expected += run.trial_count
+                attempts += _newest_attempts(connection, run_ids, MAX_TRIALS - len(attempts))
+        is_complete = not (unread or too_many) and len(attempts) < MAX_TRIALS
+        return Search(
+            attempts[::-1], is_complete, counts and SpaceCounts(**counts), method or champion.method
+        )
+
+    def readings(self, champion_ids: list[int]) -> list[Reading]:
+        """The latest `MAX_EVENTS` of these champions together, oldest first."""
+        column = champion_events.c
+        query = select(*column[Reading._fields]).order_by(column.id.desc()).limit(MAX_EVENTS)
+        found: list[Reading] = []
+        with self._database.reading() as connection:
+            for champion_id in champion_ids:
+                oldest = found[0].id if len(found) == MAX_EVENTS else 0
+                theirs = query.where(column.champion_id == champion_id, column.id > oldest)
+                found = sorted([*found, *map(Reading._make, connection.execute(theirs).all())])[-MAX_EVENTS:]
+        return found
+
+
+def _newest_attempts(connection: Connection, run_ids: list[int], limit: int) -> list[Attempt]:
+    column = trials.c
+    query = select(*column[Attempt._fields]).where(
+        column.run_id.in_(run_ids), (column.phase == "search") | column.cause.is_not(None)
+    )
+    rows = connection.execute(query.order_by(column.run_id.desc(), column.id.desc()).limit(limit)).all()
+    return [Attempt(Config(config), *outcome) for config, *outcome in rows]

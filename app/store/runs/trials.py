@@ -1,0 +1,47 @@
+"""Reading one run's trials. No query here spans runs, so none slows as trials pile up."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import RowMapping, select
+
+from ...core.results import Cause, Trial
+from ..db.database import Database
+from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from ..db.rows import read_trial
+from ..db.tables import trials
+
+Phase = Literal["search", "race"]
+
+
+@dataclass(frozen=True)
+class StoredTrial:
+    id: int
+    run_id: int
+    created_at: datetime
+    trial: Trial
+
+
+class Trials:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def page(
+        self,
+        run_id: int,
+        window: Window = FIRST_PAGE,
+        phase: Phase | None = None,
+        cause: Cause | None = None,
+        rejected: bool | None = None,
+    ) -> Page[StoredTrial]:
+        """Oldest first."""
+        query = select(trials).where(*equalities(trials, run_id=run_id, phase=phase, cause=cause))
+        if rejected is not None:
+            query = query.where(trials.c.cause.is_not(None) if rejected else trials.c.cause.is_(None))
+        with self._database.reading() as connection:
+            return fetch_page(connection, query.order_by(trials.c.id), window, _read)
+
+
+def _read(row: RowMapping) -> StoredTrial:
+    return StoredTrial(row["id"], row["run_id"], row["created_at"], read_trial(row))

@@ -1,0 +1,166 @@
+"""The search phase: ask for candidates, screen, check and time them, and tell the search."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from ...backends.base import Backend
+from ...core.config import Config
+from ...core.deadline import OutOfTime, ensure_time_left
+from ...core.results import Rejection, Trial
+from ...core.workload import Workload
+from .. import evaluate
+from ..pace import Pace
+from ..trial_log import TrialLog, cause_of
+from .acquisition import Hint
+from .roofline import at_bandwidth_limit
+from .space import Space
+from .study import Search
+
+Stop = Literal["trials", "space", "time", "compiles", "failures", "bandwidth"]
+"""What a search ran out of. With `bandwidth`, that is room to improve."""
+
+COMPILES_PER_TRIAL = 4
+MIN_COMPILES = 32
+MIN_FAILURES = 10
+
+
+class Explorer:
+    def __init__(
+        self,
+        workload: Workload,
+        backend: Backend,
+        space: Space,
+        trial_log: TrialLog,
+        budget: int,
+        early: Sequence[Config],
+        hints: Sequence[Hint],
+        pace: Pace,
+    ) -> None:
+        """`early` are tried right after the default."""
+        self._workload = workload
+        self._backend = backend
+        self._trial_log = trial_log
+        self._budget = budget
+        self._pace = pace
+        self._default = space.default
+        self._configs = space.configs
+        self._index = {config: index for index, config in enumerate(self._configs)}
+        first = [self._index[config] for config in (space.default, *early)]
+        self._search = Search(self._configs, first, hints=hints)
+        self._spare: list[Trial] = []
+        """Compiled beyond the last batch's need."""
+        self._told: set[Config] = set()
+        self._compiles_left = max(COMPILES_PER_TRIAL * budget, MIN_COMPILES)
+        self._failures_left = max(budget, MIN_FAILURES)
+        self._seconds_per_config = 0.0
+        self._tell()
+
+    def run(self, deadline: float | None, last_resort: float | None, after_batch: Callable[[], None]) -> Stop:
+        """Search until `deadline`, or until `last_resort` for as long as nothing has a time."""
+        try:
+            while (stop := self._stop()) is None:
+                if self._has_a_start() and self._pace.affords(deadline) < 1:
+                    return "time"
+                self._try_batch(self._batch_size(deadline), deadline if self._has_a_start() else last_resort)
+                after_batch()
+        except OutOfTime:
+            return "time"
+        return stop
+
+    def _has_a_start(self) -> bool:
+        return self._default in self._trial_log.trials and bool(self._trial_log.ranking())
+
+    def _stop(self) -> Stop | None:
+        if len(self._trial_log.trials) == len(self._configs):
+            return "space"
+        if self._has_a_start() and len(self._trial_log.ranking()) >= self._budget:
+            return "trials"
+        best_us = self._trial_log.best_us
+        if best_us and self._has_a_start() and at_bandwidth_limit(self._workload, self._backend, best_us):
+            return "bandwidth"
+        if self._failures_left <= 0:
+            return "failures"
+        return "compiles" if self._compiles_left <= 0 and not self._spare else None
+
+    def _batch_size(self, deadline: float | None) -> int:
+        size = min(self._backend.batch_size, self._budget - len(self._trial_log.ranking()))
+        if deadline is not None:
+            # A batch that the deadline cuts short is lost whole, so with no idea of the cost, start with one.
+            cost = self._seconds_per_config or self._backend.spec.repeats.seconds_per_config
+            size = min(size, int((deadline - time.monotonic()) / cost) if cost else 1)
+        return max(size, 1)
+
+    def _try_batch(self, size: int, deadline: float | None) -> None:
+        ensure_time_left(deadline)
+        start = time.monotonic()
+        evaluate = self._measure_then_check if self._backend.spec.check_within else self._check_then_measure
+        batch = evaluate(self._fitting(size, deadline), deadline)
+        self._failures_left -= sum(trial.time_us is None for trial in batch)
+        self._seconds_per_config = (time.monotonic() - start) / size
+
+    def _fitting(self, size: int, deadline: float | None) -> list[Trial]:
+        """Screen candidates until `size` of them compile, each to code that no other has."""
+        batch, step = self._spare, self._backend.spec.repeats.compiles_at_once
+        while asked := self._search.ask(
+            min(math.ceil((size - len(batch)) / step) * step, self._compiles_left)
+        ):
+            self._compiles_left -= len(asked)
+            configs = [self._configs[index] for index in asked]
+            screened = evaluate.screen(self._backend, self._workload, configs, deadline)
+            trials = [self._unless_duplicate(trial) for trial in screened]
+            batch += evaluate.standing(trials)
+            self._record([trial for trial in trials if cause_of(trial)])
+        self._spare = batch[size:]
+        return batch[:size]
+
+    def _unless_duplicate(self, trial: Trial) -> Trial:
+        original = self._trial_log.original_of(trial)
+        if trial.config in (original, self._default):
+            return trial
+        return evaluate.rejected(trial, Rejection("duplicate", f"same code and grid as {original.key}"))
+
+    def _check_then_measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        checked = self._check(trials, deadline)
+        wrong = [trial for trial in checked if cause_of(trial)]
+        self._record(wrong)
+        timed = self._measure(evaluate.standing(checked), deadline)
+        self._record(timed)
+        return wrong + timed
+
+    def _measure_then_check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        """Where a check costs more than a time, only those in the lead get one. The race checks others."""
+        done = []
+        for trial in sorted(self._measure(trials, deadline), key=lambda one: one.time_us or 0):
+            limit_us = (self._backend.spec.check_within or 1) * (self._trial_log.best_us or math.inf)
+            contends = trial.config == self._default or (trial.time_us or 0) <= limit_us
+            done += self._check([trial], deadline) if contends else [trial]
+            self._record(done[-1:])
+        return done
+
+    def _check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        checked = evaluate.check(self._backend, self._workload, trials, deadline)
+        self._trial_log.checked.update(trial.config for trial in evaluate.standing(checked))
+        return checked
+
+    def _measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+        if not trials:
+            return []
+        configs, repeats = [trial.config for trial in trials], self._backend.spec.repeats.search
+        readings = self._pace.measure(self._backend, self._workload, configs, repeats, deadline)
+        return [replace(trial, measurement=reading) for trial, reading in zip(trials, readings, strict=True)]
+
+    def _record(self, trials: list[Trial]) -> None:
+        self._trial_log.record(trials)
+        self._tell()
+
+    def _tell(self) -> None:
+        """Pass on what is new. A duplicate takes the result of its original, once that has one."""
+        known = self._trial_log.trials
+        for config, trial in known.items():
+            source = self._trial_log.original_of(trial) if cause_of(trial) == "duplicate" else config
+            if config not in self._told and source in known:
+                self._told.add(config)
+                self._search.tell(self._index[config], known[source].time_us)
