@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from statistics import median
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from .config import Config
 from .target import Target
 from .workload import Workload
 
 Source = Literal["msprof", "cuda", "estimate"]
+ESTIMATE: Final = "estimate"
 Method = Literal["trace", "op"]
 """How an `msprof` time was taken. The other sources have one way each, and so no method."""
 
@@ -23,6 +24,11 @@ Cause = Literal[
     "timeout",
     "measurement_error",
 ]
+
+
+def is_estimate(source: Source) -> bool:
+    """An estimate is labelled, is served only on request, ranks below any measurement, and has no spread."""
+    return source == ESTIMATE
 
 
 def method_of(source: Source, named: Method | None = None) -> Method | None:

@@ -5,7 +5,6 @@ from typing import Any
 
 from ..backends.base import Backend
 from ..backends.selection import with_method
-from ..nightly.retime import settle_regression
 from ..nightly.run import Shift
 from ..store import Store
 from ..store.pool.jobs import Job
@@ -54,6 +53,4 @@ def perform(job: Job, backend: Backend, store: Store) -> dict[str, Any] | None:
         fresh=order.fresh and not (job.progress or {}).get("measured"),
         on_progress=report_tuning,
     )
-    if result.raced:
-        settle_regression(store, result.champion)
     return result.to_json()

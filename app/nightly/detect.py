@@ -42,11 +42,6 @@ def baseline(history: Sequence[float], exact: bool = False) -> Baseline:
     return Baseline(math.exp(centre), math.expm1(margin), last_normal)
 
 
-def has_recovered(time_us: float, baseline_us: float, margin: float) -> bool:
-    """Within half the margin, so that a time near the limit does not open and close by turns."""
-    return time_us <= baseline_us * (1 + margin / 2)
-
-
 def _noise(logs: Sequence[float]) -> float:
     """From the differences between neighbours, in which a lasting change shows only once."""
     differences = [abs(later - earlier) / math.sqrt(2) for earlier, later in pairwise(logs)]

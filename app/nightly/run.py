@@ -17,7 +17,7 @@ from ..tuner.budget import Budget
 from ..tuner.probe import MAX_FAULTS, probe
 from ..tuner.tune import tune
 from .plan import is_held, regression_task
-from .retime import Unusable, champion_for, retime, settle_regression
+from .retime import Unusable, champion_for, retime
 
 _log = logging.getLogger(__name__)
 _RETIRED = "its champion was retired for a wrong output"
@@ -112,6 +112,4 @@ class Shift:
             fresh=task.reason == "regression",
             on_progress=lambda _: self._report(task),
         )
-        if result.raced:
-            settle_regression(self._store, result.champion)
         return "done", result.to_json(), None

@@ -23,10 +23,9 @@ def bench(workload: Workload, backend: Backend, configs: Mapping[str, Config], r
 
     A config that does not compile or is wrong gets no time, and one with two names is timed once.
     """
-    distinct = list(dict.fromkeys(configs.values()))
-    trials = evaluate.check(backend, workload, evaluate.screen(backend, workload, distinct, None), None)
+    trials = evaluate.screen_and_check(backend, workload, configs.values())
     subjects: list[Subject] = [*(trial.config for trial in evaluate.standing(trials)), VENDOR]
-    timed = backend.measure(workload, subjects, 1 if backend.source == "estimate" else repeats)
+    timed = backend.measure(workload, subjects, repeats)
     readings: dict[Subject, Measurement] = {trial.config: trial.measurement for trial in trials}
     readings.update(zip(subjects, timed, strict=True))
     entries = [Entry(name, config, readings[config]) for name, config in configs.items()]

@@ -1,9 +1,10 @@
-"""The two gates before a config is timed: the compiler and the output check."""
+"""What is done to a config: it is compiled, checked and timed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from ..backends.base import Backend
+from ..backends.base import VENDOR, Backend, Subject
 from ..core.config import Config
 from ..core.errors import InputError
 from ..core.results import Measurement, Rejection, Trial, Verdict
@@ -33,6 +34,30 @@ def check(
     configs = [trial.config for trial in standing(trials)]
     faults = dict(zip(configs, backend.check(workload, configs, deadline) if configs else [], strict=True))
     return [rejected(trial, fault) if (fault := faults.get(trial.config)) else trial for trial in trials]
+
+
+def screen_and_check(
+    backend: Backend, workload: Workload, configs: Iterable[Config], deadline: float | None = None
+) -> list[Trial]:
+    """A config that is given twice gets one trial."""
+    return check(
+        backend, workload, screen(backend, workload, list(dict.fromkeys(configs)), deadline), deadline
+    )
+
+
+def champion_times(
+    readings: Mapping[Subject, Measurement], config: Config, default: Config
+) -> dict[str, Any]:
+    """The fields of a `Champion` that come from one set of readings."""
+    roles: dict[str, Subject] = {"champion": config, "default": default, "vendor": VENDOR}
+    timed = {role: readings.get(subject, Measurement()) for role, subject in roles.items()}
+    return {
+        "time_us": timed["champion"].time_us,
+        "default_config": default,
+        "default_time_us": timed["default"].time_us,
+        "vendor_time_us": timed["vendor"].time_us,
+        "samples_us": {role: one.samples_us for role, one in timed.items() if one.samples_us},
+    }
 
 
 def rejected(trial: Trial, rejection: Rejection) -> Trial:

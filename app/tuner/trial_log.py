@@ -1,7 +1,7 @@
 """What is known of each candidate on one target, from this run and earlier ones."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ..core.config import Config
 from ..core.results import Cause, SpaceCounts, Trial
@@ -23,6 +23,15 @@ def describe_failures(trials: Iterable[Trial]) -> str:
     tally = Counter(rejection.cause for rejection in rejections)
     summary = ", ".join(f"{count} {cause}" for cause, count in tally.most_common())
     return f"{summary}. The first was {rejections[0]}" if rejections else "none, yet none has a time"
+
+
+def count_trials(trials: Collection[Trial], candidates: int, collapsed: int = 0) -> SpaceCounts:
+    """`collapsed` launch like one of the candidates, and have no trials."""
+    measured = sum(trial.time_us is not None for trial in trials)
+    duplicates = sum(cause_of(trial) == "duplicate" for trial in trials)
+    unfit = sum(not trial.verdict.fits for trial in trials)
+    failed = len(trials) - measured - duplicates - unfit
+    return SpaceCounts(candidates + collapsed, collapsed + duplicates, unfit, failed, measured)
 
 
 class TrialLog:
@@ -72,13 +81,4 @@ class TrialLog:
         return next((time_us for time_us, _ in self.ranking()), None)
 
     def counts(self) -> SpaceCounts:
-        measured = len(self.ranking())
-        duplicates = sum(cause_of(trial) == "duplicate" for trial in self.trials.values())
-        unfit = sum(not trial.verdict.fits for trial in self.trials.values())
-        return SpaceCounts(
-            candidates=len(self._space.configs) + self._space.collapsed,
-            collapsed=self._space.collapsed + duplicates,
-            rejected_by_screen=unfit,
-            failed=len(self.trials) - measured - duplicates - unfit,
-            measured=measured,
-        )
+        return count_trials(self.trials.values(), len(self._space.configs), self._space.collapsed)

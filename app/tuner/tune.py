@@ -1,6 +1,5 @@
 """One tuning run: search, race, promote."""
 
-import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,17 +7,19 @@ from typing import Any, Literal
 
 from ..backends.base import Backend
 from ..core.config import Config
-from ..core.errors import TiletuneError
-from ..core.results import Champion, SpaceCounts
+from ..core.results import Champion, SpaceCounts, is_estimate
 from ..core.workload import Workload
 from ..store import Store
 from .budget import Budget
 from .pace import Pace
-from .race.decision import Decision
+from .race.decision import Decision, NoWinner
+from .run import stored_run
 from .search.explore import Explorer, Stop
 from .search.space import Space
 from .search.warm import WarmStart, warm_start
 from .trial_log import TrialLog
+
+__all__ = ["NoWinner", "Progress", "TuneResult", "tune"]
 
 # The part of a time budget that the search leaves for the race.
 RACE_SHARE = 0.35
@@ -96,7 +97,7 @@ def tune(
     resuming = store.runs.last_status(*subject) == "interrupted"
     earlier = [] if fresh else store.runs.search_trials(*subject, backend.method)
 
-    trial_log = TrialLog(space, lambda trials: store.runs.add_trials(run_id, trials))
+    trial_log = TrialLog(space, lambda trials: store.runs.add_trials(run.id, trials))
     trial_log.recall(earlier, retry=not resuming)
     reused = trial_log.counts().measured
 
@@ -104,8 +105,7 @@ def tune(
         if on_progress:
             on_progress(Progress(stage, trial_log.counts(), trial_log.best_us))
 
-    run_id = store.runs.begin(*subject, backend.versions(), budget.trials, backend.method)
-    try:
+    with stored_run(store, backend, workload, budget.trials, trial_log.counts, fresh) as run:
         report("search")
         warm = WarmStart()
         if _has_choices(space, trial_log, budget):
@@ -113,28 +113,22 @@ def tune(
             warm = warm_start(workload, backend, space, neighbours, budget.moment(PRIOR_SHARE, start))
         pace = Pace(budget.deadline, budget.moment(1, start))
         explorer = Explorer(workload, backend, space, trial_log, budget.trials, early, warm.hints, pace)
-        race_share = ESTIMATE_RACE_SHARE if backend.source == "estimate" else RACE_SHARE
+        race_share = ESTIMATE_RACE_SHARE if is_estimate(backend.source) else RACE_SHARE
         stop = explorer.run(budget.moment(1 - race_share, start), budget.deadline, lambda: report("search"))
         report("race")
         decision = Decision(workload, backend, trial_log, space.default, incumbent, pace)
         champion = decision.decide()
         if champion is not incumbent:
-            champion = store.champions.promote(run_id, champion)
-    except BaseException as error:
-        # The error that matters is the first, even if the database has gone too.
-        with contextlib.suppress(TiletuneError):
-            if isinstance(error, Exception):
-                store.runs.end(run_id, "failed", trial_log.counts(), str(error) or type(error).__name__)
-            else:
-                store.runs.end(run_id, "interrupted", trial_log.counts())
-        raise
-    store.runs.end(run_id, "finished" if decision.raced else "interrupted", trial_log.counts())
+            champion = store.champions.promote(run.id, champion)
+        run.finished = decision.raced
+        if decision.raced:
+            store.regressions.mark_tuned(champion)
     seconds = time.monotonic() - start
     stored = store.champions.find(*subject)
     pinned = ["the champion is pinned, so tuning cannot replace it"] if stored and stored.pinned else []
     notes = (*decision.notes, *pinned)
     return TuneResult(
-        run_id, champion, incumbent, trial_log.counts(), reused, stop, decision.raced, notes, seconds, warm
+        run.id, champion, incumbent, trial_log.counts(), reused, stop, decision.raced, notes, seconds, warm
     )
 
 

@@ -119,7 +119,10 @@ def assert_op(store):
         ("cuda", None),
         ("estimate", None),
     }
-    assert [one.time_us for one in store.timings.recent(SLOWED, CHIP, "msprof", 40, "op")] == [10]
+    assert [
+        one.time_us
+        for one in store.timings.recent(SLOWED, store.regressions.get(1).target, "msprof", 40, "op")
+    ] == [10]
     assert [len(store.runs.search_trials(PINNED, OLD, "msprof", one)) for one in ("op", "trace")] == [2, 0]
     assert store.jobs.get(2).result["method"] == store.nightly_steps.page(1).items[0].result["method"] == "op"
 

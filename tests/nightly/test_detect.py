@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tiletune.nightly.detect import HISTORY, baseline, has_recovered
+from tiletune.nightly.detect import HISTORY, baseline
 
 
 def rates(nights, noise, slowdown, series=2000):
@@ -49,8 +49,3 @@ def test_a_lasting_improvement_is_the_new_normal_but_one_lucky_night_is_not():
 def test_estimates_have_no_noise_to_hide_in():
     assert baseline([100], exact=True).is_exceeded_by(102)
     assert not baseline([100], exact=True).is_exceeded_by(100.5)
-
-
-def test_a_time_near_the_limit_has_not_recovered():
-    assert has_recovered(102, 100, margin=0.05)
-    assert not has_recovered(104, 100, margin=0.05)

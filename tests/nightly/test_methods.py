@@ -5,8 +5,7 @@ import pytest
 from tests.nightly.test_nightly import champion, done, night, slowed  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.records import make_target
-from tiletune.nightly.retime import SUPERSEDED_AFTER
-from tiletune.store.champions.regressions import Slowdown
+from tiletune.store.champions.regressions import SUPERSEDED_AFTER, Slowdown
 
 pytestmark = pytest.mark.usefixtures("champion")
 

@@ -26,7 +26,9 @@ def try_by(store, method, *trials):
 
 
 def recent(store, method, limit=40):
-    return [one.time_us for one in store.timings.recent(make_workload(), CHIP, "msprof", limit, method)]
+    return [
+        one.time_us for one in store.timings.recent(make_workload(), make_target(), "msprof", limit, method)
+    ]
 
 
 def test_a_search_takes_up_its_own_times_and_every_wrong_output(store):

@@ -74,7 +74,7 @@ def _run(arguments, env, script, log):
     with log.open("a") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
-    tiletune.backends.selection.open_backend = lambda name, chip, _: ScriptedBackend(name, chip, script)
+    tiletune.backends.selection.open_backend = lambda name, chip, *_: ScriptedBackend(name, chip, script)
     main(arguments)
 
 

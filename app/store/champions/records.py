@@ -17,6 +17,7 @@ from ..db.database import Database, upsert
 from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, fetch_page, is_subject
 from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
 from .history import EventKind
+from .regressions import follow
 from .revisions import next_revision
 
 
@@ -167,6 +168,7 @@ def record(
             **result, champion_id=champion_id, kind=kind, note=note, created_at=moment
         )
     )
+    follow(connection, champion, kind)
 
 
 def _stays(

@@ -1,24 +1,33 @@
 """Slowdowns of champions. A workload has at most one open on each chip, source and method."""
 
+import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, update
 
 from ...core.config import Config
-from ...core.results import Method, Source, method_of
+from ...core.results import Champion, Method, Source, method_of
 from ...core.target import Target, Toolchain
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
 from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
-from ..db.tables import champions
+from ..db.tables import champion_events, champions
 from ..pool.tables import regressions
-from .records import StoredChampion
+
+if TYPE_CHECKING:
+    from .records import StoredChampion
 
 Resolution = Literal["recovered", "retuned", "accepted", "superseded"]
+TIMED_EVENTS = ("promoted", "confirmed")
+"""The events of a champion that bring a new time. The others repeat a stored one."""
+SUPERSEDED_AFTER = 7
+"""This many times in a row that cannot judge a regression close it: no host is left to see it recover."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,7 @@ class Regressions:
 
     def open(
         self,
-        stored: StoredChampion,
+        stored: "StoredChampion",
         slowdown: Slowdown,
         nightly_id: int | None = None,
         method: Method | None = None,
@@ -122,20 +131,24 @@ class Regressions:
                 latest_us=slowdown.time_us,
                 opened_at=now(),
             )
-            return _read(connection.execute(statement.returning(regressions)).mappings().one())
+            return read_regression(connection.execute(statement.returning(regressions)).mappings().one())
 
-    def observe(
-        self, regression_id: int, time_us: float | None, tuned: bool, resolution: Resolution | None
-    ) -> None:
-        """Note a later time, if there is one by its method, and close it if there is a resolution."""
-        news = {"latest_us": time_us, "tuned_at": now() if tuned else None}
-        self._change(
-            regression_id, resolution, **{name: one for name, one in news.items() if one is not None}
-        )
+    def follow(self, timed: Champion) -> None:
+        """For a time that is stored with no champion."""
+        with self._database.writing() as connection:
+            follow(connection, timed, "confirmed")
+
+    def mark_tuned(self, champion: Champion) -> None:
+        """After a race, so that the nightly run tunes a regression only once."""
+        with self._database.writing() as connection:
+            for known in _open_for(connection, champion):
+                if _bears_on(connection, known)(champion.target):
+                    _change(connection, known.id, tuned_at=now())
 
     def accept(self, regression_id: int) -> Regression | None:
-        """Close it, taking the slower time as the new normal. A closed one is returned as it is."""
-        self._change(regression_id, "accepted")
+        """Close it, taking its latest time as the new normal. A closed one is returned as it is."""
+        with self._database.writing() as connection:
+            _change(connection, regression_id, "accepted")
         return self.get(regression_id)
 
     def get(self, regression_id: int) -> Regression | None:
@@ -169,7 +182,7 @@ class Regressions:
             )
         query = select(regressions).where(*only).order_by(regressions.c.id.desc())
         with self._database.reading() as connection:
-            return fetch_page(connection, query, window, _read)
+            return fetch_page(connection, query, window, read_regression)
 
     def worst_first(
         self, chip: str, source: Source, closed_since: datetime | None = None
@@ -180,14 +193,77 @@ class Regressions:
             wanted |= regressions.c.closed_at >= closed_since
         query = select(regressions).where(*equalities(regressions, chip=chip, source=source), wanted)
         with self._database.reading() as connection:
-            found = [_read(row) for row in connection.execute(query).mappings()]
+            found = [read_regression(row) for row in connection.execute(query).mappings()]
         return sorted(found, key=lambda regression: -regression.slowdown)
 
-    def _change(self, regression_id: int, resolution: Resolution | None, **values: Any) -> None:
-        still_open = regressions.c.id == regression_id, regressions.c.closed_at.is_(None)
-        ending = {"resolution": resolution, "closed_at": now() if resolution else None}
-        with self._database.writing() as connection:
-            connection.execute(update(regressions).where(*still_open).values(**values, **ending))
+
+def follow(connection: Connection, champion: Champion, event: str) -> None:
+    """Bring the workload's open regressions up to date. Call it with every event of a champion."""
+    for known in _open_for(connection, champion):
+        bears_on = _bears_on(connection, known)
+        if event == "retired":
+            if (champion.config, champion.target) == (known.config, known.baseline_target):
+                _change(connection, known.id, "superseded")  # Its baseline is the time of a wrong config.
+        elif champion.method == known.method and bears_on(champion.target):
+            # Within half the margin, so that a time near the limit does not open and close by turns.
+            recovered = champion.time_us <= known.baseline_us * (1 + known.margin / 2)
+            resolution: Resolution = "recovered" if champion.config == known.config else "retuned"
+            _change(connection, known.id, resolution if recovered else None, latest_us=champion.time_us)
+        else:
+            events = champion_events.c
+            same = equalities(
+                champions, workload_key=known.workload.key, chip=known.target.chip, source=known.source
+            )
+            query = (
+                select(events.method, *champions.c["chip", "triton", "cann", "compiler", "kernel_hash"])
+                .join_from(champion_events, champions)
+                .where(*same, events.kind.in_(TIMED_EVENTS))
+                .where(events.created_at >= known.opened_at)
+            )
+            latest = connection.execute(query.order_by(events.id.desc()).limit(SUPERSEDED_AFTER)).mappings()
+            judges = [row["method"] == known.method and bears_on(rows.read_target(row)) for row in latest]
+            if judges == [False] * SUPERSEDED_AFTER:
+                _change(connection, known.id, "superseded")
+
+
+def target_order(
+    connection: Connection, workload: Workload, chip: str, source: Source
+) -> Callable[[Target], tuple[list[list[int]], float]]:
+    """Sorts a workload's targets from old to new: by their versions, then by when each got a champion."""
+    query = select(champions).where(
+        *equalities(champions, workload_key=workload.key, chip=chip, source=source)
+    )
+    first_seen = {rows.read_target(row): row["id"] for row in connection.execute(query).mappings()}
+
+    def order(target: Target) -> tuple[list[list[int]], float]:
+        versions = target.toolchain.cann, target.toolchain.triton, target.toolchain.compiler
+        return [[*map(int, re.findall(r"\d+", one or ""))] for one in versions], first_seen.get(
+            target, math.inf
+        )
+
+    return order
+
+
+def _bears_on(connection: Connection, known: Regression) -> Callable[[Target], bool]:
+    """A host that is not upgraded yet says nothing of a slowdown on a newer target."""
+    order = target_order(connection, known.workload, known.target.chip, known.source)
+    return lambda one: (
+        one == known.target or (one != known.baseline_target and order(one) >= order(known.target))
+    )
+
+
+def _open_for(connection: Connection, champion: Champion) -> list[Regression]:
+    same = {"workload_key": champion.workload.key, "chip": champion.target.chip, "source": champion.source}
+    query = select(regressions).where(*equalities(regressions, **same), regressions.c.closed_at.is_(None))
+    return [read_regression(row) for row in connection.execute(query).mappings()]
+
+
+def _change(
+    connection: Connection, regression_id: int, resolution: Resolution | None = None, **values: Any
+) -> None:
+    still_open = regressions.c.id == regression_id, regressions.c.closed_at.is_(None)
+    ending = {"resolution": resolution, "closed_at": now() if resolution else None}
+    connection.execute(update(regressions).where(*still_open).values(**values, **ending))
 
 
 def _open(workload: Workload, chip: str, source: Source, method: Method | None) -> list[ColumnElement[bool]]:
@@ -199,7 +275,7 @@ def _open(workload: Workload, chip: str, source: Source, method: Method | None) 
 
 def _first(connection: Connection, *conditions: ColumnElement[bool]) -> Regression | None:
     row = connection.execute(select(regressions).where(*conditions).limit(1)).mappings().first()
-    return _read(row) if row else None
+    return read_regression(row) if row else None
 
 
 def _target(fields: dict[str, Any]) -> Target:
@@ -207,7 +283,7 @@ def _target(fields: dict[str, Any]) -> Target:
     return Target(fields["chip"], toolchain, fields["kernel_hash"])
 
 
-def _read(row: RowMapping) -> Regression:
+def read_regression(row: RowMapping) -> Regression:
     times = ("baseline_us", "margin", "time_us", "latest_us")
     plain = ("id", "source", "champion_id", "nightly_id", "resolution", "opened_at", "tuned_at", "closed_at")
     return Regression(

@@ -1,9 +1,8 @@
 """A workload's served time, night after night, whichever champion and toolchain it came from."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import select
 
 from ...core.results import Champion, Method, Source, method_of
 from ...core.target import Target
@@ -14,17 +13,17 @@ from ..db.queries import equalities
 from ..db.tables import champion_events, champions
 from ..pool.tables import regressions
 from .records import StoredChampion, read_stored, record
+from .regressions import TIMED_EVENTS, read_regression, target_order
 from .revisions import next_revision
 
 _TARGET = ("chip", "triton", "cann", "compiler", "kernel_hash")
-_TIMED = ("promoted", "confirmed")
-"""The events that bring a new time. The others repeat a stored one."""
 
 
 @dataclass(frozen=True)
 class Timing:
     time_us: float
     target: Target
+    config: object = None
 
 
 class Timings:
@@ -41,57 +40,51 @@ class Timings:
             return [read_stored(row) for row in connection.execute(query).mappings()]
 
     def recent(
-        self, workload: Workload, chip: str, source: Source, limit: int, method: Method | None = None
+        self, workload: Workload, target: Target, source: Source, limit: int, method: Method | None = None
     ) -> list[Timing]:
-        """By one method, oldest first.
+        """What a time on `target` is judged by: those by one method, on it or older targets, oldest first.
 
-        They start anew where an operator accepted a slowdown by that method, or chose another config.
+        They start anew where a person accepted a slowdown or chose another config. The times of a config
+        that proved wrong are left out.
         """
         method = method_of(source, method)
-        same = {"workload_key": workload.key, "chip": chip, "source": source}
+        same = {"workload_key": workload.key, "chip": target.chip, "source": source}
         event = champion_events.c
-        accepted = select(func.max(regressions.c.opened_at)).where(
+        accepted = select(regressions).where(
             *equalities(regressions, **same, method=method, resolution="accepted")
         )
+        query = (
+            select(*event["kind", "config", "time_us", "method"], *champions.c[_TARGET])
+            .join_from(champion_events, champions)
+            .where(*equalities(champions, **same))
+        )
+        timings: list[Timing] = []
         with self._database.reading() as connection:
-            conditions: list[ColumnElement[bool]] = equalities(champions, **same)
-            if since := connection.scalar(accepted):
-                conditions.append(event.created_at >= since)
-            query = (
-                select(*event["kind", "config", "time_us", "method"], *champions.c[_TARGET])
-                .join_from(champion_events, champions)
-                .where(*conditions)
-            )
+            order = target_order(connection, workload, target.chip, source)
+            for known in map(
+                read_regression, connection.execute(accepted.order_by(regressions.c.id.desc())).mappings()
+            ):
+                if order(known.target) <= order(target):
+                    timings = [Timing(known.latest_us, known.target)]
+                    query = query.where(event.created_at >= known.closed_at)
+                    break
             own = query.with_only_columns(event.id).where(*equalities(champion_events, method=method))
             ids = connection.scalars(own.order_by(event.id.desc()).limit(limit)).all()
-            if not ids:
-                return []
-            # The other method's events are read too: an operator's choice may be among them.
-            events = connection.execute(query.where(event.id >= ids[-1]).order_by(event.id)).mappings().all()
-        timings: list[Timing] = []
-        config = None
-        for row in events:
-            timing = [Timing(row["time_us"], rows.read_target(row))] if row["method"] == method else []
-            if row["kind"] in _TIMED:
-                timings += timing
-            elif row["config"] != config:
-                timings = timing
-            config = row["config"]
-        return timings
-
-    def methods(
-        self, workload: Workload, chip: str, source: Source, since: datetime, limit: int
-    ) -> list[Method | None]:
-        """Of the workload's latest times since that moment, newest first."""
-        event = champion_events.c
-        query = (
-            select(event.method)
-            .join_from(champion_events, champions)
-            .where(*equalities(champions, workload_key=workload.key, chip=chip, source=source))
-            .where(event.kind.in_(_TIMED), event.created_at >= since)
-        )
-        with self._database.reading() as connection:
-            return list(connection.scalars(query.order_by(event.id.desc()).limit(limit)))
+            # The other method's events are read too: a person's choice may be among them.
+            events = connection.execute(query.where(event.id >= min(ids, default=0)).order_by(event.id))
+            configs: dict[Target, object] = {}
+            for row in events.mappings():
+                if order(theirs := rows.read_target(row)) > order(target):
+                    continue
+                new = [Timing(row["time_us"], theirs, row["config"])] if row["method"] == method else []
+                if row["kind"] == "retired":
+                    timings = [one for one in timings if (one.target, one.config) != (theirs, row["config"])]
+                elif row["kind"] in TIMED_EVENTS:
+                    timings += new
+                elif row["config"] != configs.get(theirs):
+                    timings = new
+                configs[theirs] = row["config"]
+        return timings[-limit:]
 
     def confirm(self, champion_id: int, retimed: Champion) -> bool:
         """Store a champion's new times. False if its config is no longer served.

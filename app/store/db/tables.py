@@ -70,6 +70,8 @@ runs = Table(
     Column("status", AnyText, nullable=False),
     Column("versions", Json, nullable=False),
     Column("budget", BigInteger, nullable=False),
+    # It searched anew, so the trials of the runs before it no longer count.
+    Column("fresh", Boolean, nullable=False, server_default=false()),
     Column("counts", Json),
     # Kept here so that no page has to count trials.
     Column("trial_count", BigInteger, nullable=False),

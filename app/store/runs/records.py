@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, case, insert, select, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, case, func, insert, select, update
 
 from ...core.errors import InputError
 from ...core.results import Method, Source, SpaceCounts, Trial, method_of
@@ -60,6 +60,7 @@ class Runs:
         versions: Mapping[str, str],
         budget: int,
         method: Method | None = None,
+        fresh: bool = False,
     ) -> int:
         with self._database.writing() as connection:
             _mark_abandoned(connection)
@@ -70,6 +71,7 @@ class Runs:
                 status="running",
                 versions=dict(versions),
                 budget=budget,
+                fresh=fresh,
                 trial_count=0,
                 host=socket.gethostname(),
                 pid=os.getpid(),
@@ -100,16 +102,19 @@ class Runs:
     def search_trials(
         self, workload: Workload, target: Target, source: Source, method: Method | None = None
     ) -> list[Trial]:
-        """The search trials of all runs on exactly this workload, target, source and method, oldest first.
+        """The search trials on exactly this workload, target, source and method, oldest first.
 
-        Wrong outputs come from every method's runs, since a check does not depend on the timing.
+        They begin with the latest fresh run.
         """
-        same_method = runs.c.method.is_not_distinct_from(method_of(source, method))
+        same = (
+            is_subject(runs, workload, target, source),
+            runs.c.method.is_not_distinct_from(method_of(source, method)),
+        )
+        first = select(func.coalesce(func.max(runs.c.id), 0)).where(*same, runs.c.fresh).correlate(None)
         query = (
             select(trial_table)
             .join(runs)
-            .where(is_subject(runs, workload, target, source), trial_table.c.phase == "search")
-            .where(same_method | (trial_table.c.cause == "wrong_output"))
+            .where(*same, runs.c.id >= first.scalar_subquery(), trial_table.c.phase == "search")
         )
         with self._database.reading() as connection:
             return [

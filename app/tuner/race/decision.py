@@ -4,13 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from statistics import median
 
 from ...backends.base import VENDOR, Backend, Subject
 from ...core.config import Config
 from ...core.deadline import OutOfTime
 from ...core.errors import TiletuneError
-from ...core.results import Champion, Measurement
+from ...core.results import Champion, Measurement, is_estimate
 from ...core.workload import Workload
 from ...kernels.operator import load_operator
 from .. import evaluate
@@ -96,8 +95,7 @@ class Decision:
 
     def _check(self, configs: Sequence[Config]) -> None:
         """Those that earlier runs checked are checked again: the target does not cover launch code."""
-        screened = evaluate.screen(self._backend, self._workload, configs, self._pace.deadline)
-        trials = evaluate.check(self._backend, self._workload, screened, self._pace.deadline)
+        trials = evaluate.screen_and_check(self._backend, self._workload, configs, self._pace.deadline)
         self._checked.update(configs)
         self._trial_log.record([trial for trial in trials if cause_of(trial)])
         self._trials.update((trial.config, trial) for trial in trials)
@@ -122,7 +120,7 @@ class Decision:
             if config not in entrants and (excused or self._fault(config) in (None, "measurement_error")):
                 entrants.append(config)
         best_us = self._trial_log.best_us or 0.0
-        if self._backend.source == "estimate":  # A second reading cannot change the order.
+        if is_estimate(self._backend.source):  # A second reading cannot change the order.
             return entrants + self._others(entrants, best_us)[:1]
         repeats = self._backend.spec.repeats
         limit_us = best_us * (1 + FINALIST_RANGE / math.sqrt(repeats.search))
@@ -137,7 +135,7 @@ class Decision:
         if self._backend.spec.check_within:  # Not every config with a time had its outputs checked.
             trusted = {self._default, *self._trial_log.checked}
             readings = {config: reading for config, reading in readings.items() if config in trusted}
-        if self._backend.source != "estimate" and self._default in readings:
+        if not is_estimate(self._backend.source) and self._default in readings:
             # The best of the search's readings may only have been the luckiest.
             return self._champion(self._default, readings)
         if config := fastest(readings, [self._default]):
@@ -148,18 +146,12 @@ class Decision:
         for role, holder in (("default config", self._default), ("incumbent", self._incumbent_config())):
             if holder and self._fault(holder) not in (None, "duplicate"):
                 self.notes.append(f"the {role} was rejected: {self._why(holder)}")
-        roles: dict[str, Subject] = {"champion": config, "default": self._default, "vendor": VENDOR}
-        timed = {role: readings.get(subject, Measurement()) for role, subject in roles.items()}
         return Champion(
             self._workload,
             self._backend.target(self._workload.op),
             self._backend.source,
             config,
-            time_us=median(timed["champion"].samples_us),
-            default_config=self._default,
-            default_time_us=timed["default"].time_us,
-            vendor_time_us=timed["vendor"].time_us,
-            samples_us={role: one.samples_us for role, one in timed.items() if one.samples_us},
+            **evaluate.champion_times(readings, config, self._default),
             min_bytes=load_operator(self._workload.op).min_bytes(self._workload),
             verdict=self._trials[config].verdict,
             method=self._backend.method,

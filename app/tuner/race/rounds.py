@@ -11,7 +11,7 @@ from statistics import geometric_mean
 from ...backends.base import VENDOR, Backend, Subject
 from ...core.config import Config
 from ...core.deadline import OutOfTime, ensure_time_left
-from ...core.results import Measurement
+from ...core.results import Measurement, is_estimate
 from ...core.workload import Workload
 from ..pace import Pace
 from .ranking import MIN_REPEATS, Ranking
@@ -54,7 +54,7 @@ def race(
     """
     track = _Track(backend, workload, pace or Pace())
     track.run([*entrants, VENDOR], track.repeats.heat)
-    if backend.source == "estimate":
+    if is_estimate(backend.source):
         return Outcome(track.readings, fastest(track.readings, holders))
     _rounds(track, reserves)
     ranking = Ranking(track.readings)

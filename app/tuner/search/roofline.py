@@ -1,6 +1,7 @@
 """When a measured time leaves nothing worth searching for."""
 
 from ...backends.base import Backend
+from ...core.results import is_estimate
 from ...core.workload import Workload
 from ...kernels.operator import load_operator
 
@@ -13,7 +14,7 @@ L2_MULTIPLE = 2
 def at_bandwidth_limit(workload: Workload, backend: Backend, time_us: float) -> bool:
     chip = backend.chip
     moved = load_operator(workload.op).min_bytes(workload)
-    if backend.source == "estimate" or chip.bandwidth is None or moved <= L2_MULTIPLE * chip.l2_bytes:
+    if is_estimate(backend.source) or chip.bandwidth is None or moved <= L2_MULTIPLE * chip.l2_bytes:
         return False
     floor_us = moved / chip.bandwidth * 1e6
     # The cache holds under half of the data, so a time under half the floor disproves the limit or itself.

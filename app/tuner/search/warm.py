@@ -8,6 +8,7 @@ from typing import Any
 from ...backends.base import Backend
 from ...core.config import Config
 from ...core.deadline import OutOfTime
+from ...core.results import is_estimate
 from ...core.workload import Workload
 from ...store.runs.neighbours import Neighbour
 from .acquisition import Hint
@@ -45,7 +46,7 @@ def warm_start(
     deadline: float | None,
 ) -> WarmStart:
     hints = [_neighbour_hint(neighbour, workload, space.default) for neighbour in neighbours]
-    if backend.source == "estimate":
+    if is_estimate(backend.source):
         return WarmStart(neighbours, 0, hints)
     estimates = _estimate_hint(backend, workload, space.configs, hints, deadline)
     return WarmStart(neighbours, len(estimates), [*hints, estimates])

@@ -1,0 +1,99 @@
+"""What opens, updates and closes a regression, when hosts differ and people step in."""
+
+import pytest
+
+from tests.nightly.test_nightly import WORKLOAD, device
+from tests.support.records import CHIP
+from tiletune.core.results import Rejection
+from tiletune.kernels.operator import load_operator
+from tiletune.nightly.retime import Unusable, retime
+from tiletune.tuner.budget import Budget
+from tiletune.tuner.tune import tune
+
+DEFAULT = load_operator("rms_norm").default(WORKLOAD, device().chip)
+A, B = (DEFAULT.replace(BT=rows) for rows in (1, 2))
+
+
+def host(times, **options):
+    """`times` is A's time, or those of several configs."""
+    times = times if isinstance(times, dict) else {A: times}
+    return device(lambda config, n: times.get(config, 100.0), **options)
+
+
+def tuned(store, backend, fresh=False):
+    return tune(WORKLOAD, backend, store, Budget(3), configs=[A, B], fresh=fresh).champion
+
+
+def night(store, backend):
+    own = store.champions.find(WORKLOAD, backend.target("rms_norm"), "msprof")
+    return retime(own or store.champions.get(1), backend, store, None, None)
+
+
+def states(store):
+    return [(one.resolution, one.latest_us) for one in store.regressions.page(chip=CHIP).items]
+
+
+@pytest.fixture(autouse=True)
+def _champion_at_10_5_us(store):
+    tuned(store, host(10.5))
+
+
+@pytest.mark.parametrize("old", ["8.5.0", "8.3.0"])
+def test_a_host_that_is_not_upgraded_closes_nothing_that_the_upgrade_opened(store, old):
+    assert night(store, host(12.6, cann="9.0.0")).regression
+    night(store, host(10.5, cann=old))
+    tuned(store, host(10.5, cann=old))
+    assert states(store) == [(None, 12.6)]
+    night(store, host(10.5, cann="9.1.0"))
+    assert states(store) == [("recovered", 10.5)]
+
+
+def test_it_is_superseded_once_only_older_hosts_are_left(store):
+    night(store, host(12.6, cann="9.0.0"))
+    for _ in range(7):
+        assert states(store) == [(None, 12.6)]
+        night(store, host(10.5))
+    assert states(store) == [("superseded", 12.6)]
+
+
+def test_a_faster_upgrade_is_no_baseline_for_a_host_that_lacks_it(store):
+    tuned(store, host(8, cann="9.0.0"))
+    for _ in range(3):
+        night(store, host(8, cann="9.0.0"))
+    assert night(store, host(10.5)).regression is None
+    assert night(store, host(10.5, cann="9.0.0")).regression
+
+
+def test_accepting_takes_the_latest_time_as_the_normal(store):
+    opened = night(store, host(12.6)).regression
+    night(store, host(15.75))
+    assert store.regressions.accept(opened.id).latest_us == 15.75
+    after = night(store, host(15.75))
+    assert (after.regression, after.baseline_us) == (None, pytest.approx(15.75))
+    assert night(store, host(20)).regression
+
+
+@pytest.mark.parametrize("open_before", [False, True])
+def test_the_time_of_a_wrong_config_is_no_baseline(store, open_before):
+    if open_before:
+        night(store, host(12.6))
+    wrong = host({A: 10.5, B: 17.0}, fault={A: Rejection("wrong_output", "NaN")}.get)
+    with pytest.raises(Unusable):
+        night(store, wrong)
+    assert tuned(store, wrong, fresh=True).config == B
+    assert night(store, wrong).regression is None
+    assert states(store) == [("superseded", 12.6)] * open_before
+
+
+@pytest.mark.parametrize(("other_us", "resolution"), [(10.4, "retuned"), (10.8, "retuned"), (11.1, None)])
+def test_tuning_by_hand_brings_it_up_to_date(store, other_us, resolution):
+    night(store, host(12.6))
+    tuned(store, host({A: 12.6, B: other_us}), fresh=True)
+    assert states(store) == [(resolution, other_us)]
+
+
+def test_a_rollback_brings_it_up_to_date(store):
+    tuned(store, host({A: 10.5, B: 10.3}), fresh=True)
+    night(store, host({A: 10.5, B: 12.6}))
+    store.pins.roll_back(1)
+    assert states(store) == [("retuned", 10.5)]
