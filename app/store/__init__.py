@@ -3,6 +3,7 @@
 from typing import Self
 
 from ..settings import Settings, load_settings
+from .champions.bans import Bans
 from .champions.history import History
 from .champions.pins import Pins
 from .champions.records import Champions
@@ -36,6 +37,7 @@ class Store:
         self.runs = Runs(database)
         self.trials = Trials(database)
         self.champions = Champions(database)
+        self.bans = Bans(database)
         self.history = History(database)
         self.neighbours = Neighbours(database)
         self.pins = Pins(database)

@@ -4,8 +4,18 @@ import pytest
 
 from tests.support.databases import sqlite_only
 from tests.support.fake_backend import FakeBackend
-from tests.support.records import CHIP, make_config, make_workload
+from tests.support.records import (
+    CHIP,
+    begin_run,
+    make_champion,
+    make_config,
+    make_rejected_trial,
+    make_target,
+    make_workload,
+    store_champion,
+)
 from tiletune.core.results import Rejection
+from tiletune.store.champions.bans import Banned
 from tiletune.tuner.budget import Budget
 from tiletune.tuner.race.decision import NoWinner
 from tiletune.tuner.tune import tune
@@ -30,6 +40,11 @@ def run(store, backend, workload=WORKLOAD, **options):
     return tune(workload, backend, store, Budget(3), configs=[FAST, SLOW], **options)
 
 
+def wrong_or_crashing(config):
+    """No config can win, and only `SLOW` escapes a ban."""
+    return Rejection("crash", "out of memory") if config == SLOW else WRONG
+
+
 def snapshot_rows(client):
     return [entry["shape"][0] for entry in client.get(f"/v1/snapshot?chip={CHIP}").json()["champions"]]
 
@@ -40,7 +55,7 @@ def test_with_no_right_config_it_is_retired_everywhere_until_one_is_found(store,
     assert (client.get(BEST).status_code, snapshot_rows(client)) == (200, [4096])
 
     with pytest.raises(NoWinner, match="was retired"):
-        run(store, device(lambda config: WRONG))
+        run(store, device(wrong_or_crashing))
     assert (client.get(BEST).status_code, snapshot_rows(client)) == (404, [])
     assert store.champions.best(WORKLOAD, CHIP) is None
     assert client.get("/v1/champions").json()["total"] == 0
@@ -66,8 +81,48 @@ def test_the_same_config_does_not_come_back_as_the_nearest_row_count(store, clie
     run(store, device(favourite=SLOW), WORKLOAD.with_rows(16))
     assert client.get(BEST).json()["match"] == "exact"
     with pytest.raises(NoWinner):
-        run(store, device(lambda config: WRONG))
+        run(store, device(wrong_or_crashing))
     assert (client.get(BEST).json()["config"], snapshot_rows(client)) == (SLOW, [16])
+
+
+def test_a_wrong_output_at_a_row_count_with_no_champion_retires_the_family(store, client):
+    run(store, device())
+    store.pins.pin(1)
+    odd = BEST.replace("4096x", "1001x")
+    assert client.get(odd).json()["match"] == "nearest"
+    with pytest.raises(NoWinner):
+        run(store, device(lambda config: WRONG), WORKLOAD.with_rows(1001))
+    assert (client.get(odd).status_code, client.get(BEST).status_code, snapshot_rows(client)) == (
+        404,
+        404,
+        [],
+    )
+
+
+def test_no_pin_rollback_or_promotion_brings_a_retired_sibling_back(store, client):
+    sibling = make_champion(WORKLOAD, BT=2)
+    for champion in (sibling, make_champion(WORKLOAD, BT=3), make_champion(WORKLOAD.with_rows(8), BT=2)):
+        store_champion(store, champion)
+    elsewhere = make_champion(WORKLOAD.with_rows(1001), method="trace")
+    for _ in range(2):
+        store.runs.add_trials(
+            begin_run(store, elsewhere), [make_rejected_trial(2, "wrong_output", "y is off")]
+        )
+    assert store.bans.of(WORKLOAD, make_target()) == {
+        FAST: Rejection("wrong_output", "y is off (on 1001x1024)")
+    }
+    assert not store.bans.of(WORKLOAD, make_target(cann="9.0.0"))
+    assert not store.bans.of(make_workload(shape=(4096, 512)), make_target())
+
+    retired = store.champions.page(retired=True).items[0]
+    assert "y is off" in client.post(f"/v1/champions/{retired.id}/pin").json()["detail"]
+    assert "y is off" in client.post("/v1/champions/1/pin", json={"config": {"BT": 2}}).json()["detail"]
+    assert "no earlier config" in client.post("/v1/champions/1/rollback").json()["detail"]
+    assert not store.timings.confirm(retired.id, retired.champion)
+    for champion in (sibling, retired.champion, make_champion(WORKLOAD.with_rows(7), BT=2)):
+        with pytest.raises(Banned, match="y is off"):
+            store_champion(store, champion)
+    assert (client.get(BEST.replace("4096x", "8x")).json()["config"], snapshot_rows(client)) == (SLOW, [4096])
 
 
 @sqlite_only

@@ -24,7 +24,7 @@ class ChampionEvent:
     champion: Champion
     """As it stood after the event."""
     note: str | None = None
-    """The operator's reason, or the wrong output that retired it."""
+    """The person's reason, or the wrong output that retired it."""
 
 
 class History:

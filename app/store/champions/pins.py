@@ -1,4 +1,4 @@
-"""An operator's overrides: pinning a config, and going back to an earlier champion."""
+"""A person's overrides: pinning a config, and going back to an earlier champion."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +14,7 @@ from ..db import rows
 from ..db.database import Database
 from ..db.queries import is_subject
 from ..db.tables import champion_events, champions, runs, trials
+from .bans import read_bans
 from .history import EventKind
 from .records import StoredChampion, read_stored, record
 from .revisions import next_revision
@@ -98,17 +99,17 @@ class _Edit:
             for row in connection.execute(tried).mappings()
         ]
         """Newest first."""
+        self._bans = read_bans(connection, served.workload, served.target)
 
     def known_configs(self) -> list[Config]:
         past = [Config(event["config"]) for event in self.events]
         return past + [one.trial.config for one in self._trials]
 
     def fault(self, config: Config) -> Rejection | None:
-        """Any wrong output ever, or a failure that no later time has cleared."""
+        """The config's ban, or a failure that no later time has cleared."""
         rejections = [one.trial.measurement.rejection for one in self._trials_of(config)]
         telling = [one for one in rejections if one is None or one.cause not in _BLAMELESS]
-        wrong = [one for one in telling if one and one.cause == "wrong_output"]
-        return next(iter(wrong + telling), None)
+        return self._bans.get(config) or next(iter(telling), None)
 
     def was_raced_by_other_method(self) -> bool:
         """Whether the served config has newer times than the champion's, as `pin --measure` leaves them."""

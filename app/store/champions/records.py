@@ -16,6 +16,7 @@ from ..db.columns import now
 from ..db.database import Database, upsert
 from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, fetch_page, is_subject
 from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
+from .bans import Banned, read_bans
 from .history import EventKind
 from .regressions import follow
 from .revisions import next_revision
@@ -76,7 +77,7 @@ class Champions:
         """Serve a run's winner and return what is now served.
 
         That is another config if one is pinned, or if a concurrent run promoted one that this run has
-        not beaten.
+        not beaten. Raises `Banned` if the config gave a wrong output, at any row count.
         """
         if not 0 < champion.time_us < math.inf:
             raise InputError(f"a champion's time must be positive and finite, not {champion.time_us}")
@@ -86,6 +87,8 @@ class Champions:
             if began_at is None:
                 raise InputError(f"there is no run {run_id}")
             revision = next_revision(connection, champion.target.chip)
+            if ban := read_bans(connection, champion.workload, champion.target).get(champion.config):
+                raise Banned(f"{champion.config.key} is banned on this target, and cannot be served: {ban}")
             incumbent = _first(connection, select(champions).where(subject, IS_SERVED))
             if incumbent and incumbent.champion.config == champion.config:
                 record(connection, champion, "confirmed", revision, run_id)

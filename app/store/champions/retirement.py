@@ -1,22 +1,21 @@
-"""Takes a champion out of service once its config gives a wrong output."""
+"""Bans a config that gave a wrong output, and takes its champions out of service."""
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, insert, select
 
 from ...core.results import Trial
 from ..db import rows
-from ..db.queries import equalities
-from ..db.tables import IS_SERVED, champions, runs
+from ..db.columns import now
+from ..db.queries import is_family
+from ..db.tables import IS_SERVED, bans, champions, runs
+from .bans import read_bans
 from .records import read_stored, record
-from .revisions import next_revision
+from .revisions import lock_chip, next_revision
 
 
 def retire_wrong(connection: Connection, run_id: int, trials: Sequence[Trial]) -> None:
-    """Call in the transaction that stores the trials, so that no fault can part evidence from effect.
-
-    The same config goes for the workload's other row counts too, or it would be served as their nearest.
-    """
+    """Call in the transaction that stores the trials, so that no fault can part evidence from effect."""
     wrong = {
         trial.config: rejection
         for trial in trials
@@ -25,17 +24,20 @@ def retire_wrong(connection: Connection, run_id: int, trials: Sequence[Trial]) -
     if not wrong:
         return
     run = connection.execute(select(runs).where(runs.c.id == run_id)).mappings().one()
-    workload = rows.read_workload(run)
-    same = {name: run[name] for name in ("chip", "target_key", "source")}
-    family = select(champions).where(
-        IS_SERVED, *equalities(champions, family_key=rows.family_key(workload), **same)
+    workload, target = rows.read_workload(run), rows.read_target(run)
+    lock_chip(connection, target.chip)
+    known = read_bans(connection, workload, target)
+    ban = insert(bans).values(
+        family_key=rows.family_key(workload), target_key=run["target_key"], run_id=run_id, created_at=now()
     )
-    own = connection.execute(family.where(champions.c.workload_key == workload.key)).mappings().first()
-    if own is None or (config := rows.read_champion(own).config) not in wrong:
-        return
-    revision = next_revision(connection, run["chip"])
-    reason = f"run {run_id}, on {workload.rows}x{workload.width}: {wrong[config]}"
-    # Read again under the chip's lock, since another run may have promoted meanwhile.
-    for stored in map(read_stored, connection.execute(family).mappings().all()):
-        if stored.champion.config == config:
-            record(connection, stored.champion, "retired", revision, stored.run_id, pinned=False, note=reason)
+    where = f"on {workload.rows}x{workload.width}"
+    for config, rejection in wrong.items():
+        if config not in known:
+            connection.execute(ban.values(config=dict(config), detail=f"{rejection.detail} ({where})"))
+
+    family = champions.c.chip == target.chip, is_family(champions, workload, target), IS_SERVED
+    served = map(read_stored, connection.execute(select(champions).where(*family)).mappings())
+    for stored in [one for one in served if one.champion.config in wrong]:
+        reason = f"run {run_id}, {where}: {wrong[stored.champion.config]}"
+        revision = next_revision(connection, target.chip)
+        record(connection, stored.champion, "retired", revision, stored.run_id, pinned=False, note=reason)

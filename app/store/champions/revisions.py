@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from ..db.columns import now
 from ..db.database import Database, upsert
@@ -32,8 +32,15 @@ def current_revision(connection: Connection, chip: str) -> int:
     return connection.scalar(select(chip_revisions.c.revision).where(chip_revisions.c.chip == chip)) or 0
 
 
+def lock_chip(connection: Connection, chip: str) -> None:
+    """Hold the chip's other writers until the commit. On SQLite, a writer already excludes all others."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(chip, 0))))
+
+
 def next_revision(connection: Connection, chip: str) -> int:
-    """Call before changing a champion: the row's lock holds the chip's other writers until the commit."""
+    """Call before changing a champion. It takes the chip's lock."""
+    lock_chip(connection, chip)
     moment = now()
     statement = (
         upsert(connection, chip_revisions)

@@ -87,7 +87,7 @@ class Timings:
         return timings[-limit:]
 
     def confirm(self, champion_id: int, retimed: Champion) -> bool:
-        """Store a champion's new times. False if its config is no longer served.
+        """Store a champion's new times. False if its config is no longer served, as after a ban.
 
         The champion keeps its run, which holds the search that found it.
         """

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, and
 from ...core.results import Method, Source
 from ...core.target import Target
 from ...core.workload import Workload
-from .rows import target_key
+from .rows import family_key, target_key
 
 Item = TypeVar("Item")
 
@@ -57,6 +57,10 @@ def equalities(table: Table, **values: object) -> list[ColumnElement[bool]]:
 
 def is_subject(table: Table, workload: Workload, target: Target, source: Source) -> ColumnElement[bool]:
     return and_(*equalities(table, workload_key=workload.key, target_key=target_key(target), source=source))
+
+
+def is_family(table: Table, workload: Workload, target: Target) -> ColumnElement[bool]:
+    return and_(*equalities(table, family_key=family_key(workload), target_key=target_key(target)))
 
 
 def fetch_page(

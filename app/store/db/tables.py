@@ -141,6 +141,19 @@ champion_events = Table(
     Index("ix_champion_events_champion", "champion_id", "id"),
 )
 
+bans = Table(
+    "bans",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("family_key", AnyText, nullable=False),
+    Column("target_key", AnyText, nullable=False),
+    Column("config", Json, nullable=False),
+    Column("detail", AnyText, nullable=False),
+    Column("run_id", Id, ForeignKey("runs.id"), nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Index("ix_bans_family", "family_key", "target_key"),
+)
+
 chip_revisions = Table(
     "chip_revisions",
     metadata,
