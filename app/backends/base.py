@@ -7,12 +7,14 @@ from typing import Final, Literal, Self
 
 from ..core.chips import Chip
 from ..core.config import Config
+from ..core.errors import DeviceError
 from ..core.kernel_hash import kernel_hash
 from ..core.results import HostTimes, Measurement, Method, Rejection, Source, Verdict
 from ..core.target import Target, Toolchain, package_version
 from ..core.workload import Workload
 from .registry import SPECS, BackendSpec
 
+PROBE_WORKLOAD = Workload.create("rms_norm", "fp16", (8, 128))
 VENDOR: Final = "vendor"
 Subject = Config | Literal["vendor"]
 """What can be timed: one of our configs, or the vendor's call."""
@@ -35,6 +37,7 @@ class Backend(ABC):
     """How many configs the search should hand over at once."""
     keep_in: Path | None = None
     """A folder that gets a copy of the profiler's files, for a fault report."""
+    _probing = False
 
     def __init_subclass__(cls, spec: BackendSpec | None = None) -> None:
         if spec:
@@ -69,6 +72,35 @@ class Backend(ABC):
     ) -> list[Measurement]:
         """Model each config's time from its compiled code, with no device. Empty where there is no model."""
         return [Measurement() for _ in configs]
+
+    def probe(self, deadline: float | None = None, timed: bool = True) -> None:
+        """Tell a config's or a workload's fault from the host's, by a small job that any host can do.
+
+        Raises `HostError` if that fails too.
+        """
+        from ..kernels.operator import load_operator
+
+        if self._probing:
+            return
+        self._probing = True
+        try:
+            default = load_operator(PROBE_WORKLOAD.op).default(PROBE_WORKLOAD, self.chip)
+            self.run_or_raise(PROBE_WORKLOAD, [default], int(timed), deadline)
+        finally:
+            self._probing = False
+
+    def run_or_raise(
+        self, workload: Workload, configs: Sequence[Config], repeats: int, deadline: float | None
+    ) -> list[Measurement]:
+        """Check and time configs that are known to be right, so that any rejection is the host's fault."""
+        faults, measured = self.check(workload, configs, deadline), []
+        if repeats and not any(faults):
+            measured = self.measure(workload, configs, repeats, deadline)
+            faults = [measurement.rejection for measurement in measured]
+        if fault := next(filter(None, faults), None):
+            advice = ". If the profiler is at fault, try another --method" if self.method and measured else ""
+            raise DeviceError(f"the {self.name} backend fails even on {workload}: {fault}{advice}")
+        return measured
 
     def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
         return None

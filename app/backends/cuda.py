@@ -35,7 +35,7 @@ class CudaBackend(DeviceBackend, spec=CUDA):
                     continue
                 ended[position] = result
                 if result is not None:
-                    self._ensure_device_works(deadline)
+                    self.probe(deadline, timed=False)
         return [
             Measurement(rejection=ended[position]) if position in ended else Measurement(tuple(readings))
             for position, readings in enumerate(samples)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, TypeVarTuple
 
@@ -15,7 +16,6 @@ from ..isolation import ChildTimeout
 from ..kernels.operator import load_operator
 from . import on_device
 from .base import Backend
-from .control import control_job
 from .device_lock import device_lock
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold
@@ -42,6 +42,7 @@ class DeviceBackend(Backend):
         self.toolchain = worker.identity.toolchain
         self.time_limit = time_limit
         self.worker = worker
+        self._lock_holder: int | None = None
         self._screen = screen or Screen(self.chip, host_compiler=True, device=self.device.index)
 
     def lend_to(self, other: Callable[..., Backend]) -> Backend:
@@ -61,7 +62,7 @@ class DeviceBackend(Backend):
             for config in configs:
                 results.append(self._attempt(on_device.check, self._site(workload), deadline, config))
                 if results[-1] is not None:
-                    self._ensure_device_works(deadline)
+                    self.probe(deadline, timed=False)
         return results
 
     def estimate(
@@ -87,22 +88,21 @@ class DeviceBackend(Backend):
         ensure_host_can_hold(workload)
         return Site(workload, self.chip, self.worker.unmasked)
 
-    def _ensure_device_works(self, deadline: float | None) -> None:
-        workload, config = control_job(self.chip)
-        if failure := self._attempt(
-            on_device.check, self._site(workload), deadline, config, limit=TIME_LIMIT
-        ):
-            raise DeviceError(f"{self.device} fails even on {workload} with its default config: {failure}")
-
     @contextlib.contextmanager
     def _exclusive(self, deadline: float | None) -> Iterator[None]:
         """Any work on the device would disturb another process's timings, so all of it takes the lock."""
+        if self._lock_holder == threading.get_ident():  # A probe, in the middle of other work.
+            yield
+            return
         with device_lock(self.worker.identity.serial, deadline):
+            self._lock_holder = threading.get_ident()
             try:
                 yield
             except DeviceError:
                 self.worker.close()
                 raise
+            finally:
+                self._lock_holder = None
             try:
                 if self.worker.child.is_running:
                     self.worker.child.call(on_device.release_memory, self.device, timeout=TIME_LIMIT)
@@ -118,7 +118,8 @@ class DeviceBackend(Backend):
         limit: float | None = None,
     ) -> Result | Rejection:
         """Run `function` in the worker, and turn its failure into the reason for a rejection."""
-        seconds = seconds_left(deadline, (limit or self.time_limit) + host_seconds(site.workload))
+        limit = limit or (TIME_LIMIT if self._probing else self.time_limit)
+        seconds = seconds_left(deadline, limit + host_seconds(site.workload))
         try:
             return self.worker.child.call(function, site, *args, timeout=seconds)
         except (CompileError, InputError) as error:

@@ -19,7 +19,7 @@ from ..kernels.families.vendor import if_available
 from ..kernels.launch import Launch
 from ..kernels.operator import Plan, VendorCall, load_operator
 from ..kernels.tensors import Tensors
-from .control import CONTROL_WORKLOAD
+from .base import PROBE_WORKLOAD
 from .memory import room_for_reference
 from .worker import Device
 
@@ -55,8 +55,8 @@ class Prepared:
 
 
 def reference_of(workload: Workload) -> Reference:
-    # The control runs after each failure, and must not displace the workload that is being tuned.
-    return Reference(workload) if workload == CONTROL_WORKLOAD else _kept_reference(workload)
+    # The probe runs after each failure, and must not displace the workload that is being tuned.
+    return Reference(workload) if workload == PROBE_WORKLOAD else _kept_reference(workload)
 
 
 @lru_cache(maxsize=1)

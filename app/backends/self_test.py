@@ -141,13 +141,7 @@ def _samples(
     backend: Backend, workload: Workload, configs: Sequence[Config], repeats: int
 ) -> list[tuple[float, ...]]:
     deadline = time.monotonic() + _SECONDS
-    faults = [verdict.rejection for verdict in backend.screen(workload, configs, deadline)]
-    if not any(faults):
-        faults = backend.check(workload, configs, deadline)
-    if not any(faults):
-        measured = backend.measure(workload, configs, repeats, deadline)
-        faults = [measurement.rejection for measurement in measured]
-    for config, fault in zip(configs, faults, strict=True):
-        if fault:
-            raise HostError(f"{workload} failed with {config.key}: {fault}")
-    return [measurement.samples_us for measurement in measured]
+    for verdict in backend.screen(workload, configs, deadline):
+        if verdict.rejection:
+            raise HostError(f"{workload} does not compile: {verdict.rejection}")
+    return [one.samples_us for one in backend.run_or_raise(workload, configs, repeats, deadline)]

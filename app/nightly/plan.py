@@ -69,8 +69,10 @@ def _regressed(
 ) -> Iterator[Task]:
     for regression in store.regressions.worst_first(backend.chip.name, backend.source):
         stored = served.get(regression.workload)
-        if stored and not regression.tuned_at and not is_held(stored, targets[regression.workload.op]):
-            yield regression_task(regression)
+        if stored and not regression.tuned_at:
+            target = targets[regression.workload.op]
+            if store.regressions.bears_on(regression, target) and not is_held(stored, target):
+                yield regression_task(regression)
 
 
 def _changed(served: Iterable[StoredChampion], targets: Mapping[str, Target]) -> Iterator[Task]:

@@ -82,7 +82,7 @@ def tune(
     """Find the workload's fastest right config on the backend's target, and serve it.
 
     Trials already stored for that target count towards the budget and are not repeated, and those of
-    neighbouring workloads and targets guide the search. `fresh` ignores both.
+    neighbouring workloads and targets guide the search. `fresh` ignores both, but tries no banned config.
     `configs` stand in for the operator's space. To cancel, raise from `on_progress`: every trial is
     stored by then. Raises `NoWinner` if nothing could be promoted.
     """
@@ -98,7 +98,7 @@ def tune(
     earlier = [] if fresh else store.runs.search_trials(*subject, backend.method)
 
     trial_log = TrialLog(space, lambda trials: store.runs.add_trials(run.id, trials))
-    trial_log.recall(earlier, retry=not resuming)
+    trial_log.recall(earlier, store.bans.of(workload, target), retry=not resuming)
     reused = trial_log.counts().measured
 
     def report(stage: Literal["search", "race"]) -> None:

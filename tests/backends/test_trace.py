@@ -134,7 +134,7 @@ def test_a_config_that_is_never_read_is_rejected_and_the_rest_are_not(backend, h
 @pytest.mark.parametrize(
     ("behaviour", "words"),
     [
-        ({"fault": "no_file"}, r"no kernel_details.csv.*'msprof' command not found.*--method op"),
+        ({"fault": "no_file"}, r"no kernel_details.csv.*'msprof' command not found.*another --method"),
         ({"fault": "truncated"}, "cut short"),
         ({"dead": True}, "507035"),
     ],
@@ -188,7 +188,7 @@ def test_a_trace_whose_parser_hangs_is_killed_whole_and_halved(backend, host):
     host.behave(hang_above=500)
     backend.parse_seconds = 3
     assert outcomes(backend.measure(RMS_NORM, tiles(backend, 1, 2), 80)) == [(11.0,) * 80, (12.0,) * 80]
-    assert (len(host.traces), host.survivors()) == (4, [])  # The second is the control job.
+    assert (len(host.traces), host.survivors()) == (4, [])  # The second is the probe.
     assert 80 < backend.calls_per_trace < 100
 
 

@@ -4,7 +4,6 @@ import pytest
 
 from tests.nightly.test_nightly import champion, done, night, slowed  # noqa: F401
 from tests.support.databases import sqlite_only
-from tests.support.records import make_target
 from tiletune.store.champions.regressions import SUPERSEDED_AFTER, Slowdown
 
 pytestmark = pytest.mark.usefixtures("champion")
@@ -63,9 +62,9 @@ def test_a_regression_that_no_host_can_judge_is_superseded_and_found_again(by, s
 
 @sqlite_only
 def test_a_tuning_by_the_other_method_is_a_regressions_one_tuning(by, store):
-    found = store.regressions.open(
-        store.champions.get(1), Slowdown(10, make_target(), 0.05, 12, make_target())
-    )
+    stored = store.champions.get(1)
+    target = stored.champion.target
+    found = store.regressions.open(stored, Slowdown(10, target, 0.05, 12, target))
     first, second = by("trace", 0.25), by("trace", 0.25)
     assert (done(first.json), done(second.json)) == ({"retime": 1, "regression": 1}, {"retime": 1})
     assert (states(second), found.method) == ({"op": (12, None)}, "op")

@@ -6,6 +6,7 @@ from tests.nightly.test_nightly import WORKLOAD, device
 from tests.support.records import CHIP
 from tiletune.core.results import Rejection
 from tiletune.kernels.operator import load_operator
+from tiletune.nightly.plan import make_plan
 from tiletune.nightly.retime import Unusable, retime
 from tiletune.tuner.budget import Budget
 from tiletune.tuner.tune import tune
@@ -44,6 +45,7 @@ def test_a_host_that_is_not_upgraded_closes_nothing_that_the_upgrade_opened(stor
     night(store, host(10.5, cann=old))
     tuned(store, host(10.5, cann=old))
     assert states(store) == [(None, 12.6)]
+    assert [task.reason for task in make_plan(host(10.5, cann=old), store)] == ["retime"]
     night(store, host(10.5, cann="9.1.0"))
     assert states(store) == [("recovered", 10.5)]
 

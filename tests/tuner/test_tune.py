@@ -15,6 +15,7 @@ from tiletune.kernels.operator import load_operator
 from tiletune.nightly.plan import make_plan
 from tiletune.tuner.budget import Budget
 from tiletune.tuner.race.decision import NoWinner
+from tiletune.tuner.try_config import try_config
 from tiletune.tuner.tune import tune
 
 WORKLOAD = make_workload(shape=(65536, 64))
@@ -404,3 +405,31 @@ class TestByTrace:
         champion = result.champion
         assert (result.reused, result.previous.method, result.to_json()["method"]) == (0, "op", "trace")
         assert (champion.config, champion.time_us, champion.default_time_us) == (B, 8, 30)
+
+
+def test_an_interrupted_fresh_run_resumes_from_its_own_trials_alone(store):
+    run(FakeBackend(), store, tiles(30), trials=20)
+    with pytest.raises(KeyboardInterrupt):
+        run(FakeBackend(), store, tiles(30), trials=20, fresh=True, on_progress=interrupt_at(4))
+    resumed = FakeBackend()
+    assert run(resumed, store, tiles(30), trials=20).reused == 4
+    assert len(resumed.searched) == 16
+
+
+def test_a_config_that_is_tried_alone_ends_its_run_as_a_tuning_does(store):
+    def interrupted(config, n):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        try_config(WORKLOAD, A, FakeBackend(interrupted), store)
+    assert store.runs.get(1).status == "interrupted"
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "trace"}])
+def test_a_config_that_was_wrong_at_another_row_count_is_never_tried_again(store, options):
+    assert run(timed({A: 5.0, B: 7.0}), store, [A, B]).champion.config == A
+    tune(replace(WORKLOAD, rows=1001), timed({}, fault={A: WRONG}.get), store, configs=[A, B])
+    for fresh in (False, True):
+        backend = timed({A: 5.0, B: 7.0}, **options)
+        assert run(backend, store, [A, B], fresh=fresh).champion.config == B
+        assert A not in backend.screened

@@ -138,6 +138,10 @@ class Regressions:
         with self._database.writing() as connection:
             follow(connection, timed, "confirmed")
 
+    def bears_on(self, known: Regression, target: Target) -> bool:
+        with self._database.reading() as connection:
+            return _bears_on(connection, known)(target)
+
     def mark_tuned(self, champion: Champion) -> None:
         """After a race, so that the nightly run tunes a regression only once."""
         with self._database.writing() as connection:

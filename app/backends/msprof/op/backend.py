@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 from ....core.config import Config
@@ -10,13 +9,11 @@ from ....core.errors import DeviceError
 from ....core.results import Measurement
 from ....core.workload import Workload
 from ...base import Subject
-from ...control import control_job
 from ...device import TIME_LIMIT, DeviceBackend
-from ...device_lock import device_lock
 from ...memory import ensure_host_can_hold
 from ...registry import OP
-from ..tally import Tally
-from .survey import Profiler, Survey
+from ..tally import ATTEMPTS, Tally
+from .survey import WARM_UPS, Profiler, Survey
 
 COLLECTION_SECONDS = 300.0
 """Huawei's guide advises no longer."""
@@ -59,20 +56,13 @@ class OpBackend(DeviceBackend, spec=OP):
         deadline: float | None,
     ) -> list[Tally]:
         ensure_host_can_hold(workload)
-        ensure_host_works = partial(self._ensure_msprof_works, deadline)
-        survey = Survey(self.profiler, workload, metrics, deadline, ensure_host_works, self.keep_in)
-        with device_lock(self.worker.identity.serial, deadline):
-            return survey.run(subjects, repeats)
-
-    def _ensure_msprof_works(self, deadline: float | None) -> None:
-        workload, config = control_job(self.chip)
-        # A copy, so that this collection does not set the size of real ones.
-        profiler = replace(self.profiler, call_seconds=TIME_LIMIT, collection_seconds=COLLECTION_SECONDS)
-        (tally,) = Survey(profiler, workload, "BasicInfo", deadline, lambda: None, self.keep_in).run(
-            [config], 1, attempts=1
-        )
-        if not tally.samples and not tally.down_clocked:
-            raise DeviceError(
-                f"msprof cannot time even {workload} with its default config on {self.device}: "
-                f"{tally.rejection or tally.problem}"
+        profiler, attempts = self.profiler, ATTEMPTS
+        if self._probing:
+            # One try, with the widest limits, that does not set the size of real collections.
+            profiler = Profiler(
+                self.chip, profiler.device, TIME_LIMIT, COLLECTION_SECONDS, warm_up=WARM_UPS[-1]
             )
+            attempts = 1
+        survey = Survey(profiler, workload, metrics, deadline, partial(self.probe, deadline), self.keep_in)
+        with self._exclusive(deadline):
+            return survey.run(subjects, repeats, attempts)

@@ -11,7 +11,7 @@ from ....core.workload import Workload
 from ...base import VENDOR, Subject
 from ...worker import Device
 from ..attribution import CallTime, Mismatch, Series, foreign_counts, our_calls, vendor_calls
-from ..tally import ATTEMPTS, Tally, start_tally
+from ..tally import Tally, start_tally
 from .collection import MAX_LAUNCHES, Collection, Settings, collect
 from .journal import Job
 
@@ -60,7 +60,7 @@ class Survey:
     keep_in: Path | None = None
     _host_worked: bool = False
 
-    def run(self, subjects: Sequence[Subject], repeats: int, attempts: int = ATTEMPTS) -> list[Tally]:
+    def run(self, subjects: Sequence[Subject], repeats: int, attempts: int) -> list[Tally]:
         tallies = [start_tally(subject, self.workload, self.profiler.chip) for subject in subjects]
         for _ in range(attempts):
             for tally in tallies:

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import TypeVarTuple
 
 from ....core.config import Config
-from ....core.errors import DeviceError
 from ....core.results import Measurement, Rejection
 from ....core.workload import Workload
 from ...base import Subject
-from ...control import control_job
 from ...device import DeviceBackend
 from ...on_device import Site
 from ...registry import TRACE
@@ -73,7 +71,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
     def _fill(self, site: Site, tallies: list[Tally], repeats: int, deadline: float | None) -> None:
         profiler_works = False
         attempts = 0
-        while attempts < ATTEMPTS and (
+        while attempts < (1 if self._probing else ATTEMPTS) and (
             short := [one for one in tallies if not one.ended and len(one.samples) < ENOUGH * repeats]
         ):
             queue = [one for turn in range(repeats) for one in short if len(one.samples) <= turn]
@@ -84,7 +82,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             if any(one.ended for one in short):
                 continue
             if not gained and not profiler_works:
-                self._ensure_profiler_works(deadline)
+                self.probe(deadline)
                 profiler_works = True
             # A trace that was too long, or too short for all the calls, is no failed attempt.
             attempts += gained < ENOUGH * len(calls) and self.calls_per_trace >= limit
@@ -167,15 +165,5 @@ class TraceBackend(DeviceBackend, spec=TRACE):
     def _end(self, tally: Tally, rejection: Rejection | None, deadline: float | None) -> None:
         tally.end(rejection)
         if not self.worker.child.is_running:
-            self._ensure_device_works(deadline)
+            self.probe(deadline, timed=False)
             raise _Lost("another call ended the trace")
-
-    def _ensure_profiler_works(self, deadline: float | None) -> None:
-        workload, config = control_job(self.chip)
-        tally = start_tally(config, workload, self.chip)
-        self._take_trace(self._site(workload), [tally] * MIN_REPEATS, deadline)
-        if not tally.samples:
-            raise DeviceError(
-                f"the profiler cannot time even {workload} with its default config on {self.device}: "
-                f"{tally.rejection or tally.problem}. `--method op` times without it"
-            )
