@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fastapi.testclient import TestClient
 
-from tests.compatibility import record_pool
+from tests.compatibility import package, record_pool
 from tiletune.api.app import create_app
 from tiletune.settings import Settings
 from tiletune.tuner.suite import load_suite
@@ -69,6 +69,7 @@ def main():
     expected = {"suite": [workload.key for workload in load_suite(suite)], "replies": replies}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
     record_pool.record(folder / "pool")
+    package.pack(Path(__file__).parents[2], folder)
 
 
 if __name__ == "__main__":
