@@ -1,7 +1,6 @@
 """Who may do what. The rule goes by method, before routing, so that no new route can be left open."""
 
 import base64
-import ipaddress
 from collections.abc import Mapping
 from enum import IntEnum
 from functools import lru_cache
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 from fastapi import HTTPException, Request
 from starlette.types import Scope
 
+from ..core.addresses import ip_address, is_loopback
 from ..core.errors import InputError
 from ..settings import Settings
 
@@ -86,11 +86,6 @@ async def require_admin(request: Request) -> None:
     request.app.state.access.require(Role.ADMIN, request.scope, dict(request.scope["headers"]))
 
 
-def is_loopback(host: str) -> bool:
-    address = _ip_address(host)
-    return address.is_loopback if address else host == "localhost"
-
-
 def _offered_token(headers: RawHeaders, is_read: bool) -> bytes:
     scheme, _, value = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"bearer":
@@ -121,7 +116,7 @@ def _is_local(own_address: str, host_header: bytes) -> bool:
         host = urlsplit(f"//{host_header.decode('latin-1')}").hostname or ""
     except ValueError:
         return False
-    if _ip_address(own_address):
+    if ip_address(own_address):
         return is_loopback(own_address) and is_loopback(host)
     return host == own_address or is_loopback(host)
 
@@ -131,11 +126,3 @@ def _require_own_origin(headers: RawHeaders) -> None:
     foreign = origin is not None and origin.partition(b"://")[2] != headers.get(b"host")
     if foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
         raise HTTPException(403, "a page on another origin may not write to this server")
-
-
-def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..core.addresses import is_loopback
 from ..core.errors import HostError, InputError, quoted
 from .output import note
 
@@ -47,8 +48,6 @@ def run_server(app: "ASGIApp", listener: socket.socket) -> None:
 
 def _listen(host: str, port: int, beyond_loopback: bool) -> socket.socket:
     """Bound here, since uvicorn would log the failure and exit by itself."""
-    from ..api.security import is_loopback
-
     try:
         family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich import progress
 
-from ..core.errors import InputError, quoted
+from ..core.errors import InputError
 from ..core.workload import Workload
 from ..tuner.budget import DEFAULT_TRIALS, Budget
 from . import options
 from .batch import run_each
+from .client import chosen_url
 from .output import JsonFlag, print_json, stderr
 from .tune_demand import DEFAULT_TOP, demanded_workloads
 from .tune_report import print_results, print_summary
@@ -53,8 +53,9 @@ def tune(
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Search again, without the stored trials.")] = False,
     url: Annotated[
-        str, typer.Option("--url", envvar="TILETUNE_URL", metavar="URL", help="The server in the curl line.")
-    ] = "http://127.0.0.1:8000",
+        str | None,
+        typer.Option("--url", metavar="URL", help="The server in the curl line. Default: TILETUNE_URL."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Search for the fastest config, and store it."""
@@ -66,14 +67,13 @@ def tune(
         raise InputError("--top goes with --demand")
     workloads = [] if demand else options.read_workloads(op, shapes, dtypes, attrs, suite)
     budget = Budget(trials, _deadline(time_budget))
-    if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url, re.IGNORECASE):
-        raise InputError(f"--url or TILETUNE_URL must be like http://HOST:PORT, not {quoted(url)}")
+    server = chosen_url(url)
 
     def show(results: "list[TuneResult]") -> None:
         if as_json:
             print_json([result.to_json() for result in results])
         else:
-            print_results(results, url)
+            print_results(results, server)
 
     from ..store import open_store
 

@@ -5,10 +5,11 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from ..core.client import Client, Reply
 from ..core.config import Config
 from ..core.errors import InputError, quoted
 from ..core.workload import Workload
-from .client import Client, Reply
+from .client import refusal
 
 MAX_COUNTERS = 4096
 MAX_FAILURES = 1000
@@ -90,8 +91,8 @@ class Demand:
             batch, news = news[:_WORKLOADS_A_POST], news[_WORKLOADS_A_POST:]
             workloads = [{**counter.workload.to_json(), "calls": calls} for counter, calls in batch]
             failures = [failure.to_json() for failure in list(self.failures)[:_FAILURES_A_POST]]
-            reply = client.post("/v1/demand", {"chip": chip, "workloads": workloads, "failures": failures})
-            refusals.append(_refusal(reply))
+            document = {"chip": chip, "workloads": workloads, "failures": failures}
+            refusals.append(_reason_refused(client.send("POST", "/v1/demand", document)))
             for counter, calls in batch:
                 counter.posted += calls
             for _ in failures:
@@ -99,11 +100,11 @@ class Demand:
         return next(filter(None, refusals), None)
 
 
-def _refusal(reply: Reply) -> str | None:
+def _reason_refused(reply: Reply) -> str | None:
     if reply.status in _REFUSED_FOR_GOOD:
-        return str(reply.refusal())
+        return str(refusal(reply))
     if reply.status // 100 != 2:
-        raise reply.refusal()
+        raise refusal(reply)
     try:
         return quoted(json.loads(reply.body)["refused"][0]["reason"])
     except (LookupError, TypeError, ValueError):

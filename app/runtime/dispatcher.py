@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..core.chips import chip_name
+from ..core.client import Client
 from ..core.config import Config
 from ..core.snapshot import Family, family_of
 from ..core.target import triton_version
@@ -18,7 +19,7 @@ from ..core.workload import Workload
 from . import settings
 from .background import Background
 from .choice import Choice
-from .client import Client
+from .client import client_for
 from .demand import Counter, Demand, Failure
 from .feed import Feed
 from .problems import Problems, describe
@@ -77,7 +78,7 @@ class Dispatcher:
         self._client: Client | None = None
         if url:
             with self._problems.tolerating("the service is not used"):
-                self._client = Client(url, settings.text("CLIENT_TOKEN"))
+                self._client = client_for(url)
         server = ServerSource(self._client, self.chip) if self._client else None
         file = FileSource(Path(snapshot), self.chip) if snapshot else None
         self.feed = Feed(server, file, policy, self._interval, self._problems, self._follow)

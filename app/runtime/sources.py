@@ -4,10 +4,11 @@ import hashlib
 import stat
 from pathlib import Path
 
+from ..core.client import Client
 from ..core.errors import InputError
 from ..core.paths import cache_folder
 from ..core.snapshot import MAX_BYTES, Snapshot, decode, write_atomically
-from .client import Client
+from .client import refusal
 from .settings import log
 
 
@@ -53,14 +54,15 @@ class ServerSource:
         return snapshot
 
     def fetch(self) -> Snapshot | None:
-        reply = self._client.get(f"/v1/snapshot?chip={self._chip}", self._etag)
+        reply = self._client.send("GET", f"/v1/snapshot?chip={self._chip}", etag=self._etag)
         if reply.status == 304 and self._etag:
             return None
         if reply.status != 200:
-            raise reply.refusal()
+            raise refusal(reply)
         snapshot = _decode_for(self._chip, reply.body)
         self._keep(reply.body)
-        self._etag = reply.etag
+        etag = reply.headers.get("ETag", "")
+        self._etag = etag if etag.isprintable() else None
         return snapshot
 
     def _keep(self, data: bytes) -> None:

@@ -63,7 +63,7 @@ def test_endless_deep_and_compressed_input(tmp_path, monkeypatch):
                 (["check", "--suite", deep], "nested too deeply", "status 2"),
                 (["import", sparse], "line 1 past the limit", "status 2"),
                 (["bench", "softmax", "--shape", f"{10**18}x8"], "rows must be between", "status 2"),
-                (["jobs", "list", "--url", bomb.url], "more than 16 MiB", "status 1"),
+                (["jobs", "list", "--url", bomb.url], "larger than 16 MiB", "status 1"),
                 (["jobs", "list", "--url", nested.url], "did not answer in JSON", "status 1"),
                 ({"chip": CHIP, "snapshot": "/dev/zero"}, "not a regular file", "False None"),
                 ({"chip": CHIP, "snapshot": sparse}, "at most 256 MiB", "False None"),

@@ -80,7 +80,7 @@ def test_without_the_extras_only_kernel_commands_fail_and_say_what_to_install():
         (["tune", *SHAPE, "--chip", "910B"], "names a family"),
         (["tune", *SHAPE, "--backend", "npu"], "unknown backend"),
         (["tune", *SHAPE, "--device", "-1"], "device number"),
-        (["tune", *SHAPE, "--url", "localhost:8000"], "http://HOST:PORT"),
+        (["tune", *SHAPE, "--url", "localhost:http"], "must look like HOST:PORT"),
         (["tune", *SHAPE, "--plugin", "no_such_module"], "cannot be imported"),
         (["check", *SHAPE, "--config", "BT"], "not KEY=VALUE"),
         (["check", *SHAPE, "--config", "BT=0"], "BT must be between"),

@@ -160,7 +160,7 @@ def test_the_token_goes_to_the_service_alone(service, connect, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("URL", "no-scheme"),
+        ("URL", "ftp://{address}"),
         ("URL", "http://me:s3cret@{address}"),
         ("CLIENT_TOKEN", "s3cret\nX: 1"),
         ("REFRESH_SECONDS", "soon"),
