@@ -56,6 +56,7 @@ def import_(
         stored = _store(found.profiles, chip, again, notes)
 
     skipped = _skipped(found.profiles)
+    has_shapes = any(profile.has_shapes for profile in found.profiles)
     if as_json:
         print_json(
             {
@@ -69,9 +70,9 @@ def import_(
                 "notes": notes,
             }
         )
-    elif any(profile.has_shapes for profile in found.profiles):
+    elif has_shapes:
         _print(usages, skipped)
-    if not any(profile.has_shapes for profile in found.profiles):
+    if not has_shapes:
         raise InputError(f"{path} records no tensor shapes. {HOW_TO_RECORD}")
     for message in notes:
         note(printable(message))

@@ -13,7 +13,7 @@ from ..core.values import parse_assignments
 from ..core.workload import Workload
 from . import options
 from .champion_access import ChampionAccess, Reply, open_champions, open_stored_champions
-from .output import JsonFlag, print_json, stdout
+from .output import JsonFlag, print_json, printable, stdout
 from .tables import table, time_cell
 
 ChampionId = Annotated[
@@ -180,7 +180,7 @@ def history(
     _show(champion, as_json=False)
     grid = table("History", "When (UTC)", "Event", "Config", "Time", unwrapped=("When (UTC)", "Time"))
     for event in events:
-        reason = "".join(letter if letter.isprintable() else " " for letter in event["note"] or "")
+        reason = printable(event["note"] or "")
         grid.add_row(
             event["created_at"][:19].replace("T", "\n"),
             f"{event['kind'].replace('_', ' ')}\n{reason}".strip(),

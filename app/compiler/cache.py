@@ -4,13 +4,13 @@ import contextlib
 import gzip
 import hashlib
 import json
-import uuid
 import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
+from ..core.snapshot import write_atomically
 from ..core.target import Toolchain
 from .compiled import Compiled
 
@@ -48,11 +48,6 @@ def save(key: CacheKey, compiled: Compiled) -> None:
     rejection = compiled.verdict.rejection
     if rejection and rejection.cause != "ub_overflow":
         return
-    partial = key.path.with_suffix(f".{uuid.uuid4().hex}")
-    try:
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(gzip.compress(json.dumps(asdict(compiled)).encode(), compresslevel=3))
-        partial.replace(key.path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+    with contextlib.suppress(OSError):
+        key.path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(key.path, gzip.compress(json.dumps(asdict(compiled)).encode(), compresslevel=3))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
+from ..kernels.tiling import cdiv
 from . import hivm
 from .compiled import Compiled
 from .expressions import Expression, evaluate
@@ -127,7 +128,7 @@ def _is_load(call: hivm.Call) -> bool:
 def _repeats(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:
     """The vector unit takes 256 bytes of one row at a time."""
     row_bytes = _size(replace(buffer, extents=buffer.extents[-1:]), variables)
-    return _size(buffer, variables) // row_bytes * math.ceil(row_bytes / _VECTOR_BYTES) if row_bytes else 0
+    return _size(buffer, variables) // row_bytes * cdiv(row_bytes, _VECTOR_BYTES) if row_bytes else 0
 
 
 def _size(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:

@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.table import Row, Table, open_table
 from ..core.usage import Usage
 from ..core.workload import Workload
-from .mapping import Mapped
+from .mapping import Mapped, Rule
 from .tensors import NO_SHAPES, is_recorded, parse_tensors
 from .vendor_types import vendor_type
 
@@ -45,7 +45,7 @@ class Profile:
     usages: dict[Workload, Usage] = field(default_factory=dict)
     skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Rows by type and reason."""
-    assumptions: dict[str, None] = field(default_factory=dict)
+    assumptions: set[str] = field(default_factory=set)
     first_start_us: float = math.inf
     last_start_us: float = -math.inf
     digest_sum: int = 0
@@ -71,7 +71,7 @@ class Profile:
         usage = Usage(workload, 1, int(time_us > 0), time_us)
         self.usages[workload] = earlier + usage if earlier else usage
         if mapped.assumption:
-            self.assumptions[mapped.assumption] = None
+            self.assumptions.add(mapped.assumption)
         if start_us is not None:
             self.first_start_us = min(self.first_start_us, start_us)
             self.last_start_us = max(self.last_start_us, start_us)
@@ -106,7 +106,7 @@ def _read(path: Path, table: Table) -> Profile:
             name = row.text(name_at)
             kind = name if vendor_type(name) else name.rpartition("_")[2]
             kind = kind if vendor_type(kind) else "N/A"
-        if not vendor_type(kind):
+        if not (rule := vendor_type(kind)):
             profile.skip(kind, "the profile has no type for it" if kind == "N/A" else NO_OPERATOR)
             continue
         cells = [row.text(index) for index in tensors_at]
@@ -115,7 +115,7 @@ def _read(path: Path, table: Table) -> Profile:
                 f"describes tensors on line {row.line} in a cell past the limit of "
                 f"{MAX_TENSOR_CELL_LENGTH} characters"
             )
-        mapped = _map(kind, *cells)
+        mapped = _map(rule, *cells)
         if isinstance(mapped, str):
             profile.skip(kind, mapped)
         else:
@@ -143,10 +143,11 @@ def _start(table: Table, row: Row, column: int | None) -> float | None:
 
 
 @lru_cache(maxsize=4096)
-def _map(kind: str, shapes: str, dtypes: str, formats: str, out_shapes: str, out_dtypes: str) -> Mapped | str:
+def _map(
+    rule: Rule, shapes: str, dtypes: str, formats: str, out_shapes: str, out_dtypes: str
+) -> Mapped | str:
     """The workload of a launch, or why it has none."""
-    rule = vendor_type(kind)
-    if rule is None or not is_recorded(shapes):
+    if not is_recorded(shapes):
         return NO_SHAPES
     try:
         inputs = parse_tensors("input", shapes, dtypes, formats)

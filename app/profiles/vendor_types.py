@@ -17,16 +17,8 @@ def vendor_type(name: str) -> Rule | None:
     return _BY_LOWER_NAME.get(name.lower())
 
 
-def _rms_norm(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(weighted("rms_norm", inputs[0], inputs[1]))
-
-
-def _add_rms_norm(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(weighted("add_rms_norm", inputs[0], inputs[2]))
-
-
-def _rms_norm_grad(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(weighted("rms_norm_grad", inputs[0], inputs[3]))
+def _rms_norm(op: str, inputs: Tensors, outputs: Tensors, gamma_at: int) -> Mapped:
+    return Mapped(weighted(op, inputs[0], inputs[gamma_at]))
 
 
 def _layer_norm_v3(inputs: Tensors, outputs: Tensors) -> Mapped:
@@ -133,9 +125,9 @@ RULES: dict[str, Rule] = {
     "LayerNormV4": _layer_norm_v4,
     "LayerNormGrad": partial(_layer_norm_grad, has_variance=True),
     "LayerNormGradV3": _layer_norm_grad,
-    "RmsNorm": _rms_norm,
-    "AddRmsNorm": _add_rms_norm,
-    "RmsNormGrad": _rms_norm_grad,
+    "RmsNorm": partial(_rms_norm, "rms_norm", gamma_at=1),
+    "AddRmsNorm": partial(_rms_norm, "add_rms_norm", gamma_at=2),
+    "RmsNormGrad": partial(_rms_norm, "rms_norm_grad", gamma_at=3),
     "AdaLayerNorm": quantised.ada_layer_norm,
     "AdaLayerNormV2": quantised.ada_layer_norm,
     "AdaLayerNormQuant": quantised.ada_layer_norm_quant,

@@ -76,7 +76,7 @@ class ServerSource:
             self._has_warned = True
 
     def _copy_path(self) -> Path:
-        service = hashlib.sha256(self._client.url.encode(errors="replace")).hexdigest()[:16]
+        service = hashlib.sha256(self._client.url.encode()).hexdigest()[:16]
         return cache_folder() / "snapshots" / f"{self._chip}-{service}.json"
 
 
