@@ -1,7 +1,6 @@
 """Slowdowns of champions. A workload has at most one open on each chip, source and method."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,12 +10,12 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, up
 
 from ...core.config import Config
 from ...core.results import Champion, Method, Source, method_of
-from ...core.target import Target, Toolchain
+from ...core.target import Target, Toolchain, release
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
-from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from ..db.resource import Resource
 from ..db.tables import champion_events, champions
 from ..pool.tables import regressions
 
@@ -96,10 +95,7 @@ def describe_change(before: Target, after: Target) -> str | None:
     return ", ".join(changes) or None
 
 
-class Regressions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Regressions(Resource):
     def open(
         self,
         stored: "StoredChampion",
@@ -232,18 +228,16 @@ def follow(connection: Connection, champion: Champion, event: str) -> None:
 
 def target_order(
     connection: Connection, workload: Workload, chip: str, source: Source
-) -> Callable[[Target], tuple[list[list[int]], float]]:
+) -> Callable[[Target], tuple[list[tuple[int, ...]], float]]:
     """Sorts a workload's targets from old to new: by their versions, then by when each got a champion."""
     query = select(champions).where(
         *equalities(champions, workload_key=workload.key, chip=chip, source=source)
     )
     first_seen = {rows.read_target(row): row["id"] for row in connection.execute(query).mappings()}
 
-    def order(target: Target) -> tuple[list[list[int]], float]:
+    def order(target: Target) -> tuple[list[tuple[int, ...]], float]:
         versions = target.toolchain.cann, target.toolchain.triton, target.toolchain.compiler
-        return [[*map(int, re.findall(r"\d+", one or ""))] for one in versions], first_seen.get(
-            target, math.inf
-        )
+        return [release((one or "").rpartition(" ")[2]) for one in versions], first_seen.get(target, math.inf)
 
     return order
 
