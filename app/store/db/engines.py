@@ -57,10 +57,16 @@ def postgres_engine(url: URL, lock_seconds: float) -> Engine:
     except ArgumentError as error:
         raise InputError(f"the database URL cannot be used: {error}") from None
 
+    # Many rows go in one statement. In the middle of psycopg's pipeline, a session does not count as idle.
+    engine.dialect.use_insertmanyvalues_wo_returning = True
+    # A stopped process loses its locks well before those who wait for them give up.
+    idle = f"SET LOCAL idle_in_transaction_session_timeout = {int(max(lock_seconds / 3, 1) * 1000)}"
+    waits = f"SET LOCAL lock_timeout = {int(lock_seconds * 1000)}"
+
     @event.listens_for(engine, "begin")
-    def limit_lock_waits(connection: Connection) -> None:
-        if connection.get_execution_options().get("writes"):
-            connection.exec_driver_sql(f"SET LOCAL lock_timeout = {int(lock_seconds * 1000)}")
+    def limit_locks(connection: Connection) -> None:
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql(f"{idle}; {waits}" if writes else idle)
 
     return engine
 
