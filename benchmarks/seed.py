@@ -58,7 +58,7 @@ def made_up_champions(total: int, chips: Sequence[str] = CHIPS) -> Iterator[Cham
             chance.choice(configs),
             time_us,
             configs[0],
-            default_us,
+            default_time_us=default_us,
             vendor_time_us=round(time_us * chance.uniform(0.8, 1.5), 2),
             samples_us={"champion": _samples(time_us), "default": _samples(default_us)},
             min_bytes=min_bytes,

@@ -13,7 +13,7 @@ from . import dashboard
 from .busy import BusyRoute
 from .description import Service
 from .errors import answer_errors
-from .freshness import RevisionWatch
+from .freshness import IndexWatch
 from .guard import Guard
 from .metrics import new_registry
 from .observer import Observer
@@ -62,8 +62,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with store:
-            for chip, revision in store.revisions.by_chip().items():
-                store.served.refresh(chip, revision)
+            store.served.by_chip()  # Read now, so that no request waits for all of it.
             yield
 
     app = Service(
@@ -78,7 +77,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings = settings
     app.state.store = store
-    app.state.revisions = RevisionWatch(store)
+    app.state.indexes = IndexWatch(store.served)
     app.state.access = access
     app.state.metrics = new_registry(store)
     app.add_middleware(Guard, access=access)

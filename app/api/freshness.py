@@ -7,31 +7,30 @@ from time import monotonic
 from starlette.concurrency import run_in_threadpool
 
 from ..core.errors import HostError
-from ..store import Store
-from ..store.champions.revisions import Revision
+from ..store.champions.served import ChipIndex, ServedChampions
 
 MAX_AGE_SECONDS = 0.25
 FREE_LOOKS = 100
 """A quiet server asks the database every time. It earns one such look back in `MAX_AGE_SECONDS`."""
 
 
-class RevisionWatch:
-    """The chips' revisions: exact on a quiet server, and a fraction of a second old on a busy one."""
+class IndexWatch:
+    """The chips' indexes: exact on a quiet server, and a fraction of a second old on a busy one."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, served: ServedChampions) -> None:
+        self._served = served
         self._one_look = asyncio.Lock()
         self._looked_at = -math.inf
         self._rested_at = -math.inf
         """When the looks made so far will all have been earned back."""
-        self._revisions: dict[str, Revision] = {}
+        self._chips: dict[str, ChipIndex] = {}
         self._fault: str | None = None
 
-    async def of(self, chip: str) -> Revision | None:
-        """None if the chip has no champion. Raises `HostError` while the database cannot be used."""
+    async def of(self, chip: str) -> ChipIndex:
+        """Raises `HostError` while the database cannot be used."""
         asked_at = monotonic()
         busy = self._rested_at > asked_at + FREE_LOOKS * MAX_AGE_SECONDS
-        # One request renews the revisions, and the others wait for it only if it takes long.
+        # One request renews the indexes, and the others wait for it only if it takes long.
         patience = MAX_AGE_SECONDS * (2 if self._one_look.locked() else 1)
         oldest = asked_at - patience if busy else asked_at
         if self._looked_at < oldest:
@@ -40,7 +39,7 @@ class RevisionWatch:
                     await self._look()
         if self._fault:
             raise HostError(self._fault)
-        return self._revisions.get(chip)
+        return self._chips.get(chip) or ChipIndex(chip)
 
     def expire(self) -> None:
         """After this server's own write, which its caller expects to see at once."""
@@ -49,7 +48,7 @@ class RevisionWatch:
     async def _look(self) -> None:
         started = monotonic()
         try:
-            self._revisions, self._fault = await run_in_threadpool(self._store.revisions.by_chip), None
+            self._chips, self._fault = await run_in_threadpool(self._served.by_chip), None
         except HostError as error:
             # Kept, so that the requests in line do not each wait for a dead database in turn.
             self._fault = str(error)

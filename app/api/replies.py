@@ -1,15 +1,17 @@
 """The parts of replies that several resources share."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from datetime import datetime
 from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
-from ..core.results import Champion, Method, Source, Verdict
+from ..core.results import OTHER_TIMES, Method, Source, Verdict
 from ..core.target import Target
 from ..core.values import Value
 from ..core.workload import Workload
+from ..store.champions.history import ChampionEvent, EventKind
+from ..store.champions.records import StoredChampion
 from ..store.db.queries import Page
 from .parameters import Paging
 
@@ -59,20 +61,22 @@ def subject_fields(workload: Workload, target: Target, source: Source) -> dict[s
     return {"workload": workload.key, **workload.to_json(), **conditions}
 
 
-class Result(Subject):
-    config: dict[str, Value]
-    time_us: float
-    default_time_us: float | None = Field(description="Of the default rule, in the same race.")
-    vendor_time_us: float | None
-    host_time_us: float | None = Field(description="What one launch costs the host.")
-    vendor_host_time_us: float | None
-
-    @classmethod
-    def of(cls, champion: Champion, **more: Any) -> Self:
-        return cls(**champion.to_json(), workload=champion.workload.key, **more)
+def with_result(base: type[BaseModel], **descriptions: str) -> Any:
+    """`base`, followed by a champion's config and all its times."""
+    others: dict[str, Any] = {
+        name: (float | None, Field(description=descriptions.get(name))) for name in OTHER_TIMES
+    }
+    return create_model("Result", __base__=base, config=dict[str, Value], time_us=float, **others)
 
 
-class Evidence(Result):
+Result = with_result(
+    Subject,
+    default_time_us="Of the default rule, in the same race.",
+    host_time_us="What one launch costs the host.",
+)
+
+
+class Evidence(Result):  # type: ignore[misc, valid-type]
     default_config: dict[str, Value]
     samples_us: dict[str, list[float]] = Field(description="Under `champion`, `default` and `vendor`.")
     min_bytes: int | None = Field(description="What the operator must move.")
@@ -80,13 +84,27 @@ class Evidence(Result):
     pipe_utilisation: dict[str, float] | None
 
     @classmethod
-    def of(cls, champion: Champion, **more: Any) -> Self:
-        return super().of(
-            champion,
-            default_config=champion.default_config,
-            samples_us=champion.samples_us,
-            min_bytes=champion.min_bytes,
-            verdict=asdict(champion.verdict),
-            pipe_utilisation=champion.pipe_utilisation,
-            **more,
-        )
+    def of(cls, stored: StoredChampion | ChampionEvent) -> Self:
+        champion = stored.champion
+        return cls(**vars(stored) | vars(champion) | champion.to_json() | {"workload": champion.workload.key})
+
+
+class ChampionReply(Evidence):
+    id: int
+    pinned: bool = Field(description="Tuning never replaces a pinned champion.")
+    retired: bool = Field(description="Its config gave a wrong output, so it is not served.")
+    run_id: int | None = Field(
+        description="The run that last raced it. A nightly run may have timed it since."
+    )
+    created_at: datetime
+    updated_at: datetime
+
+
+class EventReply(Evidence):
+    """The champion as it stood after the event."""
+
+    id: int
+    kind: EventKind
+    note: str | None = Field(description="The reason for a pin, an unpin, a rollback or a retirement.")
+    run_id: int | None
+    created_at: datetime

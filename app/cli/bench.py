@@ -6,6 +6,7 @@ import typer
 
 from ..core.config import Config
 from ..core.errors import InputError
+from ..core.results import is_estimate
 from ..core.values import parse_assignments
 from ..core.workload import Workload
 from . import options
@@ -134,7 +135,7 @@ def _print_table(result: _Comparison, backend: "Backend") -> None:
             time_cell(time_us, backend.source, backend.method),
             speedup_cell(time_us, **baselines),
         )
-    if backend.source != "estimate" and all(entry.config is not None for entry in result.entries):
+    if not is_estimate(backend.source) and all(entry.config is not None for entry in result.entries):
         grid.add_row("vendor", "the vendor's call", "not available", "")
     console = stdout()
     console.print(grid)

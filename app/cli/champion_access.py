@@ -10,6 +10,7 @@ from .client import Client
 
 if TYPE_CHECKING:
     from ..store import Store
+    from ..store.champions.records import StoredChampion
 
 Reply = dict[str, Any]
 
@@ -43,35 +44,37 @@ class _OverRest:
 
 
 class _InDatabase:
-    """Calls the routes' own functions, so that both ways give the same replies."""
+    """Checks and answers with the server's own models, so that both ways give the same replies."""
 
     def __init__(self, store: "Store") -> None:
-        from ..api.routes import champions, pins
+        from ..api import parameters, replies
 
-        self._store, self._champions, self._pins = store, champions, pins
+        self._store, self._parameters, self._replies = store, parameters, replies
 
     def matching(self, filters: dict[str, Any]) -> list[Reply]:
-        query = self._champions.ChampionFilters(**{name: one for name, one in filters.items() if one})
-        return list(self._champions.list_champions(query, self._store).model_dump(mode="json")["items"])
+        query = self._parameters.Filters(workload=filters["workload"], chip=filters["chip"] or "")
+        found = self._store.champions.page(query.filter(), retired=filters.get("retired", False))
+        return [self._reply(stored) for stored in found.items]
 
     def get(self, champion_id: int) -> Reply:
-        return dict(self._champions.get_champion(champion_id, self._store).model_dump(mode="json"))
+        from ..store.db.queries import existing
+
+        return self._reply(existing(self._store.champions.get(champion_id), "champion", champion_id))
 
     def history(self, champion_id: int, limit: int) -> list[Reply]:
-        from ..api.parameters import Paging
-
-        events = self._champions.champion_history(champion_id, Paging(limit=limit), self._store)
-        return list(events.model_dump(mode="json")["items"])
+        events = self._store.history.page(champion_id, self._parameters.Paging(limit=limit).window()).items
+        return [self._replies.EventReply.of(event).model_dump(mode="json") for event in events]
 
     def change(self, champion_id: int, action: str, body: Reply) -> Reply:
-        pins, store = self._pins, self._store
+        pins, note = self._store.pins, self._parameters.Override(note=body["note"]).note
         if action == "pin":
-            reply = pins.pin_champion(champion_id, store, pins.Pin(**body))
-        elif action == "unpin":
-            reply = pins.unpin_champion(champion_id, store, pins.Override(**body))
-        else:
-            reply = pins.roll_back_champion(champion_id, store, pins.Rollback(**body))
-        return dict(reply.model_dump(mode="json"))
+            return self._reply(pins.pin(champion_id, self._parameters.Pin(**body).config, note))
+        if action == "unpin":
+            return self._reply(pins.unpin(champion_id, note))
+        return self._reply(pins.roll_back(champion_id, body["pin"], note))
+
+    def _reply(self, stored: "StoredChampion") -> Reply:
+        return dict(self._replies.ChampionReply.of(stored).model_dump(mode="json"))
 
 
 @contextmanager
@@ -86,7 +89,6 @@ def open_champions(url: str | None) -> Iterator[ChampionAccess]:
 
 @contextmanager
 def open_stored_champions() -> Iterator[tuple[ChampionAccess, "Store"]]:
-    from fastapi import HTTPException
     from pydantic import ValidationError
 
     from ..store import open_store
@@ -94,8 +96,6 @@ def open_stored_champions() -> Iterator[tuple[ChampionAccess, "Store"]]:
     try:
         with open_store() as store:
             yield _InDatabase(store), store
-    except HTTPException as refusal:
-        raise InputError(refusal.detail) from None
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{problem['loc'][0]}: {problem['msg']}") from None

@@ -10,6 +10,7 @@ import typer
 
 from ..core.chips import chip_name
 from ..core.errors import HostError, InputError
+from ..core.results import is_estimate
 from ..core.snapshot import write_atomically
 from .output import JsonFlag, note, print_json
 
@@ -26,21 +27,23 @@ def export(
 
     name = chip_name(chip)
     with open_store() as store:
-        found = store.snapshots.read(name)
+        index = store.served.of(name)
         tuned_chips = ", ".join(store.revisions.by_chip()) or "none"
         database = store.database.name
+    data, champions = index.snapshot(), sum(len(rungs) for _, rungs in index.ladders())
+    estimates = sum(len(rungs) for (source, _), rungs in index.ladders() if is_estimate(source))
     if str(output) == "-":
-        sys.stdout.write(found.data.decode())
+        sys.stdout.write(data.decode())
     else:
-        _write(output, found.data)
+        _write(output, data)
         if as_json:
-            counts = {"champions": found.champions, "estimates": found.estimates}
-            print_json({"chip": name, "file": str(output), "revision": found.revision, **counts})
-    note(f"Champions of {name} written to {output}: {found.champions}.")
-    if not found.champions:
+            counts = {"champions": champions, "estimates": estimates}
+            print_json({"chip": name, "file": str(output), "revision": index.etag, **counts})
+    note(f"Champions of {name} written to {output}: {champions}.")
+    if not champions:
         note(f"The snapshot is empty. Chips with champions in {database}: {tuned_chips}.")
-    if found.estimates:
-        note(f"Estimates among them: {found.estimates}. Only TILETUNE_ALLOW_ESTIMATES=1 uses those.")
+    if estimates:
+        note(f"Estimates among them: {estimates}. Only TILETUNE_ALLOW_ESTIMATES=1 uses those.")
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -9,6 +9,7 @@ from ..backends.registry import METHODS, NAMES
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
+from ..core.results import is_estimate
 from ..core.values import parse_assignments
 from ..core.workload import Workload
 from ..tuner.suite import expand, load_suite
@@ -90,7 +91,7 @@ def open_announced_backend(name: str, chip: str | None, device: int, method: str
     note(f"Backend: {backend.name}{chosen}{by}, for {backend.chip.name} with {backend.toolchain}.")
     if backend.chip.assumed:
         note(backend.chip.assumed)
-    if backend.source == "estimate":
+    if is_estimate(backend.source):
         if chip is None:
             note(f"With no device in use and no --chip, took {backend.chip.name}.")
         note("Times are estimates from the compiled code. Nothing runs on a device.")

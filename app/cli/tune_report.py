@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..core.curl import curl_line
+from ..core.results import is_estimate
 from .output import note, stdout
 from .tables import speedup_cell, table, time_cell, workload_cell
 
@@ -25,7 +26,7 @@ def print_summary(result: "TuneResult") -> None:
     untried = counts.candidates - (
         counts.collapsed + counts.rejected_by_screen + counts.failed + counts.measured
     )
-    verb = "estimated" if result.champion.source == "estimate" else "measured"
+    verb = "estimated" if is_estimate(result.champion.source) else "measured"
     note(f"{result.champion.workload}: {result.seconds:.1f} s")
     note(
         f"  {counts.candidates} candidates: {counts.collapsed} collapsed, {counts.rejected_by_screen} unfit, "
@@ -54,12 +55,12 @@ def print_results(results: Sequence["TuneResult"], url: str) -> None:
         speedups = speedup_cell(
             champion.time_us, default=champion.default_time_us, vendor=champion.vendor_time_us
         )
-        if champion.vendor_time_us is None and champion.source != "estimate":
+        if champion.vendor_time_us is None and not is_estimate(champion.source):
             speedups = f"{speedups}\nvendor's time:\nnot available".lstrip()
         grid.add_row(workload_cell(champion.workload), champion.config.key, times, speedups)
     console = stdout()
     console.print(grid)
-    if first.source == "estimate":
+    if is_estimate(first.source):
         console.print("These times and speedups are estimates, not measurements.")
     console.print("With `tiletune serve` running, ask for a champion:")
     console.print(

@@ -3,7 +3,7 @@
 import shlex
 from urllib.parse import urlencode
 
-from .results import Champion
+from .results import Champion, is_estimate
 from .values import spell
 
 
@@ -22,7 +22,7 @@ def curl_line(champion: Champion, url: str, *, with_token: bool, with_target: bo
         "shape": f"{workload.rows}x{workload.width}",
         "attr": [spell([attribute]) for attribute in workload.attrs],
         **(versions if with_target else {}),
-        "allow_estimates": "true" if champion.source == "estimate" else None,
+        "allow_estimates": "true" if is_estimate(champion.source) else None,
     }
     named = urlencode({name: value for name, value in query.items() if value}, doseq=True, safe="=")
     header = '-H "Authorization: Bearer $TILETUNE_CLIENT_TOKEN" ' if with_token else ""

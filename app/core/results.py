@@ -1,7 +1,7 @@
 """What screening, measuring and tuning produce."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from statistics import median
 from typing import Any, Final, Literal
 
@@ -103,8 +103,22 @@ class HostTimes:
     vendor_us: float | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class OtherTimes:
+    """What is timed beside a champion. A field here reaches the tables, the replies and the snapshot."""
+
+    default_time_us: float | None = None
+    vendor_time_us: float | None = None
+    host_time_us: float | None = None
+    vendor_host_time_us: float | None = None
+
+
+OTHER_TIMES = tuple(one.name for one in fields(OtherTimes))
+TIMES = ("time_us", *OTHER_TIMES)
+
+
 @dataclass(frozen=True)
-class Champion:
+class Champion(OtherTimes):
     """The config served for a workload and target, with the race that it won.
 
     All device times share `source` and `method`. The host's times are by its own clock.
@@ -116,10 +130,6 @@ class Champion:
     config: Config
     time_us: float
     default_config: Config
-    default_time_us: float | None
-    vendor_time_us: float | None = None
-    host_time_us: float | None = None
-    vendor_host_time_us: float | None = None
     samples_us: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """The race's readings under `champion`, `default` and `vendor`, where they were taken."""
     min_bytes: int | None = None
@@ -134,19 +144,20 @@ class Champion:
 
     def to_json(self) -> dict[str, Any]:
         """The fields that tune results, REST replies and snapshot entries share."""
-        return {
-            **self.workload.to_json(),
-            "chip": self.target.chip,
-            "target": self.target.to_json(),
-            "source": self.source,
-            "method": self.method,
-            "config": dict(self.config),
-            "time_us": self.time_us,
-            "default_time_us": self.default_time_us,
-            "vendor_time_us": self.vendor_time_us,
-            "host_time_us": self.host_time_us,
-            "vendor_host_time_us": self.vendor_host_time_us,
-        }
+        return entry_json(self.workload.to_json(), self.target.to_json(), vars(self))
+
+
+def entry_json(workload: dict[str, Any], target: dict[str, Any], result: Mapping[Any, Any]) -> dict[str, Any]:
+    """`result` is a champion's fields, or its row in the database."""
+    return {
+        **workload,
+        "chip": target["chip"],
+        "target": target,
+        "source": result["source"],
+        "method": result["method"],
+        "config": dict(result["config"]),
+        **{name: result[name] for name in TIMES},
+    }
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any, Self, get_args
 
 from .config import MAX_CONFIG_VALUE, Config
 from .errors import InputError, quoted
-from .results import Method, Source, method_of
+from .results import TIMES, Method, OtherTimes, Source, method_of
 from .target import Target, Toolchain
 from .values import Value
 from .workload import MAX_ROWS, Workload
@@ -22,7 +22,6 @@ VERSION = 1
 """Moves only when an older reader would misread the file. Readers ignore fields that they do not know."""
 MAX_BYTES = 256 << 20
 MAX_CHAMPIONS = 500_000
-TIMES = ("time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor_host_time_us")
 
 _SOURCES = get_args(Source)
 _METHODS = (None, *get_args(Method))
@@ -33,6 +32,8 @@ _MAX_SETTINGS = 64
 _MAX_WORD = 200
 _MAX_MARKS = {b"{": 4 * MAX_CHAMPIONS + 1, b"[": MAX_CHAMPIONS + 1, b",": 32 * MAX_CHAMPIONS}
 _COUNTED_AT_ONCE = 1 << 20
+
+encode_entry = json.JSONEncoder(separators=(",", ":")).encode
 
 Settings = tuple[tuple[str, Value], ...]
 Family = tuple[str, str, int, Settings]
@@ -46,8 +47,8 @@ The garbage collector skips plain tuples. As objects, a large snapshot would len
 """
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
+@dataclass(frozen=True)
+class Entry(OtherTimes):
     """What a dispatcher needs of a champion. All device times share `source` and `method`."""
 
     workload: Workload
@@ -55,10 +56,6 @@ class Entry:
     source: Source
     config: Config
     time_us: float | None
-    default_time_us: float | None
-    vendor_time_us: float | None
-    host_time_us: float | None
-    vendor_host_time_us: float | None
     method: Method | None = None
 
     @classmethod
@@ -90,11 +87,14 @@ def target_of(parts: TargetParts) -> Target:
 
 
 def encode(chip: str, revision: str, champions: Iterable[Mapping[str, Any]]) -> bytes:
-    """Each champion is as `Champion.to_json` gives it, and gets a line of its own, for `grep` and `diff`."""
-    dump = json.JSONEncoder(separators=(",", ":")).encode
-    header = dump({"format": FORMAT, "version": VERSION, "chip": chip, "revision": revision})
-    lines = ",\n".join(map(dump, champions))
-    return f'{header[:-1]},"champions":[\n{lines}\n]}}\n'.encode()
+    """Each champion is as `Champion.to_json` gives it."""
+    return assemble(chip, revision, (encode_entry(one).encode() for one in champions))
+
+
+def assemble(chip: str, revision: str, entries: Iterable[bytes]) -> bytes:
+    """Each entry gets a line of its own, for `grep` and `diff`."""
+    header = encode_entry({"format": FORMAT, "version": VERSION, "chip": chip, "revision": revision})
+    return b'%s,"champions":[\n%s\n]}\n' % (header[:-1].encode(), b",\n".join(entries))
 
 
 def decode(data: bytes) -> Snapshot:

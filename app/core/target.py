@@ -36,17 +36,6 @@ class Target:
     toolchain: Toolchain
     kernel_hash: str
 
-    def differs(
-        self, cann: str | None = None, triton: str | None = None, kernel_hash: str | None = None
-    ) -> bool:
-        """Whether a caller's target, of which any part may be unnamed, is another one."""
-        pairs = (
-            (cann, self.toolchain.cann),
-            (triton, self.toolchain.triton),
-            (kernel_hash, self.kernel_hash),
-        )
-        return any(theirs is not None and theirs != ours for theirs, ours in pairs)
-
     def to_json(self) -> dict[str, Any]:
         return {"chip": self.chip, **asdict(self.toolchain), "kernel_hash": self.kernel_hash}
 

@@ -10,10 +10,9 @@ from ..core.results import Champion
 from ..core.target import Target
 from ..core.workload import Workload
 from ..store import Store
-from ..store.champions.records import StoredChampion
+from ..store.champions.records import StoredChampion, champion_for
 from ..store.champions.regressions import Regression, describe_change
 from ..store.pool.nightly_steps import Task
-from .retime import champion_for
 
 MAX_DEMAND = 1000
 """The most costly untuned workloads that are considered: more than any night can tune."""

@@ -1,6 +1,6 @@
 """Times a champion again, and opens or closes its regression. Each method has a history of its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -8,7 +8,6 @@ from ..backends.base import VENDOR, Backend, Subject
 from ..core.config import Config
 from ..core.errors import TiletuneError
 from ..core.results import Champion, Measurement, Method, is_estimate, method_of
-from ..core.target import Target
 from ..kernels.operator import load_operator
 from ..store import Store
 from ..store.champions.records import StoredChampion
@@ -35,11 +34,6 @@ class Retimed:
     regression: Regression | None
     """Set if this time opened one."""
     method: Method | None = None
-
-
-def champion_for(candidates: Sequence[StoredChampion], target: Target) -> StoredChampion:
-    """Of one workload's champions, the one on `target`, or else the one that is served in its place."""
-    return max(candidates, key=lambda one: (one.champion.target == target, one.pinned, one.revision))
 
 
 def retime(

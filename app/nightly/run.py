@@ -9,6 +9,7 @@ from typing import Any
 from ..backends.base import Backend
 from ..core.errors import HostError, TiletuneError, describe_error
 from ..store import Store
+from ..store.champions.records import champion_for
 from ..store.db.outage import is_outage
 from ..store.pool.nightly import Night
 from ..store.pool.nightly_steps import Step, StepEnding, Task
@@ -17,7 +18,7 @@ from ..tuner.budget import Budget
 from ..tuner.probe import MAX_FAULTS, probe
 from ..tuner.tune import tune
 from .plan import is_held, regression_task
-from .retime import Unusable, champion_for, retime
+from .retime import Unusable, retime
 
 _log = logging.getLogger(__name__)
 _RETIRED = "its champion was retired for a wrong output"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..core.config import Config
-from ..core.results import Method, Source
+from ..core.results import Method, Source, is_estimate
 from ..core.snapshot import Entry
 from ..core.workload import Workload
 
@@ -33,7 +33,7 @@ class Choice:
     def vendor_is_faster(self, eager: bool) -> bool:
         """Whether the vendor's call won the champion's race. `eager` adds each side's cost on the host."""
         found = self.champion
-        if not found or found.source == "estimate" or found.vendor_time_us is None or found.time_us is None:
+        if not found or is_estimate(found.source) or found.vendor_time_us is None or found.time_us is None:
             return False
         # Device time follows the row count and the host's does not, so few rows favour the cheaper launch.
         saved = (found.vendor_time_us - found.time_us) * self.workload.rows / found.workload.rows

@@ -1,21 +1,20 @@
 """The champions that this host may use, indexed. Building a table reads files; asking it does not."""
 
 import sys
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cache
 
 from ..core.kernel_hash import kernel_hash
+from ..core.results import Source, is_estimate
+from ..core.serving import Ladder, Misfit, Rung, Wanted, choose, is_stale, ladder, misfit
 from ..core.snapshot import Entry, Family, Record, Snapshot, TargetParts, family_of, target_of
 from ..core.target import Toolchain, cann_version, package_version, triton_version
 from ..core.workload import Workload
 from .choice import Choice
 
 _UNKNOWN = "unknown"
-
-Ladder = tuple[tuple[int, ...], tuple[Record, ...], bool]
-"""A family's rising row counts, their champions, and whether those are stale. Plain, as a `Record` is."""
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,17 @@ class Table:
         """Only `operators` are indexed: to ask about another could import a plugin."""
         self.snapshot = snapshot
         self.unindexed: set[str] = set()
-        self._ladders: dict[Family, Ladder] = {}
+        self._ladders: dict[Family, tuple[tuple[Misfit, Ladder[Record]], ...]] = {}
         self._withheld: dict[Family, str] = {}
         if snapshot and snapshot.records:
             self._index(snapshot.records, policy, operators)
 
     def resolve(self, workload: Workload) -> Choice:
         family = family_of(workload)
-        if family not in self._ladders:
+        found = choose(workload.rows, self._ladders.get(family, ()))
+        if found is None:
             return Choice(workload, "default", self._why_none(family))
-        counts, records, stale = self._ladders[family]
-        entry = Entry.of(records[_nearest(counts, workload.rows)])
+        entry, stale = Entry.of(found[0]), is_stale(found[1])
         exact = entry.workload.rows == workload.rows
         reason = (
             f"the champion of {'this workload' if exact else f'{entry.workload.rows} rows'}, "
@@ -55,9 +54,9 @@ class Table:
         """Those that have a usable champion, in all families or in some."""
         return [
             Workload(op, dtype, rows, width, attrs)
-            for (op, dtype, width, attrs), (counts, _, _) in self._ladders.items()
+            for (op, dtype, width, attrs), ladders in self._ladders.items()
             if families is None or (op, dtype, width, attrs) in families
-            for rows in counts
+            for rows, _, _ in min(ladders)[1]
         ]
 
     def _why_none(self, family: Family) -> str:
@@ -71,46 +70,37 @@ class Table:
         host = _host_toolchain(policy.chip)
 
         @cache
-        def judge(op: str, parts: TargetParts, estimate: bool) -> str | tuple[bool, ...]:
-            """Why such a champion is withheld, or else its rank: the lowest is used."""
+        def judge(op: str, parts: TargetParts, source: Source) -> str | Misfit:
+            """Why such a champion is withheld, or else how well it fits."""
             target = target_of(parts)
-            differences = _differences(target.toolchain, host)
+            fit = misfit(source, target, _comparable(host, target.toolchain))
             if target.chip != policy.chip:
                 return f"the champion is for {target.chip}"
             if target.kernel_hash != _own_hash(op):
                 return (
                     f"the champion is for kernel source {target.kernel_hash}; this host has {_own_hash(op)}"
                 )
-            if estimate and not policy.allow_estimates:
+            if is_estimate(source) and not policy.allow_estimates:
                 return "the champion is an estimate, which TILETUNE_ALLOW_ESTIMATES=1 would use"
-            if any(differences) and not policy.allow_stale:
+            if is_stale(fit) and not policy.allow_stale:
                 return (
                     f"the champion was tuned with {target.toolchain}, and this host has {host}; "
                     "TILETUNE_ALLOW_STALE=1 would use it"
                 )
-            return estimate, *differences
+            return fit
 
-        usable: dict[Family, dict[int, Record]] = {}
-        ranks: dict[Family, tuple[bool, ...]] = {}
-        for record in records:
+        usable: dict[Family, dict[Misfit, list[Rung[Record]]]] = defaultdict(lambda: defaultdict(list))
+        # A snapshot is in the order of precedence.
+        for position, record in enumerate(records):
             family, rows, target, source, _, _, _ = record
             if family[0] not in operators:
                 self.unindexed.add(family[0])
-            elif isinstance(rank := judge(family[0], target, source == "estimate"), str):
-                self._withheld[family] = rank
-            elif family not in ranks or rank < ranks[family]:
-                ranks[family], usable[family] = rank, {rows: record}
-            elif rank == ranks[family]:
-                usable[family][rows] = record
-        for family, by_rows in usable.items():
-            counts = tuple(sorted(by_rows))
-            self._ladders[family] = counts, tuple(by_rows[rows] for rows in counts), any(ranks[family][1:])
-
-
-def _nearest(counts: tuple[int, ...], rows: int) -> int:
-    """By ratio, and the larger of two that are equally near: the rule of the REST route."""
-    above = min(bisect_left(counts, rows), len(counts) - 1)
-    return above - 1 if above and rows * rows < counts[above - 1] * counts[above] else above
+            elif isinstance(fit := judge(family[0], target, source), str):
+                self._withheld[family] = fit
+            else:
+                usable[family][fit].append((rows, position, record))
+        for family, by_fit in usable.items():
+            self._ladders[family] = tuple((fit, ladder(rungs)) for fit, rungs in by_fit.items())
 
 
 def _own_hash(op: str) -> str:
@@ -129,10 +119,7 @@ def _host_toolchain(chip: str) -> Toolchain:
     return Toolchain(triton, cann_version(), packaged and f"ascendnpu-ir {packaged}")
 
 
-def _differences(theirs: Toolchain, ours: Toolchain) -> tuple[bool, bool, bool]:
-    """In CANN, Triton and the compiler. Only what both sides know can differ."""
-    triton, cann, compiler = (
-        one != other and not {one, other} & {None, _UNKNOWN}
-        for one, other in zip(astuple(theirs), astuple(ours), strict=True)
-    )
-    return cann, triton, compiler
+def _comparable(ours: Toolchain, theirs: Toolchain) -> Wanted:
+    """Only what both sides know can differ."""
+    known = (name for name in vars(ours) if not {vars(ours)[name], vars(theirs)[name]} & {None, _UNKNOWN})
+    return Wanted(**{name: vars(ours)[name] for name in known})

@@ -10,7 +10,6 @@ from .champions.records import Champions
 from .champions.regressions import Regressions
 from .champions.revisions import Revisions
 from .champions.served import ServedChampions
-from .champions.snapshots import Snapshots
 from .champions.timings import Timings
 from .db.database import Database
 from .demand.records import Demand
@@ -20,7 +19,6 @@ from .pool.nightly_steps import NightlySteps
 from .pool.workers import Workers
 from .reports.evidence import Evidence
 from .reports.listing import Listing
-from .reports.scores import Scores
 from .reports.totals import Totals
 from .runs.neighbours import Neighbours
 from .runs.records import Runs
@@ -45,14 +43,12 @@ class Store:
         self.served = ServedChampions(database)
         self.demand = Demand(database)
         self.revisions = Revisions(database)
-        self.snapshots = Snapshots(database)
         self.jobs = Jobs(database)
         self.workers = Workers(database)
         self.nightly = Nightly(database)
         self.nightly_steps = NightlySteps(database)
         self.timings = Timings(database)
         self.regressions = Regressions(database)
-        self.scores = Scores(database)
         self.listing = Listing(database)
         self.evidence = Evidence(database)
 

@@ -1,5 +1,4 @@
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +7,7 @@ from tiletune.core.errors import HostError
 
 
 class Database:
-    """Its revision is the number of times that it was asked."""
+    """Its index is the number of times that it was asked."""
 
     def __init__(self):
         self.looks, self.now, self.down = 0, 0.0, False
@@ -33,7 +32,7 @@ def database(monkeypatch):
 
 def test_a_quiet_server_always_looks_and_a_busy_one_looks_often_enough(database):
     async def scenario():
-        watch = freshness.RevisionWatch(SimpleNamespace(revisions=database))
+        watch = freshness.IndexWatch(database)
         seen = [await watch.of("chip") for _ in range(1000)]
         assert seen[: freshness.FREE_LOOKS] == list(range(1, freshness.FREE_LOOKS + 1))
         assert seen[-1] <= freshness.FREE_LOOKS + 2

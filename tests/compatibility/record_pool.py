@@ -119,7 +119,7 @@ def fill(url):
     with open_store(url) as store, patch("socket.gethostname", return_value="example"):
         for add in (add_champions, add_demand, add_nights, add_jobs):
             add(store)
-        return store.snapshots.read(CHIP).data
+        return store.served.of(CHIP).snapshot()
 
 
 def record(folder):

@@ -101,7 +101,7 @@ def test_every_row_survives_and_the_pool_goes_on(pool, database_url):
 def test_a_dispatcher_of_the_release_finds_all_that_it_read(pool, sqlite_url):
     restore(pool, sqlite_url)
     with open_store(sqlite_url) as store:
-        today = json.loads(store.snapshots.read(CHIP).data)
+        today = json.loads(store.served.of(CHIP).snapshot())
     recorded = json.loads((pool / "snapshot.json").read_text())
     assert cut_to(recorded, today) == recorded
 
@@ -112,7 +112,7 @@ def assert_op(store):
         *(event.champion for stored in champions for event in store.history.page(stored.id).items),
         *store.runs.page().items,
         *store.regressions.page().items,
-        *map(Entry.of, decode(store.snapshots.read(CHIP).data).records),
+        *map(Entry.of, decode(store.served.of(CHIP).snapshot()).records),
     ]
     assert {(one.source, one.method) for one in timed} == {
         ("msprof", "op"),

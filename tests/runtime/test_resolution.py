@@ -54,7 +54,7 @@ def test_it_chooses_as_the_store_does(store, tmp_path):
         store_champion(store, champion((rows, 1024), index + 1))
     store_champion(store, champion((64, 1024), 20, target=own_target(cann="9.0.0")))
     store_champion(store, champion((30, 1024), 21, source="estimate"))
-    (tmp_path / "s.json").write_bytes(store.snapshots.read(CHIP).data)
+    (tmp_path / "s.json").write_bytes(store.served.of(CHIP).snapshot())
     with Dispatcher(CHIP, snapshot=tmp_path / "s.json", allow_estimates=True) as dispatcher:
         for rows in (*range(1, 101), 639, 640, 641, 2_000_000, 2_100_000):
             best = store.champions.best(make_workload(shape=(rows, 1024)), CHIP, allow_estimates=True)

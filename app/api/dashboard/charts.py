@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from ...core.config import Config
-from ...core.results import Champion, Method, Source, timed_by
+from ...core.results import Champion, Method, Source, is_estimate, timed_by
 from ...store.champions.records import StoredChampion
 from ...store.reports.evidence import Attempt, Reading
 from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc
@@ -40,7 +40,9 @@ def race_chart(contenders: Sequence[Contender], source: Source) -> Figure:
         "marker": _bar_marker([colour for _, colour in timed], source),
         **_hover([one.name, _time(one.time_us or 0, source)] for one, _ in timed),
     }
-    readings = [(one.name, time_us) for one, _ in timed for time_us in one.samples_us if source != "estimate"]
+    readings = [
+        (one.name, time_us) for one, _ in timed for time_us in one.samples_us if not is_estimate(source)
+    ]
     dots = {
         "mode": "markers",
         "y": [name for name, _ in readings],
@@ -196,7 +198,7 @@ def comparison_chart(by_operator: Mapping[str, Mean], source: Source) -> Figure:
         **_hover([op, count(mean.count, "workload")] for op, mean in by_operator.items()),
     }
     speedups = {
-        "title": {"text": f"{'Estimated' if source == 'estimate' else 'Measured'} speedup of B over A"},
+        "title": {"text": f"{'Estimated' if is_estimate(source) else 'Measured'} speedup of B over A"},
         "range": [-reach, reach],
         "tickvals": ticks,
         "ticktext": [f"{2**tick:.2f}{TIMES}" for tick in ticks],
@@ -285,7 +287,7 @@ def _hover(labels: Iterable[Iterable[str]]) -> Figure:
 
 
 def _approximate(source: Source) -> str:
-    return "\N{ALMOST EQUAL TO}" if source == "estimate" else ""
+    return "\N{ALMOST EQUAL TO}" if is_estimate(source) else ""
 
 
 def _time(time_us: float, source: Source) -> str:
@@ -293,19 +295,19 @@ def _time(time_us: float, source: Source) -> str:
 
 
 def _time_axis(source: Source) -> Figure:
-    kind = "Estimated" if source == "estimate" else "Measured"
+    kind = "Estimated" if is_estimate(source) else "Measured"
     return {"title": {"text": f"{kind} time ({MICROSECONDS})"}, "rangemode": "tozero"}
 
 
 def _bar_marker(colours: list[str], source: Source) -> Figure:
-    if source != "estimate":
+    if not is_estimate(source):
         return {"color": colours}
     return {"color": colours, "pattern": {"shape": "/", "size": 7}, "line": {"width": 1, "color": colours}}
 
 
 def _dot(colour: str, source: Source) -> Figure:
-    return {"color": colour, "size": 6, "symbol": "circle-open" if source == "estimate" else "circle"}
+    return {"color": colour, "size": 6, "symbol": "circle-open" if is_estimate(source) else "circle"}
 
 
 def _line(colour: str, source: Source, **more: str) -> Figure:
-    return {"color": colour, "width": 2, "dash": "dash" if source == "estimate" else "solid", **more}
+    return {"color": colour, "width": 2, "dash": "dash" if is_estimate(source) else "solid", **more}

@@ -1,6 +1,7 @@
 """Two chips, or two toolchains, side by side."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -8,12 +9,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from ...core.errors import unknown
+from ...core.results import is_estimate
 from ...store import Store
-from ...store.reports.scores import Scope, Score
+from ...store.champions.served import ChipIndex, Served
+from ...store.reports.scores import Scope, current, toolchain_scopes
 from ..parameters import TheStore, Word
 from .charts import comparison_chart
 from .figures import Mean
-from .memory import until_champions_change
 from .rendering import PageRoute, render
 from .state import PagedState, Pager
 
@@ -31,8 +33,8 @@ class CompareState(PagedState):
 
 
 class Pair(NamedTuple):
-    a: Score
-    b: Score
+    a: Served
+    b: Served
 
     @property
     def speedup(self) -> float:
@@ -54,14 +56,16 @@ class Comparison(NamedTuple):
 @router.get("/compare")
 def compare_page(request: Request, store: TheStore) -> Response:
     state = CompareState.of(request)
-    sides = _sides(store)
+    indexes = store.served.by_chip()
+    sides = _sides(indexes.values())
     for name in (state.a, state.b):
         if name and name not in sides:
             raise unknown("side", name, sides)
     if len(sides) < 2:
         return render("compare.html", sides=sides)
     a, b = _chosen(sides, state.a, state.b)
-    comparison = _comparison(store, sides[a], sides[b], state.op)
+    of_a, of_b = indexes[sides[a].chip], indexes[sides[b].chip]
+    comparison = of_a.remember(_comparison, store, sides[a], sides[b], state.op, of_b.etag)
     pairs = comparison.orders[state.sort]
     pager = Pager(state.window(), len(pairs))
     shown = pairs[pager.window.offset : pager.last]
@@ -78,13 +82,12 @@ def compare_page(request: Request, store: TheStore) -> Response:
     )
 
 
-@until_champions_change(1)
-def _sides(store: Store) -> dict[str, Scope]:
+def _sides(indexes: Iterable[ChipIndex]) -> dict[str, Scope]:
     """By their name in the URL. A chip with several toolchains is also a side as a whole."""
-    scopes = store.scores.toolchain_scopes()
+    scopes = [scope for index in indexes for scope in index.remember(toolchain_scopes)]
     toolchains = Counter((scope.chip, scope.source) for scope in scopes)
     sides = {}
-    for scope in sorted(scopes, key=lambda one: (one.source == "estimate", one.chip, one.source)):
+    for scope in sorted(scopes, key=lambda one: (is_estimate(one.source), one.chip, one.source)):
         if toolchains[scope.chip, scope.source] > 1:
             sides[f"{scope.chip}/{scope.source}"] = Scope(scope.chip, scope.source)
         sides[f"{scope.chip}/{scope.source}/{scope.toolchain}"] = scope
@@ -107,9 +110,10 @@ def _chosen(sides: dict[str, Scope], a: str, b: str) -> tuple[str, str]:
     return min(pairs, key=distance)
 
 
-@until_champions_change(4)
-def _comparison(store: Store, a: Scope, b: Scope, op: str) -> Comparison:
-    of_a, of_b = ({score.workload_key: score for score in store.scores.current(side)} for side in (a, b))
+def _comparison(index: ChipIndex, store: Store, a: Scope, b: Scope, op: str, _etag_of_b: str) -> Comparison:
+    """A's index remembers it. With B's ETag among the arguments, a change on either chip renews it."""
+    of_a = {score.workload_key: score for score in current(index, a)}
+    of_b = {score.workload_key: score for score in current(store.served.of(b.chip), b)}
     shared = [Pair(score, of_b[key]) for key, score in of_a.items() if key in of_b]
     pairs = [pair for pair in shared if op in ("", pair.a.op)]
     pairs.sort(key=lambda pair: (pair.a.op, pair.a.width, pair.a.rows, pair.a.workload_key))

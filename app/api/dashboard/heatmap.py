@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...core.workload import MAX_ROWS, MAX_WIDTH
-from ...store.reports.scores import Score
+from ...store.champions.served import Served
 from .figures import Mean
 
 MAX_SHAPES = 12
@@ -79,7 +79,7 @@ class HeatMap:
         return [(label, len(list(same))) for label, same in groupby(labels)]
 
 
-def heat_map(scores: Sequence[Score], speedup_of: Callable[[Score], float | None]) -> HeatMap:
+def heat_map(scores: Sequence[Served], speedup_of: Callable[[Served], float | None]) -> HeatMap:
     shapes = {(score.width, score.rows) for score in scores}
     exact = len(shapes) <= MAX_SHAPES
     columns = {
@@ -88,11 +88,11 @@ def heat_map(scores: Sequence[Score], speedup_of: Callable[[Score], float | None
         else Column(_band(width, WIDTH_BANDS), _band(rows, ROW_BANDS))
         for width, rows in shapes
     }
-    grouped: dict[str, dict[Column, list[Score]]] = defaultdict(lambda: defaultdict(list))
+    grouped: dict[str, dict[Column, list[Served]]] = defaultdict(lambda: defaultdict(list))
     for score in scores:
         grouped[score.op][columns[score.width, score.rows]].append(score)
 
-    def cell(members: list[Score]) -> Cell:
+    def cell(members: list[Served]) -> Cell:
         return Cell(Mean.of(map(speedup_of, members)), len(members), members[0].id)
 
     lines = [

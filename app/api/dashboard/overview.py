@@ -8,12 +8,13 @@ from fastapi import APIRouter, Request, Response
 
 from ...core.results import Source
 from ...store import Store
+from ...store.champions.served import ChipIndex, Served
 from ...store.db.queries import Window
-from ...store.reports.scores import Scope, Score
+from ...store.reports import scores as scoring
+from ...store.reports.scores import Scope
 from ..parameters import TheStore, Word
 from .figures import Mean, speedup
 from .heatmap import heat_map
-from .memory import until_champions_change
 from .rendering import PageRoute, render
 from .state import State, chosen_chip
 
@@ -31,7 +32,8 @@ class OverviewState(State):
 @router.get("/")
 def overview_page(request: Request, store: TheStore) -> Response:
     state = OverviewState.of(request)
-    scopes = _scopes(store)
+    indexes = store.served.by_chip()
+    scopes = scoring.scopes(indexes.values())
     chips = sorted({scope.chip for scope in scopes})
     chip = chosen_chip(state.chip, chips)
     scope = next(
@@ -46,27 +48,21 @@ def overview_page(request: Request, store: TheStore) -> Response:
         chips=chips,
         sources=[one.source for one in scopes if one.chip == scope.chip],
         coverage=store.demand.coverage(scope.chip),
-        **_speedups(store, scope, state.baseline),
+        **indexes[scope.chip].remember(_speedups, store, scope, state.baseline),
         **_setbacks(store, scope),
     )
 
 
-@until_champions_change(1)
-def _scopes(store: Store) -> list[Scope]:
-    return store.scores.scopes()
-
-
-def _over_default(score: Score) -> float | None:
+def _over_default(score: Served) -> float | None:
     return speedup(score.default_time_us, score.time_us)
 
 
-def _over_vendor(score: Score) -> float | None:
+def _over_vendor(score: Served) -> float | None:
     return speedup(score.vendor_time_us, score.time_us)
 
 
-@until_champions_change(32)
-def _speedups(store: Store, scope: Scope, baseline: str) -> dict[str, Any]:
-    scores = store.scores.current(scope)
+def _speedups(index: ChipIndex, store: Store, scope: Scope, baseline: str) -> dict[str, Any]:
+    scores = scoring.current(index, scope)
     gains = nlargest(LISTED, scores, key=lambda score: _over_default(score) or 0)
     behind = [score for score in scores if round(_over_vendor(score) or 1, 2) < 1]
     furthest = nsmallest(LISTED, behind, key=lambda score: _over_vendor(score) or 1)

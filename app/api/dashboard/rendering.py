@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import urlencode
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...core.errors import HostError, InputError
-from ...core.results import Method, Source, timed_by
+from ...core.results import Method, Source, is_estimate, timed_by
 from ...core.values import spell
+from ...store.db.queries import NotFound
 from . import figures
 from .assets import asset_path
 
@@ -59,6 +60,7 @@ def _environment() -> Environment:
         figures.utc,
     )
     environment.filters.update({one.__name__: one for one in written}, number=figures.count, spell=spell)
+    environment.tests["estimate"] = is_estimate
     environment.globals.update(
         asset=asset_path,
         link=link,
@@ -84,11 +86,9 @@ class PageRoute(APIRoute):
             try:
                 return await handle(request)
             except InputError as error:
-                status, message = 422, str(error)
+                status, message = 404 if isinstance(error, NotFound) else 422, str(error)
             except RequestValidationError:
                 status, message = 404, "there is no page at this address"
-            except HTTPException as error:
-                status, message = error.status_code, error.detail
             except HostError as error:
                 _log.error("%s", error)
                 status, message = 503, str(error)

@@ -1,6 +1,6 @@
 """One champion, with the evidence that it is the best config for its workload."""
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from ...core.chips import CHIPS
@@ -8,7 +8,7 @@ from ...core.curl import curl_line
 from ...core.results import Champion
 from ...store import Store
 from ...store.champions.records import StoredChampion
-from ...store.db.queries import Window
+from ...store.db.queries import NotFound, Window, existing
 from ...store.reports.evidence import MAX_EVENTS
 from ..parameters import MAX_INTEGER, Id, TheStore
 from . import charts
@@ -27,12 +27,10 @@ class WorkloadState(State):
 @router.get("/champions/{champion_id}")
 def workload_page(champion_id: Id, request: Request, store: TheStore) -> Response:
     state = WorkloadState.of(request)
-    stored = store.champions.get(champion_id)
-    if stored is None:
-        raise HTTPException(404, f"there is no champion {champion_id}")
+    stored = existing(store.champions.get(champion_id), "champion", champion_id)
     champion = stored.champion
     if state.run and not _is_run_of(store, state.run, champion):
-        raise HTTPException(404, f"champion {champion_id} has no run {state.run}")
+        raise NotFound(f"champion {champion_id} has no run {state.run}")
     search = store.evidence.search(champion, state.run)
     outcomes = Outcomes.of(search.attempts)
     race = store.trials.page(stored.run_id, Window(20), phase="race").items if stored.run_id else []

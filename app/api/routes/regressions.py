@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
 from ...core.results import Method, Source
 from ...core.values import Value
 from ...store.champions.regressions import Regression, Resolution
+from ...store.db.queries import existing
 from ..errors import error_replies
 from ..parameters import Id, TheStore
 from ..replies import Listing, Subject, TargetReply, listing
@@ -68,6 +69,4 @@ def accept_regression(regression_id: Id, store: TheStore) -> RegressionReply:
 
 
 def _reply(regression: Regression | None, regression_id: int) -> RegressionReply:
-    if regression is None:
-        raise HTTPException(404, f"there is no regression {regression_id}")
-    return RegressionReply.model_validate(regression.to_json())
+    return RegressionReply.model_validate(existing(regression, "regression", regression_id).to_json())

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from ...core.results import Cause, Rejection, Source, SpaceCounts, Verdict
 from ...core.values import Value
-from ...store import Store
+from ...store.db.queries import existing
 from ...store.runs.records import Run, Status
 from ...store.runs.trials import Phase, StoredTrial
 from ..errors import error_replies
@@ -63,21 +63,15 @@ def list_runs(query: Annotated[RunFilters, Query()], store: TheStore) -> Listing
 
 @router.get("/{run_id}", responses=error_replies(404))
 def get_run(run_id: Id, store: TheStore) -> RunReply:
-    return _run_reply(_existing_run(store, run_id))
+    return _run_reply(existing(store.runs.get(run_id), "run", run_id))
 
 
 @router.get("/{run_id}/trials", responses=error_replies(404))
 def list_trials(run_id: Id, query: Annotated[TrialFilters, Query()], store: TheStore) -> Listing[TrialReply]:
     """Oldest first, each with its samples or the reason why it was rejected."""
-    run = _existing_run(store, run_id)
+    run = existing(store.runs.get(run_id), "run", run_id)
     page = store.trials.page(run_id, query.window(), query.phase, query.cause, query.rejected)
     return listing(page, query, lambda stored: _trial_reply(stored, run))
-
-
-def _existing_run(store: Store, run_id: int) -> Run:
-    if run := store.runs.get(run_id):
-        return run
-    raise HTTPException(404, f"there is no run {run_id}")
 
 
 def _run_reply(run: Run) -> RunReply:
@@ -86,16 +80,5 @@ def _run_reply(run: Run) -> RunReply:
 
 def _trial_reply(stored: StoredTrial, run: Run) -> TrialReply:
     trial = stored.trial
-    return TrialReply(
-        id=stored.id,
-        run_id=stored.run_id,
-        phase=trial.phase,
-        config=dict(trial.config),
-        source=run.source,
-        method=run.method,
-        time_us=trial.time_us,
-        samples_us=list(trial.measurement.samples_us),
-        rejection=trial.measurement.rejection,
-        verdict=trial.verdict,
-        created_at=stored.created_at,
-    )
+    timing = {"source": run.source, "method": run.method, "time_us": trial.time_us}
+    return TrialReply.model_validate(vars(stored) | vars(trial) | vars(trial.measurement) | timing)

@@ -7,8 +7,8 @@ from ...core.errors import TiletuneError
 from ...core.results import Rejection
 from ...core.target import Target
 from ...core.workload import Workload
-from ..db.database import Database
 from ..db.queries import is_family
+from ..db.resource import Resource
 from ..db.tables import bans
 
 
@@ -16,10 +16,7 @@ class Banned(TiletuneError):
     """The config gave a wrong output, so it cannot be served."""
 
 
-class Bans:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Bans(Resource):
     def of(self, workload: Workload, target: Target) -> dict[Config, Rejection]:
         """Those of the workload's family, each with the first wrong output that it gave."""
         with self._database.reading() as connection:

@@ -7,8 +7,8 @@ from typing import Literal
 from sqlalchemy import RowMapping, select
 
 from ...core.results import Champion
-from ..db.database import Database
-from ..db.queries import FIRST_PAGE, Page, Window, fetch_page
+from ..db.queries import FIRST_PAGE, Page, Window
+from ..db.resource import Resource
 from ..db.rows import read_champion
 from ..db.tables import champion_events, champions, subject_columns
 
@@ -27,10 +27,7 @@ class ChampionEvent:
     """The person's reason, or the wrong output that retired it."""
 
 
-class History:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class History(Resource):
     def page(self, champion_id: int, window: Window = FIRST_PAGE) -> Page[ChampionEvent]:
         """Newest first."""
         query = (
@@ -39,8 +36,7 @@ class History:
             .where(champion_events.c.champion_id == champion_id)
             .order_by(champion_events.c.id.desc())
         )
-        with self._database.reading() as connection:
-            return fetch_page(connection, query, window, _read)
+        return self._page(query, window, _read)
 
 
 def _read(row: RowMapping) -> ChampionEvent:

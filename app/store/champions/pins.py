@@ -11,8 +11,8 @@ from ...core.config import Config
 from ...core.errors import InputError
 from ...core.results import Champion, Method, Rejection, Trial
 from ..db import rows
-from ..db.database import Database
-from ..db.queries import is_subject
+from ..db.queries import existing, is_subject
+from ..db.resource import Resource
 from ..db.tables import champion_events, champions, runs, trials
 from .bans import read_bans
 from .history import EventKind
@@ -26,11 +26,8 @@ _HOW_TO_GET_EVIDENCE = (
 )
 
 
-class Pins:
+class Pins(Resource):
     """Each call returns the champion as it then stands, and raises `InputError` if it cannot be done."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def pin(
         self, champion_id: int, changes: Mapping[str, object] | None = None, note: str | None = None
@@ -71,9 +68,8 @@ class Pins:
     def _editing(self, champion_id: int) -> Iterator["_Edit"]:
         with self._database.writing() as connection:
             chip = connection.scalar(select(champions.c.chip).where(champions.c.id == champion_id))
-            if chip is None:
-                raise InputError(f"there is no champion {champion_id}")
-            yield _Edit(connection, champion_id, next_revision(connection, chip))
+            revision = next_revision(connection, existing(chip, "champion", champion_id))
+            yield _Edit(connection, champion_id, revision)
 
 
 class _Tried(NamedTuple):

@@ -1,21 +1,33 @@
 """The config served for each workload, target and source."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, Double, RowMapping, Select, case, cast, insert, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select
 
+from ...core import serving
 from ...core.errors import InputError
 from ...core.results import Champion, Source
 from ...core.target import Target
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
-from ..db.database import Database, upsert
-from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, fetch_page, is_subject
-from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
+from ..db.database import upsert
+from ..db.queries import (
+    EVERYTHING,
+    FIRST_PAGE,
+    Filter,
+    Page,
+    Window,
+    equalities,
+    is_subject,
+    precedence_of,
+)
+from ..db.resource import Resource
+from ..db.tables import IS_ESTIMATE, IS_SERVED, champion_events, champions, runs, trials
 from .bans import Banned, read_bans
 from .history import EventKind
 from .regressions import follow
@@ -46,19 +58,16 @@ class Match:
     pinned: bool = False
 
 
-class Champions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Champions(Resource):
     def current(self, workload: Workload, target: Target, source: Source) -> Champion | None:
         stored = self.find(workload, target, source)
         return stored.champion if stored and not stored.retired else None
 
     def find(self, workload: Workload, target: Target, source: Source) -> StoredChampion | None:
-        return self._first(select(champions).where(is_subject(champions, workload, target, source)))
+        return self._first(is_subject(champions, workload, target, source))
 
     def get(self, champion_id: int) -> StoredChampion | None:
-        return self._first(select(champions).where(champions.c.id == champion_id))
+        return self._first(champions.c.id == champion_id)
 
     def page(
         self,
@@ -70,8 +79,7 @@ class Champions:
         """In the order of their first promotion, so that pages hold still while tuning goes on."""
         conditions = [*only.conditions(champions), *equalities(champions, pinned=pinned, retired=retired)]
         query = select(champions).where(*conditions).order_by(champions.c.id)
-        with self._database.reading() as connection:
-            return fetch_page(connection, query, window, read_stored)
+        return self._page(query, window, read_stored)
 
     def promote(self, run_id: int, champion: Champion) -> Champion:
         """Serve a run's winner and return what is now served.
@@ -89,7 +97,7 @@ class Champions:
             revision = next_revision(connection, champion.target.chip)
             if ban := read_bans(connection, champion.workload, champion.target).get(champion.config):
                 raise Banned(f"{champion.config.key} is banned on this target, and cannot be served: {ban}")
-            incumbent = _first(connection, select(champions).where(subject, IS_SERVED))
+            incumbent = _first(connection, subject & IS_SERVED)
             if incumbent and incumbent.champion.config == champion.config:
                 record(connection, champion, "confirmed", revision, run_id)
             elif incumbent and (
@@ -109,31 +117,45 @@ class Champions:
         triton: str | None = None,
         kernel_hash: str | None = None,
     ) -> Match | None:
-        """The chip's champion for this operator, dtype, width and attributes.
-
-        Preferred in turn: a measurement, the caller's kernel source, the caller's toolchain, the row
-        count that is nearest by ratio (the larger of two), a pinned champion, and the latest result.
-        """
-        column = champions.c
-        family = column.family_key == rows.family_key(workload)
-        query = select(champions).where(column.chip == chip, family, IS_SERVED)
+        """The chip's champion for this operator, dtype, width and attributes, by `core.serving`."""
+        wanted, column = serving.Wanted(kernel_hash, cann, triton), champions.c
+        family = select(
+            *column["source", "target_key", "row_count"], precedence_of(champions), column.id
+        ).where(column.chip == chip, column.family_key == rows.family_key(workload), IS_SERVED)
         if not allow_estimates:
-            query = query.where(column.source != "estimate")
-        named = {"kernel_hash": kernel_hash, "cann": cann, "triton": triton}
-        differs = [column[name].is_distinct_from(value) for name, value in named.items() if value is not None]
-        nearness = (_ratio(workload.rows), column.row_count.desc())
-        standing = (column.pinned.desc(), column.revision.desc())
-        stored = self._first(query.order_by(column.source == "estimate", *differs, *nearness, *standing))
-        if stored is None:
-            return None
-        champion = stored.champion
-        stale = champion.target.differs(**named) if differs else None
-        exact = champion.workload.rows == workload.rows
-        return Match(stored.id, champion, "exact" if exact else "nearest", stale, stored.pinned)
-
-    def _first(self, query: Select[Any]) -> StoredChampion | None:
+            family = family.where(~IS_ESTIMATE)
         with self._database.reading() as connection:
-            return _first(connection, query)
+            ladders: list[tuple[serving.Misfit, serving.Ladder[int]]] = [
+                (serving.misfit(source, rows.read_target_key(target), wanted), (tuple(rung),))
+                for source, target, *rung in connection.execute(family)
+            ]
+            found = serving.choose(workload.rows, ladders)
+            stored = _first(connection, column.id == found[0]) if found else None
+        if found is None or stored is None:
+            return None
+        stale = serving.is_stale(found[1]) if wanted != serving.Wanted() else None
+        exact = stored.champion.workload.rows == workload.rows
+        return Match(stored.id, stored.champion, "exact" if exact else "nearest", stale, stored.pinned)
+
+    def _first(self, condition: ColumnElement[bool]) -> StoredChampion | None:
+        with self._database.reading() as connection:
+            return _first(connection, condition)
+
+
+def champion_for(candidates: Sequence[StoredChampion], target: Target) -> StoredChampion:
+    """Of one workload's champions, the one on `target`, or else the one that is served in its place."""
+    own = [one for one in candidates if one.champion.target == target]
+    wanted = serving.Wanted(target.kernel_hash, **vars(target.toolchain))
+    ladders = [
+        (
+            serving.misfit(one.champion.source, one.champion.target, wanted),
+            ((one.champion.workload.rows, serving.precedence(one.pinned, one.revision), one),),
+        )
+        for one in own or candidates
+    ]
+    found = serving.choose(candidates[0].champion.workload.rows, ladders)
+    assert found, "a champion serves its own row count"
+    return found[0]
 
 
 def record(
@@ -189,13 +211,8 @@ def _stays(
     return held.config not in connection.scalars(raced).all()
 
 
-def _ratio(row_count: int) -> ColumnElement[float]:
-    stored, wanted = cast(champions.c.row_count, Double), float(row_count)
-    return case((stored > wanted, stored / wanted), else_=wanted / stored)
-
-
-def _first(connection: Connection, query: Select[Any]) -> StoredChampion | None:
-    row = connection.execute(query.limit(1)).mappings().first()
+def _first(connection: Connection, condition: ColumnElement[bool]) -> StoredChampion | None:
+    row = connection.execute(select(champions).where(condition)).mappings().first()
     return read_stored(row) if row else None
 
 

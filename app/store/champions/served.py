@@ -1,158 +1,160 @@
-"""What each chip serves, held in memory so that a lookup needs no query."""
+"""The one index of what is served. `best`, snapshots and the dashboard's figures all read it."""
 
+import hashlib
 import json
 import threading
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
 
-from sqlalchemy import Connection, Text, cast, select
+from sqlalchemy import Connection, Text, select
 
-from ...core.results import Method, Source
-from ...core.target import Target, Toolchain
-from ...core.values import Value
+from ...core import serving, snapshot
+from ...core.results import TIMES, Method, Source, entry_json
+from ...core.serving import Ladder, Misfit, Rung, Wanted
+from ...core.target import Target
 from ...core.workload import Workload
 from ..db.database import Database
-from ..db.rows import family_key
-from ..db.tables import champions, chip_revisions
-from .cursor import Cursor
-from .revisions import Revision
+from ..db.resource import Resource
+from ..db.rows import family_key, read_target_key
+from ..db.tables import champion_events, champions
+from .revisions import Revision, read_revisions
+
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+Conditions = tuple[Source, Target]
+
+_REMEMBERED = 16
 
 
 class Served(NamedTuple):
-    """A champion without its evidence. Equal targets and configs are one object."""
+    """A champion without its evidence: what is ranked or averaged, and the rest as its snapshot entry."""
 
     id: int
+    workload_key: str
+    op: str
     rows: int
-    revision: int
+    width: int
     pinned: bool
     source: Source
-    target: Target
-    config: dict[str, Value]
+    method: Method | None
     time_us: float
     default_time_us: float | None
     vendor_time_us: float | None
-    host_time_us: float | None
-    vendor_host_time_us: float | None
-    retired: bool
-    method: Method | None = None
+    entry: bytes
 
 
-class _Series:
-    """The champions that differ only in their row count."""
+class ChipIndex:
+    """One chip's champions at one revision. They never change, so threads share them without a lock."""
 
-    def __init__(self, members: Iterable[Served]) -> None:
-        by_rows = {member.rows: member for member in members}
-        self.row_counts = sorted(rows for rows, member in by_rows.items() if not member.retired)
-        self.members = [by_rows[rows] for rows in self.row_counts]
+    def __init__(self, chip: str, revision: Revision | None = None) -> None:
+        self.chip, self.revision = chip, revision
+        # A database that was restored or made anew repeats the numbers, but not the moments.
+        number, moment = (revision.number, revision.changed_at.isoformat()) if revision else (0, "")
+        digest = hashlib.sha256(f"{snapshot.VERSION} {chip} {moment}".encode()).hexdigest()
+        self.etag = f"{number}-{digest[:16]}"
+        self._families: dict[str, dict[Conditions, Ladder[Served]]] = {}
+        self._read_up_to = -1
+        self._newest_event: Any = None
+        self._memory: dict[Hashable, tuple[threading.Lock, list[Any]]] = {}
 
-    def around(self, rows: int) -> list[Served]:
-        above = bisect_left(self.row_counts, rows)
-        return self.members[max(above - 1, 0) : above + 1]
+    def best(self, workload: Workload, wanted: Wanted) -> tuple[Served, Misfit] | None:
+        family = self._families.get(family_key(workload), {})
+        return serving.choose(
+            workload.rows,
+            [(serving.misfit(*conditions, wanted), rungs) for conditions, rungs in family.items()],
+        )
+
+    def ladders(self) -> Iterator[tuple[Conditions, Ladder[Served]]]:
+        """One is empty if all its champions are retired."""
+        return (pair for family in self._families.values() for pair in family.items())
+
+    def snapshot(self) -> bytes:
+        rungs = sorted((rung for _, rungs in self.ladders() for rung in rungs), key=itemgetter(1))
+        return snapshot.assemble(self.chip, self.etag, [served.entry for _, _, served in rungs])
+
+    def remember(
+        self, compute: Callable[["ChipIndex", *Arguments], Result], *arguments: *Arguments
+    ) -> Result:
+        """`compute(self, *arguments)`, worked out once for all who ask until a champion changes."""
+        if len(self._memory) > _REMEMBERED:
+            self._memory.clear()
+        computing, result = self._memory.setdefault((compute, arguments), (threading.Lock(), []))
+        with computing:
+            if not result:
+                result.append(compute(self, *arguments))
+        return cast(Result, result[0])
+
+    def updated(self, connection: Connection, revision: Revision) -> "ChipIndex":
+        """The index at `revision`, for which only the champions that changed are read."""
+        new = ChipIndex(self.chip, revision)
+        events = select(*champion_events.c["id", "created_at"]).order_by(champion_events.c.id.desc()).limit(1)
+        new._newest_event = connection.execute(events).first()
+        # After a restore or a fresh start, the history is another one, and all is read again.
+        known = self._newest_event
+        if known and connection.execute(events.where(champion_events.c.id == known.id)).first() == known:
+            new._families, new._read_up_to = dict(self._families), self._read_up_to
+        for (key, conditions), changes in new._read_changes(connection).items():
+            family = new._families[key] = dict(new._families.get(key, {}))
+            by_rows = {rung[0]: rung for rung in family.get(conditions, ())} | changes
+            family[conditions] = serving.ladder(filter(None, by_rows.values()))
+        return new
+
+    def _read_changes(
+        self, connection: Connection
+    ) -> dict[tuple[str, Conditions], dict[int, Rung[Served] | None]]:
+        """By family, conditions and row count. None stands for a retired champion."""
+        column = champions.c
+        query = select(
+            *column["id", "workload_key", "family_key", "op", "dtype", "row_count", "width", "target_key"],
+            *column[("source", "method", "pinned", "retired", "revision", *TIMES)],
+            # As text, so that each distinct value is parsed once.
+            *(one.cast(Text).label(one.name) for one in column["attrs", "config"]),
+        ).where(column.chip == self.chip, column.revision > self._read_up_to)
+        parse, shared = cache(json.loads), cache(lambda text: text)
+        target_json = cache(lambda key: read_target_key(key).to_json())
+        changes: dict[tuple[str, Conditions], dict[int, Rung[Served] | None]] = defaultdict(dict)
+        result = connection.execute(query.execution_options(yield_per=2000))
+        names = tuple(result.keys())
+        for values in result:
+            row = dict(zip(names, values, strict=True))
+            rows, op, source = row["row_count"], shared(row["op"]), shared(row["source"])
+            workload = Workload(
+                op, row["dtype"], rows, row["width"], tuple(sorted(parse(row["attrs"]).items()))
+            )
+            row["config"] = parse(row["config"])
+            entry = snapshot.encode_entry(entry_json(workload.to_json(), target_json(row["target_key"]), row))
+            row.update(op=op, rows=rows, source=source, method=shared(row["method"]), entry=entry.encode())
+            rung = rows, serving.precedence(row["pinned"], row["revision"]), Served._make(_FIELDS(row))
+            conditions = source, read_target_key(row["target_key"])
+            changes[row["family_key"], conditions][rows] = None if row["retired"] else rung
+            self._read_up_to = max(self._read_up_to, row["revision"])
+        return changes
 
 
-@dataclass
-class _Chip:
-    cursor: Cursor
-    revisions: tuple[Revision, ...] = ()
-    """The one that the last refresh was asked for, and the one that it found."""
-    families: dict[str, dict[tuple[str, str], _Series]] = field(default_factory=dict)
-    """By family key, then by target key and source."""
-
-    def update(self, connection: Connection) -> None:
-        for key, changed in _changed_since(connection, self.cursor).items():
-            family = dict(self.families.get(key, {}))
-            for series, members in changed.items():
-                earlier = family[series].members if series in family else []
-                family[series] = _Series([*earlier, *members])
-            self.families[key] = family
-        self.cursor = Cursor.at_end(connection, self.cursor.chip)
+_FIELDS = itemgetter(*Served._fields)
 
 
-class ServedChampions:
-    """`best` may run while another thread refreshes: a family is replaced whole, never edited."""
+class ServedChampions(Resource):
+    """Each call brings the indexes that it returns up to date, which costs one query if nothing changed."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._chips: dict[str, _Chip] = {}
-        self._one_refresh = threading.Lock()
+        super().__init__(database)
+        self._chips: dict[str, ChipIndex] = {}
+        self._one_update = threading.Lock()
 
-    def holds(self, chip: str, revision: Revision) -> bool:
-        """Whether nothing has to be read to answer as of `revision`."""
-        held = self._chips.get(chip)
-        return held is not None and revision in held.revisions
+    def by_chip(self, only: str | None = None) -> dict[str, ChipIndex]:
+        """Every chip that has had a champion, or `only` that one."""
+        with self._one_update, self._database.reading() as connection:
+            found = {}
+            for chip, revision in read_revisions(connection).items():
+                if only in (None, chip):
+                    held = self._chips.get(chip) or ChipIndex(chip)
+                    found[chip] = held if held.revision == revision else held.updated(connection, revision)
+            self._chips |= found
+            return found
 
-    def refresh(self, chip: str, revision: Revision) -> None:
-        """Read the chip's champions that changed since the last call, unless `revision` is held."""
-        with self._one_refresh:
-            if self.holds(chip, revision):
-                return
-            with self._database.reading() as connection:
-                held = self._chips.get(chip)
-                if held is None or not held.cursor.holds(connection):
-                    held = _Chip(Cursor(chip))
-                held.update(connection)
-                counter = connection.execute(select(chip_revisions).where(chip_revisions.c.chip == chip))
-                held.revisions = (revision, *(Revision(row.revision, row.changed_at) for row in counter))
-            self._chips[chip] = held
-
-    def best(
-        self,
-        workload: Workload,
-        chip: str,
-        cann: str | None = None,
-        triton: str | None = None,
-        kernel_hash: str | None = None,
-    ) -> Served | None:
-        """As of the last refresh, the one that `Champions.best` would choose with estimates allowed."""
-        held = self._chips.get(chip)
-        family = held.families.get(family_key(workload)) if held else None
-        if not family:
-            return None
-
-        def rank(one: Served) -> tuple[float, ...]:
-            return (
-                one.source == "estimate",
-                kernel_hash is not None and kernel_hash != one.target.kernel_hash,
-                cann is not None and cann != one.target.toolchain.cann,
-                triton is not None and triton != one.target.toolchain.triton,
-                max(one.rows / workload.rows, workload.rows / one.rows),
-                -one.rows,
-                not one.pinned,
-                -one.revision,
-            )
-
-        near = (one for series in family.values() for one in series.around(workload.rows))
-        return min(near, key=rank, default=None)
-
-
-def _changed_since(connection: Connection, cursor: Cursor) -> dict[str, dict[tuple[str, str], list[Served]]]:
-    column = champions.c
-    query = select(
-        *column["family_key", "target_key", "source", "id", "row_count", "revision", "pinned"],
-        cast(column.config, Text),
-        *column["time_us", "default_time_us", "vendor_time_us", "host_time_us", "vendor_host_time_us"],
-        *column["retired", "method"],
-    ).where(cursor.unread())
-    read_config, read_target, shared = cache(json.loads), cache(_read_target), cache(_itself)
-    found: dict[str, dict[tuple[str, str], list[Served]]] = defaultdict(lambda: defaultdict(list))
-    rows = connection.execute(query.execution_options(yield_per=5000))
-    for family, target, source, champion_id, row_count, changed, pinned, config, *rest in rows:
-        described = (shared(source), read_target(target), read_config(config))
-        rest[-1] = shared(rest[-1])  # The method.
-        found[family][shared((target, source))].append(
-            Served(champion_id, row_count, changed, pinned, *described, *rest)
-        )
-    return found
-
-
-def _read_target(key: str) -> Target:
-    chip, triton, cann, compiler, kernel_hash = json.loads(key)
-    return Target(chip, Toolchain(triton, cann, compiler), kernel_hash)
-
-
-def _itself(value: Any) -> Any:
-    return value
+    def of(self, chip: str) -> ChipIndex:
+        return self.by_chip(chip).get(chip) or ChipIndex(chip)

@@ -8,8 +8,8 @@ from ...core.results import Champion, Method, Source, method_of
 from ...core.target import Target
 from ...core.workload import Workload
 from ..db import rows
-from ..db.database import Database
 from ..db.queries import equalities
+from ..db.resource import Resource
 from ..db.tables import champion_events, champions
 from ..pool.tables import regressions
 from .records import StoredChampion, read_stored, record
@@ -26,18 +26,14 @@ class Timing:
     config: object = None
 
 
-class Timings:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Timings(Resource):
     def champions(
         self, chip: str, source: Source, workload: Workload | None = None, retired: bool = False
     ) -> list[StoredChampion]:
         """Of every target, the one that was timed longest ago first."""
         only = equalities(champions, chip=chip, source=source, workload_key=workload and workload.key)
         query = select(champions).where(*only, champions.c.retired == retired).order_by(champions.c.revision)
-        with self._database.reading() as connection:
-            return [read_stored(row) for row in connection.execute(query).mappings()]
+        return self._all(query, read_stored)
 
     def recent(
         self, workload: Workload, target: Target, source: Source, limit: int, method: Method | None = None

@@ -4,9 +4,23 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, and_, func
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    RowMapping,
+    Select,
+    Table,
+    and_,
+    case,
+    func,
+    type_coerce,
+)
 
+from ...core.errors import InputError
 from ...core.results import Method, Source
+from ...core.serving import precedence
 from ...core.target import Target
 from ...core.workload import Workload
 from .rows import family_key, target_key
@@ -51,6 +65,16 @@ class Page(Generic[Item]):
     """Of all pages."""
 
 
+class NotFound(InputError):
+    """HTTP 404."""
+
+
+def existing(item: Item | None, kind: str, item_id: int) -> Item:
+    if item is None:
+        raise NotFound(f"there is no {kind} {item_id}")
+    return item
+
+
 def equalities(table: Table, **values: object) -> list[ColumnElement[bool]]:
     return [table.c[name] == value for name, value in values.items() if value is not None]
 
@@ -61,6 +85,11 @@ def is_subject(table: Table, workload: Workload, target: Target, source: Source)
 
 def is_family(table: Table, workload: Workload, target: Target) -> ColumnElement[bool]:
     return and_(*equalities(table, family_key=family_key(workload), target_key=target_key(target)))
+
+
+def precedence_of(champions: FromClause) -> ColumnElement[int]:
+    pinned = case((champions.c.pinned, 1), else_=0).cast(BigInteger)
+    return type_coerce(precedence(pinned, champions.c.revision), BigInteger)
 
 
 def fetch_page(

@@ -3,26 +3,19 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import RowMapping
 
 from ...core.config import Config
-from ...core.results import Champion, Measurement, Rejection, Source, Trial, Verdict, method_of
+from ...core.results import TIMES, Champion, Measurement, Rejection, Source, Trial, Verdict, method_of
 from ...core.target import Target, Toolchain
 from ...core.values import spell
 from ...core.workload import Workload
 from .columns import storable
 
-_PLAIN_RESULTS = (
-    "time_us",
-    "default_time_us",
-    "vendor_time_us",
-    "host_time_us",
-    "vendor_host_time_us",
-    "min_bytes",
-    "method",
-)
+_PLAIN_RESULTS = (*TIMES, "min_bytes", "method")
 
 
 def family_key(workload: Workload) -> str:
@@ -86,6 +79,12 @@ def read_workload(row: Mapping[Any, Any]) -> Workload:
 
 def read_target(row: Mapping[Any, Any]) -> Target:
     return Target(row["chip"], Toolchain(row["triton"], row["cann"], row["compiler"]), row["kernel_hash"])
+
+
+@lru_cache(maxsize=1024)
+def read_target_key(key: str) -> Target:
+    chip, triton, cann, compiler, kernel_hash = json.loads(key)
+    return Target(chip, Toolchain(triton, cann, compiler), kernel_hash)
 
 
 def read_champion(row: Mapping[Any, Any]) -> Champion:

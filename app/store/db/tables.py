@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, false
 
+from ...core.results import ESTIMATE, OTHER_TIMES
 from .columns import AnyText, Id, Json, Moment
 
 # Named constraints can be altered later, on SQLite too.
@@ -48,10 +49,7 @@ def result_columns() -> list[Column[Any]]:
         Column("config", Json, nullable=False),
         Column("time_us", Double, nullable=False),
         Column("default_config", Json, nullable=False),
-        Column("default_time_us", Double),
-        Column("vendor_time_us", Double),
-        Column("host_time_us", Double),
-        Column("vendor_host_time_us", Double),
+        *(Column(name, Double) for name in OTHER_TIMES),
         Column("min_bytes", BigInteger),
         Column("samples_us", Json, nullable=False),
         Column("verdict", Json, nullable=False),
@@ -127,6 +125,7 @@ champions = Table(
     Index("ix_champions_op", "op", "chip", "source", "dtype", "retired"),
 )
 IS_SERVED = ~champions.c.retired
+IS_ESTIMATE = champions.c.source == ESTIMATE
 
 champion_events = Table(
     "champion_events",

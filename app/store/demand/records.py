@@ -1,7 +1,7 @@
 """How often production calls each workload, and which served configs failed there."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,15 +23,16 @@ from sqlalchemy import (
 )
 
 from ...core.config import Config
-from ...core.results import Source
+from ...core.results import ESTIMATE, Source, is_estimate
 from ...core.usage import ConfigFailure, Usage, summed
 from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
-from ..db.database import Database, upsert
-from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
-from ..db.tables import IS_SERVED, champions, workload_columns
+from ..db.database import upsert
+from ..db.queries import FIRST_PAGE, Page, Window, equalities
+from ..db.resource import Resource
+from ..db.tables import IS_ESTIMATE, IS_SERVED, champions, workload_columns
 from .tables import EVERY_CHIP, config_failures, demand, demand_imports
 
 MAX_WORKLOADS = 50_000
@@ -100,12 +101,9 @@ class ImportOutcome:
     dropped: frozenset[Workload] = frozenset()
 
 
-class Demand:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Demand(Resource):
     def add(
-        self, chip: str | None, usages: Iterable[Usage], failures: Iterable[ConfigFailure] = ()
+        self, chip: str | None, usages: Collection[Usage], failures: Collection[ConfigFailure] = ()
     ) -> frozenset[Workload]:
         """Add calls, for every chip if none is named. Returns the workloads that there was no room for."""
         with self._writing() as connection:
@@ -113,7 +111,7 @@ class Demand:
             return _add_usages(connection, chip or EVERY_CHIP, usages)
 
     def add_profile(
-        self, chip: str | None, usages: Iterable[Usage], fingerprint: str, name: str, again: bool = False
+        self, chip: str | None, usages: Collection[Usage], fingerprint: str, name: str, again: bool = False
     ) -> ImportOutcome:
         """Add a profile's calls, unless they already count for one of the same chips and not `again`."""
         column = demand_imports.c
@@ -129,9 +127,7 @@ class Demand:
 
     def untuned(self, chip: str, source: Source, limit: int | None = None) -> list[Demanded]:
         """What a backend with this source has left to tune, most costly first."""
-        with self._database.reading() as connection:
-            query = _ranked(chip, None, source).limit(limit)
-            return [_read(row) for row in connection.execute(query).mappings()]
+        return self._all(_ranked(chip, None, source).limit(limit), _read)
 
     def page(
         self,
@@ -142,8 +138,7 @@ class Demand:
         untuned_for: Source | None = None,
     ) -> Page[Demanded]:
         """Most costly first. A chip's demand includes that for every chip; with no chip, none is merged."""
-        with self._database.reading() as connection:
-            return fetch_page(connection, _ranked(chip, op, untuned_for), window, _read)
+        return self._page(_ranked(chip, op, untuned_for), window, _read)
 
     def coverage(self, chip: str) -> Coverage:
         best = _best_champion(demand.c.workload_key, chip).label("best")
@@ -151,7 +146,7 @@ class Demand:
         query = select(each.c.best, func.sum(each.c.calls)).group_by(each.c.best)
         with self._database.reading() as connection:
             calls = {kind: int(total) for kind, total in connection.execute(query)}
-        return Coverage(sum(calls.values()), calls.get("measured", 0), calls.get("estimate", 0))
+        return Coverage(sum(calls.values()), calls.get("measured", 0), calls.get(ESTIMATE, 0))
 
     def chips(self) -> list[str]:
         """Those that have demand of their own."""
@@ -165,8 +160,7 @@ class Demand:
         """The latest report first."""
         query = select(config_failures).where(*equalities(config_failures, chip=chip, op=op))
         query = query.order_by(config_failures.c.last_seen_at.desc(), config_failures.c.id)
-        with self._database.reading() as connection:
-            return fetch_page(connection, query, window, _read_failure)
+        return self._page(query, window, _read_failure)
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:
@@ -273,9 +267,7 @@ def _best_champion(workload_key: ColumnElement[str], chip: ColumnElement[str] | 
     # The chip is compared as an expression, or a planner without statistics scans all of its champions.
     on_chip = champions.c.chip.concat("") == chip
     found = exists().where(champions.c.workload_key == workload_key, on_chip, IS_SERVED)
-    return case(
-        (found.where(champions.c.source != "estimate"), "measured"), (found, "estimate"), else_=null()
-    )
+    return case((found.where(~IS_ESTIMATE), "measured"), (found, ESTIMATE), else_=null())
 
 
 def _ranked(chip: str | None, op: str | None, untuned_for: Source | None) -> Select[Any]:
@@ -299,9 +291,7 @@ def _ranked(chip: str | None, op: str | None, untuned_for: Source | None) -> Sel
         total, demand, column.id == total.c.id
     )
     if untuned_for:
-        query = query.where(
-            best.is_(None) if untuned_for == "estimate" else best.is_distinct_from("measured")
-        )
+        query = query.where(best.is_(None) if is_estimate(untuned_for) else best.is_distinct_from("measured"))
     return query.order_by(cost.desc(), total.c.id)
 
 

@@ -11,8 +11,8 @@ from ...core.results import Cause, Champion, Method, SpaceCounts
 from ...core.workload import Workload
 from ..champions.history import EventKind
 from ..champions.records import StoredChampion, read_stored
-from ..db.database import Database
 from ..db.queries import equalities, is_subject
+from ..db.resource import Resource
 from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
 from ..runs.records import search_method
 
@@ -59,18 +59,14 @@ class Reading(NamedTuple):
     method: Method | None = None
 
 
-class Evidence:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Evidence(Resource):
     def relatives(self, workload: Workload, chip: str | None = None) -> list[StoredChampion]:
         """The workload's champions on every target and source, the latest first."""
         query = select(champions).where(champions.c.workload_key == workload.key, IS_SERVED)
         if chip:
             query = query.where(champions.c.chip.concat("") == chip)
         query = query.order_by(champions.c.updated_at.desc(), champions.c.id.desc()).limit(MAX_TARGETS)
-        with self._database.reading() as connection:
-            return [read_stored(row) for row in connection.execute(query).mappings()]
+        return self._all(query, read_stored)
 
     def search(self, champion: Champion, run_id: int | None = None) -> Search:
         """The search trials of one run, or else of the latest ones, since each takes up those before it.

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, func, or_, select
+from sqlalchemy import ColumnElement, Select, exists, func, or_, select
 
 from ..champions.records import StoredChampion, read_stored
-from ..db.database import Database
-from ..db.queries import EVERYTHING, Filter, Page, Window, fetch_page
-from ..db.tables import IS_SERVED, champions
-from .scores import is_current
+from ..db.queries import EVERYTHING, Filter, Page, Window, precedence_of
+from ..db.resource import Resource
+from ..db.tables import IS_ESTIMATE, IS_SERVED, champions
 
 SortKey = Literal["workload", "chip", "time", "default", "vendor", "updated"]
 """`default` and `vendor` are the speedups over those two."""
@@ -32,10 +31,7 @@ class Selection:
     descending: bool = False
 
 
-class Listing:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Listing(Resource):
     def operators(self) -> list[str]:
         """Those that have a champion."""
         with self._database.reading() as connection:
@@ -43,8 +39,7 @@ class Listing:
 
     def page(self, selection: Selection, window: Window) -> Page[StoredChampion]:
         # Ids are sorted first, since whole rows are a kilobyte each.
-        with self._database.reading() as connection:
-            ids = fetch_page(connection, _ordered_ids(selection), window, lambda row: int(row["id"]))
+        ids = self._page(_ordered_ids(selection), window, lambda row: int(row["id"]))
         return Page(self.with_ids(ids.items), ids.total)
 
     def batches(self, selection: Selection) -> Iterator[list[StoredChampion]]:
@@ -55,9 +50,9 @@ class Listing:
 
     def with_ids(self, ids: Sequence[int]) -> list[StoredChampion]:
         """In the order given."""
-        with self._database.reading() as connection:
-            rows = connection.execute(select(champions).where(champions.c.id.in_(ids))).mappings()
-            found = {row["id"]: read_stored(row) for row in rows}
+        found = {
+            one.id: one for one in self._all(select(champions).where(champions.c.id.in_(ids)), read_stored)
+        }
         return [found[one] for one in ids if one in found]
 
 
@@ -71,8 +66,21 @@ def _ordered_ids(selection: Selection) -> Select[Any]:
         if span:
             query = query.where(extent.between(*span))
     if selection.current_only:
-        query = query.where(is_current())
+        query = query.where(_is_current())
     return query.order_by(*_order(selection.sort, selection.descending), column.id)
+
+
+def _is_current() -> ColumnElement[bool]:
+    """Of a workload's champions on one chip and source, the one for a caller that names no target."""
+    rival = champions.alias("rival")
+    return ~exists().where(
+        ~rival.c.retired,
+        rival.c.workload_key == champions.c.workload_key,
+        # Compared as an expression, or a planner without statistics scans all of the chip's champions.
+        rival.c.chip.concat("") == champions.c.chip,
+        rival.c.source == champions.c.source,
+        precedence_of(rival) > precedence_of(champions),
+    )
 
 
 def _order(sort: SortKey, descending: bool) -> list[ColumnElement[Any]]:
@@ -85,7 +93,7 @@ def _order(sort: SortKey, descending: bool) -> list[ColumnElement[Any]]:
     if sort in figures:
         figure = figures[sort].desc() if descending else figures[sort].asc()
         # Estimates are ranked among themselves, after the measurements.
-        return [column.source == "estimate", figure.nulls_last()]
+        return [IS_ESTIMATE, figure.nulls_last()]
     workload = column["op", "width", "row_count", "dtype", "workload_key"]
     keys = {"chip": [column.chip, *workload], "updated": [column.updated_at]}.get(sort, list(workload))
     return [key.desc() if descending else key.asc() for key in keys]

@@ -1,15 +1,12 @@
-"""Champions without their evidence, one per workload, for figures that span a whole chip."""
+"""One champion per workload, for figures that span a whole chip."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, exists, func, select
-
-from ...core.results import Method, Source
+from ...core.results import Source, is_estimate
 from ...core.target import Toolchain
-from ..db.database import Database
-from ..db.tables import IS_SERVED, champions
+from ..champions.served import ChipIndex, Served
 
 
 @dataclass(frozen=True)
@@ -22,69 +19,30 @@ class Scope:
     """None spans them all."""
 
 
-class Score(NamedTuple):
-    id: int
-    workload_key: str
-    op: str
-    rows: int
-    width: int
-    time_us: float
-    default_time_us: float | None
-    vendor_time_us: float | None
-    method: Method | None = None
+def scopes(chips: Iterable[ChipIndex]) -> list[Scope]:
+    """Each chip and source that has had a champion: measurements first, and then by how many it has."""
+    sizes: Counter[tuple[str, Source]] = Counter()
+    for index in chips:
+        for (source, _), rungs in index.ladders():
+            sizes[index.chip, source] += len(rungs)
+    return [Scope(*one) for one in sorted(sizes, key=lambda one: (is_estimate(one[1]), -sizes[one], one))]
 
 
-class Scores:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def scopes(self) -> list[Scope]:
-        """Each chip and source that has a champion: measurements first, and then by how many it has."""
-        # With the operator, an index holds all of it.
-        named = champions.c["op", "chip", "source"]
-        sizes: Counter[Scope] = Counter()
-        with self._database.reading() as connection:
-            for row in connection.execute(select(*named, func.count().label("size")).group_by(*named)):
-                sizes[Scope(row.chip, row.source)] += row.size
-        return sorted(sizes, key=lambda one: (one.source == "estimate", -sizes[one], one.chip, one.source))
-
-    def toolchain_scopes(self) -> list[Scope]:
-        """Each chip, source and toolchain that has a champion, in the order of their first."""
-        named = champions.c["chip", "source", "triton", "cann", "compiler"]
-        query = select(*named).where(IS_SERVED).group_by(*named).order_by(func.min(champions.c.id))
-        with self._database.reading() as connection:
-            return [
-                Scope(chip, source, Toolchain(*tools)) for chip, source, *tools in connection.execute(query)
-            ]
-
-    def current(self, scope: Scope) -> list[Score]:
-        column = champions.c
-        tools = asdict(scope.toolchain) if scope.toolchain else {}
-        query = select(
-            *column["id", "workload_key", "op", "row_count", "width"],
-            *column["time_us", "default_time_us", "vendor_time_us", "method"],
-        ).where(
-            column.chip == scope.chip,
-            column.source == scope.source,
-            *(column[name].is_not_distinct_from(version) for name, version in tools.items()),
-            is_current(*tools),
-        )
-        with self._database.reading() as connection:
-            return [Score(*row) for row in connection.execute(query).all()]
+def toolchain_scopes(index: ChipIndex) -> list[Scope]:
+    """Each source and toolchain that has a champion, in the order of their first."""
+    firsts = {
+        min(one.id for _, _, one in rungs): conditions for conditions, rungs in index.ladders() if rungs
+    }
+    ordered = (Scope(index.chip, source, target.toolchain) for _, (source, target) in sorted(firsts.items()))
+    return list(dict.fromkeys(ordered))
 
 
-def is_current(*shared: str) -> ColumnElement[bool]:
-    """Of a workload's champions on one chip and source, the one for a caller that names no target.
-
-    That is a pinned one, or else the latest. Only those that agree in the `shared` columns compete.
-    """
-    ours, rival = champions.c, champions.alias("rival").c
-    return IS_SERVED & ~exists().where(
-        ~rival.retired,
-        rival.workload_key == ours.workload_key,
-        # Compared as an expression, or a planner without statistics scans all of the chip's champions.
-        rival.chip.concat("") == ours.chip,
-        rival.source == ours.source,
-        *(rival[name].is_not_distinct_from(ours[name]) for name in shared),
-        (rival.pinned & ~ours.pinned) | ((rival.pinned == ours.pinned) & (rival.revision > ours.revision)),
+def current(index: ChipIndex, scope: Scope) -> list[Served]:
+    """Of each workload's champions in the scope, the one for a caller that names no target."""
+    rivals = (
+        rung
+        for (source, target), rungs in index.ladders()
+        if source == scope.source and scope.toolchain in (None, target.toolchain)
+        for rung in rungs
     )
+    return sorted({one.workload_key: one for _, _, one in sorted(rivals, key=lambda rung: rung[1])}.values())

@@ -7,12 +7,12 @@ from typing import Any
 from sqlalchemy import Connection, Double, RowMapping, case, cast, select
 
 from ...core.config import Config
-from ...core.results import Source
+from ...core.results import Source, is_estimate
 from ...core.target import Target
 from ...core.workload import Workload
 from ..db import rows
-from ..db.database import Database
 from ..db.queries import equalities
+from ..db.resource import Resource
 from ..db.tables import champions, runs, trials
 from .records import search_method
 
@@ -33,10 +33,7 @@ class Neighbour:
     """All by one method. None for a config that overflowed the UB."""
 
 
-class Neighbours:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Neighbours(Resource):
     def nearest(self, workload: Workload, target: Target, source: Source) -> list[Neighbour]:
         """The search trials behind the operator's nearest other champions, nearest first."""
         column = champions.c
@@ -71,7 +68,7 @@ def _distance(row: RowMapping, workload: Workload, target: Target) -> float:
         + 0.5 * (row["chip"] != target.chip)
         + 0.5 * (row["dtype"] != workload.dtype)
         + 1.0 * (row["attrs"] != dict(workload.attrs))
-        + 2.0 * (row["source"] == "estimate")
+        + 2.0 * is_estimate(row["source"])
         # An NPU and a GPU share little but the names of their parameters.
         + (math.inf if row["chip"].startswith("Ascend") != target.chip.startswith("Ascend") else 0)
     )

@@ -17,8 +17,8 @@ from ..champions.retirement import retire_wrong
 from ..champions.revisions import current_revision
 from ..db import rows
 from ..db.columns import now
-from ..db.database import Database
 from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, fetch_page, is_subject
+from ..db.resource import Resource
 from ..db.tables import runs
 from ..db.tables import trials as trial_table
 
@@ -48,10 +48,7 @@ class Run:
     method: Method | None = None
 
 
-class Runs:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Runs(Resource):
     def begin(
         self,
         workload: Workload,

@@ -7,8 +7,8 @@ from typing import Literal
 from sqlalchemy import RowMapping, select
 
 from ...core.results import Cause, Trial
-from ..db.database import Database
-from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from ..db.queries import FIRST_PAGE, Page, Window, equalities
+from ..db.resource import Resource
 from ..db.rows import read_trial
 from ..db.tables import trials
 
@@ -23,10 +23,7 @@ class StoredTrial:
     trial: Trial
 
 
-class Trials:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Trials(Resource):
     def page(
         self,
         run_id: int,
@@ -39,8 +36,7 @@ class Trials:
         query = select(trials).where(*equalities(trials, run_id=run_id, phase=phase, cause=cause))
         if rejected is not None:
             query = query.where(trials.c.cause.is_not(None) if rejected else trials.c.cause.is_(None))
-        with self._database.reading() as connection:
-            return fetch_page(connection, query.order_by(trials.c.id), window, _read)
+        return self._page(query.order_by(trials.c.id), window, _read)
 
 
 def _read(row: RowMapping) -> StoredTrial:
