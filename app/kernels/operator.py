@@ -1,6 +1,5 @@
 """What an operator provides, so that it can be screened, checked, timed and called."""
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -127,9 +126,8 @@ class Operator(ABC):
 
 @cache
 def load_operator(name: str) -> Operator:
-    implementation = find_spec(name).implementation
-    module, _, attribute = implementation.partition(":")
-    operator = getattr(importlib.import_module(module), attribute)()
+    spec = find_spec(name)
+    operator = spec.load()()
     if not isinstance(operator, Operator):
-        raise InputError(f"{implementation} is not a tiletune Operator")
+        raise InputError(f"{spec.implementation} is not a tiletune Operator")
     return operator

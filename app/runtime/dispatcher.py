@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,7 @@ from . import settings
 from .background import Background
 from .choice import Choice
 from .client import client_for
+from .compilers import Compiler, compilers
 from .demand import Counter, Demand, Failure
 from .feed import Feed
 from .problems import Problems, describe
@@ -32,8 +33,6 @@ WAIT_SECONDS = 10.0
 MAX_ANSWERS = 16384
 _EXIT_WAIT_SECONDS = 1.0
 _POSTING = "demand was not posted"
-
-Compiler = Callable[[Choice], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,11 +145,8 @@ class Dispatcher:
         It covers `workloads` and those called so far, with every tuned row count of each; with neither,
         every champion. A process without torch or Triton has no kernels, and only switches.
         """
-        compiler: Compiler | None = None
-        if "torch" in sys.modules and triton_version():
-            from ..kernels.warming import compiler_for
-
-            compiler = compiler_for(self.chip, device)
+        has_kernels = "torch" in sys.modules and triton_version()
+        compiler = compilers().compiler_for(self.chip, device) if has_kernels else None
         wanted = [*workloads, *(choice.workload for choice, _ in self._view.answers.copy().values())]
         counted = (counter.workload for counter in self._demand.counters())
         families = {family_of(workload) for workload in (*wanted, *counted)}

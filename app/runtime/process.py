@@ -8,6 +8,7 @@ from typing import Any
 from ..core.workload import Workload
 from . import settings
 from .choice import Choice
+from .compilers import compilers
 from .dispatcher import WAIT_SECONDS, Dispatcher
 from .sources import FileSource
 
@@ -63,9 +64,8 @@ def warmup(
     workloads: Iterable[Workload] = (), *, device: Any = None, timeout: float = WAIT_SECONDS
 ) -> list[Choice]:
     """`Dispatcher.warmup` for the chip of `device`, by default the current one."""
-    from ..kernels.warming import chip_in_use
-
-    return dispatcher_for(chip_in_use(device)).warmup(workloads, device=device, timeout=timeout)
+    chip = compilers().chip_in_use(device)
+    return dispatcher_for(chip).warmup(workloads, device=device, timeout=timeout)
 
 
 def freeze() -> None:

@@ -1,7 +1,9 @@
 """What the service knows about an operator without importing its kernels."""
 
+import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..errors import InputError, unknown
 from ..values import FLOAT_DTYPES, Value, dtype_name, parse_like
@@ -59,6 +61,11 @@ class OperatorSpec:
     constraint: Constraint | None = None
     row_multiple: str | None = None
     """An attribute, such as a batch size, that the row count must be a multiple of."""
+
+    def load(self) -> Any:
+        """Import the operator's class, and with it torch and Triton."""
+        module, _, name = self.implementation.partition(":")
+        return getattr(importlib.import_module(module), name)
 
 
 def builtin(path: str) -> str:
