@@ -73,7 +73,7 @@ def nightly(
             if dry_run:
                 show(_plan(backend, store, chosen))
             else:
-                raise typer.Exit(_run(backend, device, store, chosen, show))
+                raise typer.Exit(_run(backend, device, store, chosen, settings.worker_lost_seconds, show))
 
 
 def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Document:
@@ -89,21 +89,23 @@ def _run(
     device: int,
     store: "Store",
     chosen: "NightlyOptions",
+    lost_seconds: float,
     show: Callable[[Document], None],
 ) -> int:
+    from ..jobs.heartbeat import heartbeat
     from ..jobs.job_lock import job_lock
     from ..nightly.plan import make_plan
     from ..nightly.report import conclude, deliver
-    from ..nightly.run import Shift, environment_of
+    from ..nightly.run import environment_of, run_night
     from ..store.pool.nightly import NightEnding
 
-    with job_lock(backend, device):
-        night = store.nightly.begin(
-            environment_of(backend), chosen.limits, make_plan(backend, store, chosen.suite)
-        )
+    place = environment_of(backend)
+    worker_id = store.workers.register(place, device, None, lost_seconds, in_pool=False)
+    with heartbeat(store, worker_id, lost_seconds), job_lock(backend, device):
+        night = store.nightly.begin(place, chosen.limits, make_plan(backend, store, chosen.suite), worker_id)
         ending: tuple[NightEnding, str | None] = "interrupted", None
         try:
-            Shift(night, backend, store).run()
+            run_night(night.id, backend, store, worker_id)
             ending = "finished", None
         except HostError as error:
             ending = "failed", str(error)

@@ -30,7 +30,7 @@ def worker(
 ) -> None:
     """Take tuning jobs for one device, until stopped. Needs PostgreSQL."""
     from ..backends.selection import open_backend
-    from ..jobs.schema import require_queue
+    from ..jobs.schema import migrate_queue
     from ..logs import configure_logging
     from ..settings import load_settings
     from ..store import open_store
@@ -39,13 +39,14 @@ def worker(
     settings = load_settings()
     nightly = unattended.nightly_options(settings, suites, time_budget, trials)
     with open_store(settings=settings) as store:
-        require_queue(store.database)
-        schedule = _schedule(settings.nightly_cron if cron is None else cron)
+        migrate_queue(store.database)
+        cron = _schedule(settings.nightly_cron if cron is None else cron)
         configure_logging(settings)
         with open_backend(backend_name, chip, device, method) as backend:
+            from ..jobs.schedule import Schedule
             from ..jobs.worker import Worker
 
-            Worker(backend, device, store, settings, schedule, nightly).run()
+            Worker(backend, device, store, settings, Schedule(cron, nightly, backend, store)).run()
 
 
 def worker_health(

@@ -9,4 +9,4 @@ from ..backends.device_lock import device_lock
 def job_lock(backend: Backend, device: int) -> contextlib.AbstractContextManager[None]:
     """Apart from the backend's own lock, which it holds only while it measures."""
     spec = backend.spec.device
-    return device_lock(f"turn-{spec.lock(device)}", None) if spec else contextlib.nullcontext()
+    return device_lock(f"job-{spec.lock(device)}", None) if spec else contextlib.nullcontext()

@@ -16,7 +16,8 @@ class NoQueue(InputError):
     """The database is SQLite."""
 
 
-def require_queue(database: Database) -> None:
+def migrate_queue(database: Database) -> list[str]:
+    """Make or update the queue's tables in one transaction, and return the names of the scripts run."""
     if database.is_sqlite:
         raise NoQueue(
             "the job queue needs PostgreSQL, and this database is SQLite. Set TILETUNE_DATABASE_URL to "
@@ -25,11 +26,6 @@ def require_queue(database: Database) -> None:
         )
     if find_spec("procrastinate") is None:
         raise HostError("the job queue needs Procrastinate: pip install 'tiletune[postgres]'")
-
-
-def migrate_queue(database: Database) -> list[str]:
-    """Make or update the queue's tables in one transaction, and return the names of the scripts run."""
-    require_queue(database)
     from procrastinate.schema import SchemaManager
 
     shipped = {path.name: path for path in sorted(Path(SchemaManager.get_migrations_path()).glob("*.sql"))}

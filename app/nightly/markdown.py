@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..core.results import Source, method_of
+from ..core.results import Source, is_estimate, method_of
 from ..core.target import Toolchain
 
 # An underscore inside a word is no markup, and operators' names are full of them.
@@ -67,7 +67,7 @@ def format_plan(plan: Mapping[str, Any]) -> str:
 
 
 def _conditions(document: Mapping[str, Any]) -> str:
-    estimated = " Times are estimates; nothing runs on a device." if document["source"] == "estimate" else ""
+    estimated = " Times are estimates; nothing runs on a device." if is_estimate(document["source"]) else ""
     return _text(f"Backend {document['backend']}, with {Toolchain(**document['toolchain'])}.{estimated}")
 
 

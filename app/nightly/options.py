@@ -1,4 +1,4 @@
-"""What an operator decides about a night. Importing this loads neither torch nor Optuna."""
+"""What is configured for a night. Importing this loads neither torch nor Optuna."""
 
 from dataclasses import dataclass, field
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 from ..core.errors import HostError
-from ..core.results import Method
+from ..core.results import Method, is_estimate
 from ..store import Store
 from ..store.db.columns import storable
 from ..store.pool.nightly import Night, NightEnding
@@ -76,7 +76,7 @@ def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:
 def _summary(night: Night, status: NightEnding, steps: Sequence[Step], still_open: int) -> str:
     retimed = sum(step.status == "done" and step.task.reason == "retime" for step in steps)
     endings = Counter(step.status for step in steps)
-    times: str = "estimates, not measured" if night.place.source == "estimate" else night.place.source
+    times: str = "estimates, not measured" if is_estimate(night.place.source) else night.place.source
     if methods := _methods(steps):
         times += f" {' and '.join(methods)}"
     return (

@@ -1,18 +1,16 @@
-"""Works through a night's steps on one device. Other devices may be drawing from the same night."""
+"""One step of a night, which a worker or `tiletune nightly` takes, and the latter's loop."""
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 from ..backends.base import Backend
-from ..core.errors import HostError, TiletuneError, describe_error
+from ..core.errors import HostError, describe_error
 from ..store import Store
 from ..store.champions.records import champion_for
 from ..store.db.outage import is_outage
-from ..store.pool.nightly import Night
-from ..store.pool.nightly_steps import Step, StepEnding, Task
+from ..store.pool.nightly_steps import Outcome, Step, Task
 from ..store.pool.workers import Environment
 from ..tuner.budget import Budget
 from ..tuner.probe import MAX_FAULTS, probe
@@ -23,94 +21,72 @@ from .retime import Unusable, retime
 _log = logging.getLogger(__name__)
 _RETIRED = "its champion was retired for a wrong output"
 
-Outcome = tuple[StepEnding, dict[str, Any] | None, str | None]
-"""How a step ended, its result, and its error."""
-
 
 def environment_of(backend: Backend) -> Environment:
     return Environment(backend.chip.name, backend.name, backend.source, backend.toolchain)
 
 
-class Shift:
-    """One device's part in a night. `report` is called often, and may raise a `BaseException` to stop it."""
-
-    def __init__(
-        self,
-        night: Night,
-        backend: Backend,
-        store: Store,
-        report: Callable[[Task], object] = lambda task: None,
-        job_id: int | None = None,
-    ) -> None:
-        self._night = night
-        self._backend = backend
-        self._store = store
-        self._report = report
-        self._job_id = job_id
-        self._faults = 0
-
-    def run(self) -> None:
-        """Until the steps or the budget run out. A broken device or database raises `HostError`."""
-        steps = self._store.nightly_steps
-        while step := steps.claim(self._night.id, self._job_id):
-            start = time.monotonic()
-            try:
-                outcome = self._attempt(step, start + step.seconds)
-            except BaseException:
-                with contextlib.suppress(TiletuneError):
-                    steps.end(step, "waiting", time.monotonic() - start)
-                raise
-            status, result, error = outcome or ("waiting", None, None)
-            steps.end(step, status, time.monotonic() - start, result, error)
-            fields = {"nightly": self._night.id, "reason": step.task.reason, "status": status, "error": error}
-            _log.info("step ended", extra={**fields, "workload": step.task.workload.key})
-
-    def _attempt(self, step: Step, deadline: float) -> Outcome | None:
-        """None if the end of the night's budget cut the step short."""
-        self._report(step.task)
+def run_night(nightly_id: int, backend: Backend, store: Store, worker_id: int) -> None:
+    """Until the steps or the budget run out. A broken device or database raises `HostError`."""
+    faults = 0
+    while step := store.nightly_steps.start_next(nightly_id, worker_id):
+        outcome = Outcome("waiting")
         try:
-            outcome = (self._retime if step.task.reason == "retime" else self._tune)(step.task, deadline)
+            outcome, faults = run_step(step, backend, store), 0
         except HostError as error:
-            self._faults += 1
-            if is_outage(error) or self._faults >= MAX_FAULTS or probe(self._backend):
+            faults += 1
+            if is_outage(error) or faults >= MAX_FAULTS or probe(backend):
                 raise
-            return "failed", None, str(error)
-        except Exception as error:
-            if time.monotonic() >= deadline and step.seconds < self._night.limits.step_seconds:
-                return None
-            return "failed", None, describe_error(error)
-        self._faults = 0
-        return outcome
+            outcome = Outcome("failed", error=str(error))
+        finally:
+            store.nightly_steps.end(step, outcome)
 
-    def _retime(self, task: Task, deadline: float) -> Outcome:
-        backend, store = self._backend, self._store
-        target = backend.target(task.workload.op)
-        served = store.timings.champions(target.chip, backend.source, task.workload)
-        if not served:
-            store.nightly_steps.add(self._night.id, Task("regression", task.workload, _RETIRED))
-            return "skipped", None, _RETIRED
-        stored = champion_for(served, target)
-        try:
-            retimed = retime(stored, backend, store, deadline, self._night.id)
-        except Unusable as error:
-            if stored.champion.target != target:
-                return "skipped", None, f"under the new target, {error}"
-            if not (stored.pinned and store.champions.current(task.workload, target, backend.source)):
-                store.nightly_steps.add(self._night.id, Task("regression", task.workload, str(error)))
-            return "failed", None, str(error)
-        if retimed.regression and not is_held(stored, target):
-            store.nightly_steps.add(self._night.id, regression_task(retimed.regression))
-        times = {"time_us": retimed.time_us, "baseline_us": retimed.baseline_us}
-        return "done", {**times, "method": retimed.method}, None
 
-    def _tune(self, task: Task, deadline: float) -> Outcome:
-        result = tune(
-            task.workload,
-            self._backend,
-            self._store,
-            Budget(self._night.limits.trials, deadline),
-            # The stored times are from before the slowdown.
-            fresh=task.reason == "regression",
-            on_progress=lambda _: self._report(task),
-        )
-        return "done", result.to_json(), None
+def run_step(
+    step: Step, backend: Backend, store: Store, report: Callable[..., None] = lambda **progress: None
+) -> Outcome:
+    """`report` may raise a `BaseException` to stop it. A `HostError` is left for the caller to judge."""
+    task, night, start = step.task, store.nightly.get(step.nightly_id), time.monotonic()
+    assert night is not None
+    deadline = start + step.seconds
+
+    def on_progress(_: object = None) -> None:
+        report(stage=task.reason, workload=task.workload.key)
+
+    on_progress()
+    try:
+        if task.reason == "retime":
+            outcome = _retime(step, backend, store, deadline)
+        else:
+            # After a slowdown, the stored times are out of date.
+            budget, fresh = Budget(night.limits.trials, deadline), task.reason == "regression"
+            result = tune(task.workload, backend, store, budget, fresh=fresh, on_progress=on_progress)
+            outcome = Outcome("done", result.to_json())
+    except HostError:
+        raise
+    except Exception as error:
+        budget_ended = time.monotonic() >= deadline and step.seconds < night.limits.step_seconds
+        outcome = Outcome("waiting") if budget_ended else Outcome("failed", error=describe_error(error))
+    fields = {"nightly": night.id, "reason": task.reason, "status": outcome.status, "error": outcome.error}
+    _log.info("step ended", extra={**fields, "workload": task.workload.key})
+    return replace(outcome, seconds=time.monotonic() - start)
+
+
+def _retime(step: Step, backend: Backend, store: Store, deadline: float) -> Outcome:
+    workload = step.task.workload
+    target = backend.target(workload.op)
+    served = store.timings.champions(target.chip, backend.source, workload)
+    if not served:
+        return Outcome("skipped", error=_RETIRED, follow_up=Task("regression", workload, _RETIRED))
+    stored = champion_for(served, target)
+    try:
+        retimed = retime(stored, backend, store, deadline, step.nightly_id)
+    except Unusable as error:
+        if stored.champion.target != target:
+            return Outcome("skipped", error=f"under the new target, {error}")
+        held = stored.pinned and store.champions.current(workload, target, backend.source)
+        tuning = None if held else Task("regression", workload, str(error))
+        return Outcome("failed", error=str(error), follow_up=tuning)
+    slower = None if is_held(stored, target) else retimed.regression
+    times = {"time_us": retimed.time_us, "baseline_us": retimed.baseline_us, "method": retimed.method}
+    return Outcome("done", times, follow_up=regression_task(slower) if slower else None)

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.databases import sqlite_only
+from tests.support.orders import store_job
 from tests.support.records import CHIP, make_champion, make_target, make_workload, store_champion
 from tests.support.server import running_server
 from tiletune.logs import EventFormatter
@@ -49,7 +50,7 @@ def test_gauges_show_what_the_database_holds(client, store):
     workers = [store.workers.register(place, device, None, 60) for device in range(3)]
     store.workers.report_device(workers[0], 3, "fault", set_aside=True)
     for op in ("softmax", "rms_norm"):
-        store.jobs.submit(Order(CHIP, "msprof", make_workload(op), 10))
+        store_job(store, Order(CHIP, "msprof", make_workload(op), 10))
     store.regressions.open(store.champions.get(1), Slowdown(10, make_target(), 0.05, 12, make_target()))
     store.nightly.end(store.nightly.begin(place, Limits(60, 10, 10), []).id, "finished", None, {})
     samples = _samples(client)

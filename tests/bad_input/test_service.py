@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.support.orders import store_job
 from tests.support.records import (
     CHIP,
     make_champion,
@@ -70,7 +71,7 @@ def fill(store):
     store.regressions.open(stored, Slowdown(5.0, old, 0.03, 10.0, new), night.id)
     conclude(store, night)
     store.workers.register(place, 0, None, 3600)
-    store.jobs.submit(Order(CHIP, "msprof", stored.champion.workload, 30))
+    store_job(store, Order(CHIP, "msprof", stored.champion.workload, 30))
 
 
 @pytest.fixture(scope="module", params=DATABASES)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
+from tests.support.orders import store_job
 from tests.support.postgres import running_postgres
 from tests.support.records import (
     CHIP,
@@ -23,18 +24,21 @@ from tests.support.records import (
 )
 from tiletune.core.results import SpaceCounts
 from tiletune.core.usage import ConfigFailure, Usage
+from tiletune.jobs.consumer import Consumer
 from tiletune.jobs.queue import Queue
 from tiletune.nightly.report import conclude
+from tiletune.settings import Settings
 from tiletune.store import open_store
 from tiletune.store.champions.regressions import Slowdown
 from tiletune.store.db.columns import now
-from tiletune.store.pool.jobs import Order, Retries
+from tiletune.store.pool.jobs import Order
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Task
+from tiletune.store.pool.nightly_steps import Outcome, Task
 from tiletune.store.pool.workers import Environment
 
 OLD, NEW = make_target(), make_target(cann="9.0.0", compiler="bishengir 1.1.0")
 PLACE = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
+LIMITS = Limits(7200, 900, 30)
 PINNED, RETIRED, SLOWED = (make_workload(shape=(64, width)) for width in (256, 512, 1024))
 WANTED = make_workload("softmax", "fp32", (8, 128))
 
@@ -62,62 +66,51 @@ def add_demand(store):
     store.demand.add_profile(CHIP, [Usage(WANTED, 9, 9, 81.5)], "digest", "op_summary.csv")
 
 
-def add_nights(store):
-    limits, steps = Limits(7200, 900, 30), store.nightly_steps
+def add_night(store):
+    steps = store.nightly_steps
     slowed, pinned = (store.champions.find(one, OLD, "msprof") for one in (SLOWED, PINNED))
-    night = store.nightly.begin(PLACE, limits, [Task("regression", SLOWED), Task("suite", WANTED)])
+    night = store.nightly.begin(PLACE, LIMITS, [Task("regression", SLOWED), Task("suite", WANTED)])
     store.regressions.open(slowed, Slowdown(10.0, OLD, 0.03, 12.0, NEW), night.id)
     accepted = store.regressions.open(pinned, Slowdown(10.0, OLD, 0.03, 11.0, OLD), night.id)
     store.regressions.follow(replace(pinned.champion, time_us=11.5))
     store.regressions.mark_tuned(pinned.champion)
     store.regressions.accept(accepted.id)
-    steps.end(steps.claim(night.id), "done", 60.0, {**slowed.champion.to_json(), "raced": True})
+    result = {**slowed.champion.to_json(), "raced": True}
+    steps.end(steps.start_next(night.id), Outcome("done", result, seconds=60.0))
     conclude(store, night)
     store.nightly.note_webhook(night.id, "delivered")
 
-    tasks = [Task("retime", one) for one in (PINNED, RETIRED, SLOWED)] + [Task("demand", WANTED, "9 calls")]
-    night = store.nightly.begin_on_pool(PLACE, limits, tasks, now(), devices=1)
-    steps.end(steps.claim(night.id, 1), "failed", 5.0, error="the champion cannot be timed")
-    steps.end(steps.claim(night.id, 1), "skipped", 0.5, error="its champion was retired")
-    steps.claim(night.id, 1)
 
-
-def add_jobs(store):
+def add_pool(store):
     workers = [store.workers.register(PLACE, device, "0 2 * * *", 60) for device in range(2)]
     store.workers.report_device(workers[1], 3, "msprof exited with status 1", set_aside=True)
-    for workload in (SLOWED, PINNED, WANTED):
-        store.jobs.submit(Order(CHIP, "msprof", workload, 30, 600.0, toolchain={"cann": "9.0.0"}))
+    orders = [
+        Order(CHIP, "msprof", workload, 30, 600.0, toolchain={"cann": "9.0.0"})
+        for workload in (SLOWED, PINNED, RETIRED, WANTED)
+    ]
+    done = Outcome("done", store.champions.current(SLOWED, OLD, "msprof").to_json())
+    if store.database.is_sqlite:
+        store_job(store, orders[0], workers[0], done)
+        return
+    queue = Queue(store)
+    for order in orders:
+        queue.submit(order)
+    first, second = (Consumer(store, PLACE, one, Settings()) for one in workers)
+    first.end(first.take(), done)
+    second.fail(second.take(), "the device does not answer", pause=True)
+    second.report(second.take(), {"stage": "search", "measured": 2})
 
-    def issue_tickets():
-        if not store.database.is_sqlite:
-            queue = Queue(store)
-            with store.database.writing() as connection:
-                live = "SELECT ticket_id FROM jobs WHERE status IN ('waiting', 'running') AND ticket_id > 0"
-                connection.exec_driver_sql(f"DELETE FROM procrastinate_jobs WHERE id NOT IN ({live})")
-            queue.issue_tickets()
-
-    def claim(job_id, worker_id):
-        with store.database.writing() as connection:
-            ticket_id = connection.exec_driver_sql(f"SELECT ticket_id FROM jobs WHERE id = {job_id}").scalar()
-            if ticket_id:
-                # As a worker's courier takes it.
-                connection.exec_driver_sql(
-                    "UPDATE procrastinate_jobs SET status = 'doing', worker_id = "
-                    f"(SELECT worker_id FROM procrastinate_register_worker_v1()) WHERE id = {ticket_id}"
-                )
-        return store.jobs.claim(job_id, ticket_id, worker_id)
-
-    issue_tickets()
-    store.jobs.succeed(claim(2, workers[0]), store.champions.current(SLOWED, OLD, "msprof").to_json())
-    store.jobs.fail(claim(3, workers[1]), "the device does not answer", Retries(3, 30))
-    store.jobs.report(claim(1, workers[0]), {"stage": "retime", "workload": SLOWED.key})
-    issue_tickets()
+    tasks = [Task("retime", one) for one in (PINNED, RETIRED, SLOWED)] + [Task("demand", WANTED, "9 calls")]
+    queue.begin_night(PLACE, LIMITS, tasks, now())
+    first.end(first.take(), Outcome("failed", error="the champion cannot be timed", seconds=5.0))
+    first.end(first.take(), Outcome("skipped", error="its champion was retired", seconds=0.5))
+    first.report(first.take(), {"stage": "retime", "workload": SLOWED.key})
 
 
 def fill(url):
     """Returns the chip's snapshot."""
     with open_store(url) as store, patch("socket.gethostname", return_value="example"):
-        for add in (add_champions, add_demand, add_nights, add_jobs):
+        for add in (add_champions, add_demand, add_night, add_pool):
             add(store)
         return store.served.of(CHIP).snapshot()
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import product
 from unittest.mock import patch
 
+from tests.support.orders import store_job
 from tests.support.records import (
     CHIP,
     make_champion,
@@ -21,8 +22,9 @@ from tiletune.core.usage import ConfigFailure, Usage
 from tiletune.core.workload import Workload
 from tiletune.store.champions.regressions import Slowdown
 from tiletune.store.db.columns import now
-from tiletune.store.pool.jobs import Order, Retries
+from tiletune.store.pool.jobs import Order
 from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.nightly_steps import Outcome
 from tiletune.store.pool.workers import Environment
 
 OTHER_CHIP, MARKUP_CHIP = "Ascend910B3", "Ascend910B4"
@@ -93,10 +95,11 @@ def add_pool(store):
     store.demand.add(CHIP, [Usage(STAR, 9000), Usage(waiting, 1000)])
     workers = [store.workers.register(place, device, None, 3600) for device in range(2)]
     store.workers.report_device(workers[1], 3, "msprof exited with status 1", set_aside=True)
-    jobs = [store.jobs.submit(Order(CHIP, "msprof", one, 30)) for one in (STAR, waiting, make_workload())]
-    done, running = (store.jobs.claim(job.id, None, workers[0]) for job in jobs[:2])
-    store.jobs.succeed(done, star.champion.to_json())
-    store.jobs.report(running, {"stage": "search", "measured": 12, "best_time_us": 71.3, "source": "msprof"})
+    done, running, queued = (Order(CHIP, "msprof", one, 30) for one in (STAR, waiting, make_workload()))
+    store_job(store, done, workers[0], Outcome("done", star.champion.to_json()))
+    progress = {"stage": "search", "measured": 12, "best_time_us": 71.3, "source": "msprof"}
+    store_job(store, running, workers[0], progress=progress)
+    store_job(store, queued)
 
 
 def add_markup(store):
@@ -114,6 +117,5 @@ def add_markup(store):
     worker = store.workers.register(
         Environment(MARKUP_CHIP, "msprof", "msprof", Toolchain(MARKUP)), 0, None, 3600
     )
-    job = store.jobs.submit(Order(MARKUP_CHIP, "msprof", workload, 30))
-    store.jobs.fail(store.jobs.claim(job.id, None, worker), MARKUP, Retries(1, 0))
+    store_job(store, Order(MARKUP_CHIP, "msprof", workload, 30), worker, Outcome("failed", error=MARKUP))
     return stored.id

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.fleet import MARKUP, MARKUP_CHIP, OTHER_CHIP, TOKEN
+from tests.support.orders import store_job
 from tests.support.records import CHIP, make_workload
 from tiletune.store.pool.jobs import Order
 
@@ -164,7 +165,7 @@ def test_activity_refreshes_itself_keeps_the_focus_and_says_when_it_cannot(page,
     expect(page.locator("#workers")).to_contain_text("set aside")
     expect(page.locator("#demand")).to_contain_text("151936")
     page.locator("#jobs a[href='/v1/jobs/2']").focus()
-    site.store.jobs.submit(Order(CHIP, "msprof", make_workload("log_softmax"), 30))
+    store_job(site.store, Order(CHIP, "msprof", make_workload("log_softmax"), 30))
     page.clock.run_for(5000)
     expect(page.locator("#jobs")).to_contain_text("log_softmax")
     expect(page.locator("#jobs a[href='/v1/jobs/2']")).to_be_focused()

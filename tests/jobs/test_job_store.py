@@ -1,94 +1,104 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import text, update
+from sqlalchemy import text
 
-from tests.support.orders import PLACE, make_order, postgres_only
+from tests.support.orders import consumer, lose, make_order, postgres_only
 from tests.support.records import begin_run
 from tiletune.jobs.queue import Queue
-from tiletune.store.pool.jobs import Retries
-from tiletune.store.pool.tables import jobs
+from tiletune.store.pool.nightly_steps import Outcome
+
+pytestmark = postgres_only
 
 
 @pytest.fixture
-def start(store):
-    """Claims a job for a new worker, as if its ticket had arrived."""
-
-    def claim(job, lost_seconds=60):
-        with store.database.writing() as connection:
-            connection.execute(update(jobs).where(jobs.c.id == job.id).values(ticket_id=7))
-        return store.jobs.claim(job.id, 7, store.workers.register(PLACE, 0, None, lost_seconds))
-
-    return claim
+def submit(store):
+    return Queue(store).submit
 
 
-def test_a_duplicate_joins_the_waiting_job_with_the_larger_budget(store):
-    first = store.jobs.submit(make_order(trials=9, time_budget=5))
-    joined = store.jobs.submit(make_order(trials=4, time_budget=60, fresh=True))
+def queued(store):
+    with store.database.reading() as connection:
+        return connection.scalars(text("SELECT status FROM procrastinate_jobs ORDER BY id")).all()
+
+
+def test_a_duplicate_joins_the_waiting_job_with_the_larger_budget(store, submit):
+    first = submit(make_order(trials=9, time_budget=5))
+    joined = submit(make_order(trials=4, time_budget=60, fresh=True))
     assert (joined.id, joined.submissions) == (first.id, 2)
     assert joined.order == make_order(trials=9, time_budget=60, fresh=True)
-    assert store.jobs.submit(make_order()).order.time_budget is None
+    assert submit(make_order()).order.time_budget is None
     others = make_order(65), make_order(backend="offline"), make_order(toolchain={"cann": "9.0.0"})
-    assert len({first.id, *(store.jobs.submit(order).id for order in others)}) == 4
+    assert len({first.id, *(submit(order).id for order in others)}) == 4
 
 
-def test_duplicates_sent_at_once_make_one_job(store):
+def test_duplicates_sent_at_once_make_one_job(store, submit):
     with ThreadPoolExecutor(8) as threads:
-        ids = set(threads.map(lambda _: store.jobs.submit(make_order()).id, range(16)))
+        ids = set(threads.map(lambda _: submit(make_order()).id, range(16)))
     assert [store.jobs.get(job_id).submissions for job_id in ids] == [16]
+    assert queued(store) == ["todo"]
 
 
-def test_a_lost_job_goes_back_beside_its_waiting_duplicate(store, start):
-    lost = start(store.jobs.submit(make_order()), lost_seconds=0)
+def test_a_lost_job_goes_back_ahead_of_its_waiting_duplicate(store, submit):
+    submit(make_order())
+    lost = consumer(store).take().work
+    store.runs.worker_id = lost.worker_id
     run_id = begin_run(store)
-    duplicate = store.jobs.submit(make_order())
-    assert duplicate.id != lost.id
-    assert store.jobs.reclaim(limit=3) == [lost.id]
-    assert store.jobs.counts() == {"waiting": 2}
+    assert submit(make_order()).id != lost.id
+    assert consumer(store).take() is None
+    lose(store, lost.worker_id)
+    consumer(store).recover()
+    assert (store.jobs.counts(), queued(store)) == ({"waiting": 2}, ["todo", "todo"])
     assert store.runs.get(run_id).status == "interrupted"
     assert store.workers.get(lost.worker_id).state == "lost"
+    resumed = consumer(store).take().work
+    assert (resumed.id, resumed.attempts, resumed.failures) == (lost.id, 2, 1)
 
 
-def test_a_worker_that_was_given_up_on_changes_nothing(store, start):
-    late = start(store.jobs.submit(make_order()), lost_seconds=0)
-    store.jobs.reclaim(limit=3)
-    current = start(late)
-    assert not store.jobs.report(late, {"measured": 1})
-    store.jobs.succeed(late, {})
-    store.jobs.fail(late, "too late", Retries(1, 0))
-    store.jobs.hand_back(late, "too late")
-    assert store.jobs.reclaim(limit=3) == []
-    assert store.jobs.get(late.id) == current
+def test_a_worker_keeps_its_job_for_the_silence_that_its_own_host_allows(store, submit):
+    submit(make_order())
+    job = consumer(store).take().work
+    with store.database.writing() as connection:
+        connection.execute(text("UPDATE procrastinate_workers SET last_heartbeat = now() - interval '9 s'"))
+    consumer(store, worker_lost_seconds=1).recover()
+    assert store.jobs.get(job.id) == job
 
 
-def test_a_claim_can_be_repeated_but_not_shared(store, start):
-    job = start(store.jobs.submit(make_order()))
-    assert store.jobs.claim(job.id, 7, job.worker_id) == job
-    assert store.jobs.claim(job.id, 8, job.worker_id) is None
-    assert start(job) is None
+def test_a_worker_that_was_given_up_on_changes_nothing(store, submit):
+    submit(make_order())
+    first, second = consumer(store), consumer(store)
+    late = first.take()
+    lose(store, late.work.worker_id)
+    second.recover()
+    current = second.take()
+    assert not first.report(late, {"measured": 1})
+    first.end(late, Outcome("done", {}))
+    first.fail(late, "too late", final=True)
+    first.hand_back("too late")
+    first.recover()
+    assert (store.jobs.get(late.work.id), queued(store)) == (current.work, ["doing"])
+    second.end(current, Outcome("done", {"time_us": 1}))
+    assert (store.jobs.get(late.work.id).result, queued(store)) == ({"time_us": 1}, [])
 
 
-def test_pauses_double_until_the_job_stops(store, start):
-    job, pauses = store.jobs.submit(make_order()), []
+def test_a_job_that_is_cancelled_while_its_worker_is_lost_frees_its_duplicate(store, submit):
+    submit(make_order())
+    job = consumer(store).take().work
+    duplicate = submit(make_order())
+    lose(store, job.worker_id)
+    Queue(store).cancel(job)
+    consumer(store).recover()
+    assert consumer(store).take().work.id == duplicate.id
+    assert store.jobs.get(job.id).status == "cancelled"
+
+
+def test_pauses_double_until_the_job_stops(store, submit):
+    job, worker, pauses = submit(make_order()), consumer(store, job_retry_seconds=100), []
     for _ in range(3):
-        store.jobs.fail(start(job), "no\0 good", Retries(3, 100))
+        worker.fail(worker.take(), "no\0 good", pause=True)
+        assert worker.take() is None
         job = store.jobs.get(job.id)
         pauses.append(job.not_before and round((job.not_before - job.started_at).total_seconds(), -2))
+        with store.database.writing() as connection:
+            connection.execute(text("UPDATE procrastinate_jobs SET scheduled_at = NULL"))
     assert pauses == [100, 200, None]
     assert (job.status, job.error) == ("failed", "no\ufffd good")
-
-
-@postgres_only
-def test_a_waiting_job_whose_ticket_was_lost_gets_another(store):
-    queue = Queue(store)
-    job = queue.submit(make_order())
-    queue.submit(make_order())
-
-    def tickets(statement="SELECT args FROM procrastinate_jobs"):
-        with store.database.writing() as connection:
-            return connection.scalars(text(statement)).all()
-
-    assert tickets("DELETE FROM procrastinate_jobs RETURNING args") == [{"job_id": job.id}]
-    queue.issue_tickets()
-    queue.issue_tickets()
-    assert tickets() == [{"job_id": job.id}]

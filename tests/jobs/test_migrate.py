@@ -5,6 +5,7 @@ import sys
 import pytest
 from procrastinate.schema import SchemaManager
 
+from tests.compatibility.test_migration import FIRST_POOL, restore
 from tests.support.databases import sqlite_only
 from tests.support.orders import make_order, postgres_only
 from tiletune.core.errors import HostError
@@ -20,6 +21,27 @@ def test_several_hosts_can_migrate_at_once_and_again(pool, database_url, tiletun
         if not store.database.is_sqlite:
             assert migrate_queue(store.database) == []
             assert Queue(store).submit(make_order()).status == "waiting"
+
+
+@postgres_only
+def test_a_new_worker_finishes_what_the_first_release_left(pool, database_url):
+    import psycopg
+
+    restore(FIRST_POOL, database_url)
+    with psycopg.connect(database_url) as connection:
+        # Job 3's pause is over. Job 4 was running, and its Procrastinate job was lost.
+        connection.execute("UPDATE procrastinate_jobs SET scheduled_at = NULL")
+        connection.execute("DELETE FROM procrastinate_jobs WHERE id = 4")
+        connection.execute("UPDATE jobs SET status = 'running', worker_id = 1, attempts = 1 WHERE id = 4")
+        connection.execute("UPDATE jobs SET trials = 3")
+        connection.execute("UPDATE nightly_runs SET trials = 3")
+    pool.worker(cann="9.0.0", compiler="bishengir 1.1.0")
+    with open_store(database_url) as store:
+        pool.until(lambda: store.jobs.counts() == {"succeeded": 4})
+        assert [(job.attempts, job.failures) for job in map(store.jobs.get, (3, 4))] == [(2, 1), (2, 0)]
+        assert pool.until(lambda: store.nightly.report(2))["status"] == "finished"
+        steps = {step.id: step.status for step in store.nightly_steps.page(2).items}
+        assert {3: "failed", 4: "skipped", 5: "done", 6: "done"}.items() <= steps.items()
 
 
 @postgres_only

@@ -47,11 +47,13 @@ def test_a_worker_takes_only_the_jobs_of_its_chip_backend_and_toolchain(pool, st
     assert [store.jobs.get(job.id).attempts for job in strangers] == [0, 0, 0]
 
 
-def test_two_workers_on_one_device_take_turns(pool, store, submit, ended):
-    for _ in range(2):
-        pool.worker(device=0, seconds=0.03)
+def test_two_workers_on_one_device_never_work_at_once(pool, store, submit, ended):
+    versions = "8.5.0", "9.0.0"
+    for cann in versions:
+        pool.worker(device=0, seconds=0.03, cann=cann)
     pool.until(lambda: store.workers.page().total == 2)
-    jobs = sorted(map(ended, [submit(rows) for rows in range(11, 17)]), key=lambda job: job.started_at)
+    submitted = [submit(rows, toolchain={"cann": versions[rows % 2]}) for rows in range(11, 17)]
+    jobs = sorted(map(ended, submitted), key=lambda job: job.started_at)
     assert len({job.worker_id for job in jobs}) == 2
     assert all(one.ended_at <= after.started_at for one, after in pairwise(jobs))
 
@@ -76,6 +78,8 @@ def test_a_job_that_kills_its_workers_stops(pool, store, submit, ended):
 
 
 def test_a_faulting_device_is_set_aside_until_it_works_again(pool, store, submit, ended, client, tiletune):
+    # Even so, a job does not fail because the device was broken before it came.
+    pool.env["TILETUNE_JOB_ATTEMPTS"] = "1"
     sick = pool.worker()
     assert ended(submit(11)).status == "succeeded"
     assert tiletune("worker-health").status == 0
@@ -111,7 +115,7 @@ def test_a_cancelled_job_stops_and_keeps_its_trials(pool, store, submit, ended):
     pool.until(lambda: worker.is_held)
     assert store.workers.page().items[0].job_id == job.id
     assert store.jobs.get(job.id).progress["measured"] == 2
-    store.jobs.cancel(job.id)
+    Queue(store).cancel(job)
     worker.script()
     assert ended(submit(12)).status == "succeeded"
     assert store.jobs.get(job.id).status == "cancelled"
@@ -171,9 +175,9 @@ def test_the_schedule_starts_one_night_per_chip_and_the_pool_shares_it(pool, sto
     assert report in hook.bodies
     assert (report["exit_status"], report["counts"]["suite"]["done"]) == (0, 8)
     assert store.runs.page().total == 16
-    helpers = store.jobs.page(chip=CHIP).items
-    assert len(helpers) >= 2
-    assert {job.status for job in helpers} == {"succeeded"}
+    assert len({step.worker_id for step in store.nightly_steps.page(night["id"]).items}) >= 2
+    (job,) = store.jobs.page(chip=CHIP).items
+    assert (job.order.nightly_id, job.status) == (night["id"], "succeeded")
 
 
 def test_a_night_goes_on_when_a_worker_is_killed(pool, store, tmp_path):

@@ -1,12 +1,15 @@
 """Several devices drawing on one night."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from tests.support.orders import PLACE
+from tests.support.orders import PLACE, consumer, lose, make_order, postgres_only
 from tests.support.records import make_workload
+from tiletune.core.target import Toolchain
+from tiletune.jobs.queue import Queue
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Task
+from tiletune.store.pool.nightly_steps import Outcome, Task
 
 DUE = datetime(2030, 1, 1, 2, tzinfo=UTC)
 LIMITS = Limits(budget_seconds=100, step_seconds=40, trials=3)
@@ -16,49 +19,84 @@ def tasks(reason, count):
     return [Task(reason, make_workload(shape=(rows + 1, 64))) for rows in range(count)]
 
 
+def endings(store):
+    return [(night.id, status) for night, status, _ in store.nightly.ready_to_end(PLACE)]
+
+
+@postgres_only
 def test_devices_together_are_never_granted_more_than_the_budget(store):
-    night, steps = store.nightly.begin(PLACE, LIMITS, tasks("suite", 9)), store.nightly_steps
+    Queue(store).begin_night(PLACE, LIMITS, tasks("suite", 9), DUE)
+    workers = [consumer(store) for _ in range(5)]
     with ThreadPoolExecutor(5) as devices:
-        granted = [step for step in devices.map(steps.claim, [night.id] * 5) if step]
-    assert sorted(step.seconds for step in granted) == [20, 40, 40]
-    assert len({step.id for step in granted}) == 3
-    steps.end(max(granted, key=lambda step: step.seconds), "done", 10)
-    assert steps.claim(night.id).seconds == 30
-    assert steps.claim(night.id) is None
+        granted = [attempt for attempt in devices.map(lambda one: one.take(), workers) if attempt]
+    assert sorted(attempt.work.seconds for attempt in granted) == [20, 40, 40]
+    assert len({attempt.work.id for attempt in granted}) == 3
+    workers[0].end(max(granted, key=lambda attempt: attempt.work.seconds), Outcome("done", seconds=10))
+    assert workers[0].take().work.seconds == 30
+    assert workers[0].take() is None
+    assert endings(store) == []
 
 
 def test_timing_champions_cannot_starve_tuning(store):
     night = store.nightly.begin(PLACE, LIMITS, tasks("retime", 9) + tasks("demand", 1))
     order = []
-    while step := store.nightly_steps.claim(night.id):
-        store.nightly_steps.end(step, "done", 20)
+    while step := store.nightly_steps.start_next(night.id):
+        store.nightly_steps.end(step, Outcome("done", seconds=20))
         order.append(step.task.reason)
     assert order == ["retime", "retime", "retime", "demand", "retime"]
 
 
-def test_a_scheduled_night_begins_once_and_not_during_another(store):
-    def begin(due):
-        return store.nightly.begin_on_pool(PLACE, LIMITS, [], due, devices=2)
+@postgres_only
+def test_the_pool_takes_steps_by_the_same_rule_and_ahead_of_jobs(store):
+    queue = Queue(store)
+    job, worker, order = queue.submit(make_order()), consumer(store), []
+    night = queue.begin_night(PLACE, LIMITS, tasks("retime", 9) + tasks("demand", 1), DUE)
+    # The first step finds a regression, whose tuning replaces the one for demand.
+    for follow_up in (*tasks("regression", 1), None, None, None, None):
+        attempt = worker.take()
+        worker.end(attempt, Outcome("done", follow_up=follow_up, seconds=20))
+        order.append(attempt.work.task.reason)
+    assert order == ["retime", "retime", "retime", "regression", "retime"]
+    assert worker.take().work.order == job.order
+    assert endings(store) == [(night.id, "finished")]
 
+
+@postgres_only
+def test_a_scheduled_night_begins_once_and_not_during_another(store):
+    queue = Queue(store)
+
+    def begin(due):
+        return queue.begin_night(PLACE, LIMITS, tasks("suite", 2), due)
+
+    worker = consumer(store)
     with ThreadPoolExecutor(4) as workers:
         (night,) = filter(None, workers.map(begin, [DUE] * 4))
     assert begin(DUE + timedelta(days=1)) is None
-    assert store.nightly.ready_to_end(PLACE.chip, PLACE.backend) == []
-    assert [store.jobs.cancel(job.id).status for job in store.jobs.page().items] == ["cancelled"] * 2
-    assert store.nightly.ready_to_end(PLACE.chip, PLACE.backend) == [night]
-    assert store.nightly.ending_of_jobs(night.id)[0] == "interrupted"
+    attempt, (job,) = worker.take(), store.jobs.page(status="running").items
+    assert endings(store) == []
+    queue.cancel(job)
+    assert (worker.report(attempt, {}), worker.take()) == (False, None)
+    assert endings(store) == [(night.id, "interrupted")]
     assert begin(DUE) is None
     assert begin(DUE + timedelta(days=1))
 
 
-def test_a_night_whose_jobs_nobody_takes_does_not_block_the_next(store, monkeypatch):
-    monkeypatch.setattr("tiletune.store.pool.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))
-    stranded = store.nightly.begin_on_pool(PLACE, LIMITS, tasks("suite", 1), DUE, devices=1)
-    assert store.nightly.begin_on_pool(PLACE, LIMITS, [], DUE + timedelta(days=1), devices=1)
-    assert store.nightly.ready_to_end(PLACE.chip, PLACE.backend) == [stranded]
+@postgres_only
+def test_a_night_that_no_worker_can_take_does_not_block_the_next(store):
+    queue, worker = Queue(store), consumer(store)
+    before_upgrade = replace(PLACE, toolchain=Toolchain("3.2.0", "8.3.0"))
+    stranded = queue.begin_night(before_upgrade, LIMITS, tasks("suite", 1), DUE)
+    assert worker.take() is None
+    assert queue.begin_night(PLACE, LIMITS, [], DUE + timedelta(days=1))
+    assert endings(store) == [(stranded.id, "interrupted")]
 
 
-def test_a_killed_run_reads_as_interrupted_once_it_is_overdue(store, monkeypatch):
-    assert store.nightly.begin(PLACE, LIMITS, []).status == "running"
-    monkeypatch.setattr("tiletune.store.pool.nightly.GRACE", timedelta(seconds=-LIMITS.step_seconds))
-    assert store.nightly.begin(PLACE, LIMITS, []).status == "interrupted"
+@postgres_only
+def test_a_lost_step_is_charged_and_fails_once_it_has_killed_too_many_workers(store):
+    night = Queue(store).begin_night(PLACE, LIMITS, tasks("suite", 1), DUE)
+    for expected in ("waiting", "failed"):
+        lose(store, consumer(store).take().work.worker_id)
+        consumer(store, job_attempts=2).recover()
+        (step,) = store.nightly_steps.page(night.id).items
+        assert (step.status, "stopped answering" in step.error) == (expected, True)
+    assert store.nightly.get(night.id).used_seconds > 0

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from tests.support.fake_backend import FakeBackend
@@ -33,7 +34,8 @@ class ScriptedBackend(FakeBackend):
     """Reads its script file at each measurement, so that a test can change it while a worker runs.
 
     `broken` fails the device. The others list row counts: `faulting` workloads raise a device's error,
-    `crashing` ones get no time, `fatal` ones kill the process, and `held` ones wait after two batches.
+    `breaking` ones leave the device broken, `crashing` ones get no time, `fatal` ones kill the process, and
+    `held` ones wait after two batches.
     """
 
     def __init__(self, name, chip, script):
@@ -42,6 +44,7 @@ class ScriptedBackend(FakeBackend):
         cann = None if name == "offline" else self._read_script().get("cann", "8.5.0")
         super().__init__(self._time, source=source, chip=chip or "Ascend910_9382", cann=cann, batch_size=1)
         self.name = name
+        self.toolchain = replace(self.toolchain, compiler=self._read_script().get("compiler"))
         self._workload, self._batches = None, 0
 
     def measure(self, workload, subjects, repeats, deadline=None):
@@ -51,7 +54,10 @@ class ScriptedBackend(FakeBackend):
             self._script.with_suffix(".held").touch()
             time.sleep(0.02)
         time.sleep(script.get("seconds", 0))
-        if script.get("broken") or workload.rows in script.get("faulting", ()):
+        broke = self._script.with_suffix(".broke")
+        if workload.rows in script.get("breaking", ()):
+            broke.touch()
+        if script.get("broken") or broke.exists() or workload.rows in script.get("faulting", ()):
             raise DeviceError("the device does not answer")
         if workload.rows in script.get("fatal", ()):
             os._exit(9)
@@ -94,6 +100,10 @@ class Member:
     @property
     def is_held(self):
         return self._script.with_suffix(".held").exists()
+
+    @property
+    def broke(self):
+        return self._script.with_suffix(".broke").exists()
 
     def wait(self):
         self.process.join(60)

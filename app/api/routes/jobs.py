@@ -13,6 +13,8 @@ from ...core.results import Method
 from ...core.values import Value
 from ...jobs.queue import Queue
 from ...jobs.schema import NoQueue
+from ...store import Store
+from ...store.db.queries import existing
 from ...store.pool.jobs import Job, JobStatus, Order
 from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
 from ..errors import ErrorReply, error_replies
@@ -126,10 +128,7 @@ def _conflict(description: str) -> dict[int | str, dict[str, Any]]:
 )
 def submit_job(post: JobPost, store: TheStore, response: Response) -> JobReply:
     """A duplicate of a waiting job joins it, and that job is returned."""
-    try:
-        job = Queue(store).submit(post.order())
-    except NoQueue as error:
-        raise HTTPException(409, str(error)) from None
+    job = _queue(store).submit(post.order())
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return _reply(job)
 
@@ -144,7 +143,7 @@ def list_jobs(query: Annotated[JobFilters, Query()], store: TheStore) -> Listing
 
 @router.get("/{job_id}", responses=error_replies(404))
 def get_job(job_id: Id, store: TheStore) -> JobReply:
-    return _reply(_existing(store.jobs.get(job_id), job_id))
+    return _reply(existing(store.jobs.get(job_id), "job", job_id))
 
 
 @router.post(
@@ -154,16 +153,19 @@ def get_job(job_id: Id, store: TheStore) -> JobReply:
 )
 def cancel_job(job_id: Id, store: TheStore) -> JobReply:
     """A running job stops after its current batch of configs. Its trials are kept."""
-    job = _existing(store.jobs.cancel(job_id), job_id)
+    job = existing(store.jobs.get(job_id), "job", job_id)
+    _queue(store).cancel(job)
+    job = existing(store.jobs.get(job_id), "job", job_id)
     if job.status != "cancelled":
         raise HTTPException(409, f"job {job_id} has already {job.status}")
     return _reply(job)
 
 
-def _existing(job: Job | None, job_id: int) -> Job:
-    if job is None:
-        raise HTTPException(404, f"there is no job {job_id}")
-    return job
+def _queue(store: Store) -> Queue:
+    try:
+        return Queue(store)
+    except NoQueue as error:
+        raise HTTPException(409, str(error)) from None
 
 
 def _reply(job: Job) -> JobReply:

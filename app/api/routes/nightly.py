@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from ...core.values import Value
 from ...nightly.markdown import format_report
 from ...store import Store
+from ...store.db.queries import existing
 from ...store.pool.nightly import Night, NightStatus
 from ...store.pool.nightly_steps import Reason, StepStatus
 from ..errors import error_replies
@@ -95,9 +96,7 @@ def get_nightly_report(nightly_id: Id, query: Annotated[ReportQuery, Query()], s
 
 
 def _existing(store: Store, nightly_id: int) -> Night:
-    if night := store.nightly.get(nightly_id):
-        return night
-    raise HTTPException(404, f"there is no nightly run {nightly_id}")
+    return existing(store.nightly.get(nightly_id), "nightly run", nightly_id)
 
 
 def _reply(night: Night) -> NightReply:

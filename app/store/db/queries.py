@@ -75,7 +75,7 @@ def existing(item: Item | None, kind: str, item_id: int) -> Item:
     return item
 
 
-def equalities(table: Table, **values: object) -> list[ColumnElement[bool]]:
+def equalities(table: FromClause, **values: object) -> list[ColumnElement[bool]]:
     return [table.c[name] == value for name, value in values.items() if value is not None]
 
 

@@ -76,6 +76,8 @@ runs = Table(
     Column("error", AnyText),
     Column("host", AnyText, nullable=False),
     Column("pid", Integer, nullable=False),
+    # Set if its process sends heartbeats.
+    Column("worker_id", Id),
     # The chip's revision when the run began, which tells the champions that appeared meanwhile.
     Column("start_revision", BigInteger, nullable=False),
     Column("started_at", Moment, nullable=False),

@@ -1,22 +1,23 @@
-"""Jobs, from submission to their end. This table is the truth; the queue only calls workers to it."""
+"""Each job's request, progress and result. The queue changes them, inside its own transactions."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, func, insert, select, update
+from sqlalchemy import Connection, RowMapping, Subquery, Text, case, cast, func, insert, select, update
 
 from ...core.results import Method
 from ...core.workload import Workload
 from ..db import rows
 from ..db.clock import shared_now
-from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
-from .tables import jobs, workers
-from .workers import interrupt_runs
+from ..db.resource import Resource
+from .nightly_steps import Outcome
+from .tables import jobs
+from .workers import any_alive, works_on_job
 
 JobStatus = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("waiting", "running")
@@ -24,7 +25,7 @@ UNFINISHED = ("waiting", "running")
 
 @dataclass(frozen=True)
 class Order:
-    """What a job asks for: the tuning of `workload`, or else a device for the run `nightly_id`."""
+    """What a job asks for: the tuning of `workload`, or else the whole run `nightly_id`."""
 
     chip: str
     backend: str
@@ -57,6 +58,7 @@ class Job:
     failures: int
     """The attempts that count towards its limit."""
     worker_id: int | None
+    broken_worker_id: int | None
     progress: Mapping[str, Any] | None
     result: Mapping[str, Any] | None
     error: str | None
@@ -67,41 +69,10 @@ class Job:
     ended_at: datetime | None
 
 
-@dataclass(frozen=True)
-class Retries:
-    limit: int
-    """The failures after which a job stops."""
-    pause_seconds: float
-    """After the first failure. It doubles with each further one."""
-
-
-class Jobs:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def submit(self, order: Order) -> Job:
-        """A new job, or the waiting duplicate that it joined, which gets the larger of each budget."""
-        with self._database.writing() as connection:
-            if connection.dialect.name == "postgresql":
-                # There is no row to lock before the first of two duplicates is stored.
-                connection.execute(select(func.pg_advisory_xact_lock(int(order.merge_key[:15], 16))))
-            twin = _locked(connection, *equalities(jobs, merge_key=order.merge_key, status="waiting"))
-            if twin is None:
-                return add_job(connection, order)
-            seconds = order.time_budget, twin.order.time_budget
-            return _change(
-                connection,
-                twin.id,
-                submissions=twin.submissions + 1,
-                trials=max(order.trials, twin.order.trials),
-                time_budget=max(seconds[0], seconds[1]) if seconds[0] and seconds[1] else None,
-                fresh=order.fresh or twin.order.fresh,
-            )
-
+class Jobs(Resource):
     def get(self, job_id: int) -> Job | None:
         with self._database.reading() as connection:
-            row = connection.execute(select(jobs).where(jobs.c.id == job_id)).mappings().first()
-            return read_job(row) if row else None
+            return get_job(connection, job_id)
 
     def page(
         self,
@@ -112,81 +83,79 @@ class Jobs:
         op: str | None = None,
     ) -> Page[Job]:
         """Newest first."""
-        query = select(jobs).where(*equalities(jobs, status=status, chip=chip, backend=backend, op=op))
         with self._database.reading() as connection:
-            return fetch_page(connection, query.order_by(jobs.c.id.desc()), window, read_job)
+            shown = shown_jobs(connection)
+            query = select(shown).where(*equalities(shown, status=status, chip=chip, backend=backend, op=op))
+            return fetch_page(connection, query.order_by(shown.c.id.desc()), window, _read)
 
     def counts(self, chip: str | None = None) -> dict[JobStatus, int]:
         """Without the statuses that no job has."""
-        query = select(jobs.c.status, func.count()).where(*equalities(jobs, chip=chip))
         with self._database.reading() as connection:
-            return {row[0]: row[1] for row in connection.execute(query.group_by(jobs.c.status))}
-
-    def cancel(self, job_id: int) -> Job | None:
-        """A job that has ended is returned as it is. A running one stops at its next progress report."""
-        with self._database.writing() as connection:
-            job = _locked(connection, jobs.c.id == job_id)
-            if job and job.status in UNFINISHED:
-                return _change(connection, job_id, status="cancelled", ended_at=shared_now(connection))
-            return job
-
-    def claim(self, job_id: int, ticket_id: int, worker_id: int) -> Job | None:
-        """None if the ticket is out of date or another worker has the job. Safe to repeat."""
-        with self._database.writing() as connection:
-            job = _locked(connection, jobs.c.id == job_id, jobs.c.ticket_id == ticket_id)
-            if job and job.status == "waiting":
-                return _change(
-                    connection,
-                    job_id,
-                    status="running",
-                    worker_id=worker_id,
-                    attempts=job.attempts + 1,
-                    not_before=None,
-                    started_at=shared_now(connection),
-                )
-            return job if job and (job.status, job.worker_id) == ("running", worker_id) else None
-
-    def report(self, job: Job, progress: Mapping[str, Any]) -> bool:
-        """False once this attempt is over: the job was cancelled, or given to another worker."""
-        with self._database.writing() as connection:
-            statement = update(jobs).where(*_attempt(job)).values(progress=dict(progress))
-            return bool(connection.execute(statement).rowcount)
-
-    def succeed(self, job: Job, result: Mapping[str, Any] | None) -> None:
-        with self._database.writing() as connection:
-            ending = {"status": "succeeded", "error": None, "ended_at": shared_now(connection)}
-            connection.execute(update(jobs).where(*_attempt(job)).values(**ending, result=result))
-
-    def fail(self, job: Job, error: str, retries: Retries) -> None:
-        """The job waits for another attempt, or stops if it has failed too often."""
-        with self._database.writing() as connection:
-            if _locked(connection, *_attempt(job)):
-                _fail(connection, job, error, retries)
-
-    def hand_back(self, job: Job, reason: str) -> None:
-        """End an attempt through no fault of the job."""
-        with self._database.writing() as connection:
-            statement = update(jobs).where(*_attempt(job))
-            connection.execute(statement.values(status="waiting", ticket_id=None, error=reason))
-
-    def reclaim(self, limit: int) -> list[int]:
-        """Take running jobs from lost workers. That counts as a failure, as a job can kill its worker."""
-        with self._database.writing() as connection:
-            query = (
-                select(jobs, workers.c.host)
-                .join_from(jobs, workers)
-                .where(jobs.c.status == "running", workers.c.expires_at <= shared_now(connection))
-                .with_for_update(of=jobs, skip_locked=True)
-            )
-            lost = connection.execute(query).mappings().all()
-            for row in lost:
-                error = f"worker {row['worker_id']} on {row['host']} stopped answering"
-                _fail(connection, read_job(row), error, Retries(limit, 0))
-                interrupt_runs(connection, row["worker_id"])
-            return [row["id"] for row in lost]
+            shown = shown_jobs(connection)
+            query = select(shown.c.status, func.count()).where(*equalities(shown, chip=chip))
+            return {row[0]: row[1] for row in connection.execute(query.group_by(shown.c.status))}
 
 
-def add_job(connection: Connection, order: Order) -> Job:
+def shown_jobs(connection: Connection) -> Subquery:
+    """A job whose worker is lost waits for another, whether or not one is alive to say so."""
+    lost = (jobs.c.status == "running") & ~any_alive(shared_now(connection), works_on_job())
+    silent = "worker " + cast(jobs.c.worker_id, Text) + " stopped answering"
+    return select(
+        *(column for column in jobs.c if column.name not in ("status", "error")),
+        case((lost, "waiting"), else_=jobs.c.status).label("status"),
+        case((lost & jobs.c.nightly_id.is_(None), silent), else_=jobs.c.error).label("error"),
+    ).subquery()
+
+
+def get_job(connection: Connection, job_id: int) -> Job | None:
+    shown = shown_jobs(connection)
+    row = connection.execute(select(shown).where(shown.c.id == job_id)).mappings().first()
+    return _read(row) if row else None
+
+
+def add_or_join(connection: Connection, order: Order) -> Job:
+    """A new job, or the waiting duplicate that it joined, which gets the larger of each budget."""
+    if connection.dialect.name == "postgresql":
+        # There is no row to lock before the first of two duplicates is stored.
+        connection.execute(select(func.pg_advisory_xact_lock(int(order.merge_key[:15], 16))))
+    twins = select(jobs).where(*equalities(jobs, merge_key=order.merge_key, status="waiting"))
+    twin = connection.execute(twins.order_by(jobs.c.id).limit(1).with_for_update()).first()
+    if twin is None:
+        return _add(connection, order)
+    seconds = order.time_budget, twin.time_budget
+    return _change(
+        connection,
+        twin.id,
+        submissions=twin.submissions + 1,
+        trials=max(order.trials, twin.trials),
+        time_budget=max(seconds[0], seconds[1]) if seconds[0] and seconds[1] else None,
+        fresh=order.fresh or twin.fresh,
+    )
+
+
+def start_job(connection: Connection, job_id: int, worker_id: int) -> Job:
+    started = {"status": "running", "not_before": None, "started_at": shared_now(connection)}
+    return _change(connection, job_id, **started, worker_id=worker_id, attempts=jobs.c.attempts + 1)
+
+
+def end_job(connection: Connection, job_id: int, outcome: Outcome, **noted: Any) -> None:
+    status = "succeeded" if outcome.status == "done" else outcome.status
+    update_unfinished(connection, job_id, status=status, result=outcome.result, error=outcome.error, **noted)
+
+
+def update_unfinished(
+    connection: Connection, job_id: int | None = None, nightly_id: int | None = None, **values: Any
+) -> None:
+    """Change a job, or the job of a nightly run, unless it has ended."""
+    if values.get("status") == "running":
+        values["started_at"] = func.coalesce(jobs.c.started_at, shared_now(connection))
+    elif values.get("status", "waiting") != "waiting":
+        values["ended_at"] = shared_now(connection)
+    named = jobs.c.id == job_id if job_id else jobs.c.nightly_id == nightly_id
+    connection.execute(update(jobs).where(named, jobs.c.status.in_(UNFINISHED)).values(**values))
+
+
+def _add(connection: Connection, order: Order) -> Job:
     statement = insert(jobs).values(
         **(rows.workload_values(order.workload) if order.workload else {}),
         chip=order.chip,
@@ -204,41 +173,21 @@ def add_job(connection: Connection, order: Order) -> Job:
         failures=0,
         created_at=shared_now(connection),
     )
-    return read_job(connection.execute(statement.returning(jobs)).mappings().one())
+    return _read(connection.execute(statement.returning(jobs)).mappings().one())
 
 
-def read_job(row: RowMapping) -> Job:
+def _read(row: RowMapping) -> Job:
     ordered = ("chip", "backend", "trials", "time_budget", "fresh", "toolchain", "nightly_id", "method")
     workload = rows.read_workload(row) if row["workload_key"] else None
-    plain = ("id", "status", "submissions", "attempts", "failures", "worker_id", "progress", "error")
+    plain = ("id", "status", "submissions", "attempts", "failures", "worker_id", "broken_worker_id")
     moments = ("created_at", "not_before", "started_at", "ended_at")
     return Job(
         order=Order(workload=workload, **{name: row[name] for name in ordered}),
         result=rows.read_outcome(row["result"]),
-        **{name: row[name] for name in (*plain, *moments)},
+        **{name: row[name] for name in (*plain, "progress", "error", *moments)},
     )
-
-
-def _attempt(job: Job) -> list[ColumnElement[bool]]:
-    """Holds only during the attempt in which `job` was read, so a worker given up on changes nothing."""
-    return equalities(jobs, id=job.id, status="running", attempts=job.attempts)
-
-
-def _fail(connection: Connection, job: Job, error: str, retries: Retries) -> None:
-    moment = shared_now(connection)
-    outcome: dict[str, Any] = {"status": "failed", "ended_at": moment}
-    if job.failures + 1 < retries.limit:
-        pause = timedelta(seconds=retries.pause_seconds * 2**job.failures)
-        outcome = {"status": "waiting", "ticket_id": None, "not_before": moment + pause if pause else None}
-    _change(connection, job.id, failures=job.failures + 1, error=error, **outcome)
-
-
-def _locked(connection: Connection, *conditions: ColumnElement[bool]) -> Job | None:
-    query = select(jobs).where(*conditions).order_by(jobs.c.id).limit(1).with_for_update()
-    row = connection.execute(query).mappings().first()
-    return read_job(row) if row else None
 
 
 def _change(connection: Connection, job_id: int, **values: Any) -> Job:
     statement = update(jobs).where(jobs.c.id == job_id).values(**values)
-    return read_job(connection.execute(statement.returning(jobs)).mappings().one())
+    return _read(connection.execute(statement.returning(jobs)).mappings().one())

@@ -2,18 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, case, exists, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    RowMapping,
+    Select,
+    Text,
+    case,
+    cast,
+    exists,
+    insert,
+    select,
+    update,
+)
 
 from ..db.clock import shared_now
-from ..db.database import Database, upsert
+from ..db.database import upsert
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
-from .jobs import UNFINISHED, Order, add_job
-from .nightly_steps import GRACE, Task, step_values
-from .tables import jobs, nightly_runs, nightly_steps
-from .workers import Environment, read_environment
+from ..db.resource import Resource
+from .jobs import UNFINISHED
+from .nightly_steps import Task, step_values
+from .tables import jobs, nightly_runs, nightly_steps, workers
+from .workers import Environment, any_alive, read_environment
 
 NightEnding = Literal["finished", "failed", "interrupted"]
 NightStatus = Literal["running", NightEnding]
@@ -44,39 +57,20 @@ class Night:
     ended_at: datetime | None
 
 
-class Nightly:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def begin(self, place: Environment, limits: Limits, tasks: Sequence[Task]) -> Night:
-        """A run that the caller works through by itself."""
+class Nightly(Resource):
+    def begin(
+        self, place: Environment, limits: Limits, tasks: Sequence[Task], worker_id: int | None = None
+    ) -> Night:
+        """A run that the process `worker_id` works through by itself."""
         with self._database.writing() as connection:
-            night = _begin(connection, place, limits, tasks, None)
+            night = add_night(connection, place, limits, tasks, worker_id=worker_id)
             assert night is not None
             return night
 
-    def begin_on_pool(
-        self, place: Environment, limits: Limits, tasks: Sequence[Task], scheduled_for: datetime, devices: int
-    ) -> Night | None:
-        """A run with a job for each device. None if it exists already, or the one before is still going."""
-        with self._database.writing() as connection:
-            same_pool = equalities(nightly_runs, chip=place.chip, backend=place.backend, status="running")
-            # Jobs that no worker takes, as after a toolchain upgrade, must not block later nights.
-            moment = shared_now(connection)
-            overdue = select(nightly_runs.c.id).where(*same_pool, nightly_runs.c.expires_at < moment)
-            stranded = update(jobs).where(jobs.c.status == "waiting", jobs.c.nightly_id.in_(overdue))
-            connection.execute(stranded.values(status="cancelled", ended_at=moment))
-            if connection.scalar(select(nightly_runs.c.id).where(*same_pool, _has_jobs()).limit(1)):
-                return None
-            night = _begin(connection, place, limits, tasks, scheduled_for)
-            if night:
-                named = {name: version for name, version in asdict(place.toolchain).items() if version}
-                order = Order(
-                    place.chip, place.backend, None, limits.trials, toolchain=named, nightly_id=night.id
-                )
-                for _ in range(devices):
-                    add_job(connection, order)
-            return night
+    def is_begun(self, place: Environment, due: datetime) -> bool:
+        same = equalities(nightly_runs, chip=place.chip, backend=place.backend, scheduled_for=due)
+        with self._database.reading() as connection:
+            return bool(_find(connection, *same))
 
     def end(self, nightly_id: int, status: NightEnding, error: str | None, report: Mapping[str, Any]) -> bool:
         """False if another process ended it first."""
@@ -92,7 +86,7 @@ class Nightly:
 
     def get(self, nightly_id: int) -> Night | None:
         with self._database.reading() as connection:
-            return _get(connection, nightly_id)
+            return next(iter(_find(connection, nightly_runs.c.id == nightly_id)), None)
 
     def report(self, nightly_id: int) -> dict[str, Any] | None:
         """None until the run has ended."""
@@ -114,69 +108,69 @@ class Nightly:
             query = _select(connection).where(*only).order_by(nightly_runs.c.id.desc())
             return fetch_page(connection, query, window, _read)
 
-    def ending_of_jobs(self, nightly_id: int) -> tuple[NightEnding, str | None]:
-        """How a run on the pool ended, and why. One device that worked to the end is enough."""
-        query = select(jobs.c.status, jobs.c.error).where(jobs.c.nightly_id == nightly_id)
+    def ready_to_end(self, place: Environment) -> list[tuple[Night, NightEnding, str | None]]:
+        """The pool's runs whose job has ended, and how."""
         with self._database.reading() as connection:
-            errors = {job.status: job.error for job in connection.execute(query)}
-        if "succeeded" in errors:
-            return "finished", None
-        return (
-            ("failed", errors["failed"]) if "failed" in errors else ("interrupted", "its jobs were cancelled")
-        )
-
-    def ready_to_end(self, chip: str, backend: str) -> list[Night]:
-        """The pool's runs whose jobs have all ended."""
-        with self._database.reading() as connection:
-            query = _select(connection).where(
-                *equalities(nightly_runs, chip=chip, backend=backend, status="running"),
-                nightly_runs.c.scheduled_for.is_not(None),
-                ~_has_jobs(),
-            )
-            return [_read(row) for row in connection.execute(query).mappings()]
+            over = *_unreported(place), ~_has_job(*UNFINISHED)
+            finished = _find(connection, *over, _has_job("succeeded"))
+            cancelled = _find(connection, *over, ~_has_job("succeeded"))
+        return [
+            *((night, "finished", None) for night in finished),
+            *((night, "interrupted", "its jobs were cancelled") for night in cancelled),
+        ]
 
 
-def _begin(
-    connection: Connection,
-    place: Environment,
-    limits: Limits,
-    tasks: Sequence[Task],
-    scheduled_for: datetime | None,
+def under_way(connection: Connection, place: Environment) -> list[Night]:
+    """The pool's runs on that chip and backend, whatever their toolchain."""
+    return _find(connection, *_unreported(place), _has_job(*UNFINISHED))
+
+
+def add_night(
+    connection: Connection, place: Environment, limits: Limits, tasks: Sequence[Task], **origin: object
 ) -> Night | None:
-    moment = shared_now(connection)
+    """None if another is `scheduled_for` the same moment."""
     statement = upsert(connection, nightly_runs).values(
         **asdict(place),
         **asdict(limits),
+        **origin,
         status="running",
-        scheduled_for=scheduled_for,
         used_seconds=0,
-        started_at=moment,
-        expires_at=moment + timedelta(seconds=limits.step_seconds) + GRACE,
+        started_at=shared_now(connection),
     )
     nightly_id = connection.scalar(statement.on_conflict_do_nothing().returning(nightly_runs.c.id))
     if nightly_id is None:
         return None
     if tasks:
         connection.execute(insert(nightly_steps), [step_values(nightly_id, task) for task in tasks])
-    return _get(connection, nightly_id)
+    return _find(connection, nightly_runs.c.id == nightly_id)[0]
 
 
-def _has_jobs() -> ColumnElement[bool]:
-    return exists().where(jobs.c.nightly_id == nightly_runs.c.id, jobs.c.status.in_(UNFINISHED))
+def _unreported(place: Environment) -> list[ColumnElement[bool]]:
+    same_pool = equalities(nightly_runs, chip=place.chip, backend=place.backend, status="running")
+    return [*same_pool, nightly_runs.c.scheduled_for.is_not(None)]
+
+
+def _has_job(*statuses: str) -> ColumnElement[bool]:
+    return exists().where(jobs.c.nightly_id == nightly_runs.c.id, jobs.c.status.in_(statuses))
 
 
 def _select(connection: Connection) -> Select[Any]:
-    """A killed `tiletune nightly` cannot end its run, which reads as interrupted once it is overdue."""
-    column = nightly_runs.c
-    overdue = column.expires_at < shared_now(connection)
-    killed = (column.status == "running") & column.scheduled_for.is_(None) & overdue
-    light = (one for one in column if one.name not in ("report", "status"))
-    return select(*light, case((killed, "interrupted"), else_=column.status).label("status"))
+    """A run reads as interrupted while no process is alive that could go on with it."""
+    night, worker = nightly_runs.c, workers.c
+    able = (
+        (night.scheduled_for.is_not(None) & worker.in_pool & (worker.state == "ready"))
+        & (worker.chip == night.chip)
+        & (worker.backend == night.backend)
+        & (cast(worker.toolchain, Text) == cast(night.toolchain, Text))
+    )
+    attended = any_alive(shared_now(connection), (worker.id == night.worker_id) | able)
+    status = case(((night.status == "running") & ~attended, "interrupted"), else_=night.status)
+    return select(*(one for one in night if one.name not in ("report", "status")), status.label("status"))
 
 
-def _get(connection: Connection, nightly_id: int) -> Night | None:
-    row = connection.execute(_select(connection).where(nightly_runs.c.id == nightly_id)).mappings().first()
-    return _read(row) if row else None
+def _find(connection: Connection, *conditions: ColumnElement[bool]) -> list[Night]:
+    query = _select(connection).where(*conditions).order_by(nightly_runs.c.id)
+    return [_read(row) for row in connection.execute(query).mappings()]
 
 
 def _read(row: RowMapping) -> Night:

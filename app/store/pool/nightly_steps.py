@@ -1,27 +1,25 @@
-"""The steps of a nightly run, which any number of devices draw from one budget."""
+"""The steps of a nightly run, and the budget that any number of devices share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, Literal, get_args
 
-from sqlalchemy import Connection, Row, RowMapping, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, RowMapping, case, delete, func, insert, select, update
 
 from ...core.workload import Workload
 from ..db import rows
 from ..db.clock import shared_now
-from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
-from .tables import nightly_runs
+from ..db.resource import Resource
+from .tables import nightly_runs, workers
 from .tables import nightly_steps as steps
+from .workers import any_alive
 
 Reason = Literal["retime", "regression", "changed", "unfinished", "demand", "suite"]
-"""In the order of their turns. All but the first are reasons to tune."""
+"""In the order in which they are taken. All but the first are reasons to tune."""
 StepEnding = Literal["done", "failed", "skipped"]
 StepStatus = Literal["waiting", "running", "deferred", StepEnding]
 
-GRACE = timedelta(minutes=10)
-"""How long past its time a step may run before its process counts as killed."""
 RETIME_SHARE = 0.5
 """Past this part of the budget, tuning goes first, so that a large store cannot starve it."""
 SMALLEST_SHARE = 0.05
@@ -40,6 +38,19 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """Of one attempt at a step or a job. `waiting` leaves the work to another attempt."""
+
+    status: StepEnding | Literal["waiting"]
+    result: Mapping[str, Any] | None = None
+    error: str | None = None
+    follow_up: Task | None = None
+    """A tuning that a step found the need for."""
+    seconds: float | None = None
+    """What a step took. If nobody knows, it is charged the time since its start, up to what it reserved."""
+
+
+@dataclass(frozen=True)
 class Step:
     id: int
     nightly_id: int
@@ -49,83 +60,112 @@ class Step:
     """What it may take while it runs, and what it took afterwards."""
     result: Mapping[str, Any] | None
     error: str | None
+    failures: int
+    worker_id: int | None
+    broken_worker_id: int | None
 
     def to_json(self) -> dict[str, Any]:
         outcome = {"status": self.status, "result": self.result, "error": self.error}
         return {**self.task.to_json(), **outcome, "seconds": round(self.seconds, 3)}
 
 
-class NightlySteps:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def claim(self, nightly_id: int, job_id: int | None = None) -> Step | None:
-        """The next step, with its time set apart from the budget. None if either has run out."""
+class NightlySteps(Resource):
+    def start_next(self, nightly_id: int, worker_id: int | None = None) -> Step | None:
+        """For a run without the queue. None if the steps or the budget have run out."""
         with self._database.writing() as connection:
-            night = _lock(connection, nightly_id)
-            if night.status != "running":
-                return None
-            moment = shared_now(connection)
-            used = night.used_seconds
-            held = (
-                _select(connection, nightly_id=nightly_id, status="running", job_id=job_id) if job_id else []
-            )
-            for lost in held:
-                # The job's earlier attempt: charge it, and let the step resume from its stored trials.
-                used += min(lost["seconds"], (moment - lost["started_at"]).total_seconds())
-                _change(connection, lost["id"], status="waiting", seconds=0)
-            free = night.budget_seconds - used - _seconds(connection, nightly_id, status="running")
-            row = None
-            if free >= SMALLEST_SHARE * min(night.step_seconds, night.budget_seconds):
-                row = _next(connection, night)
-            expires_at = moment + timedelta(seconds=night.step_seconds) + GRACE
-            _change_night(connection, nightly_id, used_seconds=used, expires_at=expires_at)
-            if row is None:
-                return None
-            seconds = min(free, night.step_seconds)
-            return _change(
-                connection, row["id"], status="running", job_id=job_id, seconds=seconds, started_at=moment
-            )
+            seconds, reasons = allowance(connection, nightly_id)
+            for reason in reasons:
+                waiting = equalities(steps, nightly_id=nightly_id, status="waiting", reason=reason)
+                if step_id := connection.scalar(select(func.min(steps.c.id)).where(*waiting)):
+                    return start_step(connection, step_id, seconds, worker_id)
+            return None
 
-    def end(
-        self,
-        step: Step,
-        status: StepEnding | Literal["waiting"],
-        seconds: float,
-        result: Mapping[str, Any] | None = None,
-        error: str | None = None,
-    ) -> None:
-        """Charge the budget. `waiting` leaves the step to another device, or another night."""
+    def end(self, step: Step, outcome: Outcome) -> None:
+        """For a run without the queue."""
         with self._database.writing() as connection:
-            night = _lock(connection, step.nightly_id)
-            if _select(connection, id=step.id, status="running"):
-                _change(connection, step.id, status=status, seconds=seconds, result=result, error=error)
-                _change_night(connection, step.nightly_id, used_seconds=night.used_seconds + seconds)
-
-    def add(self, nightly_id: int, task: Task) -> None:
-        """Add a tuning, in place of any that waits for the same workload."""
-        with self._database.writing() as connection:
-            _lock(connection, nightly_id)
-            same = equalities(steps, nightly_id=nightly_id, status="waiting", workload_key=task.workload.key)
-            connection.execute(delete(steps).where(*same, steps.c.reason != "retime"))
-            connection.execute(insert(steps).values(step_values(nightly_id, task)))
+            end_step(connection, step, outcome)
+            if outcome.follow_up:
+                add_tuning(connection, step.nightly_id, outcome.follow_up)
 
     def close(self, nightly_id: int) -> list[Step]:
         """Defer what is left to a later night, and return every step."""
         with self._database.writing() as connection:
-            _lock(connection, nightly_id)
+            lock_night(connection, nightly_id)
             left = steps.c.status.in_(("waiting", "running"))
             statement = update(steps).where(steps.c.nightly_id == nightly_id, left)
             connection.execute(statement.values(status="deferred", seconds=0))
-            return [_read(row) for row in _select(connection, nightly_id=nightly_id)]
+            return steps_of(connection, nightly_id)
 
     def page(
         self, nightly_id: int, window: Window = FIRST_PAGE, status: StepStatus | None = None
     ) -> Page[Step]:
-        """In the order of the plan."""
-        query = select(steps).where(*equalities(steps, nightly_id=nightly_id, status=status))
+        """In the order of the plan. The step of a lost worker waits for another, if there is a pool."""
         with self._database.reading() as connection:
+            moment, left = shared_now(connection), steps.c.status.in_(("waiting", "running"))
+            owner = connection.scalar(select(nightly_runs.c.worker_id).where(nightly_runs.c.id == nightly_id))
+            lost = left & ~any_alive(moment, workers.c.id == (owner or steps.c.worker_id))
+            shown = case((lost, "deferred" if owner else "waiting"), else_=steps.c.status)
+            query = select(
+                *(column for column in steps.c if column.name not in ("status", "seconds")),
+                shown.label("status"),
+                case((lost, 0.0), else_=steps.c.seconds).label("seconds"),
+            ).where(steps.c.nightly_id == nightly_id, *([shown == status] if status else []))
             return fetch_page(connection, query.order_by(steps.c.stage, steps.c.id), window, _read)
+
+
+def lock_night(connection: Connection, nightly_id: int) -> Row[Any]:
+    """Whatever changes a run's steps takes this lock before any other."""
+    query = select(nightly_runs).where(nightly_runs.c.id == nightly_id)
+    return connection.execute(query.with_for_update(key_share=True)).one()
+
+
+def allowance(connection: Connection, nightly_id: int) -> tuple[float, list[Reason]]:
+    """The seconds that the next step may reserve, and the reasons to look for it under, in order."""
+    night = lock_night(connection, nightly_id)
+    free = night.budget_seconds - night.used_seconds - _seconds(connection, nightly_id, status="running")
+    if night.status != "running" or free < SMALLEST_SHARE * min(night.step_seconds, night.budget_seconds):
+        return 0, []
+    reasons = list(get_args(Reason))
+    if _seconds(connection, nightly_id, reason="retime") > RETIME_SHARE * night.budget_seconds:
+        reasons.append(reasons.pop(0))
+    return min(free, night.step_seconds), reasons
+
+
+def start_step(connection: Connection, step_id: int, seconds: float, worker_id: int | None) -> Step:
+    started = {"status": "running", "error": None, "started_at": shared_now(connection)}
+    statement = update(steps).where(steps.c.id == step_id)
+    statement = statement.values(**started, seconds=seconds, worker_id=worker_id)
+    return _read(connection.execute(statement.returning(steps)).mappings().one())
+
+
+def end_step(connection: Connection, step: Step, outcome: Outcome, **noted: int) -> None:
+    """Record the outcome and charge the budget, unless the run was closed meanwhile."""
+    night, running = lock_night(connection, step.nightly_id), equalities(steps, id=step.id, status="running")
+    if started_at := connection.scalar(select(steps.c.started_at).where(*running)):
+        elapsed = min(step.seconds, (shared_now(connection) - started_at).total_seconds())
+        seconds = elapsed if outcome.seconds is None else outcome.seconds
+        ending = {"status": outcome.status, "result": outcome.result, "error": outcome.error}
+        connection.execute(update(steps).where(*running).values(**ending, **noted, seconds=seconds))
+        charge = update(nightly_runs).where(nightly_runs.c.id == night.id)
+        connection.execute(charge.values(used_seconds=night.used_seconds + seconds))
+
+
+def add_tuning(connection: Connection, nightly_id: int, task: Task) -> tuple[Step, list[int]]:
+    """The new step, and the ids of the waiting tunings of the same workload that it replaces."""
+    same = equalities(steps, nightly_id=nightly_id, status="waiting", workload_key=task.workload.key)
+    replaced = delete(steps).where(*same, steps.c.reason != "retime").returning(steps.c.id)
+    ids = list(connection.scalars(replaced))
+    added = connection.execute(insert(steps).values(step_values(nightly_id, task)).returning(steps))
+    return _read(added.mappings().one()), ids
+
+
+def get_step(connection: Connection, step_id: int) -> Step:
+    return _read(connection.execute(select(steps).where(steps.c.id == step_id)).mappings().one())
+
+
+def steps_of(connection: Connection, nightly_id: int, status: StepStatus | None = None) -> list[Step]:
+    query = select(steps).where(*equalities(steps, nightly_id=nightly_id, status=status))
+    return [_read(row) for row in connection.execute(query.order_by(steps.c.stage, steps.c.id)).mappings()]
 
 
 def step_values(nightly_id: int, task: Task) -> dict[str, Any]:
@@ -140,17 +180,6 @@ def step_values(nightly_id: int, task: Task) -> dict[str, Any]:
     }
 
 
-def _next(connection: Connection, night: Row[Any]) -> RowMapping | None:
-    waiting = select(steps).where(*equalities(steps, nightly_id=night.id, status="waiting"))
-    first = waiting.order_by(steps.c.stage, steps.c.id).limit(1)
-    retimed = night.used_seconds and _seconds(connection, night.id, reason="retime")
-    if retimed > RETIME_SHARE * night.budget_seconds and (
-        tuning := connection.execute(first.where(steps.c.reason != "retime")).mappings().first()
-    ):
-        return tuning
-    return connection.execute(first).mappings().first()
-
-
 def _seconds(connection: Connection, nightly_id: int, **values: object) -> float:
     query = select(func.sum(steps.c.seconds)).where(*equalities(steps, nightly_id=nightly_id, **values))
     if "status" not in values:
@@ -158,26 +187,7 @@ def _seconds(connection: Connection, nightly_id: int, **values: object) -> float
     return connection.scalar(query) or 0.0
 
 
-def _lock(connection: Connection, nightly_id: int) -> Row[Any]:
-    query = select(nightly_runs).where(nightly_runs.c.id == nightly_id)
-    return connection.execute(query.with_for_update(key_share=True)).one()
-
-
-def _change_night(connection: Connection, nightly_id: int, **values: Any) -> None:
-    connection.execute(update(nightly_runs).where(nightly_runs.c.id == nightly_id).values(**values))
-
-
-def _select(connection: Connection, **values: object) -> list[RowMapping]:
-    query = select(steps).where(*equalities(steps, **values)).order_by(steps.c.stage, steps.c.id)
-    return list(connection.execute(query).mappings())
-
-
-def _change(connection: Connection, step_id: int, **values: Any) -> Step:
-    statement = update(steps).where(steps.c.id == step_id).values(**values)
-    return _read(connection.execute(statement.returning(steps)).mappings().one())
-
-
 def _read(row: RowMapping) -> Step:
     task = Task(row["reason"], rows.read_workload(row), row["detail"])
-    plain = ("id", "nightly_id", "status", "seconds", "error")
+    plain = ("id", "nightly_id", "status", "seconds", "error", "failures", "worker_id", "broken_worker_id")
     return Step(task=task, result=rows.read_outcome(row["result"]), **{name: row[name] for name in plain})

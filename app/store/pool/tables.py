@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, true
 
 from ..db.columns import AnyText, Id, Json, Moment
 from ..db.tables import metadata, workload_columns
@@ -26,6 +26,8 @@ workers = Table(
     Column("pid", Integer, nullable=False),
     Column("device", Integer),
     Column("schedule", AnyText),
+    # False for a `tiletune nightly`, which is here only to show that it is alive.
+    Column("in_pool", Boolean, nullable=False, server_default=true()),
     Column("state", AnyText, nullable=False),
     Column("faults", Integer, nullable=False),
     Column("last_fault", AnyText),
@@ -44,6 +46,8 @@ nightly_runs = Table(
     Column("status", AnyText, nullable=False),
     # Null for a run that `tiletune nightly` does by itself.
     Column("scheduled_for", Moment),
+    # That process. Null for a run on the pool.
+    Column("worker_id", Id, ForeignKey("workers.id")),
     Column("budget_seconds", Double, nullable=False),
     Column("step_seconds", Double, nullable=False),
     Column("trials", Integer, nullable=False),
@@ -52,7 +56,6 @@ nightly_runs = Table(
     Column("report", Json),
     Column("webhook", AnyText),
     Column("started_at", Moment, nullable=False),
-    Column("expires_at", Moment, nullable=False),
     Column("ended_at", Moment),
     Index("uq_nightly_runs_schedule", "chip", "backend", "scheduled_for", unique=True),
 )
@@ -65,7 +68,7 @@ jobs = Table(
     Column("backend", AnyText, nullable=False),
     # The versions that a worker must have. Those not named are open.
     Column("toolchain", Json, nullable=False),
-    # A job tunes one workload, or else lends a device to a nightly run.
+    # A job tunes one workload, or else stands for a nightly run on the pool.
     *(Column(column.name, column.type) for column in workload_columns()),
     Column("nightly_id", Id, ForeignKey("nightly_runs.id")),
     Column("trials", Integer, nullable=False),
@@ -78,9 +81,9 @@ jobs = Table(
     Column("status", AnyText, nullable=False),
     Column("attempts", Integer, nullable=False),
     Column("failures", Integer, nullable=False),
-    # The Procrastinate job that calls a worker to this one.
-    Column("ticket_id", BigInteger),
     Column("worker_id", Id, ForeignKey("workers.id")),
+    # The last worker whose device was found broken after an attempt.
+    Column("broken_worker_id", Id, ForeignKey("workers.id")),
     Column("progress", Json),
     Column("result", Json),
     Column("error", AnyText),
@@ -104,7 +107,11 @@ nightly_steps = Table(
     Column("stage", Integer, nullable=False),
     Column("detail", AnyText, nullable=False),
     Column("status", AnyText, nullable=False),
+    # Only in the steps of release 0.1.0, which gave each device a job.
     Column("job_id", Id, ForeignKey("jobs.id")),
+    Column("failures", Integer, nullable=False, server_default="0"),
+    Column("worker_id", Id, ForeignKey("workers.id")),
+    Column("broken_worker_id", Id, ForeignKey("workers.id")),
     # Set apart from the budget while the step runs, and what it took afterwards.
     Column("seconds", Double, nullable=False),
     Column("result", Json),

@@ -6,15 +6,25 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, case, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    RowMapping,
+    Select,
+    case,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from ...core.results import Source
 from ...core.target import Toolchain
 from ..db.clock import shared_now
-from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
-from ..db.tables import runs
-from .tables import jobs, workers
+from ..db.resource import Resource
+from .tables import jobs, nightly_steps, workers
 
 WorkerState = Literal["idle", "busy", "set_aside", "stopped", "lost"]
 
@@ -51,12 +61,14 @@ class WorkerRecord:
     alive_at: datetime
 
 
-class Workers:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Workers(Resource):
     def register(
-        self, place: Environment, device: int | None, schedule: str | None, lost_seconds: float
+        self,
+        place: Environment,
+        device: int | None,
+        schedule: str | None,
+        lost_seconds: float,
+        in_pool: bool = True,
     ) -> int:
         """Add this process, which counts as lost after `lost_seconds` without a heartbeat."""
         with self._database.writing() as connection:
@@ -68,6 +80,7 @@ class Workers:
                 pid=os.getpid(),
                 device=device,
                 schedule=schedule,
+                in_pool=in_pool,
                 state="ready",
                 faults=0,
                 started_at=alive["alive_at"],
@@ -87,10 +100,6 @@ class Workers:
         with self._database.writing() as connection:
             _change(connection, worker_id, state="stopped", **_alive(connection, 0))
 
-    def interrupt_runs(self, worker_id: int) -> None:
-        with self._database.writing() as connection:
-            interrupt_runs(connection, worker_id)
-
     def get(self, worker_id: int) -> WorkerRecord | None:
         with self._database.reading() as connection:
             query = _select(shared_now(connection)).where(workers.c.id == worker_id)
@@ -109,6 +118,7 @@ class Workers:
         with self._database.reading() as connection:
             moment = shared_now(connection)
             query = _select(moment).where(
+                workers.c.in_pool,
                 workers.c.alive_at > moment - LISTED_FOR,
                 *equalities(workers, chip=chip, backend=backend, host=host),
             )
@@ -117,27 +127,20 @@ class Workers:
             query = query.order_by(workers.c.expires_at <= moment, workers.c.id.desc())
             return fetch_page(connection, query, window, _read)
 
-    def count_ready(self, place: Environment) -> int:
-        """The idle and busy workers of exactly this place."""
-        with self._database.reading() as connection:
-            query = select(workers.c.toolchain).where(
-                workers.c.expires_at > shared_now(connection),
-                *equalities(workers, chip=place.chip, backend=place.backend, state="ready"),
-            )
-            return list(connection.scalars(query)).count(asdict(place.toolchain))
+
+def any_alive(moment: datetime, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether a worker that meets the conditions is alive. No stored `running` is true without one."""
+    return exists().where(workers.c.expires_at > moment, *conditions).correlate_except(workers)
 
 
-def interrupt_runs(connection: Connection, worker_id: int) -> None:
-    """Mark the tuning runs that a worker's process could not end itself."""
-    worker = connection.execute(select(workers).where(workers.c.id == worker_id)).one()
-    # A restarted container has the same host name and pid as the one before it.
-    successors = select(func.min(workers.c.started_at)).where(
-        workers.c.host == worker.host, workers.c.pid == worker.pid, workers.c.id > worker_id
+def works_on_job() -> ColumnElement[bool]:
+    """Of a worker and a job. Several workers share the job of a nightly run, a step each."""
+    step = nightly_steps.c
+    on_a_step = exists().where(
+        step.nightly_id == jobs.c.nightly_id, step.status == "running", step.worker_id == workers.c.id
     )
-    theirs = equalities(runs, status="running", host=worker.host, pid=worker.pid)
-    if succeeded_at := connection.scalar(successors):
-        theirs.append(runs.c.started_at < succeeded_at)
-    connection.execute(update(runs).where(*theirs).values(status="interrupted"))
+    tunes = jobs.c.nightly_id.is_(None) & (jobs.c.worker_id == workers.c.id)
+    return (jobs.c.status == "running") & (tunes | on_a_step.correlate_except(nightly_steps))
 
 
 def read_environment(row: RowMapping) -> Environment:
@@ -153,8 +156,8 @@ def _change(connection: Connection, worker_id: int, **values: Any) -> None:
     connection.execute(update(workers).where(workers.c.id == worker_id).values(**values))
 
 
-def _job_id() -> ColumnElement[int]:
-    running = select(func.max(jobs.c.id)).where(jobs.c.status == "running", jobs.c.worker_id == workers.c.id)
+def _job_id(moment: datetime) -> ColumnElement[int]:
+    running = select(func.max(jobs.c.id)).where(works_on_job(), workers.c.expires_at > moment)
     return running.scalar_subquery()
 
 
@@ -163,13 +166,13 @@ def _state(moment: datetime) -> ColumnElement[str]:
         (workers.c.state == "stopped", "stopped"),
         (workers.c.expires_at <= moment, "lost"),
         (workers.c.state == "set_aside", "set_aside"),
-        (_job_id().is_(None), "idle"),
+        (_job_id(moment).is_(None), "idle"),
         else_="busy",
     )
 
 
 def _select(moment: datetime) -> Select[Any]:
-    return select(workers, _state(moment).label("shown_state"), _job_id().label("job_id"))
+    return select(workers, _state(moment).label("shown_state"), _job_id(moment).label("job_id"))
 
 
 def _read(row: RowMapping) -> WorkerRecord:

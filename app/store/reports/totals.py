@@ -2,20 +2,18 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Subquery, func, select
 
-from ..db.database import Database
+from ..db.resource import Resource
 from ..db.tables import IS_SERVED, champions
-from ..pool.tables import jobs, nightly_runs, regressions
+from ..pool.jobs import shown_jobs
+from ..pool.tables import nightly_runs, regressions
 
 Tally = dict[tuple[str, ...], Any]
 """A figure for each combination of labels that occurs."""
 
 
-class Totals:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Totals(Resource):
     def champions(self) -> Tally:
         """By chip and source."""
         return self._tally(func.count(), [champions.c.chip, champions.c.source], IS_SERVED)
@@ -26,13 +24,13 @@ class Totals:
 
     def jobs(self) -> Tally:
         """By chip, backend and status."""
-        return self._tally(func.count(), [jobs.c.chip, jobs.c.backend, jobs.c.status])
+        job = self._jobs().c
+        return self._tally(func.count(), [job.chip, job.backend, job.status])
 
     def oldest_waiting_job(self) -> Tally:
         """When it was submitted, by chip and backend."""
-        return self._tally(
-            func.min(jobs.c.created_at), [jobs.c.chip, jobs.c.backend], jobs.c.status == "waiting"
-        )
+        job = self._jobs().c
+        return self._tally(func.min(job.created_at), [job.chip, job.backend], job.status == "waiting")
 
     def open_regressions(self) -> Tally:
         """By chip and source."""
@@ -45,6 +43,10 @@ class Totals:
         return self._tally(
             func.max(column.ended_at), [column.chip, column.backend], column.status == "finished"
         )
+
+    def _jobs(self) -> Subquery:
+        with self._database.reading() as connection:
+            return shown_jobs(connection)
 
     def _tally(
         self, figure: ColumnElement[Any], labels: list[ColumnElement[Any]], *conditions: ColumnElement[bool]

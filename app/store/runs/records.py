@@ -16,11 +16,14 @@ from ...core.workload import Workload
 from ..champions.retirement import retire_wrong
 from ..champions.revisions import current_revision
 from ..db import rows
+from ..db.clock import shared_now
 from ..db.columns import now
 from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, fetch_page, is_subject
 from ..db.resource import Resource
 from ..db.tables import runs
 from ..db.tables import trials as trial_table
+from ..pool.tables import workers
+from ..pool.workers import any_alive
 
 Ending = Literal["finished", "interrupted", "failed"]
 Status = Literal["running", Ending]
@@ -49,6 +52,9 @@ class Run:
 
 
 class Runs(Resource):
+    worker_id: int | None = None
+    """Of this process, if it sends heartbeats."""
+
     def begin(
         self,
         workload: Workload,
@@ -72,6 +78,7 @@ class Runs(Resource):
                 trial_count=0,
                 host=socket.gethostname(),
                 pid=os.getpid(),
+                worker_id=self.worker_id,
                 start_revision=current_revision(connection, target.chip),
                 started_at=moment,
                 alive_at=moment,
@@ -95,6 +102,12 @@ class Runs(Resource):
     def end(self, run_id: int, status: Ending, counts: SpaceCounts, error: str | None = None) -> None:
         with self._database.writing() as connection:
             _change(connection, run_id, status=status, counts=counts.to_json(), error=error, ended_at=now())
+
+    def interrupt_own(self) -> None:
+        """Mark the runs that this worker could not end, because the database was away."""
+        own = update(runs).where(runs.c.status == "running", runs.c.worker_id == self.worker_id)
+        with self._database.writing() as connection:
+            connection.execute(own.values(status="interrupted"))
 
     def search_trials(
         self, workload: Workload, target: Target, source: Source, method: Method | None = None
@@ -174,13 +187,15 @@ def _mark_abandoned(connection: Connection) -> None:
 
 
 def _abandoned(connection: Connection) -> list[int]:
-    """Runs stored as running that have gone silent, or whose process on this host has gone."""
-    query = select(runs.c.id, runs.c.host, runs.c.pid, runs.c.alive_at).where(runs.c.status == "running")
+    """Runs stored as running that have gone silent, or whose worker or process on this host has gone."""
+    run = runs.c
+    lost = run.worker_id.is_not(None) & ~any_alive(shared_now(connection), workers.c.id == run.worker_id)
+    query = select(run.id, run.host, run.pid, run.alive_at, lost.label("lost")).where(run.status == "running")
     host, too_old = socket.gethostname(), now() - SILENCE_LIMIT
     return [
-        run.id
-        for run in connection.execute(query)
-        if run.alive_at < too_old or (run.host == host and not _process_exists(run.pid))
+        one.id
+        for one in connection.execute(query)
+        if one.lost or one.alive_at < too_old or (one.host == host and not _process_exists(one.pid))
     ]
 
 

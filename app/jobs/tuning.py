@@ -1,0 +1,34 @@
+"""What one attempt at a tuning job does."""
+
+import time
+from collections.abc import Callable
+
+from ..backends.base import Backend
+from ..backends.selection import with_method
+from ..store import Store
+from ..store.pool.jobs import Job
+from ..store.pool.nightly_steps import Outcome
+from ..tuner.budget import Budget
+from ..tuner.tune import Progress, tune
+
+
+def run_job(job: Job, backend: Backend, store: Store, report: Callable[..., None]) -> Outcome:
+    order = job.order
+    assert order.workload is not None
+    backend = with_method(backend, order.method)
+
+    def on_progress(now: Progress) -> None:
+        report(
+            stage=now.stage,
+            measured=now.counts.measured,
+            best_time_us=now.best_time_us,
+            source=backend.source,
+            method=backend.method,
+        )
+
+    deadline = None if order.time_budget is None else time.monotonic() + order.time_budget
+    # An attempt that has measured something is resumed, not begun again.
+    fresh = order.fresh and not (job.progress or {}).get("measured")
+    budget = Budget(order.trials, deadline)
+    result = tune(order.workload, backend, store, budget, fresh=fresh, on_progress=on_progress)
+    return Outcome("done", result.to_json())

@@ -1,0 +1,102 @@
+"""Workers that are killed or stopped, and jobs that break their devices."""
+
+import os
+import signal
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.orders import make_order, postgres_only
+from tests.support.records import CHIP, make_workload
+from tiletune.jobs.queue import Queue
+from tiletune.tuner.suite import write_suite
+
+
+@pytest.fixture
+def suite(tmp_path):
+    write_suite(tmp_path / "suite.toml", [make_workload(shape=(rows, 1024)) for rows in (11, 12)])
+    return "--suite", tmp_path / "suite.toml", "--trials", 4
+
+
+@pytest.fixture
+def tonight(suite):
+    """Due a moment ago, and not again for a day."""
+    now = datetime.now(UTC)
+    return "--nightly", f"{now.minute} {now.hour} * * *", *suite
+
+
+@pytest.fixture
+def statuses(client, monkeypatch):
+    """As a server on another host replies, which cannot look for the processes."""
+    monkeypatch.setattr("socket.gethostname", lambda: "the server")
+    return lambda path: [one["status"] for one in client.get(path).json()["items"]]
+
+
+@postgres_only
+def test_a_worker_that_was_presumed_lost_leaves_the_step_to_its_successor(pool, store, tonight):
+    pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "2"
+    late = pool.worker(*tonight, held=[11])
+    pool.until(lambda: late.is_held)
+    os.kill(late.process.pid, signal.SIGSTOP)
+    successor = pool.worker(held=[11])
+    pool.until(lambda: successor.is_held)
+    late.script()
+    os.kill(late.process.pid, signal.SIGCONT)
+    pool.until(lambda: "job withdrawn" in late.log.read_text())
+    assert store.nightly_steps.page(1).items[0].status == "running"
+    successor.script()
+    first, _ = pool.until(lambda: store.nightly.report(1))["tuned"]
+    assert (first["shape"][0], first["result"]["reused"]) == (11, 2)
+
+
+@postgres_only
+def test_replies_tell_the_truth_with_no_worker_alive(pool, store, tonight, client, statuses):
+    pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "2"
+    job = Queue(store).submit(make_order(11, backend="offline"))
+    workers = pool.worker(backend="offline", held=[11]), pool.worker(*tonight, held=[11])
+    pool.until(lambda: all(one.is_held for one in workers))
+    paths = "/v1/jobs", "/v1/runs", "/v1/nightly", "/v1/nightly/1/steps"
+    at_work = [["running"] * 2, ["running"] * 2, ["running"], ["running", "waiting"]]
+    pool.until(lambda: list(map(statuses, paths)) == at_work)
+    assert {one.job_id for one in store.workers.page().items} == {1, 2}
+    for worker in workers:
+        worker.kill()
+    pool.until(lambda: store.workers.page(state="lost").total == 2)
+
+    abandoned = [["waiting"] * 2, ["interrupted"] * 2, ["interrupted"], ["waiting"] * 2]
+    assert list(map(statuses, paths)) == abandoned
+    assert not any(statuses(f"{path}?status=running") for path in paths if path != "/v1/nightly")
+    assert "stopped answering" in client.get(f"/v1/jobs/{job.id}").json()["error"]
+    assert [one["job_id"] for one in client.get("/v1/workers").json()["items"]] == [None, None]
+    metrics = client.get("/metrics").text
+    assert f'tiletune_jobs{{backend="offline",chip="{CHIP}",status="waiting"}} 1.0' in metrics
+    assert 'status="running"' not in metrics
+    assert '<dt>Jobs running</dt><dd class="big">0<' in client.get("/activity").text
+
+
+def test_a_killed_nightly_command_reads_as_interrupted(pool, store, suite, statuses):
+    pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "1"
+    command = pool.start("nightly", "--backend", "msprof", *suite, held=[11])
+    pool.until(lambda: command.is_held and statuses("/v1/nightly/1/steps") == ["running", "waiting"])
+    command.kill()
+    pool.until(lambda: statuses("/v1/nightly") == ["interrupted"], 20)
+    assert (statuses("/v1/nightly/1/steps"), statuses("/v1/runs")) == (["deferred"] * 2, ["interrupted"])
+    assert store.workers.page().total == 0
+
+
+@postgres_only
+@pytest.mark.parametrize("kind", ["job", "step"])
+def test_work_that_breaks_devices_stops_at_the_second(pool, store, tonight, kind):
+    if kind == "job":
+        for rows in (11, 12):
+            Queue(store).submit(make_order(rows))
+    for _ in range(3):
+        pool.worker(*(tonight if kind == "step" else ()), breaking=[11])
+
+    def work():
+        return store.jobs.page().items[::-1] if kind == "job" else store.nightly_steps.page(1).items
+
+    pool.until(lambda: [one.status for one in work()] in (["failed", "succeeded"], ["failed", "done"]), 20)
+    assert "the device does not answer" in work()[0].error
+    assert work()[0].failures == 1
+    assert sum(member.broke for member in pool.members) == 2
