@@ -207,9 +207,7 @@ def _add_usages(connection: Connection, chip: str, usages: Iterable[Usage]) -> f
         }
         for usage in totals
     ]
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=["workload_key", "chip"], set_=changes), values
-    )
+    _merge(connection, statement, ["workload_key", "chip"], changes, values)
     cost = _cost(old.calls, old.profiled_calls, old.profiled_us, old.nominal_us)
     dropped = _trim(connection, demand, MAX_WORKLOADS, cost)
     return frozenset(usage.workload for usage in totals if (chip, usage.workload.key) in dropped)
@@ -238,9 +236,14 @@ def _add_failures(connection: Connection, chip: str, failures: Iterable[ConfigFa
         "reports": _capped(config_failures.c.reports + 1),
         "last_seen_at": statement.excluded.last_seen_at,
     }
-    key = ["workload_key", "chip", "config_hash"]
-    connection.execute(statement.on_conflict_do_update(index_elements=key, set_=changes), values)
+    _merge(connection, statement, ["workload_key", "chip", "config_hash"], changes, values)
     _trim(connection, config_failures, MAX_FAILURES, config_failures.c.last_seen_at)
+
+
+def _merge(connection: Connection, statement: Any, key: list[str], changes: Any, values: Any) -> None:
+    """RETURNING keeps it out of psycopg's pipeline, where a stopped process would keep its locks."""
+    merged = statement.on_conflict_do_update(index_elements=key, set_=changes)
+    connection.execute(merged.returning(statement.table.c.id), values)
 
 
 def _capped(count: ColumnElement[int]) -> ColumnElement[int]:
