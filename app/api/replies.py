@@ -42,13 +42,16 @@ class TargetReply(BaseModel):
     kernel_hash: str
 
 
-class Subject(BaseModel):
-    """What was tuned, under which conditions, and how it was timed."""
-
+class WorkloadReply(BaseModel):
     workload: str = Field(description="The canonical spelling.")
     op: str
     dtype: str
     shape: tuple[int, int]
+
+
+class Subject(WorkloadReply):
+    """What was tuned, under which conditions, and how it was timed."""
+
     attrs: dict[str, Value] = Field(description="Those that are not at their default.")
     chip: str
     target: TargetReply

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
 from .client import Client
@@ -13,17 +13,6 @@ if TYPE_CHECKING:
     from ..store.champions.records import StoredChampion
 
 Reply = dict[str, Any]
-
-
-class ChampionAccess(Protocol):
-    def matching(self, filters: dict[str, Any]) -> list[Reply]: ...
-
-    def get(self, champion_id: int) -> Reply: ...
-
-    def history(self, champion_id: int, limit: int) -> list[Reply]: ...
-
-    def change(self, champion_id: int, action: str, body: Reply) -> Reply:
-        """`action` is `pin`, `unpin` or `rollback`."""
 
 
 class _OverRest:
@@ -40,6 +29,7 @@ class _OverRest:
         return list(self._client.get(f"/v1/champions/{champion_id}/history", limit=limit)["items"])
 
     def change(self, champion_id: int, action: str, body: Reply) -> Reply:
+        """`action` is `pin`, `unpin` or `rollback`."""
         return dict(self._client.post(f"/v1/champions/{champion_id}/{action}", body))
 
 
@@ -75,6 +65,9 @@ class _InDatabase:
 
     def _reply(self, stored: "StoredChampion") -> Reply:
         return dict(self._replies.ChampionReply.of(stored).model_dump(mode="json"))
+
+
+ChampionAccess = _OverRest | _InDatabase
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def change_a_champion(store, chance, run_id, step):
 
 def test_all_who_serve_agree_while_champions_change(store, client, tmp_path, monkeypatch):
     chance, run_id, chosen = random.Random(0), begin_run(store), set()
-    for step in range(1, 49):
+    for step in range(1, 65):
         change_a_champion(store, chance, run_id, step)
         client.app.state.indexes.expire()  # A server that is asked this often may lag a little.
         host = {name: chance.choice([*values, None, "1.0"]) for name, values in VERSIONS.items()}

@@ -17,7 +17,7 @@ from ...core.workload import Workload
 from ...store.demand.records import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
 from ..errors import error_replies
 from ..parameters import MAX_INTEGER, Paging, Parameters, TheStore, Word
-from ..replies import Listing, listing
+from ..replies import Listing, WorkloadReply, listing
 
 router = APIRouter(prefix="/v1/demand", tags=["demand"], responses=error_replies(422, 503))
 
@@ -92,11 +92,7 @@ class CoverageQuery(Parameters):
     chip: Word = Field(examples=["Ascend910_9382"])
 
 
-class Seen(BaseModel):
-    workload: str = Field(description="The canonical spelling.")
-    op: str
-    dtype: str
-    shape: tuple[int, int]
+class Seen(WorkloadReply):
     attrs: dict[str, Value]
     chip: str | None = Field(description="Null for demand that counts for every chip.")
     first_seen_at: datetime
