@@ -103,7 +103,17 @@ class HostTimes:
     vendor_us: float | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
+class _Winner:
+    workload: Workload
+    target: Target
+    source: Source
+    config: Config
+    time_us: float
+    default_config: Config
+
+
+@dataclass(frozen=True)
 class OtherTimes:
     """What is timed beside a champion. A field here reaches the tables, the replies and the snapshot."""
 
@@ -118,18 +128,12 @@ TIMES = ("time_us", *OTHER_TIMES)
 
 
 @dataclass(frozen=True)
-class Champion(OtherTimes):
+class Champion(OtherTimes, _Winner):
     """The config served for a workload and target, with the race that it won.
 
     All device times share `source` and `method`. The host's times are by its own clock.
     """
 
-    workload: Workload
-    target: Target
-    source: Source
-    config: Config
-    time_us: float
-    default_config: Config
     samples_us: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """The race's readings under `champion`, `default` and `vendor`, where they were taken."""
     min_bytes: int | None = None

@@ -47,7 +47,7 @@ The garbage collector skips plain tuples. As objects, a large snapshot would len
 """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Entry(OtherTimes):
     """What a dispatcher needs of a champion. All device times share `source` and `method`."""
 
@@ -61,9 +61,14 @@ class Entry(OtherTimes):
     @classmethod
     def of(cls, record: Record) -> Self:
         (op, dtype, width, attrs), rows, target, source, config, times, method = record
-        workload = Workload(op, dtype, rows, width, attrs)
-        named_times = dict(zip(TIMES, times, strict=True))
-        return cls(workload, target_of(target), source, Config(dict(config)), **named_times, method=method)
+        return cls(
+            workload=Workload(op, dtype, rows, width, attrs),
+            target=target_of(target),
+            source=source,
+            method=method,
+            config=Config(dict(config)),
+            **dict(zip(TIMES, times, strict=True)),
+        )
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def slowdowns(controls_us: Sequence[float | None]) -> list[float]:
 
     It is a fraction, and 0 wherever the controls' own scatter could explain it.
     """
-    size = -(-len(controls_us) // PARTS)
+    size = math.ceil(len(controls_us) / PARTS)
     parts = [
         [math.log(time_us) for time_us in controls_us[first : first + size] if time_us]
         for first in range(0, len(controls_us), size)

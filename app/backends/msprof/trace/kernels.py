@@ -1,5 +1,7 @@
 """The two kernels that a trace launches between the calls that it times."""
 
+import math
+
 import torch
 import triton
 import triton.language as tl
@@ -48,7 +50,7 @@ def trace_plan(chip: Chip) -> Plan:
     leaves L2 as it was. Its step is an argument, so that the compiler cannot take the load out of the loop.
     """
     cores = chip.vector_cores
-    trips = -(-2 * chip.l2_bytes // (cores * _BLOCK * torch.int32.itemsize))
+    trips = math.ceil(2 * chip.l2_bytes / (cores * _BLOCK * torch.int32.itemsize))
     options = compiler_options(Config(multibuffer=True), chip)
     launches = (
         Launch(tiletune_clear_l2, cores, {"trips": trips, "BLOCK": _BLOCK}, options),
