@@ -9,6 +9,7 @@ from typing import ClassVar
 import torch
 
 from ..core.catalogue import find_spec
+from ..core.catalogue.spec import load_class
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError, unknown
@@ -127,7 +128,7 @@ class Operator(ABC):
 @cache
 def load_operator(name: str) -> Operator:
     spec = find_spec(name)
-    operator = spec.load()()
+    operator = load_class(spec)()
     if not isinstance(operator, Operator):
         raise InputError(f"{spec.implementation} is not a tiletune Operator")
     return operator

@@ -70,3 +70,8 @@ def parameter(size: int, dtype: str, mean: float = 0.0) -> TensorSpec:
 def present(**specs: TensorSpec | None) -> dict[str, TensorSpec]:
     """The tensors that a workload has, of those that its operator can take."""
     return {name: spec for name, spec in specs.items() if spec is not None}
+
+
+def optional(workload: Workload, **specs: TensorSpec) -> dict[str, TensorSpec]:
+    """Those whose attribute `has_NAME` is set."""
+    return {name: spec for name, spec in specs.items() if workload.flag(f"has_{name}")}

@@ -79,7 +79,7 @@ def _against_probabilities(logits: Tensor, target: Tensor, weight: Tensor | None
         target = target.float() * (1 - smoothing) + smoothing / logits.shape[1]
     if weight is not None:
         target = target * weight
-    logs: Tensor = softmax.apply(logits, 1, True)
+    logs = softmax.apply(logits, 1, True)
     return -(logs * target).sum(1, dtype=torch.float32)
 
 

@@ -19,7 +19,9 @@ class Opaque:
         self.traced.register_fake(fake)
 
 
-def differentiable(forward: Opaque, save: Function, backward: Function, gradient: Opaque | None) -> Function:
+def differentiable(
+    forward: Opaque, save: Function, backward: Function, gradient: Opaque | None
+) -> Callable[..., torch.Tensor]:
     """`forward` returns a tensor, or a tuple of which only the first has a gradient and reaches the caller.
 
     `save(ctx, inputs, output)` is PyTorch's `setup_context`. `backward(ctx, dy, run)` returns a gradient

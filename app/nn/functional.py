@@ -22,8 +22,7 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    y: Tensor = _layer_norm.apply(widened(input), weight, bias, _listed(normalized_shape), eps, "never")
-    return y
+    return _layer_norm.apply(widened(input), weight, bias, _listed(normalized_shape), eps, "never")
 
 
 def rms_norm(
@@ -37,8 +36,7 @@ def rms_norm(
         weight = input.new_ones(shape)
     elif list(weight.shape) != shape:
         raise InputError(f"weight must have shape {shape}, not {list(weight.shape)}")
-    y: Tensor = _rms_norm.apply(input, weight, RMS_EPS if eps is None else eps, "never")
-    return y
+    return _rms_norm.apply(input, weight, RMS_EPS if eps is None else eps, "never")
 
 
 def softmax(
@@ -77,5 +75,4 @@ def _listed(shape: int | Sequence[int]) -> list[int]:
 def _along(x: Tensor, dim: int | None, dtype: torch.dtype | None, log: bool) -> Tensor:
     if dim is None:
         dim = 0 if x.ndim in (0, 1, 3) else 1  # PyTorch's old rule.
-    y: Tensor = _softmax.apply(widened(x) if dtype is None else x.to(dtype), dim, log)
-    return y
+    return _softmax.apply(widened(x) if dtype is None else x.to(dtype), dim, log)

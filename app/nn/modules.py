@@ -23,8 +23,7 @@ class LayerNorm(torch.nn.LayerNorm):
             vendor = "never" if self.vendor == "never" else COMPILED
         elif layer_norm.prefers_vendor(x, shape, weight, bias, vendor := self.vendor):
             return torch.nn.functional.layer_norm(x, shape, weight, bias, self.eps)
-        y: Tensor = layer_norm.apply(x, weight, bias, shape, self.eps, vendor)
-        return y
+        return layer_norm.apply(x, weight, bias, shape, self.eps, vendor)
 
 
 class RMSNorm(torch.nn.RMSNorm):
@@ -44,5 +43,4 @@ class RMSNorm(torch.nn.RMSNorm):
             vendor = "never" if self.vendor == "never" else COMPILED
         elif rms_norm.prefers_vendor(x, weight, vendor := self.vendor):
             return rms_norm.vendors_call(x, weight, eps)
-        y: Tensor = rms_norm.apply(x, weight, eps, vendor)
-        return y
+        return rms_norm.apply(x, weight, eps, vendor)

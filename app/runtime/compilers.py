@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from ..core.catalogue import BUILTIN_SPECS
+from ..core.catalogue.spec import load_class
 from .choice import Choice
 
 Compiler = Callable[[Choice], None]
@@ -25,5 +26,5 @@ def provide(load: Callable[[], Compilers]) -> None:
 def compilers() -> Compilers:
     """A process may warm up before it has called a kernel. Loading any operator brings the provider."""
     if not _providers:
-        BUILTIN_SPECS[0].load()
+        load_class(BUILTIN_SPECS[0])
     return _providers[-1]()

@@ -8,8 +8,7 @@ import triton
 import triton.language as tl
 
 from tiletune.kernels.checks.interpreter import interpret
-from tiletune.kernels.device.microscaling import round_to
-from tiletune.kernels.device.quantise import store_quantised
+from tiletune.kernels.device.quantise import round_to, store_quantised
 from tiletune.kernels.families.formats import FORMATS, INT8
 
 FP4_MAGNITUDES = {"e2m1": [0, 0.5, 1, 1.5, 2, 3, 4, 6], "e1m2": [0.25 * index for index in range(8)]}

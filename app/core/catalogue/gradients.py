@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ..values import FLOAT_DTYPES, Value, parse_like
-from .spec import PARAM_DTYPE, Attribute, Constraint, OperatorSpec, builtin, has
+from .spec import PARAM_DTYPE, Attribute, Constraint, builtin, has
 
 VARIANTS = ("whole_row_by_rows", "whole_row_by_columns", "column_loop_by_rows", "column_loop_by_columns")
 
@@ -27,9 +27,8 @@ def _fp32_or_the_dtype(name: str) -> Constraint:
 
 
 SPECS = (
-    OperatorSpec(
-        "layer_norm_grad",
-        builtin("layer_norm_grad:LayerNormGrad"),
+    builtin(
+        "layer_norm_grad:LayerNormGrad",
         "The gradients of LayerNorm, from its rstd or its variance",
         VARIANTS,
         (
@@ -46,16 +45,9 @@ SPECS = (
         ),
         constraint=_fp32_or_the_dtype("stat_dtype"),
     ),
-    OperatorSpec(
-        "rms_norm_grad",
-        builtin("rms_norm_grad:RmsNormGrad"),
-        "The gradients of RMSNorm",
-        VARIANTS,
-        (PARAM_DTYPE,),
-    ),
-    OperatorSpec(
-        "rms_norm_grad_quant",
-        builtin("rms_norm_grad_quant:RmsNormGradQuant"),
+    builtin("rms_norm_grad:RmsNormGrad", "The gradients of RMSNorm", VARIANTS, (PARAM_DTYPE,)),
+    builtin(
+        "rms_norm_grad_quant:RmsNormGradQuant",
         "The gradients of RMSNorm, with dx in int8",
         VARIANTS,
         (

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from ..values import Value
-from .spec import PARAM_DTYPE, Attribute, OperatorSpec, builtin, has
+from .norms import ROW_VARIANTS
+from .spec import PARAM_DTYPE, Attribute, builtin, has
 
 LABEL_DTYPES = ("int64", "int32")
 TARGET_DTYPES = (*LABEL_DTYPES, "uint8")
@@ -19,22 +20,19 @@ def _too_many_targets(_dtype: str, rows: int, _classes: int, attrs: Mapping[str,
 
 
 SPECS = (
-    OperatorSpec(
-        "softmax_cross_entropy",
-        builtin("softmax_cross_entropy:SoftmaxCrossEntropy"),
+    builtin(
+        "softmax_cross_entropy:SoftmaxCrossEntropy",
         "Cross entropy against a distribution, with its gradient",
-        ("whole_row", "column_loop"),
+        ROW_VARIANTS,
     ),
-    OperatorSpec(
-        "sparse_softmax_cross_entropy",
-        builtin("sparse_softmax_cross_entropy:SparseSoftmaxCrossEntropy"),
+    builtin(
+        "sparse_softmax_cross_entropy:SparseSoftmaxCrossEntropy",
         "Cross entropy against class labels, with its gradient",
-        ("whole_row", "column_loop"),
+        ROW_VARIANTS,
         (Attribute("label_dtype", "int64", "dtype of the labels", LABEL_DTYPES),),
     ),
-    OperatorSpec(
-        "nll_loss",
-        builtin("nll_loss:NllLoss"),
+    builtin(
+        "nll_loss:NllLoss",
         "Negative log-likelihood",
         ("one_program", "partial_sums"),
         (

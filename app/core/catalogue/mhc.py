@@ -1,13 +1,12 @@
 """Registration of the hyper-connection operator."""
 
-from .spec import Attribute, OperatorSpec, builtin
+from .spec import Attribute, builtin
 
 MAX_SINKHORN_ITERATIONS = 1000
 
 SPECS = (
-    OperatorSpec(
-        "mhc_pre_sinkhorn",
-        builtin("mhc_pre_sinkhorn:MhcPreSinkhorn"),
+    builtin(
+        "mhc_pre_sinkhorn:MhcPreSinkhorn",
         "Gates and mixing matrix of manifold-constrained hyper-connections",
         ("m_split", "m_k_split"),
         (

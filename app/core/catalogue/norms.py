@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..values import Value
-from .spec import PARAM_DTYPE, Attribute, OperatorSpec, builtin, has
+from .spec import PARAM_DTYPE, Attribute, builtin, has
 
 ROW_VARIANTS = ("whole_row", "column_loop")
 
@@ -20,9 +20,8 @@ def _parameter_shape(dtype: str, rows: int, width: int, attrs: Mapping[str, Valu
 
 
 SPECS = (
-    OperatorSpec(
-        "layer_norm_fwd_1pass",
-        builtin("layer_norm_fwd_1pass:GatedNorm"),
+    builtin(
+        "layer_norm_fwd_1pass:GatedNorm",
         "Gated, grouped LayerNorm or RMSNorm",
         ROW_VARIANTS,
         (
@@ -38,9 +37,8 @@ SPECS = (
             PARAM_DTYPE,
         ),
     ),
-    OperatorSpec(
-        "layer_norm",
-        builtin("layer_norm:LayerNorm"),
+    builtin(
+        "layer_norm:LayerNorm",
         "LayerNorm with its mean and rstd",
         ROW_VARIANTS,
         (
@@ -53,12 +51,9 @@ SPECS = (
         constraint=_parameter_shape,
         row_multiple="param_rows",
     ),
-    OperatorSpec(
-        "rms_norm", builtin("rms_norm:RmsNorm"), "RMSNorm with its rstd", ROW_VARIANTS, (PARAM_DTYPE,)
-    ),
-    OperatorSpec(
-        "add_rms_norm",
-        builtin("add_rms_norm:AddRmsNorm"),
+    builtin("rms_norm:RmsNorm", "RMSNorm with its rstd", ROW_VARIANTS, (PARAM_DTYPE,)),
+    builtin(
+        "add_rms_norm:AddRmsNorm",
         "A residual addition and the RMSNorm of its sum",
         ROW_VARIANTS,
         (PARAM_DTYPE,),

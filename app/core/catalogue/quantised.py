@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ..values import FLOAT_DTYPES, Value
 from .norms import ROW_VARIANTS
-from .spec import PARAM_DTYPE, SAME_AS_DTYPE, Attribute, OperatorSpec, builtin, has
+from .spec import PARAM_DTYPE, SAME_AS_DTYPE, Attribute, builtin, has
 
 HALF_DTYPES = ("fp16", "bf16")
 ZERO_POINT_INTEGERS = ("int8", "int32")
@@ -74,9 +74,8 @@ def _mx_quant(dtype: str, rows: int, width: int, attrs: Mapping[str, Value]) -> 
 
 
 SPECS = (
-    OperatorSpec(
-        "rms_norm_quant",
-        builtin("rms_norm_quant:RmsNormQuant"),
+    builtin(
+        "rms_norm_quant:RmsNormQuant",
         "RMSNorm quantised by given scales, in one or two branches",
         ROW_VARIANTS,
         (
@@ -93,9 +92,8 @@ SPECS = (
         ),
         constraint=_rms_norm_quant,
     ),
-    OperatorSpec(
-        "add_layer_norm_quant",
-        builtin("add_layer_norm_quant:AddLayerNormQuant"),
+    builtin(
+        "add_layer_norm_quant:AddLayerNormQuant",
         "LayerNorm of a sum, quantised to int8 in one or two branches",
         ROW_VARIANTS,
         (
@@ -116,26 +114,23 @@ SPECS = (
         ),
         constraint=_add_layer_norm_quant,
     ),
-    OperatorSpec(
-        "ada_layer_norm",
-        builtin("ada_layer_norm:AdaLayerNorm"),
+    builtin(
+        "ada_layer_norm:AdaLayerNorm",
         "LayerNorm with a scale and a shift for each sequence",
         ROW_VARIANTS,
         _MODULATED,
         row_multiple="batch",
     ),
-    OperatorSpec(
-        "ada_layer_norm_quant",
-        builtin("ada_layer_norm_quant:AdaLayerNormQuant"),
+    builtin(
+        "ada_layer_norm_quant:AdaLayerNormQuant",
         "Adaptive LayerNorm, quantised with a scale for each row",
         ROW_VARIANTS,
         (*_MODULATED, has("smooth_scales"), _out_format("int8", *_FP8)),
         dtypes=HALF_DTYPES,
         row_multiple="batch",
     ),
-    OperatorSpec(
-        "rms_norm_dynamic_mx_quant",
-        builtin("rms_norm_dynamic_mx_quant:RmsNormDynamicMxQuant"),
+    builtin(
+        "rms_norm_dynamic_mx_quant:RmsNormDynamicMxQuant",
         "RMSNorm quantised to fp4 or fp8, with a power-of-two scale for each 32 values",
         ROW_VARIANTS,
         (

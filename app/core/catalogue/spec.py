@@ -62,15 +62,16 @@ class OperatorSpec:
     row_multiple: str | None = None
     """An attribute, such as a batch size, that the row count must be a multiple of."""
 
-    def load(self) -> Any:
-        """Import the operator's class, and with it torch and Triton."""
-        module, _, name = self.implementation.partition(":")
-        return getattr(importlib.import_module(module), name)
+
+def load_class(spec: OperatorSpec) -> Any:
+    """Import the operator's class, and with it torch and Triton."""
+    module, _, name = spec.implementation.partition(":")
+    return getattr(importlib.import_module(module), name)
 
 
-def builtin(path: str) -> str:
-    """The `implementation` of one of our own operators, from `module:Class` inside `kernels/ops`."""
-    return f"tiletune.kernels.ops.{path}"
+def builtin(path: str, *fields: Any, **named: Any) -> OperatorSpec:
+    """One of our own operators, from `name:Class` inside `kernels/ops` and the spec's other fields."""
+    return OperatorSpec(path.partition(":")[0], f"tiletune.kernels.ops.{path}", *fields, **named)
 
 
 def has(tensor: str, default: bool = False) -> Attribute:

@@ -1,10 +1,8 @@
 """Class labels, which the losses must survive whatever their values."""
 
-import torch
 import triton
 import triton.language as tl
 
-from ..tensors import TensorSpec
 from ..tiles import larger, smaller
 
 NOT_A_NUMBER = tl.constexpr(float("nan"))
@@ -23,9 +21,3 @@ def nearest_class(labels: tl.tensor, N: tl.tensor) -> tl.tensor:
 def nearest_index(indexes: tl.tensor, count: tl.tensor) -> tl.tensor:
     """Indexes of a tail tile moved inside the tensor, for the same reason."""
     return tl.minimum(indexes, count - 1)
-
-
-def random_labels(spec: TensorSpec, classes: int, seed: int) -> torch.Tensor:
-    labels = spec.empty("cpu")
-    highest = min(classes - 1, torch.iinfo(labels.dtype).max)
-    return labels.random_(0, highest + 1, generator=torch.Generator().manual_seed(seed))

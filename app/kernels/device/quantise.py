@@ -14,7 +14,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from ..tiles import inside, larger, smaller, tile_mask, tile_pointers
+from ..tiles import inside, larger, smaller, store_rows, tile_mask, tile_pointers
 
 INTERPRETED = tl.constexpr(os.environ.get("TRITON_INTERPRET") == "1")
 RINT = tl.constexpr("rint")
@@ -37,6 +37,7 @@ _saturating_cast = _ascend_builtin("cast", "overflow_mode")
 _extract_slice = _ascend_builtin("extract_slice", "strides")
 _CAN_SATURATE = tl.constexpr(_saturating_cast is not None)
 _CAN_SLICE = tl.constexpr(_extract_slice is not None)
+_SMALLEST_NORMAL = tl.constexpr(2.0**-126)
 _ROUNDER = tl.constexpr(1.5 * 2**23)
 _ROUNDER_BITS = tl.constexpr(0x4B400000)
 
@@ -49,6 +50,18 @@ def bits_of(x: tl.tensor) -> tl.tensor:
 @triton.jit
 def from_bits(bits: tl.tensor) -> tl.tensor:
     return bits.to(tl.float32, bitcast=True)
+
+
+@triton.jit
+def round_to(x: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
+    """fp32 rounded to nearest even in a 16-bit type, and still held in fp32."""
+    if INTERPRETED and tl.bfloat16 == DTYPE:
+        # The interpreter's cast truncates.
+        bits = bits_of(x)
+        rounded = tl.where(x == x, from_bits((bits + 0x7FFF + ((bits >> 16) & 1)) & -0x10000), x)
+    else:
+        rounded = x.to(DTYPE).to(tl.float32)
+    return rounded
 
 
 @triton.jit
@@ -122,6 +135,21 @@ def store_quantised(
         low, high = _alternate_columns(codes, BT, BLOCK_N // 2)
         places = column // 2 + tl.arange(0, BLOCK_N // 2)
         store_bytes(ptr, rows, M, places, BYTES, 2 * BYTES % BLOCK_N != 0, low + high * 16)
+
+
+@triton.jit
+def row_peak(y: tl.tensor) -> tl.tensor:
+    return tl.max(tl.abs(y), 1)
+
+
+@triton.jit
+def row_divisor(
+    scales_ptr: tl.tensor, rows: tl.tensor, M: tl.tensor, peak: tl.tensor, FORMAT: tl.constexpr
+) -> tl.tensor:
+    """Store each row's scale, and return it as a divisor that leaves a row of zeros at zero."""
+    scale = peak * (1.0 / (127.0 if FORMAT == "int8" else 448.0 if FORMAT == "e4m3fn" else 57344.0))
+    store_rows(scales_ptr, rows, M, scale)
+    return larger(scale, _SMALLEST_NORMAL)[:, None]
 
 
 @triton.jit

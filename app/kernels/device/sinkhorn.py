@@ -1,6 +1,5 @@
 """Sinkhorn's alternating normalisation of one small square matrix per token."""
 
-import torch
 import triton
 import triton.language as tl
 
@@ -50,14 +49,3 @@ def sinkhorn(
         matrices = matrices / of_columns[:, None, :]
         _record(sums_ptr, steps_ptr, step + 1, rows, M, of_columns, matrices, SIDE)
     return matrices
-
-
-def sinkhorn_steps(logits: torch.Tensor, iterations: int, eps: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """The reference: every step's divisor and result, stacked."""
-    divisors = [(logits - logits.amax(-1, keepdim=True)).exp().sum(-1)]
-    results = [logits.softmax(-1) + eps]
-    for step in range(1, 2 * iterations):
-        axis = -2 if step % 2 else -1
-        divisors.append(results[-1].sum(axis) + eps)
-        results.append(results[-1] / divisors[-1].unsqueeze(axis))
-    return torch.stack(divisors), torch.stack(results)

@@ -1,7 +1,6 @@
 """The default rule, the space and the launches that the softmax family shares."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -86,10 +85,14 @@ class AxisOperator(ChainedReductions):
     bounded_width = False
     statistics: ClassVar[tuple[str, ...]] = ("peaks", "totals")
     """What the first launch of `split_row` leaves for the second."""
+    kernels: ClassVar[tuple[Any, Any]]
+    """That first launch, and the one that stores the result."""
 
-    @abstractmethod
-    def kernels(self) -> tuple[Any, Any]:
-        """Those around `summarise_blocks` and `map_axis`."""
+    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        return {"x": axis_tensor(workload, mean=-2, std=2)}
+
+    def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
+        return {"y": axis_tensor(workload)}
 
     def constants(self, workload: Workload) -> dict[str, Value]:
         return {}
@@ -130,9 +133,7 @@ class AxisOperator(ChainedReductions):
         }
         if split:
             tasks *= cdiv(width, config.tile_columns)
-        return [
-            launch(kernel, tasks, config, chip, **values) for kernel in self.kernels()[0 if split else 1 :]
-        ]
+        return [launch(kernel, tasks, config, chip, **values) for kernel in self.kernels[0 if split else 1 :]]
 
     def check(self, workload: Workload, config: Config, chip: Chip) -> None:
         inner, variant = workload.number("inner"), config.variant

@@ -1,33 +1,26 @@
-"""What the dense and the sparse cross entropy share."""
+"""What the losses share on the host."""
+
+from typing import Any, ClassVar
 
 import torch
-import triton
-import triton.language as tl
 
+from ...core.chips import Chip
+from ...core.config import Config
 from ...core.errors import InputError
 from ...core.workload import Workload
 from ..arguments import dtype_of
-from ..device.exponentials import LOWEST, NEGATIVE_INFINITY, merge_exponentials
+from ..launch import Launch, row_launch
 from ..tensors import TensorSpec, activation, per_row
-from ..tiles import load_tile
 from .chained_reductions import ChainedReductions
 
 
-@triton.jit
-def row_exponentials(
-    ptr: tl.tensor, stride: tl.tensor, rows: tl.tensor, M: tl.tensor,
-    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, RAGGED: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
-    """Each row's maximum and its sum of exp(value - maximum), in one pass over its blocks."""
-    peak = tl.full((BT,), LOWEST, tl.float32)
-    total = tl.zeros((BT,), tl.float32)
-    for column in range(0, N, BLOCK_N):
-        x = load_tile(ptr, stride, rows, M, column + tl.arange(0, BLOCK_N), N, RAGGED, NEGATIVE_INFINITY)
-        peak, total = merge_exponentials(peak, total, x)
-    return peak, total
-
-
 class CrossEntropy(ChainedReductions):
+    kernels: ClassVar[dict[str, Any]]
+    """By variant."""
+
+    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
+        return [row_launch(self.kernels[config.variant], workload, config, chip)]
+
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"loss": per_row(workload, workload.dtype), "backprop": activation(workload)}
 
@@ -43,3 +36,14 @@ def checked_logits(logits: torch.Tensor) -> tuple[str, int, int]:
     if logits.ndim != 2 or not logits.shape[1]:
         raise InputError(f"logits must have shape [M, C] with at least one class, not {list(logits.shape)}")
     return dtype, logits.shape[0], logits.shape[1]
+
+
+def random_labels(spec: TensorSpec, classes: int, seed: int) -> torch.Tensor:
+    labels = spec.empty("cpu")
+    highest = min(classes - 1, torch.iinfo(labels.dtype).max)
+    return labels.random_(0, highest + 1, generator=torch.Generator().manual_seed(seed))
+
+
+def unit_weights(x: torch.Tensor, classes: int) -> torch.Tensor | None:
+    """For an unweighted loss. torch_npu would fill them in on every call, while CUDA is faster without."""
+    return None if x.is_cuda else x.new_ones(classes)

@@ -12,7 +12,6 @@ from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import dtype_of, statistics_shape
 from ..checks.compare import mismatch
-from ..device.normalise import grouped_launch
 from ..launch import Launch, launch, row_launch
 from ..tensors import Tensors, TensorSpec, per_row
 from ..tiling import (
@@ -27,6 +26,7 @@ from ..tiling import (
     round_up,
 )
 from .chained_reductions import ChainedReductions
+from .norms import grouped_launch
 
 BY_ROWS, BY_COLUMNS = "by_rows", "by_columns"
 STRIP = "strip"
@@ -43,7 +43,7 @@ _OF_LARGEST_TERM = 1e-6
 
 
 class Kernels(NamedTuple):
-    """An operator's entries to the bodies in `backward`."""
+    """An operator's kernels: by rows, by strips of columns, and to add up partial sums."""
 
     rows: Any
     strips: Any

@@ -1,72 +1,32 @@
 """What both adaptive LayerNorms share: each sequence of rows has its own scale and shift."""
 
 import math
-from typing import Any, ClassVar
 
 import torch
-import triton
-import triton.language as tl
 from torch.nn.functional import layer_norm
 
 from ...core.catalogue import find_spec
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.errors import InputError
 from ...core.values import Value
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, dtype_of, parameters_dtype
+from ..arguments import as_rows, as_vector, dtype_of, has_flags, parameters_dtype
 from ..calling import workload_of
-from ..device.normalise import grouped_launch, normalised
-from ..device.scaled_norm import scaled_norm_rows
-from ..launch import Launch
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, activation, parameter, present
-from ..tiles import first_row, row_step
-from ..tiling import Footprint, cdiv
-from .scaled_norm import ScaledNorm, scaled_norm_footprint
+from ..tensors import Tensors, TensorSpec, activation, optional
+from ..tiling import Footprint
+from .norms import GroupedNorm, ScaledNorm, norm_parameter, normalised, scaled_norm_footprint
 
 
-@triton.jit
-def modulate_sequences(
-    x_ptr: tl.tensor, x_stride: tl.tensor, scale_ptr: tl.tensor, scale_stride: tl.tensor,
-    shift_ptr: tl.tensor, shift_stride: tl.tensor, weight_ptr: tl.tensor, bias_ptr: tl.tensor,
-    smooth_ptr: tl.tensor, y_ptr: tl.tensor, mean_ptr: tl.tensor, rstd_ptr: tl.tensor,
-    out_scales_ptr: tl.tensor, G: tl.tensor, M: tl.tensor, lanes: tl.tensor, eps: tl.tensor, N: tl.constexpr,
-    BT: tl.constexpr, BLOCK_N: tl.constexpr, BATCHED: tl.constexpr, SCALING: tl.constexpr,
-    FORMAT: tl.constexpr,
-) -> None:  # fmt: skip
-    """G sequences of M rows. `lanes` programs share a sequence, and each loads its modulation once."""
-    if BATCHED:
-        for task in range(tl.program_id(0), G * lanes, tl.num_programs(0)):
-            sequence = task % G
-            scaled_norm_rows(
-                x_ptr, x_stride, weight_ptr, bias_ptr, y_ptr, sequence * M + task // G * BT, lanes * BT,
-                (sequence + 1) * M, eps, N, BT, BLOCK_N, CENTRED=True, SCALING=SCALING, FORMAT=FORMAT,
-                scale_ptr=scale_ptr + tl.cast(sequence, tl.int64) * scale_stride,
-                shift_ptr=shift_ptr + tl.cast(sequence, tl.int64) * shift_stride,
-                mean_ptr=mean_ptr, rstd_ptr=rstd_ptr, scales1_ptr=smooth_ptr, out_scales1_ptr=out_scales_ptr,
-            )  # fmt: skip
-    else:
-        scaled_norm_rows(
-            x_ptr, x_stride, weight_ptr, bias_ptr, y_ptr, first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
-            CENTRED=True, SCALING=SCALING, FORMAT=FORMAT, scale_ptr=scale_ptr, shift_ptr=shift_ptr,
-            mean_ptr=mean_ptr, rstd_ptr=rstd_ptr, scales1_ptr=smooth_ptr, out_scales1_ptr=out_scales_ptr,
-        )  # fmt: skip
-
-
-class ModulatedOperator(ScaledNorm):
-    scalars: ClassVar = {"eps": 1e-5}
+class ModulatedOperator(GroupedNorm, ScaledNorm):
+    growth_on_950 = ScaledNorm.growth_on_950
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        width, dtype = workload.width, workload.text("param_dtype")
-        modulation = TensorSpec((workload.number("batch"), width), workload.dtype, row_axis=None, std=0.5)
-        return present(
-            x=activation(workload, mean=0.5),
-            scale=modulation,
-            shift=modulation,
-            weight=parameter(width, dtype, mean=1) if workload.flag("has_weight") else None,
-            bias=parameter(width, dtype) if workload.flag("has_bias") else None,
+        modulation = TensorSpec(
+            (self.groups(workload), workload.width), workload.dtype, row_axis=None, std=0.5
         )
+        affine = optional(workload, weight=norm_parameter(workload, mean=1), bias=norm_parameter(workload))
+        return {"x": activation(workload, mean=0.5), "scale": modulation, "shift": modulation, **affine}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         vectors = [spec for name, spec in self.inputs(workload).items() if name != "x"]
@@ -77,24 +37,21 @@ class ModulatedOperator(ScaledNorm):
             workload, variant, folded=2 + doubled, loaded=len(vectors) + doubled, masked=True, extra=extra
         )
 
-    def busy_rows(self, workload: Workload, chip: Chip) -> int:
-        batch = workload.number("batch")
-        return cdiv(workload.rows // batch, max(1, chip.vector_cores // batch))
+    def groups(self, workload: Workload) -> int:
+        return workload.number("batch")
 
-    def sequence_launch(
-        self, kernel: Any, workload: Workload, config: Config, chip: Chip, **values: Value
-    ) -> Launch:
-        """The launch of a kernel that calls `modulate_sequences`."""
-        batch = workload.number("batch")
-        sequence = workload.with_rows(workload.rows // batch)
-        return grouped_launch(kernel, sequence, batch, config, chip, BATCHED=batch > 1, **values)
+    def constants(self, workload: Workload) -> dict[str, Value]:
+        return super().constants(workload) | {"BATCHED": self.groups(workload) > 1}
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         out = normalised(
             inputs["x"], self.scalars["eps"], inputs.get("weight"), inputs.get("bias"), centred=True
         )
-        sequences = torch.arange(rows.start, rows.stop) // (workload.rows // workload.number("batch"))
+        sequences = torch.arange(rows.start, rows.stop) // self.group_rows(workload)
         return out | {"y": out["y"] * (1 + inputs["scale"][sequences]) + inputs["shift"][sequences]}
+
+    def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
+        return self.composed(workload, inputs)
 
     def composed(self, workload: Workload, inputs: Tensors) -> VendorCall:
         """The fused LayerNorm and then the modulation, since no adaptive one can be called from PyTorch."""
@@ -133,8 +90,7 @@ def modulated_arguments(
         batch * length,
         width,
         batch=max(batch, 1),
-        has_weight=weight is not None,
-        has_bias=bias is not None,
+        **has_flags(weight=weight, bias=bias),
         param_dtype=parameters_dtype(dtype, (width,), weight=weight, bias=bias),
         **attrs,
     )

@@ -10,7 +10,7 @@ from ...core.errors import InputError
 from ...core.workload import Workload
 from ..tensors import Tensors, TensorSpec
 from .formats import FORMATS, Format
-from .scaled_norm import ScaledNorm
+from .norms import ScaledNorm
 
 VENDOR_DTYPES = {"e5m2": 291, "e4m3fn": 292, "e2m1": 296, "e1m2": 297}
 """torch_npu's codes for the formats."""

@@ -1,10 +1,8 @@
-"""What the vendor's calls share: whether this host has one, and arguments made ahead of the timing."""
+"""Whether this host has a vendor's call."""
 
 import re
 from collections.abc import Callable
 from types import ModuleType
-
-import torch
 
 from ..operator import VendorCall
 
@@ -32,8 +30,3 @@ def _is_absence(error: Exception) -> bool:
         # `torch.ops.npu` is a module too. On any other object, a missing attribute is the operator's bug.
         return isinstance(error.obj, ModuleType)
     return isinstance(error, ImportError | NotImplementedError) or bool(_LACKED.search(str(error)))
-
-
-def unit_weights(x: torch.Tensor, classes: int) -> torch.Tensor | None:
-    """For an unweighted loss. torch_npu would fill them in on every call, while CUDA is faster without."""
-    return None if x.is_cuda else x.new_ones(classes)

@@ -1,18 +1,21 @@
-"""Adaptive LayerNorm, as in diffusion transformers."""
+"""Adaptive LayerNorm, as in diffusion transformers.
+
+y = ((x - mean) * rstd * weight + bias) * (1 + scale) + shift
+"""
 
 import torch
 import triton
 import triton.language as tl
 
-from ...core.chips import Chip
-from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import checked_eps, statistics_shape
 from ..calling import call
-from ..families.modulation import ModulatedOperator, modulate_sequences, modulated_arguments
-from ..launch import Launch
-from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, activation, per_row
+from ..device.affine import fold_modulation, modulated
+from ..device.groups import sequence_rows, task_range
+from ..device.moments import row_moments
+from ..families.modulation import ModulatedOperator, modulated_arguments
+from ..tensors import TensorSpec, activation, per_row
+from ..tiles import load_tile, store_tile
 
 
 @triton.jit(do_not_specialize=["G", "M", "lanes"])
@@ -22,22 +25,34 @@ def ada_layer_norm_kernel(
     y_ptr: tl.tensor, mean_ptr: tl.tensor, rstd_ptr: tl.tensor, G: tl.tensor, M: tl.tensor, lanes: tl.tensor,
     eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, BATCHED: tl.constexpr,
 ) -> None:  # fmt: skip
-    modulate_sequences(
-        x_ptr, x_stride, scale_ptr, scale_stride, shift_ptr, shift_stride, weight_ptr, bias_ptr, None, y_ptr,
-        mean_ptr, rstd_ptr, None, G, M, lanes, eps, N, BT, BLOCK_N, BATCHED, "none", None,
-    )  # fmt: skip
+    """G sequences of M rows, each with its own scale and shift."""
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    first_task, tasks, programs = task_range(G, lanes, BATCHED)
+    for task in range(first_task, tasks, programs):
+        sequence = tl.cast(task % G, tl.int64) if BATCHED else 0
+        scale, shift = scale_ptr + sequence * scale_stride, shift_ptr + sequence * shift_stride
+        first, step, end = sequence_rows(task, G, M, lanes, BT, BATCHED)
+        gain, offset = fold_modulation(weight_ptr, bias_ptr, scale, shift, end, tl.arange(0, BLOCK_N), N)
+        for start in range(first, end, step):
+            rows = start + tl.arange(0, BT)
+            xh, mean, rstd = row_moments(
+                x_ptr, x_stride, rows, end, eps, N, BLOCK_N, True, mean_ptr, rstd_ptr
+            )
+            for column in range(0, N, BLOCK_N):
+                cols = column + tl.arange(0, BLOCK_N)
+                if BLOCK_N < N:
+                    x = load_tile(x_ptr, x_stride, rows, end, cols, N, RAGGED)
+                    xh = (x - mean[:, None]) * rstd[:, None]
+                y = modulated(xh, gain, offset, weight_ptr, bias_ptr, scale, shift, end, cols, N)
+                store_tile(y_ptr, N, rows, end, cols, N, RAGGED, y)
 
 
 class AdaLayerNorm(ModulatedOperator):
+    kernel = ada_layer_norm_kernel
+
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         statistic = per_row(workload, workload.dtype)
         return {"y": activation(workload), "mean": statistic, "rstd": statistic}
-
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        return [self.sequence_launch(ada_layer_norm_kernel, workload, config, chip)]
-
-    def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
-        return self.composed(workload, inputs)
 
 
 def ada_layer_norm(

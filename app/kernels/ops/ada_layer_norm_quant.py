@@ -1,22 +1,30 @@
-"""Adaptive LayerNorm, quantised with a scale for each row."""
+"""Adaptive LayerNorm, quantised with a scale for each row.
+
+n = (((x - mean) * rstd * weight + bias) * (1 + scale) + shift) * smooth_scales
+y = round(n / quant_scale),  where quant_scale = max|n| over the row / the format's largest value
+"""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 import triton
 import triton.language as tl
 
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_vector, checked_eps, expect
 from ..calling import call
+from ..device.affine import fold_modulation, modulated
+from ..device.groups import sequence_rows, task_range
+from ..device.moments import row_moments
+from ..device.quantise import row_divisor, row_peak, store_quantised
 from ..families.formats import FORMATS
-from ..families.modulation import ModulatedOperator, modulate_sequences, modulated_arguments
+from ..families.modulation import ModulatedOperator, modulated_arguments
 from ..families.quantised import QuantisedOperator, dynamically_scaled
-from ..launch import Launch
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, parameter, per_row, present
+from ..tensors import Tensors, TensorSpec, optional, parameter, per_row
+from ..tiles import larger, load_tile
 from ..tiling import Footprint
 
 
@@ -28,21 +36,43 @@ def ada_layer_norm_quant_kernel(
     lanes: tl.tensor, eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
     BATCHED: tl.constexpr, FORMAT: tl.constexpr,
 ) -> None:  # fmt: skip
-    modulate_sequences(
-        x_ptr, x_stride, scale_ptr, scale_stride, shift_ptr, shift_stride, weight_ptr, bias_ptr,
-        smooth_scales_ptr, y_ptr, None, None, quant_scale_ptr, G, M, lanes, eps, N, BT, BLOCK_N, BATCHED,
-        "row", FORMAT,
-    )  # fmt: skip
+    """G sequences of M rows, each with its own scale and shift."""
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    first_task, tasks, programs = task_range(G, lanes, BATCHED)
+    for task in range(first_task, tasks, programs):
+        sequence = tl.cast(task % G, tl.int64) if BATCHED else 0
+        scale, shift = scale_ptr + sequence * scale_stride, shift_ptr + sequence * shift_stride
+        first, step, end = sequence_rows(task, G, M, lanes, BT, BATCHED)
+        row, smooth = tl.arange(0, BLOCK_N), smooth_scales_ptr
+        gain, offset = fold_modulation(weight_ptr, bias_ptr, scale, shift, end, row, N, smooth)
+        for start in range(first, end, step):
+            rows = start + tl.arange(0, BT)
+            xh, mean, rstd = row_moments(x_ptr, x_stride, rows, end, eps, N, BLOCK_N, CENTRED=True)
+            peak = tl.zeros((BT,), tl.float32)
+            # Sweep 0 finds each row's largest magnitude, and sweep 1 stores.
+            for sweep in tl.static_range(2):
+                if sweep == 1:
+                    divisor = row_divisor(quant_scale_ptr, rows, end, peak, FORMAT)
+                for column in range(0, N, BLOCK_N):
+                    cols = column + tl.arange(0, BLOCK_N)
+                    if BLOCK_N < N:
+                        x = load_tile(x_ptr, x_stride, rows, end, cols, N, RAGGED)
+                        xh = (x - mean[:, None]) * rstd[:, None]
+                    y = modulated(xh, gain, offset, weight_ptr, bias_ptr, scale, shift, end, cols, N, smooth)
+                    if sweep == 0:
+                        peak = larger(peak, row_peak(y)) if BLOCK_N < N else row_peak(y)
+                    else:
+                        store_quantised(y_ptr, rows, end, column, N, BT, BLOCK_N, y / divisor, FORMAT)
 
 
 class AdaLayerNormQuant(ModulatedOperator, QuantisedOperator):
+    kernel = ada_layer_norm_quant_kernel
+    compiled_in: ClassVar = {"FORMAT": "out_format"}
     growth_on_950 = 1.5
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         smooth = parameter(workload.width, workload.dtype, mean=1)
-        return super().inputs(workload) | present(
-            smooth_scales=smooth if workload.flag("has_smooth_scales") else None
-        )
+        return super().inputs(workload) | optional(workload, smooth_scales=smooth)
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"y": self.out_format(workload).spec(*workload.shape), "quant_scale": per_row(workload)}
@@ -51,20 +81,16 @@ class AdaLayerNormQuant(ModulatedOperator, QuantisedOperator):
         plain = super().footprint(workload, variant)
         return replace(plain, element=plain.element + 2 * (workload.text("out_format") != "int8"))
 
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        out_format = workload.attr("out_format")
-        return [self.sequence_launch(ada_layer_norm_quant_kernel, workload, config, chip, FORMAT=out_format)]
-
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        modulated = super().reference(workload, inputs, rows)["y"]
-        y, scale = dynamically_scaled(modulated, inputs.get("smooth_scales"), self.out_format(workload))
+        exact = super().reference(workload, inputs, rows)["y"]
+        y, scale = dynamically_scaled(exact, inputs.get("smooth_scales"), self.out_format(workload))
         return {"y": y, "quant_scale": scale}
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         if inputs["x"].device.type != "npu" or workload.text("out_format") != "int8":
             return None
-        modulated, smooth = self.composed(workload, inputs), inputs.get("smooth_scales")
-        return lambda: torch.ops.npu.npu_dynamic_quant(modulated(), smooth_scales=smooth)
+        norm, smooth = self.composed(workload, inputs), inputs.get("smooth_scales")
+        return lambda: torch.ops.npu.npu_dynamic_quant(norm(), smooth_scales=smooth)
 
 
 def ada_layer_norm_quant(

@@ -1,4 +1,9 @@
-"""LayerNorm of a sum, quantised to int8."""
+"""LayerNorm of a sum, quantised to int8 in one or two branches.
+
+x = x1 + x2 + bias;  n = (x - mean) * rstd * gamma + beta
+static:   y = round(n / scales + zero_points),  or times the scales without `div_mode`
+dynamic:  y = round(n * scales / out_scales),  where out_scales = max|n * scales| / 127 over the row
+"""
 
 from typing import ClassVar
 
@@ -7,20 +12,29 @@ import triton
 import triton.language as tl
 
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.errors import InputError
+from ...core.values import Value
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, parameters_dtype, split_shape
+from ..arguments import (
+    as_rows,
+    as_vector,
+    checked_eps,
+    dtype_of,
+    expect,
+    has_flags,
+    parameters_dtype,
+    split_shape,
+)
 from ..calling import call, workload_of
-from ..device.normalise import normalised
-from ..device.scaled_norm import scaled_norm_rows
+from ..device.affine import block_of, fold_scales, scaled
+from ..device.moments import finish_moments, merge_block, start_moments
+from ..device.quantise import row_divisor, row_peak, store_quantised
 from ..families.formats import INT8, Format
+from ..families.norms import norm_parameter, normalised, scaled_norm_footprint
 from ..families.quantised import QuantisedOperator, dynamically_scaled, static_quantisers, statically_scaled
-from ..families.scaled_norm import scaled_norm_footprint
-from ..launch import Launch, row_launch
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, activation, parameter, per_row, present
-from ..tiles import first_row, row_step
+from ..tensors import Tensors, TensorSpec, activation, optional, parameter, per_row, present
+from ..tiles import first_row, larger, load_columns, load_tile, row_step, store_tile
 from ..tiling import Footprint
 
 
@@ -33,15 +47,84 @@ def add_layer_norm_quant_kernel(
     eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, SCALING: tl.constexpr,
     DIVIDE: tl.constexpr, FULL_BIAS: tl.constexpr,
 ) -> None:  # fmt: skip
-    scaled_norm_rows(
-        x1_ptr, x1_stride, gamma_ptr, beta_ptr, y1_ptr, first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
-        CENTRED=True, SCALING=SCALING, FORMAT="int8", x2_ptr=x2_ptr, x2_stride=x2_stride,
-        x3_ptr=bias_ptr if FULL_BIAS else None, x3_stride=bias_stride,
-        addend_ptr=None if FULL_BIAS else bias_ptr, sum_ptr=x_ptr,
-        scales1_ptr=scales1_ptr, zeros1_ptr=zero_points1_ptr, out_scales1_ptr=out_scales1_ptr,
-        scales2_ptr=scales2_ptr, zeros2_ptr=zero_points2_ptr, out_scales2_ptr=out_scales2_ptr,
-        y2_ptr=y2_ptr, DIVIDE=DIVIDE,
-    )  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    WIDE: tl.constexpr = BLOCK_N < N
+    first, step, row = first_row(BT), row_step(BT), tl.arange(0, BLOCK_N)
+    gain1, offset1, gain2, offset2, bias = 1.0, 0.0, 1.0, 0.0, 0.0
+    if not WIDE:
+        gain1, offset1 = fold_scales(gamma_ptr, beta_ptr, row, N, scales1_ptr, zero_points1_ptr, DIVIDE)
+        gain2, offset2 = fold_scales(gamma_ptr, beta_ptr, row, N, scales2_ptr, zero_points2_ptr, DIVIDE)
+        if bias_ptr is not None:
+            bias = load_columns(bias_ptr, row, N, RAGGED)
+    for start in range(first, M, step):
+        rows = start + tl.arange(0, BT)
+        x, mean, total = _first_sweep(
+            x1_ptr, x1_stride, x2_ptr, x2_stride, bias, bias_ptr, bias_stride, x_ptr, rows, M, N, BLOCK_N,
+            FULL_BIAS,
+        )  # fmt: skip
+        xh, mean, rstd = finish_moments(x, mean, total, rows, M, eps, N, CENTRED=True)
+        peak1, peak2 = tl.zeros((BT,), tl.float32), tl.zeros((BT,), tl.float32)
+        # Sweep 0 finds each wide row's largest magnitude, and sweep 1 stores.
+        for sweep in tl.static_range(0 if SCALING == "row" and WIDE else 1, 2):
+            if sweep == 1 and (SCALING == "row" and WIDE):
+                divisor1 = row_divisor(out_scales1_ptr, rows, M, peak1, "int8")
+                if y2_ptr is not None:
+                    divisor2 = row_divisor(out_scales2_ptr, rows, M, peak2, "int8")
+            for column in range(0, N, BLOCK_N):
+                cols = column + tl.arange(0, BLOCK_N)
+                if WIDE:
+                    x = load_tile(x1_ptr, x1_stride, rows, M, cols, N, RAGGED)
+                    x += load_tile(x2_ptr, x2_stride, rows, M, cols, N, RAGGED)
+                    x = _biased(x, bias, bias_ptr, bias_stride, rows, M, cols, N, FULL_BIAS)
+                    xh = (x - mean[:, None]) * rstd[:, None]
+                for branch in tl.static_range(1 if y2_ptr is None else 2):
+                    gain, offset = (gain1, offset1) if branch == 0 else (gain2, offset2)
+                    scales = scales1_ptr if branch == 0 else scales2_ptr
+                    zeros = zero_points1_ptr if branch == 0 else zero_points2_ptr
+                    y = scaled(xh, gain, offset, gamma_ptr, beta_ptr, cols, N, scales, zeros, DIVIDE)
+                    if sweep == 1:
+                        if SCALING == "row" and WIDE:
+                            y /= divisor1 if branch == 0 else divisor2
+                        elif SCALING == "row":
+                            out_scales = out_scales1_ptr if branch == 0 else out_scales2_ptr
+                            y /= row_divisor(out_scales, rows, M, row_peak(y), "int8")
+                        y_ptr = y1_ptr if branch == 0 else y2_ptr
+                        store_quantised(y_ptr, rows, M, column, N, BT, BLOCK_N, y, "int8")
+                    elif branch == 0:
+                        peak1 = larger(peak1, row_peak(y))
+                    else:
+                        peak2 = larger(peak2, row_peak(y))
+
+
+@triton.jit
+def _first_sweep(
+    x1_ptr: tl.tensor, x1_stride: tl.tensor, x2_ptr: tl.tensor, x2_stride: tl.tensor, bias: tl.tensor,
+    bias_ptr: tl.tensor, bias_stride: tl.tensor, x_ptr: tl.tensor, rows: tl.tensor, M: tl.tensor,
+    N: tl.constexpr, BLOCK_N: tl.constexpr, FULL_BIAS: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    x, mean, total = start_moments(rows, BLOCK_N)
+    for column in range(0, N, BLOCK_N):
+        cols = column + tl.arange(0, BLOCK_N)
+        x = load_tile(x1_ptr, x1_stride, rows, M, cols, N, RAGGED)
+        x += load_tile(x2_ptr, x2_stride, rows, M, cols, N, RAGGED)
+        x = _biased(x, bias, bias_ptr, bias_stride, rows, M, cols, N, FULL_BIAS)
+        if x_ptr is not None:
+            store_tile(x_ptr, N, rows, M, cols, N, RAGGED, x)
+        mean, total = merge_block(mean, total, x, column, cols, N, CENTRED=True)
+    return x, mean, total
+
+
+@triton.jit
+def _biased(
+    x: tl.tensor, held: tl.tensor, bias_ptr: tl.tensor, bias_stride: tl.tensor, rows: tl.tensor, M: tl.tensor,
+    cols: tl.tensor, N: tl.constexpr, FULL_BIAS: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    if FULL_BIAS:
+        x += load_tile(bias_ptr, bias_stride, rows, M, cols, N, N % cols.shape[0].value != 0)
+    elif bias_ptr is not None:
+        x += block_of(held, bias_ptr, cols, N)
+    return x
 
 
 def _is_dynamic(workload: Workload) -> bool:
@@ -49,6 +132,7 @@ def _is_dynamic(workload: Workload) -> bool:
 
 
 class AddLayerNormQuant(QuantisedOperator):
+    kernel = add_layer_norm_quant_kernel
     scalars: ClassVar = {"eps": 1e-5}
     growth_on_950 = 1.5
 
@@ -56,21 +140,18 @@ class AddLayerNormQuant(QuantisedOperator):
         return INT8
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        width, dtype = workload.width, workload.text("param_dtype")
+        width = workload.width
         bias = activation(workload) if workload.flag("full_bias") else parameter(width, workload.dtype)
-        scales, zero_points = static_quantisers(workload, INT8, width)
+        scales, zeros = static_quantisers(workload, INT8, width)
         if _is_dynamic(workload):
             scales = parameter(width, scales.dtype, mean=1)
-        return present(
-            x1=activation(workload, mean=0.5),
-            x2=activation(workload),
-            gamma=parameter(width, dtype, mean=1),
-            beta=parameter(width, dtype),
-            bias=bias if workload.flag("has_bias") else None,
-            scales1=scales if workload.flag("has_scales1") else None,
-            scales2=scales if workload.flag("has_scales2") else None,
-            zero_points1=zero_points if workload.flag("has_zero_points1") else None,
-            zero_points2=zero_points if workload.flag("has_zero_points2") else None,
+        return {
+            "x1": activation(workload, mean=0.5),
+            "x2": activation(workload),
+            "gamma": norm_parameter(workload, mean=1),
+            "beta": norm_parameter(workload),
+        } | optional(
+            workload, bias=bias, scales1=scales, scales2=scales, zero_points1=zeros, zero_points2=zeros
         )
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
@@ -95,13 +176,12 @@ class AddLayerNormQuant(QuantisedOperator):
             extra=(4 if workload.dtype == "fp32" else 2) + 6 * second,
         )
 
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        constants = {
+    def constants(self, workload: Workload) -> dict[str, Value]:
+        return {
             "SCALING": "row" if _is_dynamic(workload) else "static",
             "DIVIDE": workload.flag("div_mode") and not _is_dynamic(workload),
             "FULL_BIAS": workload.attr("full_bias"),
         }
-        return [row_launch(add_layer_norm_quant_kernel, workload, config, chip, **constants)]
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         x = inputs["x1"] + inputs["x2"] + inputs.get("bias", 0)
@@ -173,12 +253,8 @@ def add_layer_norm_quant(
         quant_mode=quant_mode,
         div_mode=div_mode,
         additional_output=additional_output,
-        has_bias=bias is not None,
         full_bias=full_bias,
-        has_scales1=scales1 is not None,
-        has_scales2=scales2 is not None,
-        has_zero_points1=zero_points1 is not None,
-        has_zero_points2=zero_points2 is not None,
+        **has_flags(bias=bias, **scales, **zero_points),
         param_dtype=parameters_dtype(dtype, gamma.shape, gamma=gamma, beta=beta),
         scale_dtype=parameters_dtype(dtype, gamma.shape, **scales),
         zero_point_dtype=parameters_dtype(dtype, gamma.shape, **zero_points),

@@ -1,24 +1,27 @@
-"""A residual addition fused with the RMSNorm that follows it."""
+"""A residual addition fused with the RMSNorm that follows it.
+
+x = x1 + x2, rounded to its dtype;  y = x / sqrt(mean(x * x) + eps) * gamma
+"""
 
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
 
 import torch
 import triton
 import triton.language as tl
 
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, split_shape, statistics_shape
 from ..calling import call, workload_of
-from ..device.normalise import norm_footprint, normalise_rows, normalised
-from ..launch import Launch, row_launch
+from ..device.affine import block_of, hold
+from ..device.moments import finish_moments, merge_block, start_moments
+from ..device.quantise import round_to
+from ..families.norms import Norm, norm_footprint, norm_parameter
 from ..operator import VendorCall
-from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, parameter, per_row
-from ..tiles import first_row, row_step
-from ..tiling import WHOLE_ROW, Footprint, RowOperator
+from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, per_row
+from ..tiles import first_row, load_tile, row_step, store_tile
+from ..tiling import WHOLE_ROW, Footprint
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -27,17 +30,39 @@ def add_rms_norm_kernel(
     y_ptr: tl.tensor, rstd_ptr: tl.tensor, x_ptr: tl.tensor, M: tl.tensor, eps: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    normalise_rows(
-        x1_ptr, x1_stride, x2_ptr, x2_stride, y_ptr, N, gamma_ptr, None, None, rstd_ptr,
-        first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N, sum_ptr=x_ptr,
-    )  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    first, step = first_row(BT), row_step(BT)
+    gamma = hold(gamma_ptr, M, N, BLOCK_N)
+    for start in range(first, M, step):
+        rows = start + tl.arange(0, BT)
+        x, mean, total = start_moments(rows, BLOCK_N)
+        for column in range(0, N, BLOCK_N):
+            cols = column + tl.arange(0, BLOCK_N)
+            x = _sum(x1_ptr, x1_stride, x2_ptr, x2_stride, rows, M, cols, N, RAGGED)
+            store_tile(x_ptr, N, rows, M, cols, N, RAGGED, x)
+            mean, total = merge_block(mean, total, x, column, cols, N)
+        xh, mean, rstd = finish_moments(x, mean, total, rows, M, eps, N, rstd_ptr=rstd_ptr)
+        for column in range(0, N, BLOCK_N):
+            cols = column + tl.arange(0, BLOCK_N)
+            if BLOCK_N < N:
+                xh = _sum(x1_ptr, x1_stride, x2_ptr, x2_stride, rows, M, cols, N, RAGGED) * rstd[:, None]
+            store_tile(y_ptr, N, rows, M, cols, N, RAGGED, xh * block_of(gamma, gamma_ptr, cols, N))
 
 
-class AddRmsNorm(RowOperator):
-    scalars: ClassVar = {"eps": 1e-6}
+@triton.jit
+def _sum(
+    x1_ptr: tl.tensor, x1_stride: tl.tensor, x2_ptr: tl.tensor, x2_stride: tl.tensor, rows: tl.tensor,
+    M: tl.tensor, cols: tl.tensor, N: tl.constexpr, RAGGED: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    x1 = load_tile(x1_ptr, x1_stride, rows, M, cols, N, RAGGED)
+    return round_to(x1 + load_tile(x2_ptr, x2_stride, rows, M, cols, N, RAGGED), x1_ptr.dtype.element_ty)
+
+
+class AddRmsNorm(Norm):
+    kernel = add_rms_norm_kernel
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        gamma = parameter(workload.width, workload.text("param_dtype"), mean=1)
+        gamma = norm_parameter(workload, mean=1)
         return {"x1": activation(workload, mean=0.5), "x2": activation(workload), "gamma": gamma}
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
@@ -48,12 +73,9 @@ class AddRmsNorm(RowOperator):
         more = 6 if workload.dtype != "fp32" else 10 if variant == WHOLE_ROW else 14
         return replace(plain, element=plain.element + more)
 
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        return [row_launch(add_rms_norm_kernel, workload, config, chip)]
-
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         x = (inputs["x1"] + inputs["x2"]).to(TORCH_DTYPES[workload.dtype]).double()
-        return {**normalised(x, self.scalars["eps"], inputs["gamma"], None, centred=False), "x": x}
+        return super().reference(workload, {**inputs, "x": x}, rows) | {"x": x}
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         x1, x2, gamma, eps = inputs["x1"], inputs["x2"], inputs["gamma"], self.scalars["eps"]

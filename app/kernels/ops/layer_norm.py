@@ -1,8 +1,7 @@
-"""LayerNorm."""
+"""LayerNorm: y = (x - mean) * rstd * weight + bias, where rstd = 1 / sqrt(variance + eps)."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar
 
 import torch
 import triton
@@ -21,12 +20,15 @@ from ..arguments import (
     statistics_shape,
 )
 from ..calling import call, workload_of
-from ..device.normalise import grouped_launch, norm_footprint, normalise_rows, normalised
+from ..device.affine import block_of, hold
+from ..device.groups import lane_rows, task_range
+from ..device.moments import row_moments
+from ..families.norms import GroupedNorm, norm_footprint, norm_parameter, normalised
 from ..launch import Launch, launch
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, activation, parameter, per_row, present
-from ..tiles import first_row, load_columns, row_step, store_tile
-from ..tiling import Footprint, RowOperator, base_config, cdiv, next_power_of_two
+from ..tensors import Tensors, TensorSpec, activation, optional, parameter, per_row
+from ..tiles import load_columns, load_tile, store_tile
+from ..tiling import Footprint, base_config, cdiv, next_power_of_two
 
 _REPEAT_TILE_ELEMENTS = 4096
 
@@ -39,21 +41,27 @@ def layer_norm_kernel(
     G: tl.constexpr, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
     """M times G rows. Every G-th has the same parameters, and `lanes` programs share those rows."""
-    if G == 1:
-        normalise_rows(
-            x_ptr, x_stride, None, None, y_ptr, N, weight_ptr if weight_row_ptr is None else weight_row_ptr,
-            bias_ptr if bias_row_ptr is None else bias_row_ptr, mean_ptr, rstd_ptr,
-            first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
-        )  # fmt: skip
-    else:
-        for task in range(tl.program_id(0), G * lanes, tl.num_programs(0)):
-            row = tl.cast(task % G, tl.int64)
-            normalise_rows(
-                x_ptr + row * x_stride, tl.cast(x_stride, tl.int64) * G, None, None, y_ptr + row * N, G * N,
-                None if weight_ptr is None else weight_ptr + row * N,
-                None if bias_ptr is None else bias_ptr + row * N, mean_ptr + row, rstd_ptr + row,
-                task // G * BT, lanes * BT, M, eps, N, BT, BLOCK_N, STAT_STRIDE=G,
-            )  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    first_task, tasks, programs = task_range(G, lanes, G > 1)
+    for task in range(first_task, tasks, programs):
+        row = tl.cast(task % G, tl.int64)
+        xs, stride = x_ptr + row * x_stride, tl.cast(x_stride, tl.int64) * G if G > 1 else x_stride
+        ys = y_ptr + row * N
+        weights = weight_row_ptr if weight_ptr is None or weight_row_ptr is not None else weight_ptr + row * N
+        biases = bias_row_ptr if bias_ptr is None or bias_row_ptr is not None else bias_ptr + row * N
+        means, rstds = mean_ptr + row, rstd_ptr + row
+        first, step = lane_rows(task, G, lanes, BT)
+        weight, bias = hold(weights, M, N, BLOCK_N), hold(biases, M, N, BLOCK_N)
+        for start in range(first, M, step):
+            rows = start + tl.arange(0, BT)
+            xh, mean, rstd = row_moments(xs, stride, rows, M, eps, N, BLOCK_N, True, means, rstds, STRIDE=G)
+            for column in range(0, N, BLOCK_N):
+                cols = column + tl.arange(0, BLOCK_N)
+                if BLOCK_N < N:
+                    xh = (load_tile(xs, stride, rows, M, cols, N, RAGGED) - mean[:, None]) * rstd[:, None]
+                y = xh if weights is None else xh * block_of(weight, weights, cols, N)
+                y = y if biases is None else y + block_of(bias, biases, cols, N)
+                store_tile(ys, G * N, rows, M, cols, N, RAGGED, y)
 
 
 @triton.jit
@@ -74,18 +82,14 @@ def layer_norm_repeat_kernel(
             store_tile(bias_row_ptr, P, copies, REPEATS, cols, P, RAGGED, bias)
 
 
-class LayerNorm(RowOperator):
-    growth_on_950 = 1.15
-    scalars: ClassVar = {"eps": 1e-5}
+class LayerNorm(GroupedNorm):
+    kernel = layer_norm_kernel
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         size = workload.width * workload.number("param_rows") // workload.number("param_repeats")
         dtype = workload.text("param_dtype")
-        return present(
-            x=activation(workload, mean=0.5),
-            weight=parameter(size, dtype, mean=1) if workload.flag("has_weight") else None,
-            bias=parameter(size, dtype) if workload.flag("has_bias") else None,
-        )
+        affine = optional(workload, weight=parameter(size, dtype, mean=1), bias=parameter(size, dtype))
+        return {"x": activation(workload, mean=0.5), **affine}
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"y": activation(workload), "mean": per_row(workload), "rstd": per_row(workload)}
@@ -93,7 +97,7 @@ class LayerNorm(RowOperator):
     def workspaces(self, workload: Workload, config: Config, chip: Chip) -> dict[str, TensorSpec]:
         if workload.number("param_repeats") == 1:
             return {}
-        row = parameter(workload.width, workload.text("param_dtype"))
+        row = norm_parameter(workload)
         return {f"{name}_row": row for name in ("weight", "bias") if workload.flag(f"has_{name}")}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
@@ -101,19 +105,16 @@ class LayerNorm(RowOperator):
         grouped = workload.number("param_rows") > 1
         return norm_footprint(workload, variant, parameters, centred=True, grouped=grouped)
 
-    def busy_rows(self, workload: Workload, chip: Chip) -> int:
-        groups = workload.number("param_rows")
-        return cdiv(workload.rows // groups, max(1, chip.vector_cores // groups))
+    def groups(self, workload: Workload) -> int:
+        return workload.number("param_rows")
 
     def with_rows(self, workload: Workload, rows: int) -> Workload:
         # A tile takes one row from each cycle of the parameters, so two cycles are the least that tests it.
         return super().with_rows(workload, max(rows, workload.number("param_rows") + 1))
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        groups = workload.number("param_rows")
-        cycles = workload.with_rows(workload.rows // groups)
-        norm = grouped_launch(layer_norm_kernel, cycles, groups, config, chip)
-        return [norm] if workload.number("param_repeats") == 1 else [self._repeat(workload, chip), norm]
+        norm = super().launches(workload, config, chip)
+        return norm if workload.number("param_repeats") == 1 else [self._repeat(workload, chip), *norm]
 
     def _repeat(self, workload: Workload, chip: Chip) -> Launch:
         repeats = workload.number("param_repeats")

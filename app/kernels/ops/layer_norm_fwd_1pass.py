@@ -1,8 +1,10 @@
-"""Gated, grouped LayerNorm and RMSNorm, with the interface of MindSpeed-Ops."""
+"""Gated, grouped LayerNorm and RMSNorm, with the interface of MindSpeed-Ops.
+
+y = (norm(x) * weight + bias) * silu(z),  or with the gate first  y = norm(x * silu(z)) * weight + bias
+"""
 
 import math
 from dataclasses import replace
-from typing import ClassVar
 
 import torch
 import triton
@@ -10,16 +12,19 @@ import triton.language as tl
 from torch.nn.functional import layer_norm, rms_norm, silu
 
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.errors import InputError, quoted
+from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, parameters_dtype
 from ..calling import call, workload_of
-from ..device.normalise import grouped_launch, norm_footprint, normalise_groups, normalised
-from ..launch import Launch
+from ..device.affine import block_of, hold
+from ..device.groups import lane_rows, task_range
+from ..device.moments import finish_moments, merge_block, start_moments
+from ..families.norms import GroupedNorm, norm_footprint, normalised
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, parameter, present
-from ..tiling import Footprint, RowOperator, cdiv
+from ..tiles import load_tile, store_tile
+from ..tiling import Footprint
 
 
 @triton.jit(do_not_specialize=["M", "lanes"])
@@ -29,15 +34,62 @@ def gated_norm_kernel(
     lanes: tl.tensor, eps: tl.tensor, G: tl.constexpr, N: tl.constexpr, BT: tl.constexpr,
     BLOCK_N: tl.constexpr, GATE_FIRST: tl.constexpr,
 ) -> None:  # fmt: skip
-    normalise_groups(
-        x_ptr, x_stride, z_ptr, z_stride, y_ptr, weight_ptr, bias_ptr, mean_ptr, rstd_ptr,
-        M, lanes, eps, G, N, BT, BLOCK_N, GATE_FIRST,
-    )  # fmt: skip
+    """Rows of G groups with their own parameters. Without `mean_ptr` this is RMSNorm."""
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    CENTRED: tl.constexpr = mean_ptr is not None
+    first_task, tasks, programs = task_range(G, lanes, G > 1)
+    for task in range(first_task, tasks, programs):
+        group = tl.cast(task % G, tl.int64)
+        xs, zs, ys = x_ptr + group * N, None if z_ptr is None else z_ptr + group * N, y_ptr + group * N
+        weights, biases = weight_ptr + group * N, None if bias_ptr is None else bias_ptr + group * N
+        means, rstds = mean_ptr + group * M if CENTRED else None, rstd_ptr + group * M
+        first, step = lane_rows(task, G, lanes, BT)
+        weight, bias = hold(weights, M, N, BLOCK_N), hold(biases, M, N, BLOCK_N)
+        for start in range(first, M, step):
+            rows = start + tl.arange(0, BT)
+            x, mean, total = _first_sweep(
+                xs, x_stride, zs, z_stride, rows, M, N, BLOCK_N, CENTRED, GATE_FIRST
+            )
+            xh, mean, rstd = finish_moments(x, mean, total, rows, M, eps, N, CENTRED, means, rstds)
+            for column in range(0, N, BLOCK_N):
+                cols = column + tl.arange(0, BLOCK_N)
+                if BLOCK_N < N:
+                    x = load_tile(xs, x_stride, rows, M, cols, N, RAGGED)
+                    x = _gated(x, zs, z_stride, rows, M, cols, N, GATE_FIRST)
+                    xh = (x - mean[:, None] if CENTRED else x) * rstd[:, None]
+                y = xh * block_of(weight, weights, cols, N)
+                y = y if biases is None else y + block_of(bias, biases, cols, N)
+                y = _gated(y, zs, z_stride, rows, M, cols, N, not GATE_FIRST)
+                store_tile(ys, G * N, rows, M, cols, N, RAGGED, y)
 
 
-class GatedNorm(RowOperator):
-    growth_on_950 = 1.15
-    scalars: ClassVar = {"eps": 1e-5}
+@triton.jit
+def _first_sweep(
+    x_ptr: tl.tensor, x_stride: tl.tensor, z_ptr: tl.tensor, z_stride: tl.tensor, rows: tl.tensor,
+    M: tl.tensor, N: tl.constexpr, BLOCK_N: tl.constexpr, CENTRED: tl.constexpr, GATE_FIRST: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
+    x, mean, total = start_moments(rows, BLOCK_N)
+    for column in range(0, N, BLOCK_N):
+        cols = column + tl.arange(0, BLOCK_N)
+        x = load_tile(x_ptr, x_stride, rows, M, cols, N, N % BLOCK_N != 0)
+        x = _gated(x, z_ptr, z_stride, rows, M, cols, N, GATE_FIRST)
+        mean, total = merge_block(mean, total, x, column, cols, N, CENTRED)
+    return x, mean, total
+
+
+@triton.jit
+def _gated(
+    tile: tl.tensor, z_ptr: tl.tensor, z_stride: tl.tensor, rows: tl.tensor, M: tl.tensor, cols: tl.tensor,
+    N: tl.constexpr, HERE: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    if z_ptr is not None and HERE:
+        z = load_tile(z_ptr, z_stride, rows, M, cols, N, N % cols.shape[0].value != 0)
+        tile = tile * (z / (1.0 + tl.exp(-z)))
+    return tile
+
+
+class GatedNorm(GroupedNorm):
+    kernel = gated_norm_kernel
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         columns, dtype = workload.number("ngroups") * workload.width, workload.text("param_dtype")
@@ -64,12 +116,14 @@ class GatedNorm(RowOperator):
             grouped=workload.number("ngroups") > 1,
         )
 
-    def busy_rows(self, workload: Workload, chip: Chip) -> int:
-        return cdiv(workload.rows, max(1, chip.vector_cores // workload.number("ngroups")))
+    def groups(self, workload: Workload) -> int:
+        return workload.number("ngroups")
 
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        groups, gate_first = workload.number("ngroups"), workload.text("gate") == "before_norm"
-        return [grouped_launch(gated_norm_kernel, workload, groups, config, chip, GATE_FIRST=gate_first)]
+    def group_rows(self, workload: Workload) -> int:
+        return workload.rows
+
+    def constants(self, workload: Workload) -> dict[str, Value]:
+        return {"GATE_FIRST": workload.text("gate") == "before_norm"}
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         grouped = {name: torch.unflatten(tensor, -1, (-1, workload.width)) for name, tensor in inputs.items()}

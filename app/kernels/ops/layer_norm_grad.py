@@ -1,4 +1,8 @@
-"""The gradient of LayerNorm."""
+"""The gradient of LayerNorm.
+
+xh = (x - mean) * rstd;  g = dy * weight
+dx = (g - mean(g) - xh * mean(g * xh)) * rstd;  dweight and dbias are the column sums of dy * xh and of dy
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,10 +17,12 @@ from ...core.errors import InputError, quoted
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, split_shape
 from ..calling import call, workload_of
-from ..device.backward import add_parts, backward_rows, backward_strips
+from ..device.backward import add_parts, row_mean, row_sums, store_sums
+from ..device.groups import strip_of, task_range
 from ..families.gradients import Kernels, NormGradient, gradients, is_statistic, statistic_dtype
 from ..operator import VendorCall
 from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, parameter, per_row, present
+from ..tiles import first_row, load_columns, load_rows, load_tile, row_step, store_rows, store_tile
 
 _OUTPUTS = ("dx", "dweight", "dbias")
 
@@ -28,10 +34,19 @@ def layer_norm_grad_rows_kernel(
     drift_ptr: tl.tensor, dx_ptr: tl.tensor, dweight_parts_ptr: tl.tensor, dbias_parts_ptr: tl.tensor,
     M: tl.tensor, eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    backward_rows(
-        dy_ptr, dy_stride, x_ptr, x_stride, mean_ptr, rstd_ptr, variance_ptr, weight_ptr, slope_ptr,
-        drift_ptr, dx_ptr, dweight_parts_ptr, dbias_parts_ptr, M, eps, N, BT, BLOCK_N,
-    )  # fmt: skip
+    if slope_ptr is not None:
+        for start in range(first_row(BT), M, row_step(BT)):
+            rows = start + tl.arange(0, BT)
+            mean = load_rows(mean_ptr, rows, M)
+            slope, drift = row_sums(dy_ptr, dy_stride, x_ptr, x_stride, weight_ptr, rows, M, N, BLOCK_N, mean)
+            store_rows(slope_ptr, rows, M, slope * _rstd(rstd_ptr, variance_ptr, rows, M, eps) * (1.0 / N))
+            store_rows(drift_ptr, rows, M, drift * (1.0 / N))
+    else:
+        layer_norm_grad_strips_kernel(
+            dy_ptr, dy_stride, x_ptr, x_stride, mean_ptr, rstd_ptr, variance_ptr, weight_ptr, slope_ptr,
+            drift_ptr, dx_ptr, dweight_ptr=None, dweight_parts_ptr=dweight_parts_ptr, dbias_ptr=None,
+            dbias_parts_ptr=dbias_parts_ptr, M=M, lanes=None, eps=eps, N=N, BT=BT, BLOCK_N=BLOCK_N,
+        )  # fmt: skip
 
 
 @triton.jit(do_not_specialize=["M", "lanes"])
@@ -42,11 +57,45 @@ def layer_norm_grad_strips_kernel(
     dbias_ptr: tl.tensor, dbias_parts_ptr: tl.tensor, M: tl.tensor, lanes: tl.tensor, eps: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    backward_strips(
-        dy_ptr, dy_stride, x_ptr, x_stride, mean_ptr, rstd_ptr, variance_ptr, weight_ptr, slope_ptr,
-        drift_ptr, dx_ptr, dweight_ptr if dweight_parts_ptr is None else dweight_parts_ptr,
-        dbias_ptr if dbias_parts_ptr is None else dbias_parts_ptr, M, lanes, eps, N, BT, BLOCK_N,
-    )  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    STRIPS: tl.constexpr = (N + BLOCK_N - 1) // BLOCK_N
+    dweights = dweight_ptr if dweight_parts_ptr is None else dweight_parts_ptr
+    dbiases = dbias_ptr if dbias_parts_ptr is None else dbias_parts_ptr
+    first_task, tasks, programs = task_range(STRIPS, lanes, lanes is not None)
+    for task in range(first_task, tasks, programs):
+        lane, count, column = strip_of(task, STRIPS, lanes, BLOCK_N)
+        cols = column + tl.arange(0, BLOCK_N)
+        weight = None if weight_ptr is None else load_columns(weight_ptr, cols, N, RAGGED)
+        dweight, dbias = tl.zeros((BLOCK_N,), tl.float32), tl.zeros((BLOCK_N,), tl.float32)
+        for start in range(lane * BT, M, count * BT):
+            rows = start + tl.arange(0, BT)
+            dy = load_tile(dy_ptr, dy_stride, rows, M, cols, N, RAGGED)
+            if dbiases is not None:
+                dbias += tl.sum(dy, 0)
+            rstd = _rstd(rstd_ptr, variance_ptr, rows, M, eps)
+            x = load_tile(x_ptr, x_stride, rows, M, cols, N, RAGGED)
+            xh = (x - load_rows(mean_ptr, rows, M)[:, None]) * rstd[:, None]
+            if dweights is not None:
+                dweight += tl.sum(dy * xh, 0)
+            if dx_ptr is not None and (slope_ptr is not None or lanes is None):
+                g = dy if weight is None else dy * weight
+                slope, drift = row_mean(g * xh, slope_ptr, rows, M, N), row_mean(g, drift_ptr, rows, M, N)
+                dx = (g - drift[:, None] - xh * slope[:, None]) * rstd[:, None]
+                store_tile(dx_ptr, N, rows, M, cols, N, RAGGED, dx)
+        store_sums(dweights, lane, cols, N, RAGGED, dweight)
+        store_sums(dbiases, lane, cols, N, RAGGED, dbias)
+
+
+@triton.jit
+def _rstd(
+    rstd_ptr: tl.tensor, variance_ptr: tl.tensor, rows: tl.tensor, M: tl.tensor, eps: tl.tensor
+) -> tl.tensor:
+    if variance_ptr is not None:
+        # With eps 0, a variance of 0 in the padding would put NaN into the column sums.
+        rstd = 1.0 / tl.sqrt(tl.load(variance_ptr + rows, mask=rows < M, other=1.0).to(tl.float32) + eps)
+    else:
+        rstd = load_rows(rstd_ptr, rows, M)
+    return rstd
 
 
 @triton.jit(do_not_specialize=["parts"])

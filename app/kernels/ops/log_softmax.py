@@ -1,7 +1,6 @@
-"""The logarithm of softmax."""
+"""The logarithm of softmax: y = x - max(x) - log(sum(exp(x - max(x))))."""
 
 from functools import partial
-from typing import Any
 
 import torch
 import triton
@@ -9,11 +8,21 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..device.axis import known, map_axis, summarise_blocks
-from ..families.axis import SPLIT_ROW, AxisOperator, axis_tensor, call_along
+from ..device.axis import axis_max, axis_sum, known, map_axis, map_blocks, summarise_blocks
+from ..families.axis import SPLIT_ROW, AxisOperator, call_along
+from ..families.cross_entropy import log_probabilities
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec
+from ..tensors import Tensors
 from ..tiling import COLUMN_LOOP
+
+
+@triton.jit
+def _formula(
+    x: tl.tensor, _dy: tl.tensor, peak: tl.tensor, total: tl.tensor, AXIS: tl.constexpr
+) -> tl.tensor:
+    # Not x - (peak + log): a large peak would swallow the logarithm.
+    shifted = x - axis_max(x, peak, AXIS)
+    return shifted - tl.expand_dims(tl.log(axis_sum(tl.exp(shifted), total, AXIS)), AXIS)
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -22,10 +31,7 @@ def log_softmax_blocks_kernel(
     M: tl.tensor, N: tl.tensor, FIXED_N: tl.constexpr,
     BT: tl.constexpr, BLOCK_N: tl.constexpr, PARTS: tl.constexpr, RAGGED: tl.constexpr,
 ) -> None:  # fmt: skip
-    summarise_blocks(
-        x_ptr, x_stride, None, None, peaks_ptr, totals_ptr, M, known(FIXED_N, N),
-        "log", BT, BLOCK_N, PARTS, RAGGED,
-    )  # fmt: skip
+    summarise_blocks(x_ptr, x_stride, totals_ptr, M, known(FIXED_N, N), BT, BLOCK_N, PARTS, RAGGED, peaks_ptr)
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -35,28 +41,21 @@ def log_softmax_kernel(
     FIXED_N: tl.constexpr, FIXED_INNER: tl.constexpr, VARIANT: tl.constexpr,
     BT: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_I: tl.constexpr, PARTS: tl.constexpr, RAGGED: tl.constexpr,
 ) -> None:  # fmt: skip
-    map_axis(
-        x_ptr, x_stride, None, None, y_ptr, peaks_ptr, totals_ptr, M, known(FIXED_N, N),
-        known(FIXED_INNER, INNER), "log", VARIANT, BT, BLOCK_N, BLOCK_I, PARTS, RAGGED,
-    )  # fmt: skip
+    N, INNER = known(FIXED_N, N), known(FIXED_INNER, INNER)
+    if VARIANT == "split_row":
+        map_blocks(_formula, x_ptr, x_stride, y_ptr, totals_ptr, M, N, BT, BLOCK_N, PARTS, RAGGED, peaks_ptr)
+    else:
+        map_axis(_formula, x_ptr, x_stride, y_ptr, M, N, INNER, VARIANT, BT, BLOCK_N, BLOCK_I, RAGGED)
 
 
 class LogSoftmax(AxisOperator):
-    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        return {"x": axis_tensor(workload, mean=-2, std=2)}
-
-    def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        return {"y": axis_tensor(workload)}
-
-    def kernels(self) -> tuple[Any, Any]:
-        return log_softmax_blocks_kernel, log_softmax_kernel
+    kernels = log_softmax_blocks_kernel, log_softmax_kernel
 
     def element_bytes(self, workload: Workload, variant: str) -> float:
         return 12 if variant in (COLUMN_LOOP, SPLIT_ROW) else 16
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        shifted = inputs["x"] - inputs["x"].amax(1, keepdim=True)
-        return {"y": shifted - shifted.exp().sum(1, keepdim=True).log()}
+        return {"y": log_probabilities(inputs["x"])}
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         return partial(torch.log_softmax, inputs["x"], 1)

@@ -1,5 +1,8 @@
 """The step before each layer in manifold-constrained hyper-connections (mHC).
 
+    pre, post, res = alpha * (x @ phi.T) / rms(x) + bias
+    h_pre = sigmoid(pre) + eps;  h_post = 2 * sigmoid(post);  h_res = sinkhorn(res);  hin = sum(h_pre * x)
+
 The first launch projects each token's streams, in `k_splits` partial sums. The second adds those up, and
 makes the gates, the Sinkhorn matrix and the layer's input.
 """
@@ -22,7 +25,7 @@ from ...core.workload import Workload
 from ..arguments import as_rows, checked_eps, dtype_of, expect
 from ..calling import call, workload_of
 from ..device.moments import inverse_rms, squares
-from ..device.sinkhorn import sinkhorn, sinkhorn_steps, store_matrices
+from ..device.sinkhorn import sinkhorn, store_matrices
 from ..launch import Launch, launch
 from ..operator import Operator, VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter
@@ -145,6 +148,17 @@ def _splits(config: Config) -> int:
     return int(config["k_splits"]) if config.variant == "m_k_split" else 1
 
 
+def _sinkhorn_steps(logits: torch.Tensor, iterations: int, eps: float) -> tuple[torch.Tensor, torch.Tensor]:
+    """The reference: every step's divisor and result, stacked."""
+    divisors = [(logits - logits.amax(-1, keepdim=True)).exp().sum(-1)]
+    results = [logits.softmax(-1) + eps]
+    for step in range(1, 2 * iterations):
+        axis = -2 if step % 2 else -1
+        divisors.append(results[-1].sum(axis) + eps)
+        results.append(results[-1] / divisors[-1].unsqueeze(axis))
+    return torch.stack(divisors), torch.stack(results)
+
+
 class MhcPreSinkhorn(Operator):
     scalars: ClassVar = {"hc_eps": 1e-6, "norm_eps": 1e-6}
 
@@ -254,7 +268,7 @@ class MhcPreSinkhorn(Operator):
         )
         h_pre = pre.sigmoid() + self.scalars["hc_eps"]
         hin = (h_pre[:, :, None] * torch.unflatten(x, 1, (streams, -1))).sum(1)
-        sums, steps = sinkhorn_steps(
+        sums, steps = _sinkhorn_steps(
             mixing.unflatten(1, (streams, streams)), workload.number("num_iters"), self.scalars["hc_eps"]
         )
         values = (hin, 2 * post.sigmoid(), steps[-1].flatten(1), h_pre, projected, inv_rms, sums, steps)

@@ -1,4 +1,7 @@
-"""Negative log-likelihood. It reads one element per target, so a tile is BT x BLOCK_N targets in a run."""
+"""Negative log-likelihood: loss = -weight[target] * x[target], summed or divided by the total weight.
+
+It reads one element per target, so a tile is BT x BLOCK_N targets in a run.
+"""
 
 import math
 from functools import partial
@@ -16,9 +19,9 @@ from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, dtype_of, expect, parameters_dtype
 from ..calling import call, workload_of
-from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index, random_labels
+from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index
 from ..families.axis import axis_tensor
-from ..families.vendor import unit_weights
+from ..families.cross_entropy import random_labels, unit_weights
 from ..launch import Launch, launch
 from ..operator import Operator, VendorCall
 from ..tensors import Tensors, TensorSpec, parameter, present

@@ -1,24 +1,23 @@
-"""RMSNorm."""
+"""RMSNorm: y = x * rstd * gamma, where rstd = 1 / sqrt(mean(x * x) + eps)."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
 
 import torch
 import triton
 import triton.language as tl
 
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, split_shape, statistics_shape
 from ..calling import call, workload_of
-from ..device.normalise import norm_footprint, normalise_rows, normalised
-from ..launch import Launch, row_launch
+from ..device.affine import block_of, hold
+from ..device.moments import row_moments
+from ..families.norms import Norm, norm_footprint
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, activation, parameter, per_row
-from ..tiles import first_row, row_step
-from ..tiling import Footprint, RowOperator
+from ..tensors import Tensors, TensorSpec, activation, per_row
+from ..tiles import first_row, load_tile, row_step, store_tile
+from ..tiling import Footprint
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -26,30 +25,27 @@ def rms_norm_kernel(
     x_ptr: tl.tensor, x_stride: tl.tensor, gamma_ptr: tl.tensor, y_ptr: tl.tensor, rstd_ptr: tl.tensor,
     M: tl.tensor, eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    normalise_rows(
-        x_ptr, x_stride, None, None, y_ptr, N, gamma_ptr, None, None, rstd_ptr,
-        first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
-    )  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    first, step = first_row(BT), row_step(BT)
+    gamma = hold(gamma_ptr, M, N, BLOCK_N)
+    for start in range(first, M, step):
+        rows = start + tl.arange(0, BT)
+        xh, _mean, rstd = row_moments(x_ptr, x_stride, rows, M, eps, N, BLOCK_N, rstd_ptr=rstd_ptr)
+        for column in range(0, N, BLOCK_N):
+            cols = column + tl.arange(0, BLOCK_N)
+            if BLOCK_N < N:
+                xh = load_tile(x_ptr, x_stride, rows, M, cols, N, RAGGED) * rstd[:, None]
+            store_tile(y_ptr, N, rows, M, cols, N, RAGGED, xh * block_of(gamma, gamma_ptr, cols, N))
 
 
-class RmsNorm(RowOperator):
-    scalars: ClassVar = {"eps": 1e-6}
-
-    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        gamma = parameter(workload.width, workload.text("param_dtype"), mean=1)
-        return {"x": activation(workload, mean=0.5), "gamma": gamma}
+class RmsNorm(Norm):
+    kernel = rms_norm_kernel
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"y": activation(workload), "rstd": per_row(workload)}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         return norm_footprint(workload, variant, parameters=1, centred=False)
-
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        return [row_launch(rms_norm_kernel, workload, config, chip)]
-
-    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        return normalised(inputs["x"], self.scalars["eps"], inputs["gamma"], None, centred=False)
 
     def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
         return partial(rms_norm, inputs["x"], inputs["gamma"])

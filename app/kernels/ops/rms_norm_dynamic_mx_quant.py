@@ -1,4 +1,7 @@
-"""RMSNorm, quantised to an MX format."""
+"""RMSNorm, quantised to an MX format.
+
+y = x * rstd * gamma + beta, rounded to the dtype of x and then divided by a power of two per 32 values
+"""
 
 from functools import partial
 from typing import ClassVar
@@ -9,20 +12,20 @@ import triton.language as tl
 
 from ...core.catalogue.quantised import HALF_DTYPES
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, checked_eps, dtype_of, parameters_dtype, split_shape
 from ..calling import call, workload_of
-from ..device.microscaling import BLOCK_PAIR, MicroscaledReference, scales_per_row
-from ..device.normalise import normalised
-from ..device.scaled_norm import scaled_norm_rows
+from ..device.affine import fold_scales, scaled
+from ..device.microscaling import store_microscaled
+from ..device.moments import row_moments
+from ..device.quantise import round_to
 from ..families.formats import FORMATS
+from ..families.microscaling import BLOCK_PAIR, MicroscaledReference, scales_per_row
+from ..families.norms import norm_parameter, scaled_norm_footprint
 from ..families.quantised import VENDOR_DTYPES, QuantisedOperator
-from ..families.scaled_norm import scaled_norm_footprint
-from ..launch import Launch, row_launch
 from ..operator import VendorCall
-from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, parameter, per_row, present
-from ..tiles import first_row, row_step
+from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, optional, per_row
+from ..tiles import first_row, load_tile, row_step
 from ..tiling import Footprint
 
 
@@ -33,23 +36,25 @@ def rms_norm_dynamic_mx_quant_kernel(
     BT: tl.constexpr, BLOCK_N: tl.constexpr, FORMAT: tl.constexpr, SCALE_ALG: tl.constexpr,
     ROUND_MODE: tl.constexpr,
 ) -> None:  # fmt: skip
-    scaled_norm_rows(
-        x_ptr, x_stride, gamma_ptr, beta_ptr, y_ptr, first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
-        CENTRED=False, SCALING="block", FORMAT=FORMAT, rstd_ptr=rstd_ptr, out_scales1_ptr=mxscale_ptr,
-        SCALE_ALG=SCALE_ALG, ROUND_MODE=ROUND_MODE,
-    )  # fmt: skip
+    first, step = first_row(BT), row_step(BT)
+    gain, offset = fold_scales(gamma_ptr, beta_ptr, tl.arange(0, BLOCK_N), N)
+    for start in range(first, M, step):
+        rows = start + tl.arange(0, BT)
+        xh, _mean, rstd = row_moments(x_ptr, x_stride, rows, M, eps, N, BLOCK_N, rstd_ptr=rstd_ptr)
+        for column in range(0, N, BLOCK_N):
+            cols = column + tl.arange(0, BLOCK_N)
+            if BLOCK_N < N:
+                xh = load_tile(x_ptr, x_stride, rows, M, cols, N, N % BLOCK_N != 0) * rstd[:, None]
+            y = round_to(scaled(xh, gain, offset, gamma_ptr, beta_ptr, cols, N), x_ptr.dtype.element_ty)
+            store_microscaled(y_ptr, mxscale_ptr, rows, M, column, N, y, FORMAT, SCALE_ALG, ROUND_MODE)
 
 
 class RmsNormDynamicMxQuant(QuantisedOperator):
-    scalars: ClassVar = {"eps": 1e-6}
+    kernel = rms_norm_dynamic_mx_quant_kernel
+    compiled_in: ClassVar = {"FORMAT": "out_format", "SCALE_ALG": "scale_alg", "ROUND_MODE": "round_mode"}
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        width, dtype = workload.width, workload.text("param_dtype")
-        return present(
-            x=activation(workload, mean=0.5),
-            gamma=parameter(width, dtype, mean=1),
-            beta=parameter(width, dtype) if workload.flag("has_beta") else None,
-        )
+        return super().inputs(workload) | optional(workload, beta=norm_parameter(workload))
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {
@@ -69,19 +74,6 @@ class RmsNormDynamicMxQuant(QuantisedOperator):
         # A row's few scales are padded to a UB block in each of their buffers.
         return scaled_norm_footprint(
             workload, variant, folded=vectors, loaded=vectors, masked=False, extra=extra, row=512
-        )
-
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        constants = {
-            "FORMAT": workload.attr("out_format"),
-            "SCALE_ALG": workload.attr("scale_alg"),
-            "ROUND_MODE": workload.attr("round_mode"),
-        }
-        return [row_launch(rms_norm_dynamic_mx_quant_kernel, workload, config, chip, **constants)]
-
-    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        return normalised(
-            inputs["x"], self.scalars["eps"], inputs["gamma"], inputs.get("beta"), centred=False
         )
 
     def mismatch(self, workload: Workload, name: str, actual: torch.Tensor, expected: Tensors) -> str | None:

@@ -1,4 +1,8 @@
-"""The gradient of RMSNorm."""
+"""The gradient of RMSNorm.
+
+xh = x * rstd;  g = dy * gamma
+dx = (g - xh * mean(g * xh)) * rstd;  dgamma is the column sums of dy * xh
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,10 +16,12 @@ from ...core.chips import Chip
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, dtype_of, expect, split_shape
 from ..calling import call, workload_of
-from ..device.backward import add_parts, backward_rows, backward_strips
+from ..device.backward import add_parts, load_rms_tile, row_mean, store_rms_slopes, store_sums
+from ..device.groups import strip_of, task_range
 from ..families.gradients import Kernels, NormGradient, gradients, statistic_dtype
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row
+from ..tiles import load_columns, store_tile
 
 _FORWARD_EPS = 1e-6
 
@@ -26,10 +32,15 @@ def rms_norm_grad_rows_kernel(
     gamma_ptr: tl.tensor, slope_ptr: tl.tensor, dx_ptr: tl.tensor, dgamma_parts_ptr: tl.tensor, M: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    backward_rows(
-        dy_ptr, dy_stride, x_ptr, x_stride, None, rstd_ptr, None, gamma_ptr, slope_ptr, None,
-        dx_ptr, dgamma_parts_ptr, None, M, None, N, BT, BLOCK_N,
-    )  # fmt: skip
+    if slope_ptr is not None:
+        store_rms_slopes(
+            dy_ptr, dy_stride, x_ptr, x_stride, rstd_ptr, gamma_ptr, slope_ptr, M, N, BT, BLOCK_N
+        )
+    else:
+        rms_norm_grad_strips_kernel(
+            dy_ptr, dy_stride, x_ptr, x_stride, rstd_ptr, gamma_ptr, slope_ptr, dx_ptr, dgamma_ptr=None,
+            dgamma_parts_ptr=dgamma_parts_ptr, M=M, lanes=None, N=N, BT=BT, BLOCK_N=BLOCK_N,
+        )  # fmt: skip
 
 
 @triton.jit(do_not_specialize=["M", "lanes"])
@@ -39,10 +50,25 @@ def rms_norm_grad_strips_kernel(
     dgamma_parts_ptr: tl.tensor, M: tl.tensor, lanes: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    backward_strips(
-        dy_ptr, dy_stride, x_ptr, x_stride, None, rstd_ptr, None, gamma_ptr, slope_ptr, None, dx_ptr,
-        dgamma_ptr if dgamma_parts_ptr is None else dgamma_parts_ptr, None, M, lanes, None, N, BT, BLOCK_N,
-    )  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    STRIPS: tl.constexpr = (N + BLOCK_N - 1) // BLOCK_N
+    dgammas = dgamma_ptr if dgamma_parts_ptr is None else dgamma_parts_ptr
+    first_task, tasks, programs = task_range(STRIPS, lanes, lanes is not None)
+    for task in range(first_task, tasks, programs):
+        lane, count, column = strip_of(task, STRIPS, lanes, BLOCK_N)
+        cols = column + tl.arange(0, BLOCK_N)
+        gamma = load_columns(gamma_ptr, cols, N, RAGGED)
+        dgamma = tl.zeros((BLOCK_N,), tl.float32)
+        for start in range(lane * BT, M, count * BT):
+            rows = start + tl.arange(0, BT)
+            dy, xh, rstd = load_rms_tile(dy_ptr, dy_stride, x_ptr, x_stride, rstd_ptr, rows, M, cols, N)
+            if dgammas is not None:
+                dgamma += tl.sum(dy * xh, 0)
+            if slope_ptr is not None or lanes is None:
+                g = dy * gamma
+                dx = (g - xh * row_mean(g * xh, slope_ptr, rows, M, N)[:, None]) * rstd[:, None]
+                store_tile(dx_ptr, N, rows, M, cols, N, RAGGED, dx)
+        store_sums(dgammas, lane, cols, N, RAGGED, dgamma)
 
 
 @triton.jit(do_not_specialize=["parts"])

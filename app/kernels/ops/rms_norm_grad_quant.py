@@ -1,4 +1,7 @@
-"""The gradient of RMSNorm, with dx quantised to int8."""
+"""The gradient of RMSNorm, with dx quantised to int8.
+
+dx = round((g - xh * mean(g * xh)) * rstd / scale + offset),  or times the scale without `div_mode`
+"""
 
 from functools import partial
 
@@ -12,20 +15,15 @@ from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import as_vector, dtype_of
 from ..calling import call, workload_of
-from ..device.backward import backward_rows, backward_strips
+from ..device.backward import load_rms_tile, row_mean, store_rms_slopes, store_sums
+from ..device.groups import strip_of, task_range
+from ..device.quantise import store_quantised
 from ..families.formats import INT8
 from ..families.gradients import Kernels, nearest_dx
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, present
+from ..tiles import load_columns
 from .rms_norm_grad import RmsGradient, checked_inputs, rms_norm_grad_merge_kernel
-
-
-@triton.jit
-def _gain(scale_ptr: tl.tensor, DIVIDE: tl.constexpr) -> tl.tensor:
-    scale = tl.load(scale_ptr).to(tl.float32)
-    if DIVIDE:
-        scale = 1.0 / scale
-    return scale
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -35,11 +33,16 @@ def rms_norm_grad_quant_rows_kernel(
     dx_ptr: tl.tensor, dgamma_parts_ptr: tl.tensor, M: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, DIVIDE: tl.constexpr,
 ) -> None:  # fmt: skip
-    backward_rows(
-        dy_ptr, dy_stride, x_ptr, x_stride, None, rstd_ptr, None, gamma_ptr, slope_ptr, None,
-        dx_ptr, dgamma_parts_ptr, None, M, None, N, BT, BLOCK_N,
-        _gain(scale_ptr, DIVIDE), None if offset_ptr is None else tl.load(offset_ptr).to(tl.float32),
-    )  # fmt: skip
+    if slope_ptr is not None:
+        store_rms_slopes(
+            dy_ptr, dy_stride, x_ptr, x_stride, rstd_ptr, gamma_ptr, slope_ptr, M, N, BT, BLOCK_N
+        )
+    else:
+        rms_norm_grad_quant_strips_kernel(
+            dy_ptr, dy_stride, x_ptr, x_stride, rstd_ptr, gamma_ptr, scale_ptr, offset_ptr, slope_ptr, dx_ptr,
+            dgamma_ptr=None, dgamma_parts_ptr=dgamma_parts_ptr, M=M, lanes=None, N=N, BT=BT, BLOCK_N=BLOCK_N,
+            DIVIDE=DIVIDE,
+        )  # fmt: skip
 
 
 @triton.jit(do_not_specialize=["M", "lanes"])
@@ -49,11 +52,29 @@ def rms_norm_grad_quant_strips_kernel(
     dx_ptr: tl.tensor, dgamma_ptr: tl.tensor, dgamma_parts_ptr: tl.tensor, M: tl.tensor, lanes: tl.tensor,
     N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, DIVIDE: tl.constexpr,
 ) -> None:  # fmt: skip
-    backward_strips(
-        dy_ptr, dy_stride, x_ptr, x_stride, None, rstd_ptr, None, gamma_ptr, slope_ptr, None, dx_ptr,
-        dgamma_ptr if dgamma_parts_ptr is None else dgamma_parts_ptr, None, M, lanes, None, N, BT, BLOCK_N,
-        _gain(scale_ptr, DIVIDE), None if offset_ptr is None else tl.load(offset_ptr).to(tl.float32),
-    )  # fmt: skip
+    RAGGED: tl.constexpr = N % BLOCK_N != 0
+    STRIPS: tl.constexpr = (N + BLOCK_N - 1) // BLOCK_N
+    scale = tl.load(scale_ptr).to(tl.float32)
+    gain = 1.0 / scale if DIVIDE else scale
+    offset = None if offset_ptr is None else tl.load(offset_ptr).to(tl.float32)
+    dgammas = dgamma_ptr if dgamma_parts_ptr is None else dgamma_parts_ptr
+    first_task, tasks, programs = task_range(STRIPS, lanes, lanes is not None)
+    for task in range(first_task, tasks, programs):
+        lane, count, column = strip_of(task, STRIPS, lanes, BLOCK_N)
+        cols = column + tl.arange(0, BLOCK_N)
+        gamma = load_columns(gamma_ptr, cols, N, RAGGED)
+        dgamma = tl.zeros((BLOCK_N,), tl.float32)
+        for start in range(lane * BT, M, count * BT):
+            rows = start + tl.arange(0, BT)
+            dy, xh, rstd = load_rms_tile(dy_ptr, dy_stride, x_ptr, x_stride, rstd_ptr, rows, M, cols, N)
+            if dgammas is not None:
+                dgamma += tl.sum(dy * xh, 0)
+            if slope_ptr is not None or lanes is None:
+                g = dy * gamma
+                dx = (g - xh * row_mean(g * xh, slope_ptr, rows, M, N)[:, None]) * (rstd * gain)[:, None]
+                dx = dx if offset is None else dx + offset
+                store_quantised(dx_ptr, rows, M, column, N, BT, BLOCK_N, dx, "int8")
+        store_sums(dgammas, lane, cols, N, RAGGED, dgamma)
 
 
 class RmsNormGradQuant(RmsGradient):

@@ -1,4 +1,7 @@
-"""RMSNorm, quantised by given scales."""
+"""RMSNorm, quantised by given scales in one or two branches.
+
+y = round((x * rstd * gamma + beta) / scales + zero_points),  or times the scales without `div_mode`
+"""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -10,20 +13,19 @@ import triton.language as tl
 
 from ...core.catalogue.quantised import ZERO_POINT_INTEGERS
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.errors import InputError
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, parameters_dtype, split_shape
+from ..arguments import as_rows, as_vector, checked_eps, dtype_of, has_flags, parameters_dtype, split_shape
 from ..calling import call, workload_of
-from ..device.normalise import normalised
-from ..device.scaled_norm import scaled_norm_rows
+from ..device.affine import fold_scales, scaled
+from ..device.moments import row_moments
+from ..device.quantise import store_quantised
 from ..families.formats import FORMATS
+from ..families.norms import norm_parameter, scaled_norm_footprint
 from ..families.quantised import VENDOR_DTYPES, QuantisedOperator, static_quantisers, statically_scaled
-from ..families.scaled_norm import scaled_norm_footprint
-from ..launch import Launch, row_launch
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, activation, parameter, present
-from ..tiles import first_row, row_step
+from ..tensors import Tensors, TensorSpec, optional, present
+from ..tiles import first_row, load_tile, row_step
 from ..tiling import Footprint
 
 
@@ -34,30 +36,38 @@ def rms_norm_quant_kernel(
     y2_ptr: tl.tensor, M: tl.tensor, eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
     FORMAT: tl.constexpr, DIVIDE: tl.constexpr, PER_TENSOR: tl.constexpr,
 ) -> None:  # fmt: skip
-    scaled_norm_rows(
-        x_ptr, x_stride, gamma_ptr, beta_ptr, y1_ptr, first_row(BT), row_step(BT), M, eps, N, BT, BLOCK_N,
-        CENTRED=False, SCALING="static", FORMAT=FORMAT, scales1_ptr=scales1_ptr, zeros1_ptr=zero_points1_ptr,
-        scales2_ptr=scales2_ptr, zeros2_ptr=zero_points2_ptr, y2_ptr=y2_ptr, DIVIDE=DIVIDE,
-        PER_TENSOR=PER_TENSOR,
-    )  # fmt: skip
+    first, step, row = first_row(BT), row_step(BT), tl.arange(0, BLOCK_N)
+    gain1, offset1 = fold_scales(
+        gamma_ptr, beta_ptr, row, N, scales1_ptr, zero_points1_ptr, DIVIDE, PER_TENSOR
+    )
+    gain2, offset2 = fold_scales(
+        gamma_ptr, beta_ptr, row, N, scales2_ptr, zero_points2_ptr, DIVIDE, PER_TENSOR
+    )
+    for start in range(first, M, step):
+        rows = start + tl.arange(0, BT)
+        xh, _mean, rstd = row_moments(x_ptr, x_stride, rows, M, eps, N, BLOCK_N)
+        for column in range(0, N, BLOCK_N):
+            cols = column + tl.arange(0, BLOCK_N)
+            if BLOCK_N < N:
+                xh = load_tile(x_ptr, x_stride, rows, M, cols, N, N % BLOCK_N != 0) * rstd[:, None]
+            for branch in tl.static_range(1 if y2_ptr is None else 2):
+                gain, offset = (gain1, offset1) if branch == 0 else (gain2, offset2)
+                scales = scales1_ptr if branch == 0 else scales2_ptr
+                zeros = zero_points1_ptr if branch == 0 else zero_points2_ptr
+                y = scaled(xh, gain, offset, gamma_ptr, beta_ptr, cols, N, scales, zeros, DIVIDE, PER_TENSOR)
+                store_quantised(y1_ptr if branch == 0 else y2_ptr, rows, M, column, N, BT, BLOCK_N, y, FORMAT)
 
 
 class RmsNormQuant(QuantisedOperator):
-    scalars: ClassVar = {"eps": 1e-6}
+    kernel = rms_norm_quant_kernel
+    compiled_in: ClassVar = {"FORMAT": "out_format", "DIVIDE": "div_mode", "PER_TENSOR": "per_tensor"}
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        width, dtype = workload.width, workload.text("param_dtype")
-        size = 1 if workload.flag("per_tensor") else width
-        scales, zero_points = static_quantisers(workload, self.out_format(workload), size)
-        return present(
-            x=activation(workload, mean=0.5),
-            gamma=parameter(width, dtype, mean=1),
-            beta=parameter(width, dtype) if workload.flag("has_beta") else None,
-            scales1=scales,
-            scales2=scales if workload.flag("has_scales2") else None,
-            zero_points1=zero_points if workload.flag("has_zero_points1") else None,
-            zero_points2=zero_points if workload.flag("has_zero_points2") else None,
-        )
+        size = 1 if workload.flag("per_tensor") else workload.width
+        scales, zeros = static_quantisers(workload, self.out_format(workload), size)
+        norm = super().inputs(workload) | optional(workload, beta=norm_parameter(workload))
+        others = optional(workload, scales2=scales, zero_points1=zeros, zero_points2=zeros)
+        return {**norm, "scales1": scales, **others}
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         y = self.out_format(workload).spec(*workload.shape)
@@ -78,17 +88,8 @@ class RmsNormQuant(QuantisedOperator):
             extra=2 * second if out_format == "int8" else 2 + 6 * second + 4 * (workload.dtype == "fp32"),
         )
 
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        constants = {
-            "FORMAT": workload.attr("out_format"),
-            "DIVIDE": workload.attr("div_mode"),
-            "PER_TENSOR": workload.attr("per_tensor"),
-        }
-        return [row_launch(rms_norm_quant_kernel, workload, config, chip, **constants)]
-
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        out = normalised(inputs["x"], self.scalars["eps"], inputs["gamma"], inputs.get("beta"), centred=False)
-        return statically_scaled(workload, out["y"], inputs)
+        return statically_scaled(workload, super().reference(workload, inputs, rows)["y"], inputs)
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         """Only a 950 has one. It takes one branch, and we know no dtype code for int4."""
@@ -158,10 +159,7 @@ def rms_norm_quant(
         width,
         out_format=out_format,
         div_mode=div_mode,
-        has_beta=beta is not None,
-        has_scales2=scales2 is not None,
-        has_zero_points1=zero_points1 is not None,
-        has_zero_points2=zero_points2 is not None,
+        **has_flags(beta=beta, scales2=scales2, **zero_points),
         per_tensor=size < width,
         param_dtype=param_dtype,
         scale_dtype=scale_dtype or dtype,

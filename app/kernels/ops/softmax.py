@@ -1,7 +1,6 @@
-"""Softmax."""
+"""Softmax: y = exp(x - max(x)) / sum(exp(x - max(x)))."""
 
 from functools import partial
-from typing import Any
 
 import torch
 import triton
@@ -9,10 +8,18 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..device.axis import known, map_axis, summarise_blocks
-from ..families.axis import AxisOperator, axis_tensor, call_along
+from ..device.axis import axis_max, axis_sum, known, map_axis, map_blocks, summarise_blocks
+from ..families.axis import AxisOperator, call_along
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec
+from ..tensors import Tensors
+
+
+@triton.jit
+def _formula(
+    x: tl.tensor, _dy: tl.tensor, peak: tl.tensor, total: tl.tensor, AXIS: tl.constexpr
+) -> tl.tensor:
+    exponentials = tl.exp(x - axis_max(x, peak, AXIS))
+    return exponentials * tl.expand_dims(1.0 / axis_sum(exponentials, total, AXIS), AXIS)
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -21,10 +28,7 @@ def softmax_blocks_kernel(
     M: tl.tensor, N: tl.tensor, FIXED_N: tl.constexpr,
     BT: tl.constexpr, BLOCK_N: tl.constexpr, PARTS: tl.constexpr, RAGGED: tl.constexpr,
 ) -> None:  # fmt: skip
-    summarise_blocks(
-        x_ptr, x_stride, None, None, peaks_ptr, totals_ptr, M, known(FIXED_N, N),
-        "plain", BT, BLOCK_N, PARTS, RAGGED,
-    )  # fmt: skip
+    summarise_blocks(x_ptr, x_stride, totals_ptr, M, known(FIXED_N, N), BT, BLOCK_N, PARTS, RAGGED, peaks_ptr)
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -34,21 +38,15 @@ def softmax_kernel(
     FIXED_N: tl.constexpr, FIXED_INNER: tl.constexpr, VARIANT: tl.constexpr,
     BT: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_I: tl.constexpr, PARTS: tl.constexpr, RAGGED: tl.constexpr,
 ) -> None:  # fmt: skip
-    map_axis(
-        x_ptr, x_stride, None, None, y_ptr, peaks_ptr, totals_ptr, M, known(FIXED_N, N),
-        known(FIXED_INNER, INNER), "plain", VARIANT, BT, BLOCK_N, BLOCK_I, PARTS, RAGGED,
-    )  # fmt: skip
+    N, INNER = known(FIXED_N, N), known(FIXED_INNER, INNER)
+    if VARIANT == "split_row":
+        map_blocks(_formula, x_ptr, x_stride, y_ptr, totals_ptr, M, N, BT, BLOCK_N, PARTS, RAGGED, peaks_ptr)
+    else:
+        map_axis(_formula, x_ptr, x_stride, y_ptr, M, N, INNER, VARIANT, BT, BLOCK_N, BLOCK_I, RAGGED)
 
 
 class Softmax(AxisOperator):
-    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        return {"x": axis_tensor(workload, mean=-2, std=2)}
-
-    def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        return {"y": axis_tensor(workload)}
-
-    def kernels(self) -> tuple[Any, Any]:
-        return softmax_blocks_kernel, softmax_kernel
+    kernels = softmax_blocks_kernel, softmax_kernel
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         exponentials = (inputs["x"] - inputs["x"].amax(1, keepdim=True)).exp()

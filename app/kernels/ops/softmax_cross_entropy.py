@@ -1,21 +1,24 @@
-"""Cross entropy against a distribution over the classes, with its gradient."""
+"""Cross entropy against a distribution over the classes, with its gradient.
+
+loss = -sum(labels * log_softmax(logits));  backprop = softmax(logits) - labels
+"""
+
+from typing import ClassVar
 
 import torch
 import triton
 import triton.language as tl
 
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, expect
 from ..calling import call, workload_of
-from ..device.exponentials import NEGATIVE_INFINITY
-from ..families.cross_entropy import CrossEntropy, checked_logits, log_probabilities, row_exponentials
-from ..launch import Launch, row_launch
+from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
+from ..families.cross_entropy import CrossEntropy, checked_logits, log_probabilities
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation
 from ..tiles import first_row, load_tile, row_step, store_rows, store_tile
-from ..tiling import WHOLE_ROW, Footprint
+from ..tiling import COLUMN_LOOP, WHOLE_ROW, Footprint
 
 
 @triton.jit
@@ -71,6 +74,11 @@ def cross_entropy_column_loop_kernel(
 
 
 class SoftmaxCrossEntropy(CrossEntropy):
+    kernels: ClassVar = {
+        WHOLE_ROW: cross_entropy_whole_row_kernel,
+        COLUMN_LOOP: cross_entropy_column_loop_kernel,
+    }
+
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"logits": activation(workload, mean=-2, std=2), "labels": activation(workload, std=2)}
 
@@ -80,11 +88,6 @@ class SoftmaxCrossEntropy(CrossEntropy):
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         return Footprint(element=32 if workload.dtype == "fp32" else 28, column=4.25, row=192, padding=4)
-
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        whole = config.variant == WHOLE_ROW
-        kernel = cross_entropy_whole_row_kernel if whole else cross_entropy_column_loop_kernel
-        return [row_launch(kernel, workload, config, chip)]
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         log_p, labels = log_probabilities(inputs["logits"]), inputs["labels"]

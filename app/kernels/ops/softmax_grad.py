@@ -1,7 +1,6 @@
-"""The gradient of softmax, or of its logarithm."""
+"""The gradient of softmax, dx = y * (dy - sum(y * dy)), or of its logarithm, dx = dy - exp(y) * sum(dy)."""
 
 from functools import partial
-from typing import Any
 
 import torch
 import triton
@@ -10,10 +9,22 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.values import Value
 from ...core.workload import Workload
-from ..device.axis import known, map_axis, summarise_blocks
+from ..device.axis import axis_sum, known, map_axis, map_blocks, summarise_blocks
 from ..families.axis import AxisOperator, axis_tensor, call_along
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec
+
+
+@triton.jit
+def _formula(y: tl.tensor, dy: tl.tensor, peak: tl.tensor, total: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
+    return y * (dy - tl.expand_dims(axis_sum(y * dy, total, AXIS), AXIS))
+
+
+@triton.jit
+def _log_formula(
+    y: tl.tensor, dy: tl.tensor, peak: tl.tensor, total: tl.tensor, AXIS: tl.constexpr
+) -> tl.tensor:
+    return dy - tl.exp(y) * tl.expand_dims(axis_sum(dy, total, AXIS), AXIS)
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -23,8 +34,8 @@ def softmax_grad_blocks_kernel(
     BT: tl.constexpr, BLOCK_N: tl.constexpr, PARTS: tl.constexpr, RAGGED: tl.constexpr,
 ) -> None:  # fmt: skip
     summarise_blocks(
-        y_ptr, y_stride, dy_ptr, dy_stride, None, totals_ptr, M, known(FIXED_N, N),
-        MODE, BT, BLOCK_N, PARTS, RAGGED,
+        y_ptr, y_stride, totals_ptr, M, known(FIXED_N, N), BT, BLOCK_N, PARTS, RAGGED,
+        b_ptr=dy_ptr, b_stride=dy_stride, WEIGHTED=MODE == "grad",
     )  # fmt: skip
 
 
@@ -35,13 +46,22 @@ def softmax_grad_kernel(
     FIXED_N: tl.constexpr, FIXED_INNER: tl.constexpr, MODE: tl.constexpr, VARIANT: tl.constexpr,
     BT: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_I: tl.constexpr, PARTS: tl.constexpr, RAGGED: tl.constexpr,
 ) -> None:  # fmt: skip
-    map_axis(
-        y_ptr, y_stride, dy_ptr, dy_stride, dx_ptr, None, totals_ptr, M, known(FIXED_N, N),
-        known(FIXED_INNER, INNER), MODE, VARIANT, BT, BLOCK_N, BLOCK_I, PARTS, RAGGED,
-    )  # fmt: skip
+    FORMULA: tl.constexpr = _formula if MODE == "grad" else _log_formula
+    N, INNER = known(FIXED_N, N), known(FIXED_INNER, INNER)
+    if VARIANT == "split_row":
+        map_blocks(
+            FORMULA, y_ptr, y_stride, dx_ptr, totals_ptr, M, N, BT, BLOCK_N, PARTS, RAGGED,
+            b_ptr=dy_ptr, b_stride=dy_stride,
+        )  # fmt: skip
+    else:
+        map_axis(
+            FORMULA, y_ptr, y_stride, dx_ptr, M, N, INNER, VARIANT, BT, BLOCK_N, BLOCK_I, RAGGED,
+            b_ptr=dy_ptr, b_stride=dy_stride, WEIGHTED=MODE == "grad",
+        )  # fmt: skip
 
 
 class SoftmaxGrad(AxisOperator):
+    kernels = softmax_grad_blocks_kernel, softmax_grad_kernel
     statistics = ("totals",)
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
@@ -54,9 +74,6 @@ class SoftmaxGrad(AxisOperator):
         inputs = super().make_inputs(workload, seed)
         forward = torch.log_softmax if workload.flag("log") else torch.softmax
         return {**inputs, "y": forward(inputs["y"], 1)}
-
-    def kernels(self) -> tuple[Any, Any]:
-        return softmax_grad_blocks_kernel, softmax_grad_kernel
 
     def constants(self, workload: Workload) -> dict[str, Value]:
         return {"MODE": "log_grad" if workload.flag("log") else "grad"}

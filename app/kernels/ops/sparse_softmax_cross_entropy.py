@@ -1,4 +1,9 @@
-"""Cross entropy against one class per row, with its gradient."""
+"""Cross entropy against one class per row, with its gradient.
+
+loss = -log_softmax(logits)[label];  backprop = softmax(logits) - onehot(label)
+"""
+
+from typing import ClassVar
 
 import torch
 import triton
@@ -6,19 +11,22 @@ import triton.language as tl
 
 from ...core.catalogue.losses import LABEL_DTYPES
 from ...core.chips import Chip
-from ...core.config import Config
 from ...core.workload import Workload
 from ..arguments import as_rows, as_vector, expect
 from ..calling import call, workload_of
-from ..device.exponentials import NEGATIVE_INFINITY
-from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index, random_labels
-from ..families.cross_entropy import CrossEntropy, checked_logits, log_probabilities, row_exponentials
-from ..families.vendor import unit_weights
-from ..launch import Launch, row_launch
+from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
+from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index
+from ..families.cross_entropy import (
+    CrossEntropy,
+    checked_logits,
+    log_probabilities,
+    random_labels,
+    unit_weights,
+)
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, load_rows, load_tile, row_step, store_rows, store_tile
-from ..tiling import WHOLE_ROW, Footprint
+from ..tiling import COLUMN_LOOP, WHOLE_ROW, Footprint
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -71,6 +79,11 @@ def sparse_cross_entropy_column_loop_kernel(
 
 
 class SparseSoftmaxCrossEntropy(CrossEntropy):
+    kernels: ClassVar = {
+        WHOLE_ROW: sparse_cross_entropy_whole_row_kernel,
+        COLUMN_LOOP: sparse_cross_entropy_column_loop_kernel,
+    }
+
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         labels = per_row(workload, workload.text("label_dtype"))
         return {"logits": activation(workload, mean=-2, std=2), "labels": labels}
@@ -81,11 +94,6 @@ class SparseSoftmaxCrossEntropy(CrossEntropy):
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         return Footprint(element=32 if workload.dtype == "fp32" else 28, column=0.25, row=192)
-
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        whole = config.variant == WHOLE_ROW
-        kernel = sparse_cross_entropy_whole_row_kernel if whole else sparse_cross_entropy_column_loop_kernel
-        return [row_launch(kernel, workload, config, chip)]
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         log_p = log_probabilities(inputs["logits"])
