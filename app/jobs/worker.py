@@ -107,8 +107,8 @@ class Worker:
         try:
             outcome = self._patiently(lambda: self._perform(attempt))
         except Withdrawn:
-            _log.info("job withdrawn", extra=fields)
             self._patiently(lambda: self._consumer.end(attempt, Outcome("waiting")))
+            _log.info("job withdrawn", extra=fields)
         except Exception as error:
             unexpected = not isinstance(error, TiletuneError)
             _log.warning("job failed", extra={**fields, "error": describe_error(error)}, exc_info=unexpected)
