@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from .core.errors import HostError, TiletuneError
@@ -30,6 +31,11 @@ class ChildCrash(TiletuneError):
 
 class ChildFailure(TiletuneError):
     """The call raised something unexpected. The child lives on."""
+
+
+def search_path() -> str:
+    """A child's PYTHONPATH: a plugin that this process can import must be importable there."""
+    return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
 
 
 class ProcessGroup:
@@ -92,15 +98,13 @@ class Child:
             return
         self._connection, theirs = Pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
-        # A plugin that the parent could import must be importable in the child.
-        search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
         with theirs:
             self._group = ProcessGroup(
                 [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
                 pass_fds=[theirs.fileno()],
                 stdout=self._log,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, "PYTHONPATH": search_path, **self._env},
+                env={**os.environ, "PYTHONPATH": search_path(), **self._env},
             )
         self._connection.send((self._setup or int, ()))
 

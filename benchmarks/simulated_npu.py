@@ -245,7 +245,7 @@ class SimulatedNpu:
 
     @contextlib.contextmanager
     def _collect(self, job: Job, settings: Settings, deadline: float | None) -> Iterator[Collection]:
-        journal, readings, counts = Journal(ready=True, done=True), [], Counter[str]()
+        journal, readings, counts = Journal(done=True), [], Counter[str]()
         for call, subject in enumerate(job.calls):
             for name, grid, time_us in self._read(self._kernels(subject)):
                 readings.append(Reading(name, counts[name], 0, time_us, block_dim=grid, pipes={"mte2": 0.9}))

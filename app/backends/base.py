@@ -78,14 +78,11 @@ class Backend(ABC):
 
         Raises `HostError` if that fails too.
         """
-        from ..kernels.operator import load_operator
-
         if self._probing:
             return
         self._probing = True
         try:
-            default = load_operator(PROBE_WORKLOAD.op).default(PROBE_WORKLOAD, self.chip)
-            self.run_or_raise(PROBE_WORKLOAD, [default], int(timed), deadline)
+            self.run_or_raise(PROBE_WORKLOAD, [self.default(PROBE_WORKLOAD)], int(timed), deadline)
         finally:
             self._probing = False
 
@@ -97,9 +94,10 @@ class Backend(ABC):
         if repeats and not any(faults):
             measured = self.measure(workload, configs, repeats, deadline)
             faults = [measurement.rejection for measurement in measured]
-        if fault := next(filter(None, faults), None):
-            advice = ". If the profiler is at fault, try another --method" if self.method and measured else ""
-            raise DeviceError(f"the {self.name} backend fails even on {workload}: {fault}{advice}")
+        advice = ". If the profiler is at fault, try another --method" if self.method and measured else ""
+        for config, fault in zip(configs, faults, strict=True):
+            if fault:
+                raise DeviceError(f"{self.name} fails even on {workload} with {config.key}: {fault}{advice}")
         return measured
 
     def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
@@ -111,6 +109,11 @@ class Backend(ABC):
     @abstractmethod
     def close(self) -> None:
         """End every child process."""
+
+    def default(self, workload: Workload) -> Config:
+        from ..kernels.operator import load_operator  # It loads torch.
+
+        return load_operator(workload.op).default(workload, self.chip)
 
     def target(self, op: str) -> Target:
         return Target(self.chip.name, self.toolchain, kernel_hash(op))

@@ -12,7 +12,7 @@ from ..core.config import Config
 from ..core.errors import HostError, InputError, TiletuneError, describe_error
 from ..core.results import timed_by
 from ..core.workload import Workload
-from .base import Backend
+from .base import PROBE_WORKLOAD, Backend
 from .host import Finding
 from .registry import SPECS, BackendSpec
 from .selection import open_backend, with_method
@@ -101,25 +101,19 @@ def examine(spec: BackendSpec, device: int, keep_in: Path | None) -> Examination
 
 
 def _trial(backend: Backend) -> str:
-    workload = Workload.create("rms_norm", "fp16", (64, 1024))
-    ((time_us,),) = _samples(backend, workload, [_default(workload, backend)], 1)
+    ((time_us,),) = _samples(backend, PROBE_WORKLOAD, [backend.default(PROBE_WORKLOAD)], 1)
     return (
-        f"{workload} compiled for {backend.chip.name}, matched its reference and took "
+        f"{PROBE_WORKLOAD} compiled for {backend.chip.name}, matched its reference and took "
         f"{time_us:.2f} us (source: {timed_by(backend.source, backend.method)})"
     )
 
 
 def _compare_methods(backend: Backend) -> Comparison:
     workload = Workload.create("rms_norm", "fp16", (256, 4096))
-    default = _default(workload, backend)
+    default = backend.default(workload)
     # Far enough apart in time that a reading given to the wrong config would show.
-    configs = [
-        default,
-        *(
-            default.replace(variant="column_loop", BT=rows, BLOCK_N=width)
-            for rows, width in ((4, 1024), (8, 128))
-        ),
-    ]
+    narrow = default.replace(variant="column_loop", BT=8, BLOCK_N=128)
+    configs = [default, narrow.replace(BT=4, BLOCK_N=1024), narrow]
     times, errors = {}, {}
     for method in (spec.method for spec in SPECS if spec.name == backend.name and spec.method):
         timer = with_method(backend, method)
@@ -131,17 +125,11 @@ def _compare_methods(backend: Backend) -> Comparison:
     return Comparison(workload, configs, times, errors)
 
 
-def _default(workload: Workload, backend: Backend) -> Config:
-    from ..kernels.operator import load_operator
-
-    return load_operator(workload.op).default(workload, backend.chip)
-
-
 def _samples(
     backend: Backend, workload: Workload, configs: Sequence[Config], repeats: int
 ) -> list[tuple[float, ...]]:
     deadline = time.monotonic() + _SECONDS
-    for verdict in backend.screen(workload, configs, deadline):
+    for config, verdict in zip(configs, backend.screen(workload, configs, deadline), strict=True):
         if verdict.rejection:
-            raise HostError(f"{workload} does not compile: {verdict.rejection}")
+            raise HostError(f"{workload} does not compile with {config.key}: {verdict.rejection}")
     return [one.samples_us for one in backend.run_or_raise(workload, configs, repeats, deadline)]

@@ -84,19 +84,16 @@ def attach(device: Device) -> None:
     if device.index >= count:
         raise InputError(f"there is no device {device.index}: this host has {count}, numbered from 0")
     device.api.set_device(device.index)
-    from ..compiler.screen import triton_cache_env
+    from ..compiler.screen import host_toolchain, triton_cache_env
 
     # The compile screen's cache, so that no device time goes on compiling.
-    os.environ.update(triton_cache_env(_toolchain(device)))
-
-
-def _toolchain(device: Device) -> Toolchain:
-    from ..compiler.screen import host_toolchain
-
-    return host_toolchain(device.kind == "npu")
+    os.environ.update(triton_cache_env(host_toolchain(device.kind == "npu")))
 
 
 def _identify(device: Device) -> Identity:
+    from ..compiler.screen import host_toolchain
+
+    toolchain = host_toolchain(device.kind == "npu")
     found = device.api.get_device_properties(device.index)
     if device.kind == "cuda":
         # Kilohertz, bits, and two transfers a cycle. Older releases of torch report neither.
@@ -104,9 +101,9 @@ def _identify(device: Device) -> Identity:
         chip = cuda_chip(
             found.name, found.multi_processor_count, found.L2_cache_size, clock * bus * 250 or None
         )
-        return Identity(chip, _toolchain(device), f"cuda-{found.uuid}")
+        return Identity(chip, toolchain, f"cuda-{found.uuid}")
     try:
         chip = npu_chip(found.name, found)
     except InputError as error:
         raise HostError(f"{device} is not a chip that tiletune supports: {error}") from error
-    return Identity(chip, _toolchain(device), npu_name(device.index))
+    return Identity(chip, toolchain, npu_name(device.index))

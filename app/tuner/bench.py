@@ -24,7 +24,7 @@ def bench(workload: Workload, backend: Backend, configs: Mapping[str, Config], r
     A config that does not compile or is wrong gets no time, and one with two names is timed once.
     """
     trials = evaluate.screen_and_check(backend, workload, configs.values())
-    subjects: list[Subject] = [*(trial.config for trial in evaluate.standing(trials)), VENDOR]
+    subjects: list[Subject] = [*(trial.config for trial in evaluate.not_rejected(trials)), VENDOR]
     timed = backend.measure(workload, subjects, repeats)
     readings: dict[Subject, Measurement] = {trial.config: trial.measurement for trial in trials}
     readings.update(zip(subjects, timed, strict=True))

@@ -31,7 +31,7 @@ def check(
     backend: Backend, workload: Workload, trials: Sequence[Trial], deadline: float | None
 ) -> list[Trial]:
     """The same trials, with those whose outputs are wrong rejected."""
-    configs = [trial.config for trial in standing(trials)]
+    configs = [trial.config for trial in not_rejected(trials)]
     faults = dict(zip(configs, backend.check(workload, configs, deadline) if configs else [], strict=True))
     return [rejected(trial, fault) if (fault := faults.get(trial.config)) else trial for trial in trials]
 
@@ -64,5 +64,5 @@ def rejected(trial: Trial, rejection: Rejection) -> Trial:
     return replace(trial, measurement=Measurement(rejection=rejection))
 
 
-def standing(trials: Sequence[Trial]) -> list[Trial]:
+def not_rejected(trials: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial.measurement.rejection is None]

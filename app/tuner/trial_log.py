@@ -1,10 +1,10 @@
 """What is known of each candidate on one target, from this run and earlier ones."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ..core.config import Config
-from ..core.results import Cause, Measurement, Rejection, SpaceCounts, Trial, Verdict
+from ..core.results import Cause, SpaceCounts, Trial
 from .search.space import Space
 
 # These can come from a busy host or a faulty device as well as from the config.
@@ -44,11 +44,10 @@ class TrialLog:
         self.originals: dict[str | None, Config] = {}
         """For each code hash, the first config that compiled to it."""
 
-    def recall(self, earlier: Iterable[Trial], bans: Mapping[Config, Rejection], retry: bool) -> None:
+    def recall(self, earlier: Iterable[Trial], retry: bool) -> None:
         """Take up the trials of earlier runs, oldest first. `retry` forgets failures that may pass."""
         candidates = set(self._space.configs)
-        banned = (Trial(config, Verdict(), Measurement(rejection=why)) for config, why in bans.items())
-        latest = {trial.config: trial for trial in (*earlier, *banned) if trial.config in candidates}
+        latest = {trial.config: trial for trial in earlier if trial.config in candidates}
         duplicates = []
         for config, trial in latest.items():
             cause = cause_of(trial)

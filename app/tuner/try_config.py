@@ -6,7 +6,6 @@ from ..backends.base import Backend
 from ..core.config import Config
 from ..core.results import Trial
 from ..core.workload import Workload
-from ..kernels.operator import load_operator
 from ..store import Store
 from . import evaluate
 from .run import stored_run
@@ -15,14 +14,14 @@ from .trial_log import cause_of, count_trials
 
 def try_config(workload: Workload, config: Config, backend: Backend, store: Store) -> Trial:
     """Compile, check and time the config beside the default, store that as a run, and promote nothing."""
-    configs = list(dict.fromkeys([config, load_operator(workload.op).default(workload, backend.chip)]))
+    configs = list(dict.fromkeys([config, backend.default(workload)]))
     trials: list[Trial] = []
     with stored_run(
         store, backend, workload, len(configs), lambda: count_trials(trials, len(configs))
     ) as run:
         checked = evaluate.screen_and_check(backend, workload, configs)
         trials += filter(cause_of, checked)
-        if right := evaluate.standing(checked):
+        if right := evaluate.not_rejected(checked):
             readings = backend.measure(workload, [one.config for one in right], backend.spec.repeats.heat)
             for trial, reading in zip(right, readings, strict=True):
                 trials.append(replace(trial, measurement=reading, phase="race"))

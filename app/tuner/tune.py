@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from ..backends.base import Backend
 from ..core.config import Config
-from ..core.results import Champion, SpaceCounts, is_estimate
+from ..core.results import Champion, SpaceCounts, Trial, is_estimate
 from ..core.workload import Workload
 from ..store import Store
+from . import evaluate
 from .budget import Budget
 from .pace import Pace
 from .race.decision import Decision, NoWinner
@@ -98,7 +99,7 @@ def tune(
     earlier = [] if fresh else store.runs.search_trials(*subject, backend.method)
 
     trial_log = TrialLog(space, lambda trials: store.runs.add_trials(run.id, trials))
-    trial_log.recall(earlier, store.bans.of(workload, target), retry=not resuming)
+    trial_log.recall([*earlier, *_banned(workload, backend, store, earlier)], retry=not resuming)
     reused = trial_log.counts().measured
 
     def report(stage: Literal["search", "race"]) -> None:
@@ -130,6 +131,14 @@ def tune(
     return TuneResult(
         run.id, champion, incumbent, trial_log.counts(), reused, stop, decision.raced, notes, seconds, warm
     )
+
+
+def _banned(workload: Workload, backend: Backend, store: Store, earlier: Sequence[Trial]) -> list[Trial]:
+    """Each with the compiler's verdict, so that no config with the same code takes its place."""
+    bans = store.bans.of(workload, backend.target(workload.op))
+    known = {trial.config: trial for trial in earlier if trial.config in bans}
+    compiled = evaluate.screen(backend, workload, [one for one in bans if one not in known], None)
+    return [evaluate.rejected(trial, bans[trial.config]) for trial in (*known.values(), *compiled)]
 
 
 def _has_choices(space: Space, trial_log: TrialLog, budget: Budget) -> bool:

@@ -90,6 +90,7 @@ def test_bad_choices_are_input_errors(arguments, words):
 
 def test_auto_says_why_it_passes_over_a_device(monkeypatch, caplog):
     monkeypatch.setattr(host, "has_npu", lambda: True)
+    monkeypatch.setitem(vars(find_backend("msprof").device), "is_present", host.has_npu)
     open_backend("auto").close()
     assert "torch_npu is not installed" in caplog.text
 

@@ -432,4 +432,14 @@ def test_a_config_that_was_wrong_at_another_row_count_is_never_tried_again(store
     for fresh in (False, True):
         backend = timed({A: 5.0, B: 7.0}, **options)
         assert run(backend, store, [A, B], fresh=fresh).champion.config == B
-        assert A not in backend.screened
+        assert A not in backend.checked + backend.searched
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_a_config_with_the_code_of_a_banned_one_does_not_take_its_place(store, fresh):
+    def device(**options):
+        return timed({A: 5.0, B: 5.0}, verdict=lambda one: Verdict(code_hash=str(one in (A, B))), **options)
+
+    winner = run(device(), store, [A, B]).champion.config
+    tune(replace(WORKLOAD, rows=1001), device(fault={winner: WRONG}.get), store, configs=[winner])
+    assert run(device(), store, [A, B], fresh=fresh).champion.config == DEFAULT

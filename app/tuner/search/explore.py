@@ -111,7 +111,7 @@ class Explorer:
             configs = [self._configs[index] for index in asked]
             screened = evaluate.screen(self._backend, self._workload, configs, deadline)
             trials = [self._unless_duplicate(trial) for trial in screened]
-            batch += evaluate.standing(trials)
+            batch += evaluate.not_rejected(trials)
             self._record([trial for trial in trials if cause_of(trial)])
         self._spare = batch[size:]
         return batch[:size]
@@ -126,7 +126,7 @@ class Explorer:
         checked = self._check(trials, deadline)
         wrong = [trial for trial in checked if cause_of(trial)]
         self._record(wrong)
-        timed = self._measure(evaluate.standing(checked), deadline)
+        timed = self._measure(evaluate.not_rejected(checked), deadline)
         self._record(timed)
         return wrong + timed
 
@@ -142,7 +142,7 @@ class Explorer:
 
     def _check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
         checked = evaluate.check(self._backend, self._workload, trials, deadline)
-        self._trial_log.checked.update(trial.config for trial in evaluate.standing(checked))
+        self._trial_log.checked.update(trial.config for trial in evaluate.not_rejected(checked))
         return checked
 
     def _measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:

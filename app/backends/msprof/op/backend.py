@@ -1,6 +1,5 @@
 """The method `op`: configs timed on an Ascend NPU by `msprof op`."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 
@@ -18,8 +17,6 @@ from .survey import WARM_UPS, Profiler, Survey
 COLLECTION_SECONDS = 300.0
 """Huawei's guide advises no longer."""
 
-_log = logging.getLogger(__name__)
-
 
 class OpBackend(DeviceBackend, spec=OP):
     @cached_property
@@ -33,19 +30,13 @@ class OpBackend(DeviceBackend, spec=OP):
         slow = [tally for tally in tallies if tally.down_clocked and not tally.ended]
         if slow and not any(tally.samples for tally in tallies):
             raise DeviceError(
-                f"{slow[0].problem}, even after {self.profiler.warm_up} warm-up launches. "
+                f"{slow[0].problem}, even after {WARM_UPS[-1]} warm-up launches. "
                 "Check its temperature and power limit with `npu-smi info`"
             )
         return [tally.measurement(repeats) for tally in tallies]
 
     def pipe_utilisation(self, workload: Workload, config: Config) -> Mapping[str, float] | None:
-        try:
-            (tally,) = self._survey(workload, [config], 1, "PipeUtilization", None)
-        except DeviceError as error:
-            # A race that was already won is worth more than this detail of it.
-            _log.warning("The pipe utilisation of %s was not measured: %s", workload, error)
-            return None
-        return tally.pipes
+        return self._survey(workload, [config], 1, "PipeUtilization", None)[0].pipes
 
     def _survey(
         self,

@@ -14,7 +14,7 @@ from typing import Literal
 
 from ....core.deadline import ensure_time_left
 from ....core.errors import DeviceError
-from ....isolation import ProcessGroup
+from ....isolation import ProcessGroup, search_path
 from ...numbering import VISIBLE_NPUS
 from ...worker import CHILD_ENVIRONMENT
 from ..output import Reading, find_runs, read_run
@@ -104,9 +104,7 @@ def _command(folder: Path, output: Path, settings: Settings) -> list[str]:
 
 def _start(command: list[str], log: int) -> ProcessGroup:
     environment = {name: value for name, value in os.environ.items() if name != VISIBLE_NPUS}
-    # A plugin that this process could import must be importable there.
-    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-    environment.update(CHILD_ENVIRONMENT, PYTHONPATH=search_path)
+    environment.update(CHILD_ENVIRONMENT, PYTHONPATH=search_path())
     try:
         return ProcessGroup(command, stdout=log, stderr=subprocess.STDOUT, env=environment)
     except OSError as error:

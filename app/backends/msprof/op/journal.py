@@ -18,7 +18,7 @@ from ...worker import Device
 JOB_FILE = "job.pickle"
 JOURNAL_FILE = "journal.jsonl"
 
-Event = Literal["ready", "begin", "launch", "end", "absent", "reject", "fail", "done"]
+Event = Literal["begin", "launch", "end", "absent", "reject", "fail", "done"]
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,6 @@ class Launched:
 class Journal:
     """Calls are numbered by their place in the job."""
 
-    ready: bool = False
-    """The device is open and holds the inputs."""
     done: bool = False
     failure: str | None = None
     """The exception that ended the process."""
@@ -76,8 +74,6 @@ def read_journal(folder: Path) -> Journal:
     for line in path.read_text().split("\n")[:-1] if path.exists() else []:
         event, details = json.loads(line)
         match event:
-            case "ready":
-                journal.ready = True
             case "begin":
                 journal.running = details["call"]
             case "launch":

@@ -26,7 +26,6 @@ def _make_calls(job: Job, folder: Path) -> None:
     site = on_device.Site(job.workload, job.chip, job.device)
     on_device.inputs_at(site)
     vendor = None
-    record(folder, "ready")
 
     def make(call: int, config: Config) -> None:
         # msprof copies every allocation around each launch, so outputs are freed from call to call.
