@@ -12,7 +12,7 @@ from tiletune.compiler import hivm
 from tiletune.compiler.lowering import compile_packaged
 from tiletune.compiler.request import requests_of
 from tiletune.compiler.screen import Build, verdict_of
-from tiletune.compiler.work import Work, library_calls, work_by_program
+from tiletune.compiler.work import Work, work_by_program
 from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.chips import OFFLINE_CHIP, Chip, find_chip
 from tiletune.core.workload import Workload
@@ -35,7 +35,8 @@ def print_kernel(label: str, tile: str, workload: Workload, kernels: Build) -> N
     moved = (work["load_bytes"] + work["store_bytes"]) / load_operator(workload.op).min_bytes(workload)
     answers = ("yes" if answer else "no" for answer in (verdict.multibuffer, verdict.scalar_fallback))
     kib = round((verdict.ub_bytes or 0) / 1024)
-    print_row([label, tile, f"{library_calls(work) / workload.rows:.2f}", f"{moved:.2f}", kib, *answers])
+    calls = work["vector_calls"] + work["cube_calls"] + work["loads"] + work["stores"]
+    print_row([label, tile, f"{calls / workload.rows:.2f}", f"{moved:.2f}", kib, *answers])
 
 
 def calls_in_row_loop(kernels: Build) -> int:

@@ -29,10 +29,11 @@ from tiletune.compiler.lowering import compile_packaged
 from tiletune.compiler.request import requests_of
 from tiletune.compiler.work import Work, work_by_program
 from tiletune.core.chips import Chip, find_chip
+from tiletune.core.integers import cdiv
 from tiletune.core.workload import Workload
 from tiletune.kernels.operator import Plan, load_operator
 from tiletune.kernels.tensors import TensorSpec
-from tiletune.kernels.tiling import base_config, cdiv
+from tiletune.kernels.tiling import base_config
 
 # The data cannot separate all seven constants, so each is held within about a factor of two of a guess.
 GUESS = Constants(1.5, 0.04, 1.0, 40, 1.5, 0.15, 100)

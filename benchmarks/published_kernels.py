@@ -5,10 +5,10 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from tiletune.core.integers import next_power_of_two, powers_of_two
 from tiletune.kernels.launch import Launch
 from tiletune.kernels.operator import Plan
 from tiletune.kernels.tensors import TensorSpec
-from tiletune.kernels.tiling import next_power_of_two, powers_of_two
 
 
 def plan_of(kernel: Any, grid: int, tensors: dict[str, TensorSpec], **values: int) -> Plan:

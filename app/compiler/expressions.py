@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
+from ..core.integers import cdiv
+
 Expression = int | str | tuple[Any, ...] | None
 """A constant, a variable's name, an operation with its two operands, or None for what is not known."""
 AffineMap = tuple[list[str], list[ast.expr]]
@@ -17,7 +19,7 @@ _NAMES_OF: dict[Callable[[int, int], int], str] = {
     operator.mul: "mul muli",
     operator.floordiv: "divsi divui sdiv udiv floordivsi",
     operator.mod: "remsi remui srem urem",
-    lambda a, b: -(-a // b): "ceildivsi",
+    cdiv: "ceildivsi",
     min: "min minsi minui smin",
     max: "max maxsi maxui smax",
     operator.and_: "and andi",

@@ -63,8 +63,7 @@ class KernelRequest:
 
 
 def requests_of(plan: Plan) -> list[KernelRequest]:
-    specs = {**plan.inputs, **plan.outputs, **plan.workspaces}
-    pointers = {name: Pointer(spec.dtype, spec.row_stride, spec.nbytes) for name, spec in specs.items()}
+    pointers = {name: Pointer(one.dtype, one.row_stride, one.nbytes) for name, one in plan.tensors.items()}
     return [_request(launch, launch.bind(pointers, plan.scalars)) for launch in plan.launches]
 
 

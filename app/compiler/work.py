@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
-from ..kernels.tiling import cdiv
+from ..core.integers import cdiv
 from . import hivm
 from .compiled import Compiled
 from .expressions import Expression, evaluate
@@ -52,10 +52,6 @@ def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
             (work["load_bytes"] + work["store_bytes"]) * min(moved, request.tensor_bytes) // max(moved, 1)
         )
     return programs
-
-
-def library_calls(work: Work) -> int:
-    return work["vector_calls"] + work["cube_calls"] + work["loads"] + work["stores"]
 
 
 class _Tracer:

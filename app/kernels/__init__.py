@@ -7,7 +7,6 @@ import importlib
 from typing import Any
 
 from ..core.catalogue import BUILTIN_SPECS
-from ..runtime.compilers import Compilers, provide
 
 _MODULES = {spec.name: spec.implementation.partition(":")[0] for spec in BUILTIN_SPECS}
 __all__ = list(_MODULES)
@@ -22,12 +21,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_MODULES})
-
-
-def _warming() -> Compilers:
-    from . import warming  # Late, as it loads torch.
-
-    return warming
-
-
-provide(_warming)

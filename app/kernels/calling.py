@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TypeVar
 
 import torch
 
@@ -15,11 +14,10 @@ from ..core.values import Value
 from ..core.workload import Workload
 from ..runtime.choice import Choice, record, traces
 from ..runtime.process import dispatcher_for, preload
+from .arguments import as_rows
 from .devices import chip_of
-from .fallback import default_in_effect, is_refusal, replace_default
+from .fallback import Result, default_in_effect, is_refusal, replace_default
 from .operator import Plan, load_operator
-
-Result = TypeVar("Result")
 
 _REMEMBERED_SHAPES = 8192
 
@@ -45,6 +43,33 @@ def call(
     Without a `config` the dispatcher chooses one.
     """
     tensors = {name: tensor for name, tensor in inputs.items() if tensor is not None}
+    return _dispatch(workload, tensors, config, scalars)
+
+
+def call_flattened(
+    workload: Workload, inputs: Mapping[str, torch.Tensor | None], **scalars: float
+) -> dict[str, torch.Tensor]:
+    """`call` on checked inputs in the caller's shapes. The kernels must take each matrix's row stride."""
+    if not workload.rows:
+        return call(workload, inputs)
+    matrices = _matrix_shapes(workload)
+    flat = {}
+    for name, tensor in inputs.items():
+        if tensor is not None:
+            shape = matrices.get(name)
+            flat[name] = as_rows(tensor, shape[0], shape[1]) if shape else tensor.contiguous().view(-1)
+    return _dispatch(workload, flat, None, scalars)
+
+
+@lru_cache(_REMEMBERED_SHAPES)
+def _matrix_shapes(workload: Workload) -> dict[str, tuple[int, int]]:
+    specs = load_operator(workload.op).inputs(workload)
+    return {name: (spec.shape[0], spec.row_stride) for name, spec in specs.items() if len(spec.shape) > 1}
+
+
+def _dispatch(
+    workload: Workload, tensors: dict[str, torch.Tensor], config: Config | None, scalars: Mapping[str, float]
+) -> dict[str, torch.Tensor]:
     device = _common_device(tensors)
     if not workload.rows:
         return load_operator(workload.op).empty_outputs(workload, device)

@@ -40,7 +40,7 @@ def _chip_of(device: torch.device, override: str | None) -> Chip:
         npu: Any = torch.get_device_module(device)
         found = npu.get_device_properties(device)
         return npu_chip(chip_name(override) if override else found.name, found)
-    if device.type == "cpu" and _interpreting():
+    if can_run(device):
         return find_chip(override or OFFLINE_CHIP)
     raise InputError(
         f"the tensors are on {device}; the kernels need an NPU or a CUDA device, "
@@ -49,7 +49,7 @@ def _chip_of(device: torch.device, override: str | None) -> Chip:
 
 
 def can_run(device: torch.device) -> bool:
-    return device.type in _ACCELERATORS or (device.type == "cpu" and _interpreting())
+    return os.environ.get("TRITON_INTERPRET") == "1" if device.type == "cpu" else device.type in _ACCELERATORS
 
 
 def current_device(given: torch.device | str | None = None) -> torch.device:
@@ -63,7 +63,3 @@ def current_device(given: torch.device | str | None = None) -> torch.device:
 
 def _override() -> str | None:
     return os.environ.get("TILETUNE_CHIP") or None
-
-
-def _interpreting() -> bool:
-    return os.environ.get("TRITON_INTERPRET") == "1"

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.chips import Chip
 from ..core.config import Config
+from ..core.integers import cdiv
 from ..core.values import Value
 from ..core.workload import Workload
 from .checks.interpreter import interpret
@@ -69,7 +70,7 @@ def row_launch(
     """A launch over the workload's tiles of rows, which also offers the kernel `M`, `N` and `RAGGED`."""
     rows, width = workload.shape
     shape = {"M": rows, "N": width, "RAGGED": width % config.tile_columns != 0}
-    return launch(kernel, -(-rows // config.tile_rows), config, chip, **{**shape, **values})
+    return launch(kernel, cdiv(rows, config.tile_rows), config, chip, **{**shape, **values})
 
 
 def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:

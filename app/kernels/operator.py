@@ -31,6 +31,10 @@ class Plan:
     launches: tuple[Launch, ...]
     scalars: Mapping[str, float]
 
+    @property
+    def tensors(self) -> dict[str, TensorSpec]:
+        return {**self.inputs, **self.outputs, **self.workspaces}
+
     def allocate(self, device: torch.device | str) -> dict[str, torch.Tensor]:
         """Uninitialised outputs and workspaces."""
         return {name: spec.empty(device) for name, spec in {**self.outputs, **self.workspaces}.items()}

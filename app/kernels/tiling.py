@@ -9,6 +9,7 @@ from typing import ClassVar
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
+from ..core.integers import cdiv, next_power_of_two, powers_of_two, round_up
 from ..core.workload import Workload
 from .operator import Operator
 
@@ -27,26 +28,12 @@ _SMALLEST_BUCKET = 64
 _SMALLEST_TILE = 2048
 """Elements. On less, starting one more Ascend core costs more than it saves."""
 _SMALLEST_LOOP_BLOCK = 512
+_WIDEST_LONE_ROW = 4096
+"""In a wider tile of one row, the 950's compiler repeats each reduction for every vector that uses it."""
 _GPU_TILE_ELEMENTS = 4096
 _GPU_ELEMENTS_PER_WARP = 512
 _GPU_ONE_TILE_EACH = 4096
 """A grid multiple so large that the GPU's own scheduler deals out the tiles."""
-
-
-def cdiv(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return cdiv(value, multiple) * multiple
-
-
-def next_power_of_two(value: int) -> int:
-    return 1 << (value - 1).bit_length()
-
-
-def powers_of_two(lowest: int, highest: int) -> list[int]:
-    return [1 << bit for bit in range(highest.bit_length()) if 1 << bit >= lowest]
 
 
 @dataclass(frozen=True)
@@ -120,6 +107,9 @@ class RowOperator(Operator):
     growth_on_950: ClassVar[float] = 1.0
     """Its compiler shares fewer buffers, and refuses a tile where others would drop double buffering."""
 
+    chained_reductions: ClassVar[bool] = False
+    """Whether its row reductions feed one another, as a maximum feeds a sum."""
+
     @abstractmethod
     def footprint(self, workload: Workload, variant: str) -> Footprint: ...
 
@@ -153,6 +143,13 @@ class RowOperator(Operator):
         # Powers of two, so that few batch sizes cost a compile.
         fewest = _SMALLEST_TILE // next_power_of_two(columns) if chip.is_ascend else 1
         rows = min(most, max(fewest, next_power_of_two(self.busy_rows(workload, chip))))
+        if self.chained_reductions and chip.family == "950" and rows == 1 and columns > _WIDEST_LONE_ROW:
+            if variant == WHOLE_ROW and most > 1:
+                rows = 2
+            elif columns >= workload.width:
+                # A loop of one block would be compiled as a whole row.
+                half = round_up(cdiv(columns, 2), self.column_multiple(workload, chip))
+                variant, columns = COLUMN_LOOP, half
         return base_config(variant, rows, columns, chip)
 
     def space(self, workload: Workload, chip: Chip) -> list[Config]:

@@ -39,8 +39,7 @@ def _compile(chip: Chip, device: torch.device, choice: Choice) -> None:
 
 
 def _compile_plan(device: torch.device, plan: Plan) -> None:
-    specs = {**plan.inputs, **plan.outputs, **plan.workspaces}
-    tensors = {name: spec.empty("meta") for name, spec in specs.items()}
+    tensors = {name: spec.empty("meta") for name, spec in plan.tensors.items()}
     with nullcontext() if device.type == "cpu" else torch.get_device_module(device).device(device):
         for launch in plan.launches:
             if not launch.interpreted and device.type != "cpu":

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import layer_norm, layer_norm_grad
-from ..kernels.arguments import statistics_shape
+from ..kernels.arguments import has_flags, statistics_shape
 from .differentiable import Function, Opaque, differentiable
 from .vendor import COMPILED, vendor_wins
 
@@ -16,8 +16,7 @@ def prefers_vendor(
     x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, vendor: str
 ) -> bool:
     parameter = bias if weight is None else weight
-    flags = {"has_weight": weight is not None, "has_bias": bias is not None}
-    return vendor_wins("layer_norm", x, shape, parameter, vendor, **flags)
+    return vendor_wins("layer_norm", x, shape, parameter, vendor, **has_flags(weight=weight, bias=bias))
 
 
 def _layer_norm(

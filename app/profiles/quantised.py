@@ -3,7 +3,6 @@
 import math
 
 from ..core.errors import InputError
-from ..core.workload import Workload
 from .mapping import Mapped, last_axis, weighted
 from .tensors import Tensor, Tensors
 
@@ -17,13 +16,16 @@ _FORMATS = {
 }
 
 
-def ada_layer_norm(inputs: Tensors, outputs: Tensors) -> Mapped:
-    return Mapped(_modulated("ada_layer_norm", inputs))
+def ada_layer_norm(inputs: Tensors, outputs: Tensors, op: str = "ada_layer_norm", **attrs: object) -> Mapped:
+    x, weight, bias = inputs[0], inputs.get(3), inputs.get(4)
+    attrs |= _given(weight=weight, bias=bias)
+    batch, param_dtype = math.prod(x.shape[:-2]), (weight or bias or x).dtype
+    return Mapped(last_axis(op, x, batch=batch, param_dtype=param_dtype, **attrs))
 
 
 def ada_layer_norm_quant(inputs: Tensors, outputs: Tensors) -> Mapped:
-    attrs = {**_given(smooth_scales=inputs.get(5)), "out_format": _out_format(outputs)}
-    return Mapped(_modulated("ada_layer_norm_quant", inputs, **attrs))
+    smooth = _given(smooth_scales=inputs.get(5))
+    return ada_layer_norm(inputs, outputs, "ada_layer_norm_quant", out_format=_out_format(outputs), **smooth)
 
 
 def add_layer_norm_quant(inputs: Tensors, outputs: Tensors) -> Mapped:
@@ -86,18 +88,6 @@ def rms_norm_grad_quant(inputs: Tensors, outputs: Tensors) -> Mapped:
         raise InputError("its dx is not int8")
     attrs = {**_given(offset=inputs.get(5)), "scale_dtype": inputs[4].dtype}
     return Mapped(weighted("rms_norm_grad_quant", inputs[0], inputs[3], **attrs), _DIVIDES)
-
-
-def _modulated(op: str, inputs: Tensors, **attrs: object) -> Workload:
-    x, weight, bias = inputs[0], inputs.get(3), inputs.get(4)
-    return last_axis(
-        op,
-        x,
-        batch=math.prod(x.shape[:-2]),
-        param_dtype=(weight or bias or x).dtype,
-        **_given(weight=weight, bias=bias),
-        **attrs,
-    )
 
 
 def _given(**tensors: Tensor | None) -> dict[str, bool]:

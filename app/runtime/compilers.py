@@ -1,10 +1,9 @@
-"""What `warmup` asks of the kernels. They sit above the dispatcher, so they hand it over when imported."""
+"""What `warmup` asks of the kernels. They sit above the dispatcher, which loads without them."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ..core.catalogue import BUILTIN_SPECS
-from ..core.catalogue.spec import load_class
 from .choice import Choice
 
 Compiler = Callable[[Choice], None]
@@ -16,15 +15,6 @@ class Compilers(Protocol):
     def compiler_for(self, chip_name: str, device: Any) -> Compiler | None: ...
 
 
-_providers: list[Callable[[], Compilers]] = []
-
-
-def provide(load: Callable[[], Compilers]) -> None:
-    _providers.append(load)
-
-
 def compilers() -> Compilers:
-    """A process may warm up before it has called a kernel. Loading any operator brings the provider."""
-    if not _providers:
-        load_class(BUILTIN_SPECS[0])
-    return _providers[-1]()
+    """Loaded by its path, like an operator in the catalogue. It brings torch."""
+    return importlib.import_module("tiletune.kernels.warming")

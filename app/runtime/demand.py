@@ -3,13 +3,13 @@
 import json
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 from ..core.client import Client, Reply
-from ..core.config import Config
 from ..core.errors import InputError, quoted
+from ..core.integers import next_power_of_two
+from ..core.usage import ConfigFailure
 from ..core.workload import Workload
-from .client import refusal
+from .sources import refusal
 
 MAX_COUNTERS = 4096
 MAX_FAILURES = 1000
@@ -24,7 +24,7 @@ def bucket(workload: Workload) -> Workload:
     """On the power of two that is nearest by ratio, in units of the workload's row multiple."""
     multiple = workload.row_multiple
     units = max(1, workload.rows // multiple)
-    above = 1 << (units - 1).bit_length()
+    above = next_power_of_two(units)
     rows = multiple * (above if 2 * units * units >= above * above else above // 2)
     try:
         return Workload.create(workload.op, workload.dtype, (rows, workload.width), dict(workload.attrs))
@@ -41,20 +41,10 @@ class Counter:
     posted: int = 0
 
 
-@dataclass(frozen=True)
-class Failure:
-    workload: Workload
-    config: Config
-    reason: str
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self.workload.to_json(), "config": dict(self.config), "reason": self.reason}
-
-
 class Demand:
     def __init__(self) -> None:
         self._counters: dict[Workload, Counter] = {}
-        self.failures: deque[Failure] = deque(maxlen=MAX_FAILURES)
+        self.failures: deque[ConfigFailure] = deque(maxlen=MAX_FAILURES)
 
     @property
     def is_full(self) -> bool:
@@ -90,7 +80,10 @@ class Demand:
         while news or self.failures:
             batch, news = news[:_WORKLOADS_A_POST], news[_WORKLOADS_A_POST:]
             workloads = [{**counter.workload.to_json(), "calls": calls} for counter, calls in batch]
-            failures = [failure.to_json() for failure in list(self.failures)[:_FAILURES_A_POST]]
+            failures = [
+                {**one.workload.to_json(), "config": dict(one.config), "reason": one.reason}
+                for one in list(self.failures)[:_FAILURES_A_POST]
+            ]
             document = {"chip": chip, "workloads": workloads, "failures": failures}
             refusals.append(_reason_refused(client.send("POST", "/v1/demand", document)))
             for counter, calls in batch:

@@ -10,18 +10,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from ..core.addresses import server_url
 from ..core.chips import chip_name
 from ..core.client import Client
 from ..core.config import Config
-from ..core.snapshot import Family, family_of
+from ..core.snapshot import MAX_BYTES, Family, family_of
 from ..core.target import triton_version
+from ..core.usage import ConfigFailure
 from ..core.workload import Workload
 from . import settings
 from .background import Background
 from .choice import Choice
-from .client import client_for
 from .compilers import Compiler, compilers
-from .demand import Counter, Demand, Failure
+from .demand import Counter, Demand
 from .feed import Feed
 from .problems import Problems, describe
 from .settings import log
@@ -30,6 +31,7 @@ from .table import Policy, Table
 
 FIRST_WAIT_SECONDS = 1.5
 WAIT_SECONDS = 10.0
+SILENCE_SECONDS = 30.0
 MAX_ANSWERS = 16384
 _EXIT_WAIT_SECONDS = 1.0
 _POSTING = "demand was not posted"
@@ -77,7 +79,8 @@ class Dispatcher:
         self._client: Client | None = None
         if url:
             with self._problems.tolerating("the service is not used"):
-                self._client = client_for(url)
+                address = server_url(url, "TILETUNE_URL")
+                self._client = Client(address, settings.text("CLIENT_TOKEN"), SILENCE_SECONDS, MAX_BYTES)
         server = ServerSource(self._client, self.chip) if self._client else None
         file = FileSource(Path(snapshot), self.chip) if snapshot else None
         self.feed = Feed(server, file, policy, self._interval, self._problems, self._follow)
@@ -124,7 +127,7 @@ class Dispatcher:
             self._view = _View(self._view.table)
         if is_news:
             log.warning("tiletune: %s runs the default, since [%s] failed: %s", workload, config.key, reason)
-            self._demand.failures.append(Failure(workload, config, reason))
+            self._demand.failures.append(ConfigFailure(workload, config, reason))
         return _after_failure(choice, reason)
 
     def refresh(self, timeout: float = WAIT_SECONDS) -> bool:

@@ -4,12 +4,19 @@ import hashlib
 import stat
 from pathlib import Path
 
-from ..core.client import Client
-from ..core.errors import InputError
+from ..core.client import Client, Reply
+from ..core.errors import HostError, InputError, quoted
 from ..core.paths import cache_folder
 from ..core.snapshot import MAX_BYTES, Snapshot, decode, write_atomically
-from .client import refusal
 from .settings import log
+
+
+def refusal(reply: Reply) -> HostError:
+    if reply.status in (401, 403):
+        return HostError(f"HTTP {reply.status}; TILETUNE_CLIENT_TOKEN is missing or wrong")
+    if reply.status // 100 == 3:
+        return HostError(f"HTTP {reply.status}; redirects are not followed, so give the final address")
+    return HostError(f"HTTP {reply.status}: {quoted(reply.body[:200].decode(errors='replace'))}")
 
 
 class FileSource:

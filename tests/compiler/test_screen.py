@@ -6,7 +6,7 @@ import pytest
 
 from tiletune.compiler import cache
 from tiletune.compiler.screen import Screen
-from tiletune.compiler.work import library_calls, work_by_program
+from tiletune.compiler.work import work_by_program
 from tiletune.core.catalogue import load_plugins
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.deadline import OutOfTime
@@ -42,7 +42,8 @@ def test_the_default_layer_norm_is_double_buffered_and_spends_two_calls_a_row_at
     (verdict,) = screen.screen(NORM, [default(NORM)])
     assert (verdict.fits, verdict.multibuffer, verdict.scalar_fallback) == (True, True, False)
     assert 0.85 * CHIP.ub_bytes < verdict.ub_bytes <= CHIP.ub_bytes
-    assert library_calls(total_work(screen, NORM, default(NORM))) / NORM.rows <= 2
+    work = total_work(screen, NORM, default(NORM))
+    assert (work["vector_calls"] + work["cube_calls"] + work["loads"] + work["stores"]) / NORM.rows <= 2
 
 
 def test_dropped_double_buffering_is_reported(screen):

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from tests.support.operator_cases import compare_outputs
 from tiletune import kernels
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.errors import InputError
@@ -135,4 +136,4 @@ def test_the_baseline_computes_the_same_outputs(op, attrs):
     operator, workload = load_operator(op), Workload.create(op, "fp32", (6, 9), attrs)
     inputs = operator.make_inputs(workload, seed=0)
     outputs = zip(operator.outputs(workload), operator.vendor_call(workload, inputs, CHIP)(), strict=True)
-    assert verify.compare_outputs(workload, inputs, {name: out.detach() for name, out in outputs}) is None
+    assert compare_outputs(workload, inputs, {name: out.detach() for name, out in outputs}) is None

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import layer_norm, rms_norm
 
-from tests.support.operator_cases import SMALL_CHIP
+from tests.support.operator_cases import SMALL_CHIP, compare_outputs
 from tiletune import kernels
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
@@ -97,7 +97,7 @@ def test_the_mx_check_sees_a_wrong_rounding_mode_or_scale_rule():
         inputs = load_operator(op).make_inputs(workload, seed=0)
         y, scales, rstd = kernels.rms_norm_dynamic_mx_quant(**inputs, **right, **wrong)
         outputs = {"y": y.view(torch.uint8), "mxscale": scales.flatten(1), "rstd": rstd.flatten()}
-        assert "values differ" in verify.compare_outputs(workload, inputs, outputs)
+        assert "values differ" in compare_outputs(workload, inputs, outputs)
 
 
 @pytest.mark.parametrize("out_format", ["int8", "e5m2"])

@@ -95,7 +95,7 @@ def test_a_frozen_dispatcher_changes_only_when_its_owner_says(service, connect):
     ],
 )
 def test_a_faulty_service_costs_one_warning(cause, fault, service, connect, caplog, monkeypatch):
-    monkeypatch.setattr("tiletune.runtime.client.MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("tiletune.runtime.dispatcher.MAX_BYTES", 1 << 20)
     service.body = GOOD
     dispatcher = connect()
     vars(service).update(fault)

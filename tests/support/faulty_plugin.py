@@ -9,11 +9,12 @@ import triton
 import triton.language as tl
 
 from tiletune.core.catalogue import Attribute, OperatorSpec, register
+from tiletune.core.integers import next_power_of_two
 from tiletune.kernels.launch import Launch, row_launch
 from tiletune.kernels.operator import Operator
 from tiletune.kernels.tensors import activation
 from tiletune.kernels.tiles import first_row, load_tile, row_step, store_tile
-from tiletune.kernels.tiling import base_config, next_power_of_two
+from tiletune.kernels.tiling import base_config
 
 VARIANTS = ("right", "partly_written", "flaky", "input_changing", "crashing", "hanging", "not_compiling")
 HANG_COMMAND = ["sleep", "3599.25"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from tiletune.core.catalogue import find_spec
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
+from tiletune.kernels.checks.verify import Reference
 
 SMALL_CHIP = replace(find_chip("Ascend910B3"), vector_cores=2)
 
@@ -62,3 +63,8 @@ def one_config_per_variant(operator, workload, chip):
         if config.variant not in chosen or merit > chosen[config.variant][0]:
             chosen[config.variant] = merit, config
     return [config for _, config in chosen.values()]
+
+
+def compare_outputs(workload, inputs, outputs):
+    """How CPU outputs differ from the reference on these inputs, if they do."""
+    return Reference(workload).compare(inputs, outputs, 0)

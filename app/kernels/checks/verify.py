@@ -93,11 +93,6 @@ def verify(workload: Workload, config: Config, chip: Chip, device: str) -> str |
     return Reference(workload).verify(config, chip, device)
 
 
-def compare_outputs(workload: Workload, inputs: Tensors, outputs: Tensors) -> str | None:
-    """How CPU outputs differ from the reference on these inputs, if they do."""
-    return Reference(workload).compare(inputs, outputs, 0)
-
-
 def _chunks(rows: int, elements: int) -> Iterator[range]:
     step = max(1, CHUNK_ELEMENTS * rows // elements)
     return (range(start, min(start + step, rows)) for start in range(0, rows, step))

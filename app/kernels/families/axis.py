@@ -10,10 +10,11 @@ import torch
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError, quoted
+from ...core.integers import cdiv, next_power_of_two, powers_of_two, round_up
 from ...core.values import Value
 from ...core.workload import Workload
-from ..arguments import as_rows, dtype_of, expect
-from ..calling import call, workload_of
+from ..arguments import dtype_of, expect
+from ..calling import call_flattened, workload_of
 from ..launch import Launch, launch
 from ..tensors import TensorSpec
 from ..tiling import (
@@ -21,15 +22,11 @@ from ..tiling import (
     MAX_TILE_ELEMENTS,
     WHOLE_ROW,
     Footprint,
+    RowOperator,
     base_config,
-    cdiv,
     check_tile,
-    next_power_of_two,
-    powers_of_two,
-    round_up,
     with_options,
 )
-from .chained_reductions import ChainedReductions
 
 SHORT_ROW = "short_row"
 SPLIT_ROW = "split_row"
@@ -74,15 +71,16 @@ def call_along(op: str, dim: int, tensors: dict[str, torch.Tensor], **attrs: Val
     axis = dim % len(shape)
     rows, width, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
     workload = workload_of(op, dtype, rows, width, inner=inner, **attrs)
-    (out,) = call(workload, {name: as_rows(t, rows, width * inner) for name, t in tensors.items()}).values()
+    (out,) = call_flattened(workload, tensors).values()
     return out.view(first.shape)
 
 
-class AxisOperator(ChainedReductions):
+class AxisOperator(RowOperator):
     """Its configs add `fixed_shape`, which compiles in the width and `inner`, and for a non-last axis
     `BLOCK_I`, the tile's extent along `inner`."""
 
     bounded_width = False
+    chained_reductions = True
     statistics: ClassVar[tuple[str, ...]] = ("peaks", "totals")
     """What the first launch of `split_row` leaves for the second."""
     kernels: ClassVar[tuple[Any, Any]]

@@ -11,23 +11,19 @@ from ...core.workload import Workload
 from ..arguments import dtype_of
 from ..launch import Launch, row_launch
 from ..tensors import TensorSpec, activation, per_row
-from .chained_reductions import ChainedReductions
+from ..tiling import WHOLE_ROW, RowOperator
 
 
-class CrossEntropy(ChainedReductions):
-    kernels: ClassVar[dict[str, Any]]
-    """By variant."""
+class CrossEntropy(RowOperator):
+    chained_reductions = True
+    kernels: ClassVar[tuple[Any, Any]]
+    """For a whole row, and for a loop over its columns."""
 
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        return [row_launch(self.kernels[config.variant], workload, config, chip)]
+        return [row_launch(self.kernels[0 if config.variant == WHOLE_ROW else 1], workload, config, chip)]
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"loss": per_row(workload, workload.dtype), "backprop": activation(workload)}
-
-
-def log_probabilities(logits: torch.Tensor) -> torch.Tensor:
-    shifted = logits - logits.amax(1, keepdim=True)
-    return shifted - shifted.exp().sum(1, keepdim=True).log()
 
 
 def checked_logits(logits: torch.Tensor) -> tuple[str, int, int]:

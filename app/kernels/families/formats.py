@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from ...core.integers import cdiv
 from ..checks.compare import describe
 from ..tensors import TensorSpec
 
@@ -29,7 +30,7 @@ class Format:
 
     def spec(self, rows: int, width: int) -> TensorSpec:
         """The bytes that a kernel stores. A row is padded to whole elements of `dtype`."""
-        elements = -(-width * self.bits // (8 * self.dtype.itemsize))
+        elements = cdiv(width * self.bits, 8 * self.dtype.itemsize)
         return TensorSpec(
             (rows, elements * self.dtype.itemsize), "int8" if self.dtype == torch.int8 else "uint8"
         )

@@ -1,31 +1,20 @@
 """The launches, default rule, space and reference that the gradients of the norms share."""
 
-from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import torch
 
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError
+from ...core.integers import cdiv, next_power_of_two, powers_of_two, round_up
 from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import dtype_of, statistics_shape
 from ..checks.compare import mismatch
 from ..launch import Launch, launch, row_launch
 from ..tensors import Tensors, TensorSpec, per_row
-from ..tiling import (
-    COLUMN_LOOP,
-    WHOLE_ROW,
-    Footprint,
-    base_config,
-    cdiv,
-    check_tile,
-    next_power_of_two,
-    powers_of_two,
-    round_up,
-)
-from .chained_reductions import ChainedReductions
+from ..tiling import COLUMN_LOOP, WHOLE_ROW, Footprint, RowOperator, base_config, check_tile
 from .norms import grouped_launch
 
 BY_ROWS, BY_COLUMNS = "by_rows", "by_columns"
@@ -42,14 +31,6 @@ _WIDEST_SHARED_STRIP = 1024
 _OF_LARGEST_TERM = 1e-6
 
 
-class Kernels(NamedTuple):
-    """An operator's kernels: by rows, by strips of columns, and to add up partial sums."""
-
-    rows: Any
-    strips: Any
-    merge: Any
-
-
 class _SummingFootprint(Footprint):
     """A tile of several rows also needs scratch space to sum them."""
 
@@ -58,22 +39,21 @@ class _SummingFootprint(Footprint):
         return max(with_scratch, min(1, super().most_rows(columns, budget)))
 
 
-class NormGradient(ChainedReductions):
+class NormGradient(RowOperator):
     """A variant is a way to dx and a way to the column sums, such as `whole_row_by_rows`.
 
     BT x BLOCK_N is the tile of the launch that shares out rows, and STRIP_BT x STRIP_N that of the one
     that shares out columns.
     """
 
-    kernels: ClassVar[Kernels]
+    chained_reductions = True
+    kernels: ClassVar[tuple[Any, Any, Any]]
+    """By rows, by strips of columns, and to add up partial sums."""
     centred: ClassVar[bool] = False
 
-    @abstractmethod
     def sums(self, workload: Workload) -> list[str]:
         """The outputs that are column sums."""
-
-    def needs_dx(self, workload: Workload) -> bool:
-        return True
+        return [name for name in self.outputs(workload) if name != "dx"]
 
     def constants(self, workload: Workload) -> dict[str, Value]:
         """What else the kernels that store dx are compiled with."""
@@ -121,7 +101,7 @@ class NormGradient(ChainedReductions):
         if parts := self._steps(workload, config, chip)[1]:
             spec = TensorSpec((parts, workload.width), "fp32", row_axis=None)
             workspaces = {f"{name}_parts": spec for name in self.sums(workload)}
-        if _ways(config)[0] == COLUMN_LOOP and self.needs_dx(workload):
+        if _ways(config)[0] == COLUMN_LOOP and "dx" in self.outputs(workload):
             workspaces |= dict.fromkeys(["slope", "drift"][: 1 + self.centred], per_row(workload))
         return workspaces
 
@@ -130,26 +110,25 @@ class NormGradient(ChainedReductions):
 
     def _steps(self, workload: Workload, config: Config, chip: Chip) -> tuple[list[Launch], int]:
         """The launches, and the rows of partial sums that the last one adds up."""
+        rows_kernel, strips_kernel, _ = self.kernels
         dx_way, sum_way = _ways(config)
         summed, constants = bool(self.sums(workload)), self.constants(workload)
         in_parts = summed and sum_way == BY_ROWS
         if in_parts:
             # Each program costs a row of workspace.
             config = config.replace(grid_multiple=min(int(config["grid_multiple"]), _MOST_PARTS_PER_CORE))
-        rows = row_launch(self.kernels.rows, workload, config, chip, **constants)
+        rows = row_launch(rows_kernel, workload, config, chip, **constants)
         if dx_way == WHOLE_ROW and (in_parts or not summed):
             steps, parts = [rows], rows.grid
         else:
             tile, count = _strip_config(config), cdiv(workload.width, int(config["STRIP_N"]))
             if summed and not in_parts:
                 shape = {"M": workload.rows, "N": workload.width, "lanes": 1}
-                strips = launch(self.kernels.strips, count, tile, chip, **shape, **constants)
+                strips = launch(strips_kernel, count, tile, chip, **shape, **constants)
             else:
-                strips = grouped_launch(self.kernels.strips, workload, count, tile, chip, **constants)
-            steps, parts = (
-                [rows, strips] if self.needs_dx(workload) else [strips],
-                int(strips.values["lanes"]),
-            )
+                strips = grouped_launch(strips_kernel, workload, count, tile, chip, **constants)
+            steps = [rows, strips] if "dx" in self.outputs(workload) else [strips]
+            parts = int(strips.values["lanes"])
         return ([*steps, self._merge(workload, config, chip, parts)], parts) if in_parts else (steps, 0)
 
     def _merge(self, workload: Workload, config: Config, chip: Chip, parts: int) -> Launch:
@@ -158,7 +137,7 @@ class NormGradient(ChainedReductions):
         rows = min(_SMALL_TILE_ELEMENTS // columns, next_power_of_two(chip.vector_cores))
         tile = base_config(config.variant, rows, columns, chip)
         tasks = cdiv(workload.width, columns)
-        return launch(self.kernels.merge, tasks, tile, chip, parts=parts, N=workload.width)
+        return launch(self.kernels[-1], tasks, tile, chip, parts=parts, N=workload.width)
 
     def _strips(self, workload: Workload, chip: Chip, way: str) -> list[tuple[int, int]]:
         """Strip tiles as rows and columns, the rule's first."""

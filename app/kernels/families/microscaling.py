@@ -4,6 +4,7 @@ import math
 
 import torch
 
+from ...core.integers import cdiv
 from ..checks.compare import describe
 from .formats import Format, error_bounds, floor_log2
 
@@ -13,7 +14,7 @@ BLOCK_PAIR = 2 * BLOCK
 
 
 def scales_per_row(width: int) -> int:
-    return 2 * -(-width // BLOCK_PAIR)
+    return 2 * cdiv(width, BLOCK_PAIR)
 
 
 class MicroscaledReference:

@@ -10,16 +10,18 @@ from ...core.chips import Chip
 from ...core.errors import InputError
 from ...core.values import Value
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, dtype_of, has_flags, parameters_dtype
+from ..arguments import dtype_of, has_flags, parameters_dtype
 from ..calling import workload_of
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, optional
 from ..tiling import Footprint
-from .norms import GroupedNorm, ScaledNorm, norm_parameter, normalised, scaled_norm_footprint
+from .norms import GroupedNorm, norm_parameter, normalised, scaled_norm_footprint
 
 
-class ModulatedOperator(GroupedNorm, ScaledNorm):
-    growth_on_950 = ScaledNorm.growth_on_950
+class ModulatedOperator(GroupedNorm):
+    growth_on_950 = 1.2
+    chained_reductions = True
+    grouped_by = "batch"
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         modulation = TensorSpec(
@@ -36,9 +38,6 @@ class ModulatedOperator(GroupedNorm, ScaledNorm):
         return scaled_norm_footprint(
             workload, variant, folded=2 + doubled, loaded=len(vectors) + doubled, masked=True, extra=extra
         )
-
-    def groups(self, workload: Workload) -> int:
-        return workload.number("batch")
 
     def constants(self, workload: Workload) -> dict[str, Value]:
         return super().constants(workload) | {"BATCHED": self.groups(workload) > 1}
@@ -71,7 +70,7 @@ def modulated_arguments(
     bias: torch.Tensor | None,
     **attrs: Value,
 ) -> tuple[Workload, dict[str, torch.Tensor | None]]:
-    """Check a call's arguments, and return its workload and its flat inputs."""
+    """Check a call's arguments, and return its workload and its inputs."""
     dtype = dtype_of("x", x, find_spec(op).dtypes)
     if x.ndim < 2:
         raise InputError(f"x must have shape [..., sequence, hidden], not {list(x.shape)}")
@@ -94,10 +93,4 @@ def modulated_arguments(
         param_dtype=parameters_dtype(dtype, (width,), weight=weight, bias=bias),
         **attrs,
     )
-    return workload, {
-        "x": as_rows(x, batch * length, width),
-        "scale": as_rows(scale, batch, width),
-        "shift": as_rows(shift, batch, width),
-        "weight": as_vector(weight),
-        "bias": as_vector(bias),
-    }
+    return workload, {"x": x, "scale": scale, "shift": shift, "weight": weight, "bias": bias}

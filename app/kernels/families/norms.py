@@ -1,19 +1,18 @@
 """The launches, UB needs and reference that the forward norms share."""
 
 import math
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 import torch
 
 from ...core.chips import Chip
 from ...core.config import Config
+from ...core.integers import cdiv
 from ...core.values import Value
 from ...core.workload import Workload
 from ..launch import Launch, launch, row_launch
 from ..tensors import Tensors, TensorSpec, activation, parameter
-from ..tiling import WHOLE_ROW, Footprint, RowOperator, cdiv
-from .chained_reductions import ChainedReductions
+from ..tiling import WHOLE_ROW, Footprint, RowOperator
 
 
 class Norm(RowOperator):
@@ -44,9 +43,11 @@ class GroupedNorm(Norm):
 
     growth_on_950 = 1.15
     scalars: ClassVar = {"eps": 1e-5}
+    grouped_by: ClassVar[str]
+    """The attribute that counts the groups."""
 
-    @abstractmethod
-    def groups(self, workload: Workload) -> int: ...
+    def groups(self, workload: Workload) -> int:
+        return workload.number(self.grouped_by)
 
     def group_rows(self, workload: Workload) -> int:
         return workload.rows // self.groups(workload)
@@ -57,12 +58,6 @@ class GroupedNorm(Norm):
     def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
         group, groups = workload.with_rows(self.group_rows(workload)), self.groups(workload)
         return [grouped_launch(self.kernel, group, groups, config, chip, **self.constants(workload))]
-
-
-class ScaledNorm(Norm, ChainedReductions):
-    """It modulates or quantises its result, with a folded gain and offset."""
-
-    growth_on_950 = 1.2
 
 
 def norm_parameter(workload: Workload, mean: float = 0.0) -> TensorSpec:

@@ -10,14 +10,17 @@ from ...core.errors import InputError
 from ...core.workload import Workload
 from ..tensors import Tensors, TensorSpec
 from .formats import FORMATS, Format
-from .norms import ScaledNorm
+from .norms import Norm
 
 VENDOR_DTYPES = {"e5m2": 291, "e4m3fn": 292, "e2m1": 296, "e1m2": 297}
 """torch_npu's codes for the formats."""
 
 
-class QuantisedOperator(ScaledNorm):
+class QuantisedOperator(Norm):
     """Its quantised outputs are `y`, or `y1` and `y2`, and `reference` gives them before rounding."""
+
+    growth_on_950 = 1.2
+    chained_reductions = True
 
     def out_format(self, workload: Workload) -> Format:
         return FORMATS[workload.text("out_format")]

@@ -9,7 +9,7 @@ import triton.language as tl
 
 from ...core.workload import Workload
 from ..arguments import checked_eps, statistics_shape
-from ..calling import call
+from ..calling import call_flattened
 from ..device.affine import fold_modulation, modulated
 from ..device.groups import sequence_rows, task_range
 from ..device.moments import row_moments
@@ -69,6 +69,6 @@ def ada_layer_norm(
     the dtype of x.
     """
     workload, inputs = modulated_arguments("ada_layer_norm", x, scale, shift, weight, bias)
-    out = call(workload, inputs, eps=checked_eps(eps))
+    out = call_flattened(workload, inputs, eps=checked_eps(eps))
     statistics = statistics_shape(x, 1)
     return out["y"].view(x.shape), out["mean"].view(statistics), out["rstd"].view(statistics)

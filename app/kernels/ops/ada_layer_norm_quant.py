@@ -13,8 +13,8 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import as_vector, checked_eps, expect
-from ..calling import call
+from ..arguments import checked_eps, expect
+from ..calling import call_flattened
 from ..device.affine import fold_modulation, modulated
 from ..device.groups import sequence_rows, task_range
 from ..device.moments import row_moments
@@ -120,6 +120,6 @@ def ada_layer_norm_quant(
     )
     if smooth_scales is not None:
         expect("smooth_scales", smooth_scales, x.shape[-1:], (workload.dtype,))
-    out = call(workload, inputs | {"smooth_scales": as_vector(smooth_scales)}, eps=checked_eps(eps))
+    out = call_flattened(workload, inputs | {"smooth_scales": smooth_scales}, eps=checked_eps(eps))
     y = FORMATS[workload.text("out_format")].public(out["y"], x.shape[:-1], x.shape[-1:])
     return y, out["quant_scale"].view(x.shape[:-1])

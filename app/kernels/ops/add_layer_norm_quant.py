@@ -15,17 +15,8 @@ from ...core.chips import Chip
 from ...core.errors import InputError
 from ...core.values import Value
 from ...core.workload import Workload
-from ..arguments import (
-    as_rows,
-    as_vector,
-    checked_eps,
-    dtype_of,
-    expect,
-    has_flags,
-    parameters_dtype,
-    split_shape,
-)
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, expect, has_flags, parameters_dtype, split_shape
+from ..calling import call_flattened, workload_of
 from ..device.affine import block_of, fold_scales, scaled
 from ..device.moments import finish_moments, merge_block, start_moments
 from ..device.quantise import row_divisor, row_peak, store_quantised
@@ -261,15 +252,9 @@ def add_layer_norm_quant(
     )
     if _is_dynamic(workload) and gamma.ndim != 1:
         raise InputError(f"gamma must have one dimension in dynamic mode, not shape {list(gamma.shape)}")
-    vectors = {"gamma": gamma, "beta": beta, **scales, **zero_points}
-    inputs = {
-        "x1": as_rows(x1, rows, width),
-        "x2": as_rows(x2, rows, width),
-        "bias": as_rows(bias, rows, width) if bias is not None and full_bias else as_vector(bias),
-        **{name: as_vector(tensor) for name, tensor in vectors.items()},
-    }
+    inputs = {"x1": x1, "x2": x2, "bias": bias, "gamma": gamma, "beta": beta, **scales, **zero_points}
     out = {
         name: tensor.view(x1.shape if tensor.ndim == 2 else x1.shape[:-1])
-        for name, tensor in call(workload, inputs, eps=checked_eps(eps)).items()
+        for name, tensor in call_flattened(workload, inputs, eps=checked_eps(eps)).items()
     }
     return out["y1"], out.get("y2"), out.get("x"), out.get("out_scales1"), out.get("out_scales2")

@@ -12,8 +12,8 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, split_shape, statistics_shape
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, expect, split_shape, statistics_shape
+from ..calling import call_flattened, workload_of
 from ..device.affine import block_of, hold
 from ..device.moments import finish_moments, merge_block, start_moments
 from ..device.quantise import round_to
@@ -92,10 +92,6 @@ def add_rms_norm(
     expect("x2", x2, x1.shape, (dtype,))
     rows, width = split_shape("gamma", gamma.shape, x1)
     workload = workload_of("add_rms_norm", dtype, rows, width, param_dtype=param_dtype)
-    inputs = {"x1": as_rows(x1, rows, width), "x2": as_rows(x2, rows, width), "gamma": as_vector(gamma)}
-    out = call(workload, inputs, eps=checked_eps(eps))
-    return (
-        out["y"].view(x1.shape),
-        out["rstd"].view(statistics_shape(x1, gamma.ndim)),
-        out["x"].view(x1.shape),
-    )
+    out = call_flattened(workload, {"x1": x1, "x2": x2, "gamma": gamma}, eps=checked_eps(eps))
+    rstd = out["rstd"].view(statistics_shape(x1, gamma.ndim))
+    return out["y"].view(x1.shape), rstd, out["x"].view(x1.shape)

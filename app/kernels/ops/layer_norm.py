@@ -9,17 +9,10 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.config import Config
+from ...core.integers import cdiv, next_power_of_two
 from ...core.workload import Workload
-from ..arguments import (
-    as_rows,
-    as_vector,
-    checked_eps,
-    dtype_of,
-    parameters_dtype,
-    split_shape,
-    statistics_shape,
-)
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, has_flags, parameters_dtype, split_shape, statistics_shape
+from ..calling import call_flattened, workload_of
 from ..device.affine import block_of, hold
 from ..device.groups import lane_rows, task_range
 from ..device.moments import row_moments
@@ -28,7 +21,7 @@ from ..launch import Launch, launch
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, optional, parameter, per_row
 from ..tiles import load_columns, load_tile, store_tile
-from ..tiling import Footprint, base_config, cdiv, next_power_of_two
+from ..tiling import Footprint, base_config
 
 _REPEAT_TILE_ELEMENTS = 4096
 
@@ -84,6 +77,7 @@ def layer_norm_repeat_kernel(
 
 class LayerNorm(GroupedNorm):
     kernel = layer_norm_kernel
+    grouped_by = "param_rows"
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         size = workload.width * workload.number("param_rows") // workload.number("param_repeats")
@@ -104,9 +98,6 @@ class LayerNorm(GroupedNorm):
         parameters = workload.flag("has_weight") + workload.flag("has_bias")
         grouped = workload.number("param_rows") > 1
         return norm_footprint(workload, variant, parameters, centred=True, grouped=grouped)
-
-    def groups(self, workload: Workload) -> int:
-        return workload.number("param_rows")
 
     def with_rows(self, workload: Workload, rows: int) -> Workload:
         # A tile takes one row from each cycle of the parameters, so two cycles are the least that tests it.
@@ -172,13 +163,11 @@ def layer_norm(
         dtype,
         rows,
         width,
-        has_weight=weight is not None,
-        has_bias=bias is not None,
+        **has_flags(weight=weight, bias=bias),
         param_dtype=parameters_dtype(dtype, param_shape, weight=weight, bias=bias),
         param_rows=size // width if 0 < width < size else 1,
         param_repeats=width // size if 0 < size < width else 1,
     )
-    inputs = {"x": as_rows(x, rows, width), "weight": as_vector(weight), "bias": as_vector(bias)}
-    out = call(workload, inputs, eps=checked_eps(eps))
+    out = call_flattened(workload, {"x": x, "weight": weight, "bias": bias}, eps=checked_eps(eps))
     statistics = statistics_shape(x, len(shape))
     return out["y"].view(x.shape), out["mean"].view(statistics), out["rstd"].view(statistics)

@@ -15,14 +15,14 @@ from ...core.chips import Chip
 from ...core.errors import InputError, quoted
 from ...core.values import Value
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, parameters_dtype
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, expect, parameters_dtype
+from ..calling import call_flattened, workload_of
 from ..device.affine import block_of, hold
 from ..device.groups import lane_rows, task_range
 from ..device.moments import finish_moments, merge_block, start_moments
 from ..families.norms import GroupedNorm, norm_footprint, normalised
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, parameter, present
+from ..tensors import Tensors, TensorSpec, optional, parameter, present
 from ..tiles import load_tile, store_tile
 from ..tiling import Footprint
 
@@ -90,16 +90,14 @@ def _gated(
 
 class GatedNorm(GroupedNorm):
     kernel = gated_norm_kernel
+    grouped_by = "ngroups"
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         columns, dtype = workload.number("ngroups") * workload.width, workload.text("param_dtype")
         x = TensorSpec((workload.rows, columns), workload.dtype, mean=0.5)
-        return present(
-            x=x,
-            z=replace(x, mean=0) if workload.text("gate") != "none" else None,
-            weight=parameter(columns, dtype, mean=1),
-            bias=parameter(columns, dtype) if workload.flag("has_bias") else None,
-        )
+        z = replace(x, mean=0) if workload.text("gate") != "none" else None
+        bias = optional(workload, bias=parameter(columns, dtype))
+        return present(x=x, z=z, weight=parameter(columns, dtype, mean=1), **bias)
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         statistic = TensorSpec((workload.number("ngroups"), workload.rows), "fp32", row_axis=1)
@@ -115,9 +113,6 @@ class GatedNorm(GroupedNorm):
             gated=workload.text("gate") != "none",
             grouped=workload.number("ngroups") > 1,
         )
-
-    def groups(self, workload: Workload) -> int:
-        return workload.number("ngroups")
 
     def group_rows(self, workload: Workload) -> int:
         return workload.rows
@@ -191,11 +186,5 @@ def layer_norm_fwd_1pass(
         gate="none" if z is None else "after_norm" if norm_before_gate else "before_norm",
         param_dtype=parameters_dtype(dtype, (columns,), weight=weight, bias=bias),
     )
-    inputs = {
-        "x": as_rows(x, rows, columns),
-        "z": None if z is None else as_rows(z, rows, columns),
-        "weight": as_vector(weight),
-        "bias": as_vector(bias),
-    }
-    out = call(workload, inputs, eps=checked_eps(eps))
+    out = call_flattened(workload, {"x": x, "z": z, "weight": weight, "bias": bias}, eps=checked_eps(eps))
     return out["y"].view(x.shape), out.get("mean"), out["rstd"]

@@ -15,13 +15,13 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.errors import InputError, quoted
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, expect, split_shape
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, expect, has_flags, split_shape
+from ..calling import call_flattened, workload_of
 from ..device.backward import add_parts, row_mean, row_sums, store_sums
 from ..device.groups import strip_of, task_range
-from ..families.gradients import Kernels, NormGradient, gradients, is_statistic, statistic_dtype
+from ..families.gradients import NormGradient, gradients, is_statistic, statistic_dtype
 from ..operator import VendorCall
-from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, parameter, per_row, present
+from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, optional, parameter, per_row
 from ..tiles import first_row, load_columns, load_rows, load_tile, row_step, store_rows, store_tile
 
 _OUTPUTS = ("dx", "dweight", "dbias")
@@ -109,28 +109,18 @@ def layer_norm_grad_merge_kernel(
 
 class LayerNormGrad(NormGradient):
     scalars: ClassVar = {"eps": 1e-5}
-    kernels = Kernels(
-        layer_norm_grad_rows_kernel, layer_norm_grad_strips_kernel, layer_norm_grad_merge_kernel
-    )
+    kernels = layer_norm_grad_rows_kernel, layer_norm_grad_strips_kernel, layer_norm_grad_merge_kernel
     centred = True
-
-    def sums(self, workload: Workload) -> list[str]:
-        return [name for name in _asked_for(workload) if name != "dx"]
-
-    def needs_dx(self, workload: Workload) -> bool:
-        return "dx" in _asked_for(workload)
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         statistic = per_row(workload, workload.text("stat_dtype"))
         weight = parameter(workload.width, workload.text("param_dtype"), mean=1)
-        return present(
-            dy=activation(workload, mean=0.25),
-            x=activation(workload, mean=0.5, std=2),
-            mean=statistic,
-            rstd=None if workload.flag("has_variance") else statistic,
-            variance=statistic if workload.flag("has_variance") else None,
-            weight=weight if workload.flag("has_weight") else None,
-        )
+        return {
+            "dy": activation(workload, mean=0.25),
+            "x": activation(workload, mean=0.5, std=2),
+            "mean": statistic,
+            "variance" if workload.flag("has_variance") else "rstd": statistic,
+        } | optional(workload, weight=weight)
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         total = parameter(workload.width, workload.text("param_dtype"))
@@ -224,12 +214,10 @@ def layer_norm_grad(
         rows,
         width,
         output_mask=mask,
-        has_variance=variance is not None,
-        has_weight=weight is not None,
+        **has_flags(variance=variance, weight=weight),
         param_dtype=param_dtype,
         stat_dtype=stat_dtype,
     )
-    vectors = {name: as_vector(tensor) for name, tensor in {"mean": mean, **spread, "weight": weight}.items()}
-    out = call(workload, {"dy": as_rows(dy, rows, width), "x": as_rows(x, rows, width), **vectors}, eps=eps)
+    out = call_flattened(workload, {"dy": dy, "x": x, "mean": mean, **spread, "weight": weight}, eps=eps)
     shaped = {name: tensor.view(x.shape if name == "dx" else shape) for name, tensor in out.items()}
     return shaped.get("dx"), shaped.get("dweight"), shaped.get("dbias")

@@ -10,7 +10,6 @@ from ...core.chips import Chip
 from ...core.workload import Workload
 from ..device.axis import axis_max, axis_sum, known, map_axis, map_blocks, summarise_blocks
 from ..families.axis import SPLIT_ROW, AxisOperator, call_along
-from ..families.cross_entropy import log_probabilities
 from ..operator import VendorCall
 from ..tensors import Tensors
 from ..tiling import COLUMN_LOOP
@@ -55,7 +54,7 @@ class LogSoftmax(AxisOperator):
         return 12 if variant in (COLUMN_LOOP, SPLIT_ROW) else 16
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        return {"y": log_probabilities(inputs["x"])}
+        return {"y": inputs["x"].log_softmax(1)}
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
         return partial(torch.log_softmax, inputs["x"], 1)

@@ -21,6 +21,7 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError
+from ...core.integers import cdiv, next_power_of_two, powers_of_two
 from ...core.workload import Workload
 from ..arguments import as_rows, checked_eps, dtype_of, expect
 from ..calling import call, workload_of
@@ -30,7 +31,7 @@ from ..launch import Launch, launch
 from ..operator import Operator, VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter
 from ..tiles import first_row, load_columns, load_tile, row_step, store_rows, store_tile
-from ..tiling import base_config, cdiv, check_tile, next_power_of_two, powers_of_two, with_options
+from ..tiling import base_config, check_tile, with_options
 
 OUTPUTS = ("hin", "h_post", "h_res", "h_pre", "hc_before_norm", "inv_rms", "sum_out", "norm_out")
 _MATRIX_SIDE = 16

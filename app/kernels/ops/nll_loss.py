@@ -15,10 +15,11 @@ from ...core.catalogue.losses import TARGET_DTYPES
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError, quoted
+from ...core.integers import cdiv, next_power_of_two, powers_of_two
 from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, dtype_of, expect, parameters_dtype
-from ..calling import call, workload_of
+from ..arguments import dtype_of, expect, parameters_dtype
+from ..calling import call_flattened, workload_of
 from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index
 from ..families.axis import axis_tensor
 from ..families.cross_entropy import random_labels, unit_weights
@@ -26,7 +27,7 @@ from ..launch import Launch, launch
 from ..operator import Operator, VendorCall
 from ..tensors import Tensors, TensorSpec, parameter, present
 from ..tiles import first_row, load_rows, row_step, store_rows
-from ..tiling import base_config, cdiv, check_tile, next_power_of_two, powers_of_two, with_options
+from ..tiling import base_config, check_tile, with_options
 
 ONE_PROGRAM = "one_program"
 PARTIAL_SUMS = "partial_sums"
@@ -108,6 +109,7 @@ class NllLoss(Operator):
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         weight = parameter(workload.width, workload.text("param_dtype"), mean=1)
+        # The kernel has a variable of this name, so `present` is part of the released kernel hash.
         return present(
             x=axis_tensor(workload, mean=-4),
             target=_per_target(workload, workload.text("target_dtype")),
@@ -252,10 +254,6 @@ def nll_loss(
         "nll_loss", dtype, rows, classes, reduction=reduction, inner=inner, target_dtype=target_dtype,
         has_weight=weight is not None, param_dtype=parameters_dtype(dtype, (classes,), weight=weight),
     )  # fmt: skip
-    inputs = {
-        "x": as_rows(x, rows, classes * inner),
-        "target": as_vector(target),
-        "weight": as_vector(weight),
-    }
-    out = call(workload, inputs, ignore_index=float(ignore_index))
+    inputs = {"x": x, "target": target.contiguous(), "weight": weight}  # Targets are read as one run.
+    out = call_flattened(workload, inputs, ignore_index=float(ignore_index))
     return out["loss"].view(target.shape if reduction == "none" else ()), out["total_weight"]

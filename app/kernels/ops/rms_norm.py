@@ -9,8 +9,8 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, split_shape, statistics_shape
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, split_shape, statistics_shape
+from ..calling import call_flattened, workload_of
 from ..device.affine import block_of, hold
 from ..device.moments import row_moments
 from ..families.norms import Norm, norm_footprint
@@ -62,5 +62,5 @@ def rms_norm(x: torch.Tensor, gamma: torch.Tensor, eps: float = 1e-6) -> tuple[t
     dtype, param_dtype = dtype_of("x", x), dtype_of("gamma", gamma)
     rows, width = split_shape("gamma", gamma.shape, x)
     workload = workload_of("rms_norm", dtype, rows, width, param_dtype=param_dtype)
-    out = call(workload, {"x": as_rows(x, rows, width), "gamma": as_vector(gamma)}, eps=checked_eps(eps))
+    out = call_flattened(workload, {"x": x, "gamma": gamma}, eps=checked_eps(eps))
     return out["y"].view(x.shape), out["rstd"].view(statistics_shape(x, gamma.ndim))

@@ -13,8 +13,8 @@ import triton.language as tl
 from ...core.catalogue.quantised import HALF_DTYPES
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, parameters_dtype, split_shape
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, parameters_dtype, split_shape
+from ..calling import call_flattened, workload_of
 from ..device.affine import fold_scales, scaled
 from ..device.microscaling import store_microscaled
 from ..device.moments import row_moments
@@ -132,8 +132,7 @@ def rms_norm_dynamic_mx_quant(
         has_beta=beta is not None,
         param_dtype=parameters_dtype(dtype, x.shape[-1:], gamma=gamma, beta=beta),
     )
-    inputs = {"x": as_rows(x, rows, width), "gamma": as_vector(gamma), "beta": as_vector(beta)}
-    out = call(workload, inputs, eps=checked_eps(eps))
+    out = call_flattened(workload, {"x": x, "gamma": gamma, "beta": beta}, eps=checked_eps(eps))
     leading = x.shape[:-1]
     return (
         FORMATS[workload.text("out_format")].public(out["y"], leading, gamma.shape),

@@ -6,7 +6,6 @@ dx = (g - xh * mean(g * xh)) * rstd;  dgamma is the column sums of dy * xh
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 import triton
@@ -14,11 +13,11 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, dtype_of, expect, split_shape
-from ..calling import call, workload_of
+from ..arguments import dtype_of, expect, split_shape
+from ..calling import call_flattened, workload_of
 from ..device.backward import add_parts, load_rms_tile, row_mean, store_rms_slopes, store_sums
 from ..device.groups import strip_of, task_range
-from ..families.gradients import Kernels, NormGradient, gradients, statistic_dtype
+from ..families.gradients import NormGradient, gradients, statistic_dtype
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row
 from ..tiles import load_columns, store_tile
@@ -82,9 +81,6 @@ def rms_norm_grad_merge_kernel(
 class RmsGradient(NormGradient):
     """What the plain and the quantised operator share."""
 
-    def sums(self, workload: Workload) -> list[str]:
-        return ["dgamma"]
-
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {
             "dy": activation(workload, mean=0.25),
@@ -105,7 +101,7 @@ class RmsGradient(NormGradient):
 
 
 class RmsNormGrad(RmsGradient):
-    kernels = Kernels(rms_norm_grad_rows_kernel, rms_norm_grad_strips_kernel, rms_norm_grad_merge_kernel)
+    kernels = rms_norm_grad_rows_kernel, rms_norm_grad_strips_kernel, rms_norm_grad_merge_kernel
 
     def public_call(self, workload: Workload, inputs: Tensors) -> Callable[[], object] | None:
         return partial(rms_norm_grad, inputs["dy"], inputs["x"], inputs["rstd"], inputs["gamma"])
@@ -120,22 +116,22 @@ class RmsNormGrad(RmsGradient):
         return partial(torch.autograd.grad, y, (x, gamma), dy, retain_graph=True)
 
 
-def checked_inputs(
+def checked_arguments(
     dy: torch.Tensor, x: torch.Tensor, rstd: torch.Tensor, gamma: torch.Tensor
-) -> tuple[str, str, dict[str, Any]]:
-    """The dtype, the dtype of gamma, and the four tensors in their flat shapes."""
+) -> tuple[str, str, int, int]:
+    """The dtype, the dtype of gamma, the rows and the width."""
     dtype, param_dtype = dtype_of("dy", dy), dtype_of("gamma", gamma)
     expect("x", x, dy.shape, (dtype,))
     rows, width = split_shape("gamma", gamma.shape, x)
     statistic_dtype("rstd", rstd, x, gamma.ndim, ("fp32",))
-    matrices = {"dy": as_rows(dy, rows, width), "x": as_rows(x, rows, width)}
-    return dtype, param_dtype, {**matrices, "rstd": as_vector(rstd), "gamma": as_vector(gamma)}
+    return dtype, param_dtype, rows, width
 
 
 def rms_norm_grad(
     dy: torch.Tensor, x: torch.Tensor, rstd: torch.Tensor, gamma: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Returns dx, and dgamma in fp32. `rstd` is that of `rms_norm`."""
-    dtype, param_dtype, inputs = checked_inputs(dy, x, rstd, gamma)
-    out = call(workload_of("rms_norm_grad", dtype, *inputs["x"].shape, param_dtype=param_dtype), inputs)
+    dtype, param_dtype, rows, width = checked_arguments(dy, x, rstd, gamma)
+    workload = workload_of("rms_norm_grad", dtype, rows, width, param_dtype=param_dtype)
+    out = call_flattened(workload, {"dy": dy, "x": x, "rstd": rstd, "gamma": gamma})
     return out["dx"].view(x.shape), out["dgamma"].view(gamma.shape)

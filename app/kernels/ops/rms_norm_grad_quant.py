@@ -13,17 +13,17 @@ from ...core.chips import Chip
 from ...core.errors import InputError
 from ...core.values import Value
 from ...core.workload import Workload
-from ..arguments import as_vector, dtype_of
-from ..calling import call, workload_of
+from ..arguments import dtype_of
+from ..calling import call_flattened, workload_of
 from ..device.backward import load_rms_tile, row_mean, store_rms_slopes, store_sums
 from ..device.groups import strip_of, task_range
 from ..device.quantise import store_quantised
 from ..families.formats import INT8
-from ..families.gradients import Kernels, nearest_dx
+from ..families.gradients import nearest_dx
 from ..operator import VendorCall
-from ..tensors import Tensors, TensorSpec, present
+from ..tensors import Tensors, TensorSpec, optional
 from ..tiles import load_columns
-from .rms_norm_grad import RmsGradient, checked_inputs, rms_norm_grad_merge_kernel
+from .rms_norm_grad import RmsGradient, checked_arguments, rms_norm_grad_merge_kernel
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -78,9 +78,7 @@ def rms_norm_grad_quant_strips_kernel(
 
 
 class RmsNormGradQuant(RmsGradient):
-    kernels = Kernels(
-        rms_norm_grad_quant_rows_kernel, rms_norm_grad_quant_strips_kernel, rms_norm_grad_merge_kernel
-    )
+    kernels = rms_norm_grad_quant_rows_kernel, rms_norm_grad_quant_strips_kernel, rms_norm_grad_merge_kernel
 
     def constants(self, workload: Workload) -> dict[str, Value]:
         return {"DIVIDE": workload.flag("div_mode")}
@@ -89,8 +87,8 @@ class RmsNormGradQuant(RmsGradient):
         # A scale that spreads dx over the whole of int8, and saturates a few values.
         typical = 1 / 80 if workload.flag("div_mode") else 80
         scale = TensorSpec((1,), workload.text("scale_dtype"), None, typical, typical / 10)
-        offset = TensorSpec((1,), "int32", None, mean=8, std=2) if workload.flag("has_offset") else None
-        return present(**super().inputs(workload), scale=scale, offset=offset)
+        offset = TensorSpec((1,), "int32", None, mean=8, std=2)
+        return super().inputs(workload) | {"scale": scale} | optional(workload, offset=offset)
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return super().outputs(workload) | {"dx": INT8.spec(*workload.shape)}
@@ -143,17 +141,19 @@ def rms_norm_grad_quant(
     div_mode: bool = True,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Returns dx / scale + offset in int8, or dx * scale + offset without `div_mode`, and dgamma in fp32."""
-    dtype, param_dtype, inputs = checked_inputs(dy, x, rstd, gamma)
+    dtype, param_dtype, rows, width = checked_arguments(dy, x, rstd, gamma)
     if offset is not None:
         _one_value("offset", offset, ("int32",))
     workload = workload_of(
         "rms_norm_grad_quant",
         dtype,
-        *inputs["x"].shape,
+        rows,
+        width,
         div_mode=div_mode,
         has_offset=offset is not None,
         param_dtype=param_dtype,
         scale_dtype=_one_value("scale", scale, ("fp32", dtype)),
     )
-    out = call(workload, inputs | {"scale": as_vector(scale), "offset": as_vector(offset)})
+    inputs = {"dy": dy, "x": x, "rstd": rstd, "gamma": gamma, "scale": scale, "offset": offset}
+    out = call_flattened(workload, inputs)
     return out["dx"].view(x.shape), out["dgamma"].view(gamma.shape)

@@ -15,8 +15,8 @@ from ...core.catalogue.quantised import ZERO_POINT_INTEGERS
 from ...core.chips import Chip
 from ...core.errors import InputError
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, checked_eps, dtype_of, has_flags, parameters_dtype, split_shape
-from ..calling import call, workload_of
+from ..arguments import checked_eps, dtype_of, has_flags, parameters_dtype, split_shape
+from ..calling import call_flattened, workload_of
 from ..device.affine import fold_scales, scaled
 from ..device.moments import row_moments
 from ..device.quantise import store_quantised
@@ -165,9 +165,8 @@ def rms_norm_quant(
         scale_dtype=scale_dtype or dtype,
         zero_point_dtype=zero_point_dtype or dtype,
     )
-    inputs = {"x": as_rows(x, rows, width), "gamma": as_vector(gamma), "beta": as_vector(beta)}
-    inputs |= {name: tensor.reshape(-1).expand(size).contiguous() for name, tensor in quantisers.items()}
-    out = call(workload, inputs, eps=checked_eps(eps))
+    expanded = {name: tensor.reshape(-1).expand(size) for name, tensor in quantisers.items()}
+    out = call_flattened(workload, {"x": x, "gamma": gamma, "beta": beta, **expanded}, eps=checked_eps(eps))
     public = FORMATS[workload.text("out_format")].public
     ys = {name: public(y, x.shape[: x.ndim - gamma.ndim], gamma.shape) for name, y in out.items()}
     return ys["y1"], ys.get("y2")

@@ -3,22 +3,20 @@
 loss = -sum(labels * log_softmax(logits));  backprop = softmax(logits) - labels
 """
 
-from typing import ClassVar
-
 import torch
 import triton
 import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import as_rows, expect
-from ..calling import call, workload_of
+from ..arguments import expect
+from ..calling import call_flattened, workload_of
 from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
-from ..families.cross_entropy import CrossEntropy, checked_logits, log_probabilities
+from ..families.cross_entropy import CrossEntropy, checked_logits
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation
 from ..tiles import first_row, load_tile, row_step, store_rows, store_tile
-from ..tiling import COLUMN_LOOP, WHOLE_ROW, Footprint
+from ..tiling import Footprint
 
 
 @triton.jit
@@ -74,10 +72,7 @@ def cross_entropy_column_loop_kernel(
 
 
 class SoftmaxCrossEntropy(CrossEntropy):
-    kernels: ClassVar = {
-        WHOLE_ROW: cross_entropy_whole_row_kernel,
-        COLUMN_LOOP: cross_entropy_column_loop_kernel,
-    }
+    kernels = cross_entropy_whole_row_kernel, cross_entropy_column_loop_kernel
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"logits": activation(workload, mean=-2, std=2), "labels": activation(workload, std=2)}
@@ -90,7 +85,7 @@ class SoftmaxCrossEntropy(CrossEntropy):
         return Footprint(element=32 if workload.dtype == "fp32" else 28, column=4.25, row=192, padding=4)
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        log_p, labels = log_probabilities(inputs["logits"]), inputs["labels"]
+        log_p, labels = inputs["logits"].log_softmax(1), inputs["labels"]
         return {"loss": -(labels * log_p).sum(1), "backprop": log_p.exp() - labels}
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
@@ -108,6 +103,6 @@ def softmax_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> tuple[t
     """The loss of each row of [M, C] logits, and softmax - labels: its gradient if the labels sum to 1."""
     dtype, rows, classes = checked_logits(logits)
     expect("labels", labels, logits.shape, (dtype,))
-    inputs = {"logits": as_rows(logits, rows, classes), "labels": as_rows(labels, rows, classes)}
-    out = call(workload_of("softmax_cross_entropy", dtype, rows, classes), inputs)
+    workload = workload_of("softmax_cross_entropy", dtype, rows, classes)
+    out = call_flattened(workload, {"logits": logits, "labels": labels})
     return out["loss"], out["backprop"]

@@ -3,8 +3,6 @@
 loss = -log_softmax(logits)[label];  backprop = softmax(logits) - onehot(label)
 """
 
-from typing import ClassVar
-
 import torch
 import triton
 import triton.language as tl
@@ -12,21 +10,15 @@ import triton.language as tl
 from ...core.catalogue.losses import LABEL_DTYPES
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import as_rows, as_vector, expect
-from ..calling import call, workload_of
+from ..arguments import expect
+from ..calling import call_flattened, workload_of
 from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
 from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index
-from ..families.cross_entropy import (
-    CrossEntropy,
-    checked_logits,
-    log_probabilities,
-    random_labels,
-    unit_weights,
-)
+from ..families.cross_entropy import CrossEntropy, checked_logits, random_labels, unit_weights
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, load_rows, load_tile, row_step, store_rows, store_tile
-from ..tiling import COLUMN_LOOP, WHOLE_ROW, Footprint
+from ..tiling import Footprint
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -79,10 +71,7 @@ def sparse_cross_entropy_column_loop_kernel(
 
 
 class SparseSoftmaxCrossEntropy(CrossEntropy):
-    kernels: ClassVar = {
-        WHOLE_ROW: sparse_cross_entropy_whole_row_kernel,
-        COLUMN_LOOP: sparse_cross_entropy_column_loop_kernel,
-    }
+    kernels = sparse_cross_entropy_whole_row_kernel, sparse_cross_entropy_column_loop_kernel
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         labels = per_row(workload, workload.text("label_dtype"))
@@ -96,7 +85,7 @@ class SparseSoftmaxCrossEntropy(CrossEntropy):
         return Footprint(element=32 if workload.dtype == "fp32" else 28, column=0.25, row=192)
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        log_p = log_probabilities(inputs["logits"])
+        log_p = inputs["logits"].log_softmax(1)
         hit = torch.arange(workload.width) == inputs["labels"][:, None]
         loss = (-log_p).where(hit, 0).sum(1).where(hit.any(1), torch.nan)
         return {"loss": loss, "backprop": log_p.exp() - hit.double()}
@@ -124,5 +113,5 @@ def sparse_softmax_cross_entropy(
     dtype, rows, classes = checked_logits(logits)
     label_dtype = expect("labels", labels, (rows,), LABEL_DTYPES)
     workload = workload_of("sparse_softmax_cross_entropy", dtype, rows, classes, label_dtype=label_dtype)
-    out = call(workload, {"logits": as_rows(logits, rows, classes), "labels": as_vector(labels)})
+    out = call_flattened(workload, {"logits": logits, "labels": labels})
     return out["loss"], out["backprop"]
