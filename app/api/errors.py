@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from ..core.errors import HostError, InputError, quoted
+from ..jobs.schema import NoQueue
 from ..store.db.queries import NotFound
 
 _log = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ def error_replies(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFound) else 422)
+        status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, NoQueue) else 422
+        return JSONResponse({"detail": str(error)}, status)
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameters(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -14,6 +14,16 @@ from ..store.db.queries import Window
 from ..store.reports.totals import Tally
 
 _MAX_WORKERS = 100_000
+_BY_SOURCE, _BY_BACKEND = ("chip", "source"), ("chip", "backend")
+_GAUGES = (
+    ("champions", "Champions.", _BY_SOURCE),
+    ("pinned_champions", "Champions that are pinned.", _BY_SOURCE),
+    ("open_regressions", "Regressions still open.", _BY_SOURCE),
+    ("jobs", "Stored jobs.", (*_BY_BACKEND, "status")),
+    ("workers", "Workers heard from within a day.", (*_BY_BACKEND, "state")),
+    ("oldest_waiting_job_timestamp_seconds", "When the oldest waiting job was submitted.", _BY_BACKEND),
+    ("last_nightly_timestamp_seconds", "When a nightly run last finished.", _BY_BACKEND),
+)
 
 
 def new_registry(store: Store) -> CollectorRegistry:
@@ -29,38 +39,16 @@ class _StoreCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
-            gauges = self._gauges()
+            tallies = {**self._store.totals.tallies(), "workers": self._workers()}
+            gauges = [_gauge(name, meaning, labels, tallies[name]) for name, meaning, labels in _GAUGES]
         except HostError:
             gauges = []
         yield GaugeMetricFamily("tiletune_database_up", "Whether the database answered.", float(bool(gauges)))
         yield from gauges
 
-    def _gauges(self) -> list[GaugeMetricFamily]:
-        totals = self._store.totals
-        by_source, by_backend = ("chip", "source"), ("chip", "backend")
-        return [
-            _gauge("champions", "Champions.", by_source, totals.champions()),
-            _gauge("pinned_champions", "Champions that are pinned.", by_source, totals.pinned_champions()),
-            _gauge("open_regressions", "Regressions still open.", by_source, totals.open_regressions()),
-            _gauge("jobs", "Stored jobs.", (*by_backend, "status"), totals.jobs()),
-            _gauge("workers", "Workers heard from within a day.", (*by_backend, "state"), self._workers()),
-            _gauge(
-                "oldest_waiting_job_timestamp_seconds",
-                "When the oldest waiting job was submitted.",
-                by_backend,
-                totals.oldest_waiting_job(),
-            ),
-            _gauge(
-                "last_nightly_timestamp_seconds",
-                "When a nightly run last finished.",
-                by_backend,
-                totals.last_finished_night(),
-            ),
-        ]
-
     def _workers(self) -> Tally:
         workers = self._store.workers.page(Window(_MAX_WORKERS)).items
-        return dict(Counter((worker.place.chip, worker.place.backend, worker.state) for worker in workers))
+        return dict(Counter((one.environment.chip, one.environment.backend, one.state) for one in workers))
 
 
 def _gauge(name: str, meaning: str, labels: tuple[str, ...], tally: Tally) -> GaugeMetricFamily:

@@ -1,9 +1,9 @@
-"""What routes share: the store, ids, filters, paging and the bodies of overrides."""
+"""What routes share: the store, ids, filters and paging."""
 
 from typing import Annotated, cast
 
 from fastapi import Depends, Path, Request
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..core.chips import chip_name
 from ..core.errors import InputError, quoted
@@ -14,7 +14,6 @@ from ..store.db.queries import Filter, Window
 
 MAX_PAGE_SIZE = 1000
 MAX_OFFSET = 10**9
-MAX_NOTE_LENGTH = 500
 MAX_INTEGER = 2**63 - 1
 """The most that either database can compare."""
 
@@ -71,17 +70,3 @@ class Filters(Paging):
             source=self.source,
             method=self.method,
         )
-
-
-class Override(Parameters):
-    note: str | None = Field(default=None, max_length=MAX_NOTE_LENGTH, description="Why, for the history.")
-
-
-class Pin(Override):
-    config: dict[Word, StrictBool | StrictInt | Word] = Field(
-        default={}, max_length=64, description="Changes to the champion's config, or a whole config."
-    )
-
-
-class Rollback(Override):
-    pin: bool = Field(default=True, description="Without a pin, the next tuning may undo the rollback.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, Field, create_model
 
@@ -13,7 +13,9 @@ from ..core.workload import Workload
 from ..store.champions.history import ChampionEvent, EventKind
 from ..store.champions.records import StoredChampion
 from ..store.db.queries import Page
-from .parameters import Paging
+
+if TYPE_CHECKING:  # Commands use these replies too, without FastAPI.
+    from .parameters import Paging
 
 Item = TypeVar("Item")
 Stored = TypeVar("Stored")
@@ -29,7 +31,7 @@ class Listing(BaseModel, Generic[Item]):
     offset: int
 
 
-def listing(page: Page[Stored], paging: Paging, reply: Callable[[Stored], Item]) -> Listing[Item]:
+def listing(page: Page[Stored], paging: "Paging", reply: Callable[[Stored], Item]) -> Listing[Item]:
     items = [reply(stored) for stored in page.items]
     return Listing(items=items, total=page.total, limit=paging.limit, offset=paging.offset)
 

@@ -6,15 +6,19 @@ from typing import TypeVar
 import typer
 
 from ..core.workload import Workload
-from .output import note, print_error
+from .output import note, print_error, print_json
 
 Result = TypeVar("Result")
 
 
 def run_each(
-    workloads: Sequence[Workload], step: Callable[[Workload], Result], show: Callable[[list[Result]], None]
+    workloads: Sequence[Workload],
+    step: Callable[[Workload], Result],
+    as_json: bool,
+    to_json: Callable[[Result], object],
+    show: Callable[[list[Result]], None],
 ) -> list[Result]:
-    """`show` gets what succeeded, even after an interruption. Any failure then ends in exit status 1."""
+    """What succeeded is printed, even after an interruption. Any failure then ends in exit status 1."""
     results: list[Result] = []
     try:
         for workload in workloads:
@@ -26,7 +30,10 @@ def run_each(
         note(f"Interrupted after {len(results)} of {len(workloads)} workloads.")
         raise
     finally:
-        show(results)
+        if as_json:
+            print_json([to_json(result) for result in results])
+        elif results:
+            show(results)
     if len(results) < len(workloads):
         if len(workloads) > 1:
             note(f"error: {len(workloads) - len(results)} of {len(workloads)} workloads failed")

@@ -11,7 +11,8 @@ from ..core.values import parse_assignments
 from ..core.workload import Workload
 from . import options
 from .batch import run_each
-from .output import JsonFlag, note, print_json, stderr, stdout
+from .options import open_announced_backend, open_store
+from .output import JsonFlag, note, stderr, stdout
 from .tables import speedup_cell, table, time_cell
 
 if TYPE_CHECKING:
@@ -31,11 +32,7 @@ class _Comparison(NamedTuple):
 
 
 def bench(
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    suite: options.Suite = None,
+    named: options.SuiteFlags,
     chip: options.ChipName = None,
     backend_name: options.BackendName = "auto",
     method: options.MethodName = None,
@@ -48,14 +45,12 @@ def bench(
 
     They are the default, the champion, the vendor's call and the one that --config gives.
     """
-    workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
+    workloads = named.workloads()
     changes = parse_assignments(config or (), "--config")
     if not 1 <= repeats <= MAX_REPEATS:
         raise InputError(f"--repeats must be between 1 and {MAX_REPEATS}")
 
-    from ..store import open_store
-
-    with options.open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
+    with open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
         from ..tuner.bench import bench as bench_workload
 
         given = {one: options.changed_default(one, backend.chip, changes) for one in workloads}
@@ -71,13 +66,10 @@ def bench(
                 return _Comparison(workload, bench_workload(workload, backend, present, repeats))
 
         def show(results: list[_Comparison]) -> None:
-            if as_json:
-                print_json([_as_json(result, backend) for result in results])
-            else:
-                for result in results:
-                    _print_table(result, backend)
+            for result in results:
+                _print_table(result, backend)
 
-        results = run_each(workloads, step, show)
+        results = run_each(workloads, step, as_json, lambda result: _as_json(result, backend), show)
     if any(entry.config and entry.measurement.rejection for result in results for entry in result.entries):
         raise typer.Exit(1)
 

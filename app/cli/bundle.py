@@ -37,9 +37,6 @@ class Bundle:
         self.folder = Path(self._temporary.name)
         self._log = logging.FileHandler(self.folder / "tiletune.log", encoding="utf-8")
 
-    def add_report(self, report: dict[str, Any]) -> None:
-        self._write("doctor.json", report)
-
     def __enter__(self) -> Self:
         logging.getLogger("tiletune").addHandler(self._log)
         versions = {
@@ -49,7 +46,7 @@ class Bundle:
             "packages": dict(sorted((str(one.name), one.version) for one in metadata.distributions())),
             "environment": {name: os.environ[name] for name in _SETTINGS if name in os.environ},
         }
-        self._write("versions.json", versions)
+        self.write("versions.json", versions)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,5 +58,5 @@ class Bundle:
                 if path.is_file() and path.suffix != ".pickle":
                     archive.write(path, path.relative_to(self.folder))
 
-    def _write(self, name: str, content: dict[str, Any]) -> None:
+    def write(self, name: str, content: dict[str, Any]) -> None:
         (self.folder / name).write_text(json.dumps(content, indent=2) + "\n")

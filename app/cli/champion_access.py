@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from ..core.chips import chip_name
 from ..core.errors import InputError
 from .client import Client
+from .options import open_store
 
 if TYPE_CHECKING:
     from ..store import Store
@@ -19,8 +21,9 @@ class _OverRest:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def matching(self, filters: dict[str, Any]) -> list[Reply]:
-        return list(self._client.get("/v1/champions", **filters)["items"])
+    def matching(self, workload: str, chip: str | None, retired: bool) -> list[Reply]:
+        found = self._client.get("/v1/champions", workload=workload, chip=chip, retired=retired or None)
+        return list(found["items"])
 
     def get(self, champion_id: int) -> Reply:
         return dict(self._client.get(f"/v1/champions/{champion_id}"))
@@ -33,41 +36,42 @@ class _OverRest:
         return dict(self._client.post(f"/v1/champions/{champion_id}/{action}", body))
 
 
-class _InDatabase:
+class InDatabase:
     """Checks and answers with the server's own models, so that both ways give the same replies."""
 
     def __init__(self, store: "Store") -> None:
-        from ..api import parameters, replies
+        from ..api import overrides, replies
+        from ..store.db import queries
 
-        self._store, self._parameters, self._replies = store, parameters, replies
+        self._store, self._queries, self._overrides, self._replies = store, queries, overrides, replies
 
-    def matching(self, filters: dict[str, Any]) -> list[Reply]:
-        query = self._parameters.Filters(workload=filters["workload"], chip=filters["chip"] or "")
-        found = self._store.champions.page(query.filter(), retired=filters.get("retired", False))
-        return [self._reply(stored) for stored in found.items]
+    def matching(self, workload: str, chip: str | None, retired: bool) -> list[Reply]:
+        only = self._queries.Filter(workload_key=workload, chip=chip_name(chip) if chip else None)
+        return [self._reply(stored) for stored in self._store.champions.page(only, retired=retired).items]
 
     def get(self, champion_id: int) -> Reply:
-        from ..store.db.queries import existing
-
-        return self._reply(existing(self._store.champions.get(champion_id), "champion", champion_id))
+        stored = self._store.champions.get(champion_id)
+        return self._reply(self._queries.existing(stored, "champion", champion_id))
 
     def history(self, champion_id: int, limit: int) -> list[Reply]:
-        events = self._store.history.page(champion_id, self._parameters.Paging(limit=limit).window()).items
+        events = self._store.history.page(champion_id, self._queries.Window(limit)).items
         return [self._replies.EventReply.of(event).model_dump(mode="json") for event in events]
 
     def change(self, champion_id: int, action: str, body: Reply) -> Reply:
-        pins, note = self._store.pins, self._parameters.Override(note=body["note"]).note
-        if action == "pin":
-            return self._reply(pins.pin(champion_id, self._parameters.Pin(**body).config, note))
-        if action == "unpin":
-            return self._reply(pins.unpin(champion_id, note))
-        return self._reply(pins.roll_back(champion_id, body["pin"], note))
+        from pydantic import ValidationError
+
+        try:
+            override = self._overrides.BY_ROUTE[action](**body)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"{problem['loc'][0]}: {problem['msg']}") from None
+        return self._reply(override.apply(self._store, champion_id))
 
     def _reply(self, stored: "StoredChampion") -> Reply:
         return dict(self._replies.ChampionReply.of(stored).model_dump(mode="json"))
 
 
-ChampionAccess = _OverRest | _InDatabase
+ChampionAccess = _OverRest | InDatabase
 
 
 @contextmanager
@@ -76,19 +80,5 @@ def open_champions(url: str | None) -> Iterator[ChampionAccess]:
     if url or os.environ.get("TILETUNE_URL"):
         yield _OverRest(Client(url))
         return
-    with open_stored_champions() as (access, _):
-        yield access
-
-
-@contextmanager
-def open_stored_champions() -> Iterator[tuple[ChampionAccess, "Store"]]:
-    from pydantic import ValidationError
-
-    from ..store import open_store
-
-    try:
-        with open_store() as store:
-            yield _InDatabase(store), store
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{problem['loc'][0]}: {problem['msg']}") from None
+    with open_store() as store:
+        yield InDatabase(store)

@@ -1,5 +1,6 @@
 """`tiletune check`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -13,7 +14,7 @@ from ..core.values import parse_assignments
 from ..core.workload import Workload
 from . import options
 from .batch import run_each
-from .output import JsonFlag, note, print_json, stdout
+from .output import JsonFlag, note, stdout
 from .tables import table, workload_cell
 
 _ANSWERS = {True: "yes", False: "no", None: "not told"}
@@ -26,11 +27,7 @@ class _Checked(NamedTuple):
 
 
 def check(
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    suite: options.Suite = None,
+    named: options.SuiteFlags,
     chip: options.ChipName = None,
     config: options.ConfigValues = None,
     save_ir: Annotated[
@@ -39,7 +36,7 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Give the compiler's verdict on a config. Exit status 1 if it does not fit."""
-    workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
+    workloads = named.workloads()
     changes = parse_assignments(config or (), "--config")
 
     from ..backends.selection import open_screen
@@ -59,13 +56,8 @@ def check(
             [verdict] = screen.screen(workload, [configs[workload]], save_ir=save_ir)
             return _Checked(workload, configs[workload], verdict)
 
-        def show(results: list[_Checked]) -> None:
-            if as_json:
-                print_json([_as_json(result, screen.chip) for result in results])
-            elif results:
-                _print_table(results, screen.chip)
-
-        results = run_each(workloads, step, show)
+        to_json, show = partial(_as_json, chip=screen.chip), partial(_print_table, chip=screen.chip)
+        results = run_each(workloads, step, as_json, to_json, show)
     if save_ir:
         note(f"The intermediate code is under {quoted(str(save_ir))}.")
     if not all(result.verdict.fits for result in results):

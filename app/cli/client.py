@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 from urllib.parse import urlencode
@@ -22,8 +23,10 @@ Url = Annotated[
 ]
 
 
-def chosen_url(flag: str | None) -> str:
+def chosen_url(flag: str | None, only_shown: bool = False) -> str:
     text = flag or os.environ.get("TILETUNE_URL") or DEFAULT_URL
+    if only_shown:  # A password is then no reason to stop, but it must not be printed.
+        text = re.sub("(^|(?<=://))[^/]*@", "", text)
     return server_url(text, "the server's URL (--url or TILETUNE_URL)")
 
 

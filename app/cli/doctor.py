@@ -14,7 +14,7 @@ from ..backends.self_test import Examination, examine
 from ..core.errors import TiletuneError
 from ..core.target import package_version
 from .bundle import Bundle
-from .options import MethodName
+from .options import MethodName, open_store
 from .output import JsonFlag, note, print_json, printable, stdout
 
 
@@ -48,7 +48,7 @@ def doctor(
     with Bundle(bundle) if bundle else contextlib.nullcontext() as files:
         report = _report([examine(spec, device, files.folder if files else None) for spec in specs])
         if files:
-            files.add_report(report)
+            files.write("doctor.json", report)
     if as_json:
         print_json(report)
     else:
@@ -83,8 +83,6 @@ def _report(examined: list[Examination]) -> dict[str, Any]:
 
 
 def _database() -> Finding:
-    from ..store import open_store
-
     try:
         with open_store() as store:
             return Finding("database", store.database.name)

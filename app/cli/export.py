@@ -12,6 +12,7 @@ from ..core.chips import chip_name
 from ..core.errors import HostError, InputError
 from ..core.results import is_estimate
 from ..core.snapshot import write_atomically
+from .options import open_store
 from .output import JsonFlag, note, print_json
 
 
@@ -23,14 +24,13 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a chip's champions as a snapshot file. It serves hosts with no route to the service."""
-    from ..store import open_store
-
     name = chip_name(chip)
     with open_store() as store:
         index = store.served.of(name)
-        tuned_chips = ", ".join(store.revisions.by_chip()) or "none"
+        champions = sum(len(rungs) for _, rungs in index.ladders())
+        tuned_chips = "" if champions else ", ".join(store.served.by_chip()) or "none"
         database = store.database.name
-    data, champions = index.snapshot(), sum(len(rungs) for _, rungs in index.ladders())
+    data = index.snapshot()
     estimates = sum(len(rungs) for (source, _), rungs in index.ladders() if is_estimate(source))
     if str(output) == "-":
         sys.stdout.write(data.decode())

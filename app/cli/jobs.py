@@ -32,13 +32,10 @@ def _version(tool: str) -> Any:
 
 
 @jobs.command()
+@options.with_flag_groups
 def submit(
     chip: Annotated[str, typer.Option("--chip", metavar="SOC", help="Such as Ascend910B3.")],
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    suite: options.Suite = None,
+    named: options.SuiteFlags,
     backend: Annotated[
         str | None,
         typer.Option(metavar="NAME", help=f"One of {', '.join(NAMES)}. Default: the chip's device."),
@@ -59,18 +56,18 @@ def submit(
     as_json: JsonFlag = False,
 ) -> None:
     """Queue a job for each workload. A duplicate of a waiting job joins it."""
-    workloads = options.read_workloads(op, shapes, dtypes, attrs, suite)
+    workloads = named.workloads()
     client = Client(url)
-    place = {"chip": chip, "backend": backend and backend.strip().lower(), "cann": cann, "triton": triton}
+    needs = {"chip": chip, "backend": backend and backend.strip().lower(), "cann": cann, "triton": triton}
     if method:  # An earlier server refuses a field that it does not know.
-        place["method"] = find_method(method).method
+        needs["method"] = find_method(method).method
     budget = {"trials": trials, "time_budget": time_budget, "fresh": fresh}
     queued = []
     for workload in workloads:
-        queued.append(job := client.post("/v1/jobs", {**workload.to_json(), **place, **budget}))
+        queued.append(job := client.post("/v1/jobs", {**workload.to_json(), **needs, **budget}))
         note(f"{'Joined' if job['submissions'] > 1 else 'Queued'} job {job['id']}: {workload}")
     if not _has_worker(client, queued[0]):
-        note(f"No worker is ready for {', '.join(_place(queued[0]))}. The jobs wait until one is.")
+        note(f"No worker is ready for {', '.join(_needs(queued[0]))}. The jobs wait until one is.")
     if wait:
         _follow(client, queued, as_json)
     elif as_json:
@@ -128,9 +125,9 @@ def workers(chip: ChipFilter = None, limit: Limit = 200, url: Url = None, as_jso
     rows = table("Workers", "Id", "Host", "For", "State", "Detail", unwrapped=("Id", "State"))
     for one in listed:
         device = "" if one["device"] is None else f"\ndevice {one['device']}"
-        place = f"{one['chip']}\n{one['backend']}\n{Toolchain(**one['toolchain'])}"
+        environment = f"{one['chip']}\n{one['backend']}\n{Toolchain(**one['toolchain'])}"
         detail = f"job {one['job_id']}" if one["job_id"] else one["last_fault"] or ""
-        rows.add_row(str(one["id"]), one["host"] + device, place, one["state"], printable(detail))
+        rows.add_row(str(one["id"]), one["host"] + device, environment, one["state"], printable(detail))
     stdout().print(rows if listed else "No worker was heard from in the last day.")
 
 
@@ -172,11 +169,11 @@ def _show(listed: Sequence[Job], as_json: bool) -> None:
     rows = table("Jobs", "Id", "Workload", "For", "Status", "Detail", unwrapped=("Id", "Status"))
     for job in listed:
         subject = job["workload"] or f"nightly run {job['nightly_id']}"
-        rows.add_row(str(job["id"]), subject, "\n".join(_place(job)), job["status"], _detail(job))
+        rows.add_row(str(job["id"]), subject, "\n".join(_needs(job)), job["status"], _detail(job))
     stdout().print(rows if listed else "There are no such jobs.")
 
 
-def _place(job: Job) -> list[str]:
+def _needs(job: Job) -> list[str]:
     """What a worker must have to take the job."""
     versions = (f"{tool} {version}" for tool, version in job["toolchain"].items())
     return [job["chip"], job["backend"], *versions]

@@ -22,6 +22,7 @@ from .move_db import move_db
 from .msprof_report import msprof_report
 from .nightly import nightly
 from .ops import ops
+from .options import with_flag_groups
 from .output import print_error
 from .pins import history, pin, rollback, unpin
 from .regressions import regressions
@@ -83,7 +84,7 @@ def _program() -> Any:
     )
     app.callback()(_shared_flags)
     for command in COMMANDS:
-        app.command(command.__name__.strip("_").replace("_", "-"))(command)
+        app.command(command.__name__.strip("_").replace("_", "-"))(with_flag_groups(command))
     app.add_typer(jobs)
     program: Any = typer.main.get_command(app)
     # Every command takes --plugin after its name too, without declaring it.

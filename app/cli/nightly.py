@@ -24,12 +24,10 @@ Document = Mapping[str, Any]
 
 def nightly(
     backend_name: unattended.NamedBackend,
+    flags: unattended.NightFlags,
     chip: options.ChipName = None,
     method: options.MethodName = None,
     device: options.Device = 0,
-    suites: unattended.Suites = None,
-    time_budget: unattended.TimeBudget = None,
-    trials: unattended.Trials = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
     last: Annotated[
         bool, typer.Option("--last", help="Run nothing: print the latest report, and exit with its status.")
@@ -47,7 +45,6 @@ def nightly(
     """
     from ..logs import configure_logging
     from ..settings import load_settings
-    from ..store import open_store
 
     backend_name = unattended.named_backend(backend_name, method)
     if dry_run and last:
@@ -55,7 +52,7 @@ def nightly(
     if output and (output.is_dir() or not output.absolute().parent.is_dir()):
         raise InputError(f"--output {output} must be a file in a folder that exists")
     settings = load_settings()
-    chosen = unattended.nightly_options(settings, suites, time_budget, trials)
+    chosen = flags.options(settings)
 
     def show(document: Document) -> None:
         markdown = format_plan if dry_run else format_report
@@ -64,7 +61,7 @@ def nightly(
         if output:
             output.write_text(text, encoding="utf-8")
 
-    with open_store(settings=settings) as store:
+    with options.open_store(settings=settings) as store:
         if last:
             show(report := _last_report(store, chip and chip_name(chip), backend_name))
             raise typer.Exit(report["exit_status"])
@@ -86,26 +83,28 @@ def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Docum
 
 def _run(
     backend: "Backend",
-    device: int,
+    number: int,
     store: "Store",
     chosen: "NightlyOptions",
     lost_seconds: float,
     show: Callable[[Document], None],
 ) -> int:
+    from ..jobs.device import Device
     from ..jobs.heartbeat import heartbeat
-    from ..jobs.job_lock import job_lock
+    from ..jobs.tuning import run_night
     from ..nightly.plan import make_plan
     from ..nightly.report import conclude, deliver
-    from ..nightly.run import environment_of, run_night
+    from ..nightly.run import environment_of
     from ..store.pool.nightly import NightEnding
 
-    place = environment_of(backend)
-    worker_id = store.workers.register(place, device, None, lost_seconds, in_pool=False)
-    with heartbeat(store, worker_id, lost_seconds), job_lock(backend, device):
-        night = store.nightly.begin(place, chosen.limits, make_plan(backend, store, chosen.suite), worker_id)
+    environment, device = environment_of(backend), Device(backend, number)
+    worker_id = store.workers.register(environment, number, None, lost_seconds, in_pool=False)
+    with heartbeat(store, worker_id, lost_seconds), device.job_lock():
+        plan = make_plan(backend, store, chosen.suite)
+        night = store.nightly.begin(environment, chosen.limits, plan, worker_id)
         ending: tuple[NightEnding, str | None] = "interrupted", None
         try:
-            run_night(night.id, backend, store, worker_id)
+            run_night(night.id, backend, device, store, worker_id)
             ending = "finished", None
         except HostError as error:
             ending = "failed", str(error)
@@ -124,6 +123,7 @@ def _last_report(store: "Store", chip: str | None, backend: str) -> Document:
     for night in store.nightly.page(chip=chip, backend=backend).items:
         if report := store.nightly.report(night.id):
             return report
-        if night.status != "running":
+        # A run on the pool only waits for a worker.
+        if night.status != "running" and not night.scheduled_for:
             raise HostError(f"nightly run {night.id} was killed before it could write its report")
     raise HostError(f"no nightly run has ended yet with the {backend} backend on {chip or 'any chip'}")

@@ -1,7 +1,5 @@
 """`tiletune ops`."""
 
-from typing import Any
-
 from rich.padding import Padding
 from rich.table import Table
 
@@ -32,7 +30,7 @@ def _meaning(attribute: Attribute) -> str:
     return f"{attribute.help} ({choices})" if choices else attribute.help
 
 
-def _as_json(spec: OperatorSpec) -> dict[str, Any]:
+def _as_json(spec: OperatorSpec) -> dict[str, object]:
     return {
         "name": spec.name,
         "summary": spec.summary,

@@ -1,7 +1,10 @@
 """The flags that several commands share, and what they come to."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, is_dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,21 +20,9 @@ from .output import note
 
 if TYPE_CHECKING:
     from ..backends.base import Backend
+    from ..settings import Settings
+    from ..store import Store
 
-Op = Annotated[str | None, typer.Argument(metavar="OP", help="An operator that `tiletune ops` lists.")]
-Shapes = Annotated[
-    list[str] | None, typer.Option("--shape", metavar="MxN", help="Rows by reduced width. Repeatable.")
-]
-Dtypes = Annotated[
-    list[str] | None,
-    typer.Option("--dtype", metavar="DTYPE", help="fp16 (default), bf16 or fp32. Repeatable."),
-]
-Attrs = Annotated[
-    list[str] | None, typer.Option("--attr", metavar="KEY=VALUE", help="An operator's attribute. Repeatable.")
-]
-Suite = Annotated[
-    str | None, typer.Option("--suite", metavar="NAME|FILE", help="`quick` or a TOML file, in place of OP.")
-]
 ChipName = Annotated[
     str | None, typer.Option("--chip", metavar="SOC", help="Such as Ascend910B3. Default: the device's.")
 ]
@@ -51,22 +42,65 @@ ConfigValues = Annotated[
 ]
 
 
-def read_workloads(
-    op: str | None,
-    shapes: list[str] | None,
-    dtypes: list[str] | None,
-    attrs: list[str] | None,
-    suite: str | None,
-) -> list[Workload]:
-    if suite is not None:
-        if op is not None or shapes or dtypes or attrs:
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees a parameter that is a dataclass as that class's fields, and the command gets an instance."""
+    declared = inspect.signature(command).parameters
+    groups: dict[str, Any]
+    groups = {name: one.annotation for name, one in declared.items() if is_dataclass(one.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flags = [flag for name, one in declared.items() for flag in members.get(name, {name: one}).values()]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        built = {name: groups[name](*map(given.pop, members[name])) for name in groups}
+        command(**built, **given)
+
+    signature = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in flags])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in flags}
+    return run
+
+
+@dataclass(frozen=True)
+class WorkloadFlags:
+    op: Annotated[str | None, typer.Argument(metavar="OP", help="An operator that `tiletune ops` lists.")] = (
+        None
+    )
+    shapes: Annotated[
+        list[str] | None, typer.Option("--shape", metavar="MxN", help="Rows by reduced width. Repeatable.")
+    ] = None
+    dtypes: Annotated[
+        list[str] | None,
+        typer.Option("--dtype", metavar="DTYPE", help="fp16 (default), bf16 or fp32. Repeatable."),
+    ] = None
+    attrs: Annotated[
+        list[str] | None,
+        typer.Option("--attr", metavar="KEY=VALUE", help="An operator's attribute. Repeatable."),
+    ] = None
+
+    def is_given(self) -> bool:
+        return bool(self.op is not None or self.shapes or self.dtypes or self.attrs)
+
+    def workloads(self) -> list[Workload]:
+        if self.op is None:
+            raise InputError(
+                "give an operator and --shape MxN, or --suite. `tiletune ops` lists the operators"
+            )
+        if not self.shapes:
+            raise InputError("--shape is missing: give rows by reduced width, such as --shape 4096x1024")
+        return expand(self.op, self.shapes, self.dtypes or (), parse_assignments(self.attrs or (), "--attr"))
+
+
+@dataclass(frozen=True)
+class SuiteFlags(WorkloadFlags):
+    suite: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="`quick` or a TOML file, in place of OP.")
+    ] = None
+
+    def workloads(self) -> list[Workload]:
+        if self.suite is not None and self.is_given():
             raise InputError("--suite names its own workloads: leave out OP, --shape, --dtype and --attr")
-        return load_suite(suite)
-    if op is None:
-        raise InputError("give an operator and --shape MxN, or --suite. `tiletune ops` lists the operators")
-    if not shapes:
-        raise InputError("--shape is missing: give rows by reduced width, such as --shape 4096x1024")
-    return expand(op, shapes, dtypes or (), parse_assignments(attrs or (), "--attr"))
+        return super().workloads() if self.suite is None else load_suite(self.suite)
 
 
 def changed_default(workload: Workload, chip: Chip, changes: Mapping[str, str]) -> Config:
@@ -80,6 +114,13 @@ def changed_default(workload: Workload, chip: Chip, changes: Mapping[str, str]) 
     except InputError as error:
         raise InputError(f"{workload}: {error}") from error
     return config
+
+
+def open_store(url: str | None = None, settings: "Settings | None" = None) -> "Store":
+    """Imported only now, so that a command without a database starts fast."""
+    from .. import store
+
+    return store.open_store(url, settings=settings)
 
 
 def open_announced_backend(name: str, chip: str | None, device: int, method: str | None) -> "Backend":

@@ -3,6 +3,7 @@
 import json
 import os
 import traceback
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -12,13 +13,9 @@ from ..core.errors import TiletuneError, quoted
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
-
-def stdout() -> Console:
-    return _console(on_stderr=False)
-
-
-def stderr() -> Console:
-    return _console(on_stderr=True)
+# Users' text, such as a file name with brackets, must stay text.
+stdout = partial(Console, markup=False, emoji=False, highlight=False)
+stderr = partial(stdout, stderr=True)
 
 
 def print_json(data: object) -> None:
@@ -47,8 +44,3 @@ def print_error(error: Exception, subject: object = None) -> None:
     elif not isinstance(error, TiletuneError | OSError):
         message = f"{type(error).__name__}: {error} (TILETUNE_DEBUG=1 shows where)"
     note(f"error: {subject}: {message}" if subject else f"error: {message}")
-
-
-def _console(on_stderr: bool) -> Console:
-    # Users' text, such as a file name with brackets, must stay text.
-    return Console(stderr=on_stderr, markup=False, emoji=False, highlight=False)

@@ -12,51 +12,43 @@ from ..core.target import Toolchain
 from ..core.values import parse_assignments
 from ..core.workload import Workload
 from . import options
-from .champion_access import ChampionAccess, Reply, open_champions, open_stored_champions
+from .champion_access import ChampionAccess, InDatabase, Reply, open_champions
 from .output import JsonFlag, print_json, printable, stdout
 from .tables import table, time_cell
 
-ChampionId = Annotated[
-    int | None,
-    typer.Option("--id", metavar="N", min=1, max=2**63 - 1, help="The champion's id, in place of OP."),
-]
-Chip = Annotated[str | None, typer.Option("--chip", metavar="SOC", help="Needed if several chips have one.")]
-Server = Annotated[
-    str | None,
-    typer.Option(
-        "--url", metavar="URL", help="A server. Default: TILETUNE_URL, or else the database itself."
-    ),
-]
 Note = Annotated[str | None, typer.Option("--note", metavar="TEXT", help="Why, for the history.")]
 
 
 @dataclass(frozen=True)
-class _Choice:
-    """The flags that name one champion."""
+class _Choice(options.WorkloadFlags):
+    """The flags that name one champion, and where it is."""
 
-    op: str | None
-    shapes: list[str] | None
-    dtypes: list[str] | None
-    attrs: list[str] | None
-    chip: str | None
-    champion_id: int | None
+    chip: Annotated[str | None, typer.Option(metavar="SOC", help="Needed if several chips have one.")] = None
+    champion_id: Annotated[
+        int | None,
+        typer.Option("--id", metavar="N", min=1, max=2**63 - 1, help="The champion's id, in place of OP."),
+    ] = None
+    url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="A server. Default: TILETUNE_URL, or else the database itself."),
+    ] = None
 
     def workload(self) -> Workload:
         if self.op is None:
             raise InputError("give an operator and --shape MxN, or a champion's --id")
-        workloads = options.read_workloads(self.op, self.shapes, self.dtypes, self.attrs, None)
+        workloads = self.workloads()
         if len(workloads) > 1:
             raise InputError("give one --shape and one --dtype: this command works on one champion")
         return workloads[0]
 
     def champion(self, access: ChampionAccess) -> Reply:
         if self.champion_id is not None:
-            if self.op or self.shapes or self.dtypes or self.attrs or self.chip:
+            if self.is_given() or self.chip:
                 raise InputError("--id names the champion: leave out OP, --shape, --dtype, --attr and --chip")
             return access.get(self.champion_id)
         workload = self.workload()
-        filters = {"workload": workload.key, "chip": self.chip}
-        found = access.matching(filters) or access.matching({**filters, "retired": True})
+        filters = workload.key, self.chip
+        found = access.matching(*filters, retired=False) or access.matching(*filters, retired=True)
         if not found:
             where = f" on {self.chip}" if self.chip else ""
             raise InputError(f"{workload} has no champion{where}; `tiletune tune` makes one")
@@ -67,12 +59,7 @@ class _Choice:
 
 
 def pin(
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    chip: Chip = None,
-    champion_id: ChampionId = None,
+    choice: _Choice,
     config: Annotated[
         list[str] | None,
         typer.Option("--config", metavar="KEY=VALUE", help="A change to the champion's config. Repeatable."),
@@ -85,28 +72,26 @@ def pin(
     method: options.MethodName = None,
     device: options.Device = 0,
     note: Note = None,
-    url: Server = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Serve a config whatever tuning finds. By default it is the present champion's."""
-    choice = _Choice(op, shapes, dtypes, attrs, chip, champion_id)
     changes = parse_assignments(config or (), "--config")
 
     def wanted(champion: Reply) -> Config:
         return Config(champion["default_config" if default else "config"]).overridden(changes)
 
     if not measure:
-        with open_champions(url) as access:
+        with open_champions(choice.url) as access:
             champion = choice.champion(access)
             body = {"config": dict(wanted(champion)) if default else changes, "note": note}
             _show(access.change(champion["id"], "pin", body), as_json)
         return
-    if url or champion_id:
+    if choice.url or choice.champion_id:
         raise InputError("--measure works on this host's target and database: leave out --url and --id")
     workload = choice.workload()
     with (
-        options.open_announced_backend(backend_name, chip, device, method) as backend,
-        open_stored_champions() as (access, store),
+        options.open_announced_backend(backend_name, choice.chip, device, method) as backend,
+        options.open_store() as store,
     ):
         from ..tuner.try_config import try_config
 
@@ -116,6 +101,7 @@ def pin(
                 f"{workload} has no champion on {backend.chip.name} with this host's toolchain. "
                 "--chip names another chip, and `tiletune tune` makes a champion"
             )
+        access = InDatabase(store)
         trial = try_config(workload, wanted(access.get(stored.id)), backend, store)
         if trial.measurement.rejection:
             raise TiletuneError(f"{trial.config.key} was not pinned: {trial.measurement.rejection}")
@@ -123,56 +109,37 @@ def pin(
 
 
 def unpin(
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    chip: Chip = None,
-    champion_id: ChampionId = None,
+    choice: _Choice,
     note: Note = None,
-    url: Server = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Let tuning replace a pinned champion again."""
-    with open_champions(url) as access:
-        champion = _Choice(op, shapes, dtypes, attrs, chip, champion_id).champion(access)
-        _show(access.change(champion["id"], "unpin", {"note": note}), as_json)
+    with open_champions(choice.url) as access:
+        _show(access.change(choice.champion(access)["id"], "unpin", {"note": note}), as_json)
 
 
 def rollback(
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    chip: Chip = None,
-    champion_id: ChampionId = None,
+    choice: _Choice,
     pinned: Annotated[
         bool, typer.Option("--pin/--no-pin", help="Without a pin, the next tuning may undo the rollback.")
     ] = True,
     note: Note = None,
-    url: Server = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Go back to the previous champion. Each call goes one further back."""
-    with open_champions(url) as access:
-        champion = _Choice(op, shapes, dtypes, attrs, chip, champion_id).champion(access)
+    with open_champions(choice.url) as access:
+        champion = choice.champion(access)
         _show(access.change(champion["id"], "rollback", {"pin": pinned, "note": note}), as_json)
 
 
 def history(
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    chip: Chip = None,
-    champion_id: ChampionId = None,
+    choice: _Choice,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="How many events.")] = 20,
-    url: Server = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show what happened to a champion, newest first."""
-    with open_champions(url) as access:
-        champion = _Choice(op, shapes, dtypes, attrs, chip, champion_id).champion(access)
+    with open_champions(choice.url) as access:
+        champion = choice.champion(access)
         events = access.history(champion["id"], limit)
     if as_json:
         print_json(events)
@@ -195,11 +162,11 @@ def _show(champion: Reply, as_json: bool) -> None:
         print_json(champion)
         return
     time = time_cell(champion["time_us"], champion["source"]).replace("\n", ", ")
-    standing = "pinned" if champion["pinned"] else "not pinned"
+    pin_state = "pinned" if champion["pinned"] else "not pinned"
     lines = (
         f"Champion {champion['id']}: {champion['workload']} on {_conditions(champion)}",
         f"  {Config(champion['config']).key}",
-        f"  {time}, {'retired for a wrong output' if champion['retired'] else standing}",
+        f"  {time}, {'retired for a wrong output' if champion['retired'] else pin_state}",
     )
     stdout().print("\n".join(lines), soft_wrap=True)
 

@@ -11,25 +11,25 @@ import typer
 from rich import progress
 
 from ..core.errors import InputError
+from ..core.results import Source
 from ..core.workload import Workload
 from ..tuner.budget import DEFAULT_TRIALS, Budget
 from . import options
 from .batch import run_each
 from .client import chosen_url
-from .output import JsonFlag, print_json, stderr
-from .tune_demand import DEFAULT_TOP, demanded_workloads
+from .options import open_announced_backend, open_store
+from .output import JsonFlag, note, stderr
 from .tune_report import print_results, print_summary
 
 if TYPE_CHECKING:
-    from ..tuner.tune import Progress, TuneResult
+    from ..store import Store
+    from ..tuner.tune import Progress
+
+DEFAULT_TOP = 100
 
 
 def tune(
-    op: options.Op = None,
-    shapes: options.Shapes = None,
-    dtypes: options.Dtypes = None,
-    attrs: options.Attrs = None,
-    suite: options.Suite = None,
+    named: options.SuiteFlags,
     demand: Annotated[
         bool,
         typer.Option("--demand", help="Tune the chip's untuned demand, most costly first, in place of OP."),
@@ -59,31 +59,24 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for the fastest config, and store it."""
-    if demand and (op is not None or suite is not None or shapes or dtypes or attrs):
+    if demand and (named.is_given() or named.suite is not None):
         raise InputError(
             "--demand names its own workloads: leave out OP, --shape, --dtype, --attr and --suite"
         )
     if top is not None and not demand:
         raise InputError("--top goes with --demand")
-    workloads = [] if demand else options.read_workloads(op, shapes, dtypes, attrs, suite)
+    workloads = [] if demand else named.workloads()
     budget = Budget(trials, _deadline(time_budget))
-    server = chosen_url(url)
+    server = chosen_url(url, only_shown=True)
 
-    def show(results: "list[TuneResult]") -> None:
-        if as_json:
-            print_json([result.to_json() for result in results])
-        else:
-            print_results(results, server)
-
-    from ..store import open_store
-
-    with options.open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
+    with open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
+        from ..tuner.tune import TuneResult
         from ..tuner.tune import tune as tune_workload
 
         if demand:
-            workloads = demanded_workloads(store, backend.chip.name, backend.source, top)
+            workloads = _demanded(store, backend.chip.name, backend.source, top)
 
-        def step(workload: Workload) -> "TuneResult":
+        def step(workload: Workload) -> TuneResult:
             done = workloads.index(workload)
             share = replace(budget, share=1 / (len(workloads) - done))
             with _progress_bar(
@@ -93,7 +86,27 @@ def tune(
             print_summary(result)
             return result
 
-        run_each(workloads, step, show)
+        run_each(workloads, step, as_json, TuneResult.to_json, lambda results: print_results(results, server))
+
+
+def _demanded(store: "Store", chip: str, source: Source, top: int | None) -> list[Workload]:
+    """The most costly of the untuned demand that this process has the operators for."""
+    workloads: list[Workload] = []
+    unusable: dict[str, str] = {}
+    for item in store.demand.untuned(chip, source):
+        stored = item.workload
+        try:
+            workloads.append(Workload.create(stored.op, stored.dtype, stored.shape, dict(stored.attrs)))
+        except InputError as error:
+            unusable.setdefault(stored.op, str(error))
+    for op, reason in unusable.items():
+        note(f"Left out demand for {op}, which may need --plugin: {reason}")
+    chosen = workloads[: top or DEFAULT_TOP]
+    if len(chosen) < len(workloads):
+        note(f"Tuning the {len(chosen)} most costly of {len(workloads)} untuned workloads; --top sets that.")
+    elif not chosen:
+        note(f"No demand for {chip} is left to tune. Running models and `tiletune import` add to it.")
+    return chosen
 
 
 def _deadline(seconds: float | None) -> float | None:

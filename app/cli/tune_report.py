@@ -43,8 +43,6 @@ def print_summary(result: "TuneResult") -> None:
 
 
 def print_results(results: Sequence["TuneResult"], url: str) -> None:
-    if not results:
-        return
     first = results[0].champion
     headers = ("Workload", "Best config", "Time", "Speedup")
     grid = table(f"Champions on {first.target.chip}", *headers, unwrapped=("Time", "Speedup"))

@@ -12,6 +12,7 @@ from . import options, unattended
 
 def worker(
     backend_name: unattended.NamedBackend,
+    flags: unattended.NightFlags,
     chip: options.ChipName = None,
     method: options.MethodName = None,
     device: options.Device = 0,
@@ -24,21 +25,17 @@ def worker(
             "however many workers have this. Default: TILETUNE_NIGHTLY_CRON, or never.",
         ),
     ] = None,
-    suites: unattended.Suites = None,
-    time_budget: unattended.TimeBudget = None,
-    trials: unattended.Trials = None,
 ) -> None:
     """Take tuning jobs for one device, until stopped. Needs PostgreSQL."""
     from ..backends.selection import open_backend
     from ..jobs.schema import migrate_queue
     from ..logs import configure_logging
     from ..settings import load_settings
-    from ..store import open_store
 
     backend_name = unattended.named_backend(backend_name, method)
     settings = load_settings()
-    nightly = unattended.nightly_options(settings, suites, time_budget, trials)
-    with open_store(settings=settings) as store:
+    nightly = flags.options(settings)
+    with options.open_store(settings=settings) as store:
         migrate_queue(store.database)
         cron = _schedule(settings.nightly_cron if cron is None else cron)
         configure_logging(settings)
@@ -55,11 +52,10 @@ def worker_health(
     ] = None,
 ) -> None:
     """Check this host's workers. Exit status 0 if one is live, and no device is set aside."""
-    from ..store import open_store
     from ..store.db.queries import Window
 
     host = socket.gethostname()
-    with open_store() as store:
+    with options.open_store() as store:
         listed = store.workers.page(Window(1000), host=host).items
     alive = [one for one in listed if one.state not in ("stopped", "lost") and device in (None, one.device)]
     if not alive:

@@ -1,10 +1,10 @@
 """A server's address as people type it, and which hosts are this one."""
 
 import ipaddress
-import re
 import socket
 from contextlib import suppress
-from urllib.parse import urlsplit
+from string import punctuation
+from urllib.parse import quote, urlsplit
 
 from .errors import InputError
 
@@ -12,18 +12,21 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 
 def server_url(text: str, label: str) -> str:
-    """With a scheme and no final slash. Errors name it by `label`, since the text may hold a password."""
+    """In ASCII, with a scheme and no final slash. Errors name it by `label`: it may hold a password."""
     text = text.strip()
     try:
         parts = urlsplit(text if "://" in text else f"http://{text}")
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        host = parts.hostname or ""
+        usable = parts.scheme in ("http", "https") and host and parts.port != 0
+        if not host.isascii():
+            parts = parts._replace(netloc=parts.netloc.lower().replace(host, host.encode("idna").decode()))
     except ValueError:
         usable = False
-    if not usable or parts.query or parts.fragment or not re.fullmatch("[!-~]+", text):
+    if not usable or parts.query or parts.fragment or " " in text or not text.isprintable():
         raise InputError(f"{label} must look like HOST:PORT or {DEFAULT_URL}")
     if "@" in parts.netloc:
         raise InputError(f"{label} holds a password; set TILETUNE_CLIENT_TOKEN or TILETUNE_ADMIN_TOKEN")
-    return parts.geturl().rstrip("/")
+    return quote(parts.geturl(), safe=punctuation).rstrip("/")
 
 
 def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

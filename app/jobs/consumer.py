@@ -6,7 +6,7 @@ job, gives up its job in an outage, and works on a thread that no signal can int
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -18,10 +18,8 @@ from ..store.db.clock import shared_now
 from ..store.pool import jobs, nightly, nightly_steps
 from ..store.pool.jobs import Job
 from ..store.pool.nightly_steps import Outcome, Step
-from ..store.pool.workers import Environment
-from . import tasks
-from .queue import end_night
-from .tasks import procrastinate
+from ..store.pool.workers import LISTED_FOR, Environment
+from .queue import cancel_queued, defer_step, end_night, job_queues, procrastinate, step_queue
 
 RESUMED_PRIORITY = 1
 """A job that has been started once does not go to the back of the queue."""
@@ -38,13 +36,17 @@ class Attempt:
 
 
 class Consumer:
-    def __init__(self, store: Store, place: Environment, worker_id: int, settings: Settings) -> None:
+    def __init__(self, store: Store, environment: Environment, worker_id: int, settings: Settings) -> None:
         self._store = store
-        self._place = place
+        self._environment = environment
         self._worker_id = worker_id
         self._settings = settings
-        with store.database.writing() as connection:
-            self._id = procrastinate(connection, "register_worker")[0]["worker_id"]
+        self._id = 0
+        """Among Procrastinate's workers, from the first `take`."""
+
+    def unregister(self) -> None:
+        with self._store.database.writing() as connection:
+            procrastinate(connection, "unregister_worker", worker_id=self._id)
 
     def beat(self) -> None:
         with self._store.database.writing() as connection:
@@ -53,10 +55,15 @@ class Consumer:
     def take(self) -> Attempt | None:
         """A nightly step goes first, so that a night starts on time however many jobs wait."""
         with self._store.database.writing() as connection:
-            for night in nightly.under_way(connection, self._place):
-                if night.place == self._place and (attempt := self._take_step(connection, night.id)):
+            # A worker that was silent for long has been pruned, and registers again.
+            registered = text("SELECT 1 FROM procrastinate_workers WHERE id = :id FOR KEY SHARE")
+            if not connection.scalar(registered, {"id": self._id}):
+                self._id = procrastinate(connection, "register_worker")[0]["worker_id"]
+            for night in nightly.under_way(connection, self._environment):
+                is_ours = night.environment == self._environment
+                if is_ours and (attempt := self._take_step(connection, night.id)):
                     return attempt
-            if queued := self._fetch(connection, tasks.job_queues(self._place)):
+            if queued := self._fetch(connection, job_queues(self._environment)):
                 job = jobs.start_job(connection, queued["args"]["job_id"], self._worker_id)
                 return Attempt(queued["id"], queued["attempts"], job)
             return None
@@ -92,11 +99,11 @@ class Consumer:
             if isinstance(work, Job):
                 jobs.end_job(connection, work.id, outcome, not_before=not_before, **noted)
                 return
-            nightly_steps.end_step(connection, work, outcome, **noted)
-            if outcome.follow_up and not queued["abort_requested"]:
-                added, replaced = nightly_steps.add_tuning(connection, work.nightly_id, outcome.follow_up)
-                tasks.cancel(connection, "step_id", replaced)
-                tasks.defer_step(connection, added)
+            outcome = replace(outcome, follow_up=None) if queued["abort_requested"] else outcome
+            if follow_up := nightly_steps.end_step(connection, work, outcome, **noted):
+                added, replaced = follow_up
+                cancel_queued(connection, "step_id", replaced)
+                defer_step(connection, added)
 
     def fail(
         self, attempt: Attempt, error: str, final: bool = False, pause: bool = False, **noted: int
@@ -124,11 +131,14 @@ class Consumer:
             if worker and worker.state in ("lost", "stopped"):
                 self.fail(lost, f"worker {worker.id} on {worker.host} stopped answering")
                 _log.warning("job taken from a lost worker", extra=log_fields(lost.work))
+        with self._store.database.writing() as connection:
+            seconds = LISTED_FOR.total_seconds()
+            procrastinate(connection, "prune_stalled_workers", seconds_since_heartbeat=seconds)
 
     def _take_step(self, connection: Connection, nightly_id: int) -> Attempt | None:
         seconds, reasons = nightly_steps.allowance(connection, nightly_id)
         for reason in reasons:
-            if queued := self._fetch(connection, [tasks.step_queue(nightly_id, reason)]):
+            if queued := self._fetch(connection, [step_queue(nightly_id, reason)]):
                 step_id = queued["args"]["step_id"]
                 step = nightly_steps.start_step(connection, step_id, seconds, self._worker_id)
                 started = {"status": "running", "attempts": 1, "worker_id": self._worker_id}

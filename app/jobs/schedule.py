@@ -27,7 +27,7 @@ class Schedule:
         self._options = options
         self._backend = backend
         self._store = store
-        self._place = environment_of(backend)
+        self._environment = environment_of(backend)
         self._handled = time.time() - MAX_LATENESS_SECONDS
 
     def begin_night(self) -> None:
@@ -39,7 +39,7 @@ class Schedule:
         try:
             if time.time() - moment < MAX_LATENESS_SECONDS:
                 plan = make_plan(self._backend, self._store, self._options.suite)
-                night = Queue(self._store).begin_night(self._place, self._options.limits, plan, due)
+                night = Queue(self._store).begin_night(self._environment, self._options.limits, plan, due)
         except Exception as error:
             if is_outage(error):
                 raise
@@ -47,12 +47,12 @@ class Schedule:
         self._handled = moment
         if night:
             _log.info("nightly run started", extra={"nightly": night.id})
-        elif not self._store.nightly.is_begun(self._place, due):
+        elif not self._store.nightly.is_begun(self._environment, due):
             _log.warning("nightly run left out: it is late, or another is under way", extra={"due": due})
 
     def report_nights(self) -> None:
         """Whichever worker first sees that a night's job has ended writes its report."""
-        for night, status, error in self._store.nightly.ready_to_end(self._place):
+        for night, status, error in self._store.nightly.ready_to_end(self._environment):
             if report := conclude(self._store, night, status, error):
                 _log.info("nightly run ended", extra={"nightly": night.id, "summary": report["text"]})
                 if self._options.webhook:

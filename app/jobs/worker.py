@@ -14,10 +14,9 @@ from ..settings import Settings
 from ..store import Store
 from ..store.db.outage import is_outage
 from ..store.pool.nightly_steps import Outcome, Step
-from ..tuner.probe import MAX_FAULTS, probe
 from .consumer import Attempt, Consumer, log_fields
+from .device import MAX_FAULTS, Device
 from .heartbeat import heartbeat
-from .job_lock import job_lock
 from .schedule import Schedule
 from .tuning import run_job
 
@@ -35,22 +34,20 @@ class Worker:
         self, backend: Backend, device: int, store: Store, settings: Settings, schedule: Schedule
     ) -> None:
         self._backend = backend
-        self._device = device
+        self._device = Device(backend, device, lambda: self._patiently(self._report_device))
         self._store = store
         self._settings = settings
         self._schedule = schedule
         self._poll_seconds = min(settings.worker_lost_seconds / 20, 1)
-        self._faults = 0
-        self._last_suspect: int | None = None
         self._last_beat = self._in_touch_since = time.monotonic()
 
     def run(self) -> NoReturn:
         """Until Ctrl-C or SIGTERM, which hand the running job back."""
-        place, lost_seconds = environment_of(self._backend), self._settings.worker_lost_seconds
-        device = None if is_estimate(place.source) else self._device
-        self._id = self._store.workers.register(place, device, self._schedule.cron, lost_seconds)
-        self._consumer = Consumer(self._store, place, self._id, self._settings)
-        _log.info("worker started", extra={"worker": self._id, **vars(place), "device": device})
+        environment, lost_seconds = environment_of(self._backend), self._settings.worker_lost_seconds
+        device = None if is_estimate(environment.source) else self._device.number
+        self._id = self._store.workers.register(environment, device, self._schedule.cron, lost_seconds)
+        self._consumer = Consumer(self._store, environment, self._id, self._settings)
+        _log.info("worker started", extra={"worker": self._id, **vars(environment), "device": device})
         with heartbeat(self._store, self._id, lost_seconds, self._beat):
             try:
                 if device is not None:
@@ -60,6 +57,7 @@ class Worker:
             finally:
                 with contextlib.suppress(TiletuneError):
                     self._consumer.hand_back(f"worker {self._id} was stopped")
+                    self._consumer.unregister()
                 _log.info("worker stopped", extra={"worker": self._id})
 
     def _beat(self) -> None:
@@ -73,8 +71,8 @@ class Worker:
             self._consumer.recover()
 
     def _work_once(self) -> None:
-        if self._faults >= MAX_FAULTS:
-            _log.error("the device is set aside", extra={"worker": self._id, "device": self._device})
+        if self._device.is_set_aside:
+            _log.error("the device is set aside", extra={"worker": self._id, "device": self._device.number})
             time.sleep(self._settings.device_retry_seconds)
             self._check_device()
             return
@@ -84,7 +82,7 @@ class Worker:
         except Exception:
             # Trouble with a night's plan or report is no reason to stop taking jobs.
             _log.exception("a nightly run could not be started or ended")
-        with job_lock(self._backend, self._device):
+        with self._device.job_lock():
             if attempt := self._patiently(self._take):
                 self._attempt(attempt)
                 return
@@ -99,8 +97,7 @@ class Worker:
         fields = log_fields(attempt.work)
         _log.info("job started", extra=fields)
         # A retry starts on a device that is known to work, so that it alone is to blame for breaking it.
-        if attempt.retries and (broken := probe(self._backend)):
-            self._report_device(self._faults + 1, broken)
+        if attempt.retries and (broken := self._device.probe()):
             outcome = Outcome("waiting", error=f"the device of worker {self._id} failed: {broken}")
             self._patiently(lambda: self._consumer.end(attempt, outcome))
             return
@@ -116,8 +113,8 @@ class Worker:
         else:
             self._patiently(lambda: self._consumer.end(attempt, outcome))
             _log.info("job succeeded" if outcome.status == "done" else "job ended", extra=fields)
-            if self._faults and outcome.status == "done":
-                self._report_device(0, None)
+            if outcome.status == "done":
+                self._device.worked()
 
     def _perform(self, attempt: Attempt) -> Outcome:
         """Called again after an outage, which has left its run unended and its progress further on."""
@@ -134,12 +131,7 @@ class Worker:
 
     def _fail(self, attempt: Attempt, error: Exception) -> None:
         work, consumer, reason = attempt.work, self._consumer, describe_error(error)
-        broken = None if isinstance(error, InputError) else probe(self._backend)
-        # One job that merely fails again, on a device that works, is no new fault.
-        if broken or (isinstance(error, HostError) and attempt.queued_id != self._last_suspect):
-            self._report_device(self._faults + 1, broken or str(error))
-        self._last_suspect = attempt.queued_id
-        if not broken:
+        if not self._device.failed(attempt.queued_id, error):
             # The next night tries a failed step again.
             final = isinstance(error, InputError) or isinstance(work, Step)
             self._patiently(lambda: consumer.fail(attempt, reason, final, pause=True))
@@ -155,16 +147,15 @@ class Worker:
             self._patiently(lambda: consumer.end(attempt, outcome, broken_worker_id=self._id))
 
     def _check_device(self) -> None:
-        with job_lock(self._backend, self._device):
-            fault = probe(self._backend)
-        if self._faults and not fault:
-            _log.info("the device works again", extra={"worker": self._id, "device": self._device})
-        self._report_device(MAX_FAULTS if fault else 0, fault)
+        with self._device.job_lock():
+            broken = self._device.probe(MAX_FAULTS)
+        if self._device.faults and not broken:
+            _log.info("the device works again", extra={"worker": self._id, "device": self._device.number})
+            self._device.worked()
 
-    def _report_device(self, faults: int, fault: str | None) -> None:
-        self._faults = faults
-        set_aside = faults >= MAX_FAULTS
-        self._patiently(lambda: self._store.workers.report_device(self._id, faults, fault, set_aside))
+    def _report_device(self) -> None:
+        device = self._device
+        self._store.workers.report_device(self._id, device.faults, device.last_fault, device.is_set_aside)
 
     def _patiently(self, call: Callable[[], Result]) -> Result:
         """Repeat a call for as long as the database is away."""

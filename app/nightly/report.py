@@ -1,22 +1,26 @@
 """The end of a night: its report, stored first and then sent."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, get_args
 
+from ..core.client import NoAnswer, exchange
 from ..core.errors import HostError
 from ..core.results import Method, is_estimate
 from ..store import Store
 from ..store.db.columns import storable
 from ..store.pool.nightly import Night, NightEnding
 from ..store.pool.nightly_steps import Reason, Step
-from .webhook import post_json
 
 VERSION = 1
 EXIT_FAILED = 1
 EXIT_REGRESSED = 3
+SILENCE_SECONDS = 10
+PAUSES_SECONDS = (0, 1, 4)
+"""Before each try of the webhook."""
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +30,8 @@ def conclude(
 ) -> dict[str, Any] | None:
     """End the night and return its report, or None if another process has ended it."""
     steps = store.nightly_steps.close(night.id)
-    regressions = store.regressions.worst_first(night.place.chip, night.place.source, night.started_at)
+    environment = night.environment
+    regressions = store.regressions.worst_first(environment.chip, environment.source, night.started_at)
     night = store.nightly.get(night.id) or night
     error = error and storable(error)
     failed = sum(step.status == "failed" for step in steps)
@@ -34,7 +39,7 @@ def conclude(
     report = {
         "version": VERSION,
         "id": night.id,
-        **asdict(night.place),
+        **asdict(environment),
         "methods": _methods(steps),
         "status": status,
         "error": error,
@@ -62,6 +67,26 @@ def deliver(store: Store, report: dict[str, Any], webhook: str) -> None:
     store.nightly.note_webhook(report["id"], outcome)
 
 
+def post_json(url: str, body: object) -> None:
+    """No message repeats the URL, since a webhook's is usually its secret."""
+    for pause in PAUSES_SECONDS:
+        time.sleep(pause)
+        try:
+            with exchange("POST", url, body, {}, SILENCE_SECONDS) as response:
+                status = response.status
+        except NoAnswer as error:
+            problem = f"did not answer: {error}"
+            continue
+        except HostError as error:
+            raise HostError(f"the webhook was not called: {error}") from None
+        if status < 300:
+            return
+        problem = f"answered {status}"
+        if status < 500 and status != 429:
+            break
+    raise HostError(f"the webhook {problem}")
+
+
 def _methods(steps: Sequence[Step]) -> list[Method]:
     """The workers of one pool need not all time alike."""
     return sorted({method for step in steps if step.result and (method := step.result.get("method"))})
@@ -76,11 +101,12 @@ def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:
 def _summary(night: Night, status: NightEnding, steps: Sequence[Step], still_open: int) -> str:
     retimed = sum(step.status == "done" and step.task.reason == "retime" for step in steps)
     endings = Counter(step.status for step in steps)
-    times: str = "estimates, not measured" if is_estimate(night.place.source) else night.place.source
+    source = night.environment.source
+    times: str = "estimates, not measured" if is_estimate(source) else source
     if methods := _methods(steps):
         times += f" {' and '.join(methods)}"
     return (
-        f"Nightly run {night.id} on {night.place.chip} ({times}) {status}: {retimed} timed again, "
+        f"Nightly run {night.id} on {night.environment.chip} ({times}) {status}: {retimed} timed again, "
         f"{endings['done'] - retimed} tuned, {endings['failed']} failed, {endings['deferred']} deferred. "
         f"Open regressions: {still_open}."
     )

@@ -1,4 +1,4 @@
-"""One step of a night, which a worker or `tiletune nightly` takes, and the latter's loop."""
+"""One step of a night, which a worker or `tiletune nightly` takes."""
 
 import logging
 import time
@@ -9,11 +9,9 @@ from ..backends.base import Backend
 from ..core.errors import HostError, describe_error
 from ..store import Store
 from ..store.champions.records import champion_for
-from ..store.db.outage import is_outage
 from ..store.pool.nightly_steps import Outcome, Step, Task
 from ..store.pool.workers import Environment
 from ..tuner.budget import Budget
-from ..tuner.probe import MAX_FAULTS, probe
 from ..tuner.tune import tune
 from .plan import is_held, regression_task
 from .retime import Unusable, retime
@@ -24,22 +22,6 @@ _RETIRED = "its champion was retired for a wrong output"
 
 def environment_of(backend: Backend) -> Environment:
     return Environment(backend.chip.name, backend.name, backend.source, backend.toolchain)
-
-
-def run_night(nightly_id: int, backend: Backend, store: Store, worker_id: int) -> None:
-    """Until the steps or the budget run out. A broken device or database raises `HostError`."""
-    faults = 0
-    while step := store.nightly_steps.start_next(nightly_id, worker_id):
-        outcome = Outcome("waiting")
-        try:
-            outcome, faults = run_step(step, backend, store), 0
-        except HostError as error:
-            faults += 1
-            if is_outage(error) or faults >= MAX_FAULTS or probe(backend):
-                raise
-            outcome = Outcome("failed", error=str(error))
-        finally:
-            store.nightly_steps.end(step, outcome)
 
 
 def run_step(
@@ -58,8 +40,12 @@ def run_step(
         if task.reason == "retime":
             outcome = _retime(step, backend, store, deadline)
         else:
-            # After a slowdown, the stored times are out of date.
-            budget, fresh = Budget(night.limits.trials, deadline), task.reason == "regression"
+            # After a slowdown the stored times are out of date, except those of an earlier attempt tonight.
+            subject = task.workload, backend.target(task.workload.op), backend.source
+            fresh = task.reason == "regression" and not store.runs.began_fresh(
+                *subject, backend.method, since=night.started_at
+            )
+            budget = Budget(night.limits.trials, deadline)
             result = tune(task.workload, backend, store, budget, fresh=fresh, on_progress=on_progress)
             outcome = Outcome("done", result.to_json())
     except HostError:

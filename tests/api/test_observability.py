@@ -46,13 +46,13 @@ def test_gauges_show_what_the_database_holds(client, store):
     store_champion(store)
     store_champion(store, make_champion(target=make_target(cann="9.0.0")))
     store.pins.pin(1)
-    place = Environment(CHIP, "msprof", "msprof", make_target().toolchain)
-    workers = [store.workers.register(place, device, None, 60) for device in range(3)]
+    environment = Environment(CHIP, "msprof", "msprof", make_target().toolchain)
+    workers = [store.workers.register(environment, device, None, 60) for device in range(3)]
     store.workers.report_device(workers[0], 3, "fault", set_aside=True)
     for op in ("softmax", "rms_norm"):
         store_job(store, Order(CHIP, "msprof", make_workload(op), 10))
     store.regressions.open(store.champions.get(1), Slowdown(10, make_target(), 0.05, 12, make_target()))
-    store.nightly.end(store.nightly.begin(place, Limits(60, 10, 10), []).id, "finished", None, {})
+    store.nightly.end(store.nightly.begin(environment, Limits(60, 10, 10), []).id, "finished", None, {})
     samples = _samples(client)
     expected = {
         ("database_up",): 1,

@@ -66,11 +66,11 @@ def fill(store):
     old, new = make_target(), make_target(cann="9.0.0")
     for target, BT in ((old, 2), (old, 4), (new, 4)):
         store_champion(store, make_champion(target=target, BT=BT), [make_trial(BT), make_rejected_trial()])
-    place, stored = Environment(CHIP, "msprof", "msprof", new.toolchain), store.champions.get(1)
-    night = store.nightly.begin(place, Limits(7200, 900, 30), [])
+    environment, stored = Environment(CHIP, "msprof", "msprof", new.toolchain), store.champions.get(1)
+    night = store.nightly.begin(environment, Limits(7200, 900, 30), [])
     store.regressions.open(stored, Slowdown(5.0, old, 0.03, 10.0, new), night.id)
     conclude(store, night)
-    store.workers.register(place, 0, None, 3600)
+    store.workers.register(environment, 0, None, 3600)
     store_job(store, Order(CHIP, "msprof", stored.champion.workload, 30))
 
 

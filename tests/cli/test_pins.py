@@ -1,4 +1,6 @@
 import socket
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -57,6 +59,12 @@ def _work_on_a_champion(tiletune):
 
 def test_in_the_database(tiletune, champions):
     _work_on_a_champion(tiletune)
+
+
+def test_the_database_is_reached_without_fastapi(champions):
+    script = "import sys; sys.modules['fastapi'] = None; from tiletune.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "pin", "--id", "1"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_through_a_server(tiletune, champions, sqlite_url, monkeypatch):

@@ -162,3 +162,14 @@ def test_a_missing_vendor_time_and_an_assumed_chip_are_said(tiletune, use_backen
     done = tiletune(*command, "rms_norm", "--shape", "64x128")
     assert "not available" in done.out
     assert "Ascend910_9363 is not in the chip table" in done.err
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [("http://me:s3@cret@tuner:9000", "tuner:9000"), ("http://bücher.example", "xn--bcher-kva.example")],
+)
+def test_an_address_that_is_only_printed_does_not_stop_a_tuning(tiletune, use_backend, url, shown):
+    use_backend(FakeBackend())
+    result = tiletune("tune", *GATED, "--trials", 1, "--url", url)
+    assert (result.status, f"'http://{shown}/v1/" in result.out) == (0, True)
+    assert "cret" not in result.out + result.err

@@ -37,7 +37,7 @@ from tiletune.store.pool.nightly_steps import Outcome, Task
 from tiletune.store.pool.workers import Environment
 
 OLD, NEW = make_target(), make_target(cann="9.0.0", compiler="bishengir 1.1.0")
-PLACE = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
+ENVIRONMENT = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
 LIMITS = Limits(7200, 900, 30)
 PINNED, RETIRED, SLOWED = (make_workload(shape=(64, width)) for width in (256, 512, 1024))
 WANTED = make_workload("softmax", "fp32", (8, 128))
@@ -69,7 +69,7 @@ def add_demand(store):
 def add_night(store):
     steps = store.nightly_steps
     slowed, pinned = (store.champions.find(one, OLD, "msprof") for one in (SLOWED, PINNED))
-    night = store.nightly.begin(PLACE, LIMITS, [Task("regression", SLOWED), Task("suite", WANTED)])
+    night = store.nightly.begin(ENVIRONMENT, LIMITS, [Task("regression", SLOWED), Task("suite", WANTED)])
     store.regressions.open(slowed, Slowdown(10.0, OLD, 0.03, 12.0, NEW), night.id)
     accepted = store.regressions.open(pinned, Slowdown(10.0, OLD, 0.03, 11.0, OLD), night.id)
     store.regressions.follow(replace(pinned.champion, time_us=11.5))
@@ -82,7 +82,7 @@ def add_night(store):
 
 
 def add_pool(store):
-    workers = [store.workers.register(PLACE, device, "0 2 * * *", 60) for device in range(2)]
+    workers = [store.workers.register(ENVIRONMENT, device, "0 2 * * *", 60) for device in range(2)]
     store.workers.report_device(workers[1], 3, "msprof exited with status 1", set_aside=True)
     orders = [
         Order(CHIP, "msprof", workload, 30, 600.0, toolchain={"cann": "9.0.0"})
@@ -95,13 +95,13 @@ def add_pool(store):
     queue = Queue(store)
     for order in orders:
         queue.submit(order)
-    first, second = (Consumer(store, PLACE, one, Settings()) for one in workers)
+    first, second = (Consumer(store, ENVIRONMENT, one, Settings()) for one in workers)
     first.end(first.take(), done)
     second.fail(second.take(), "the device does not answer", pause=True)
     second.report(second.take(), {"stage": "search", "measured": 2})
 
     tasks = [Task("retime", one) for one in (PINNED, RETIRED, SLOWED)] + [Task("demand", WANTED, "9 calls")]
-    queue.begin_night(PLACE, LIMITS, tasks, now())
+    queue.begin_night(ENVIRONMENT, LIMITS, tasks, now())
     first.end(first.take(), Outcome("failed", error="the champion cannot be timed", seconds=5.0))
     first.end(first.take(), Outcome("skipped", error="its champion was retired", seconds=0.5))
     first.report(first.take(), {"stage": "retime", "workload": SLOWED.key})

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import inspect, make_url
 
-from tests.compatibility.record_pool import OLD, PINNED, SLOWED, WANTED
+from tests.compatibility.record_pool import ENVIRONMENT, OLD, PINNED, SLOWED, WANTED
 from tests.compatibility.test_releases import RELEASES, cut_to
 from tests.support.records import CHIP, make_champion, make_trial, store_champion
 from tiletune.core.snapshot import Entry, decode
@@ -50,7 +50,7 @@ DECLARED = {"0009": one_queue}
 
 Each is a function that does the same to `{table: [row, ...]}`, where a row is a dict.
 """
-LEDGERS = ("alembic_version", "procrastinate_tiletune_migrations")
+VERSION_TABLES = ("alembic_version", "procrastinate_tiletune_migrations")
 FIRST_POOL = RELEASES[0] / "pool"
 
 
@@ -101,7 +101,7 @@ def damage_of_migrating(url, declared=DECLARED):
     damage = {}
     for name, old in before.items():
         new, columns = after.get(name, []), sorted(old[0]) if old else []
-        if name not in LEDGERS and values(old, columns) != values(new, columns):
+        if name not in VERSION_TABLES and values(old, columns) != values(new, columns):
             changed = [column for column in columns if values(old, [column]) != values(new, [column])]
             damage[name] = changed if len(old) == len(new) else "rows"
     return damage
@@ -121,6 +121,25 @@ def test_every_row_survives_and_the_pool_goes_on(pool, database_url):
             queued = len(contents(database_url)["procrastinate_jobs"])
             Queue(store).submit(Order(CHIP, "msprof", SLOWED, 30))
             assert len(contents(database_url)["procrastinate_jobs"]) == queued + 1
+
+
+def change_release(url, *statements):
+    restore(FIRST_POOL, url)
+    with closing(sqlite3.connect(make_url(url).database)) as connection:
+        connection.executescript(";".join(statements))
+
+
+def test_a_night_whose_jobs_had_all_failed_is_reported_as_failed(sqlite_url):
+    change_release(sqlite_url, "UPDATE jobs SET status = 'failed', error = 'no device' WHERE nightly_id = 2")
+    with open_store(sqlite_url) as store:
+        ((night, *ending),) = store.nightly.ready_to_end(ENVIRONMENT)
+    assert (night.id, ending) == (2, ["failed", "no device"])
+
+
+def test_the_steps_of_a_killed_nightly_command_are_deferred(sqlite_url):
+    change_release(sqlite_url, "UPDATE nightly_runs SET scheduled_for = NULL")
+    with open_store(sqlite_url) as store:
+        assert [step.status for step in store.nightly_steps.page(2).items[2:]] == ["deferred"] * 2
 
 
 def test_a_dispatcher_of_the_release_finds_all_that_it_read(pool, sqlite_url):

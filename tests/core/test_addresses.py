@@ -7,6 +7,7 @@ from tiletune.core.addresses import is_loopback, leads_to_this_host, server_url
     ("text", "url"),
     [
         ("tuner", "http://tuner"),
+        ("http://Bücher.example:8000/größe", "http://xn--bcher-kva.example:8000/gr%C3%B6%C3%9Fe"),
         ("[::1]:8000/", "http://[::1]:8000"),
         ("HTTPS://tuner/behind/a/gateway/\n", "https://tuner/behind/a/gateway"),
     ],

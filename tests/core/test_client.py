@@ -12,7 +12,7 @@ from tests.support.records import CHIP
 from tests.support.snapshots import running_service, snapshot_of
 from tiletune.cli.client import Client
 from tiletune.core.errors import HostError, TiletuneError
-from tiletune.nightly.webhook import post_json
+from tiletune.nightly.report import post_json
 from tiletune.runtime import Dispatcher
 
 SECRET = "s3cret"
@@ -48,7 +48,7 @@ def _settings(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TILETUNE_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("TILETUNE_CLIENT_TOKEN", SECRET)
-    monkeypatch.setattr("tiletune.nightly.webhook.PAUSES_SECONDS", (0,))
+    monkeypatch.setattr("tiletune.nightly.report.PAUSES_SECONDS", (0,))
 
 
 @pytest.fixture
@@ -111,7 +111,10 @@ def test_a_wrong_address_is_refused_without_being_repeated(spelling, cause, serv
     url = spelling.format(service.url.removeprefix("http://"))
     # The backend is wrong too, so that an address which is let through tunes nothing.
     tuning = tiletune("tune", "rms_norm", "--shape", "8x64", "--backend", "none", "--url", url)
-    for message in (failure_of(model, url), failure_of(command, url), tuning.err):
+    # `tune` only prints the address, so it leaves a password out and goes on.
+    assert SECRET not in tuning.err
+    refusals = [] if cause == "holds a password" else [tuning.err]
+    for message in (failure_of(model, url), failure_of(command, url), *refusals):
         assert "TILETUNE_URL" in message and cause in message and SECRET not in message
     assert requests_to(service) == 0
 

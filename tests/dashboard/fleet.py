@@ -86,14 +86,14 @@ def add_champions(store):
 
 
 def add_pool(store):
-    place = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
-    night = store.nightly.begin(place, Limits(7200, 900, 30), [])
+    environment = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
+    night = store.nightly.begin(environment, Limits(7200, 900, 30), [])
     store.nightly.end(night.id, "finished", None, {"text": "61 timed again, 1 tuned. Open regressions: 1."})
     star = store.champions.find(STAR, NEW, "msprof")
     store.regressions.open(star, Slowdown(100.0, OLD, 0.03, 118.0, NEW), night.id)
     waiting = make_workload("softmax", "fp32", (64, 151936))
     store.demand.add(CHIP, [Usage(STAR, 9000), Usage(waiting, 1000)])
-    workers = [store.workers.register(place, device, None, 3600) for device in range(2)]
+    workers = [store.workers.register(environment, device, None, 3600) for device in range(2)]
     store.workers.report_device(workers[1], 3, "msprof exited with status 1", set_aside=True)
     done, running, queued = (Order(CHIP, "msprof", one, 30) for one in (STAR, waiting, make_workload()))
     store_job(store, done, workers[0], Outcome("done", star.champion.to_json()))

@@ -5,6 +5,7 @@ import signal
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import text
 
 from tests.support.orders import make_order, postgres_only
 from tests.support.records import CHIP, make_workload
@@ -100,3 +101,21 @@ def test_work_that_breaks_devices_stops_at_the_second(pool, store, tonight, kind
     assert "the device does not answer" in work()[0].error
     assert work()[0].failures == 1
     assert sum(member.broke for member in pool.members) == 2
+
+
+@postgres_only
+def test_a_stopped_worker_leaves_the_queue(pool, store):
+    Queue(store).submit(make_order(11))
+    worker = pool.worker(held=[11])
+    pool.until(lambda: worker.is_held)
+    worker.process.terminate()
+    worker.wait()
+    with store.database.reading() as connection:
+        assert connection.scalar(text("SELECT count(*) FROM procrastinate_workers")) == 0
+
+
+def test_only_a_step_that_succeeds_clears_a_devices_faults(pool, store, tmp_path):
+    write_suite(tmp_path / "suite.toml", [make_workload(shape=(rows, 1024)) for rows in range(11, 17)])
+    flags = "--backend", "msprof", "--suite", tmp_path / "suite.toml", "--trials", 1
+    assert pool.start("nightly", *flags, faulting=[11, 13, 14], crashing=[12]).wait() == 1
+    assert store.nightly.get(1).status == "failed"

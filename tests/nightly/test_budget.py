@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from tests.support.orders import PLACE, consumer, lose, make_order, postgres_only
+from sqlalchemy import text
+
+from tests.support.orders import ENVIRONMENT, consumer, lose, make_order, postgres_only
 from tests.support.records import make_workload
 from tiletune.core.target import Toolchain
 from tiletune.jobs.queue import Queue
@@ -20,12 +22,12 @@ def tasks(reason, count):
 
 
 def endings(store):
-    return [(night.id, status) for night, status, _ in store.nightly.ready_to_end(PLACE)]
+    return [(night.id, status) for night, status, _ in store.nightly.ready_to_end(ENVIRONMENT)]
 
 
 @postgres_only
 def test_devices_together_are_never_granted_more_than_the_budget(store):
-    Queue(store).begin_night(PLACE, LIMITS, tasks("suite", 9), DUE)
+    Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 9), DUE)
     workers = [consumer(store) for _ in range(5)]
     with ThreadPoolExecutor(5) as devices:
         granted = [attempt for attempt in devices.map(lambda one: one.take(), workers) if attempt]
@@ -38,7 +40,7 @@ def test_devices_together_are_never_granted_more_than_the_budget(store):
 
 
 def test_timing_champions_cannot_starve_tuning(store):
-    night = store.nightly.begin(PLACE, LIMITS, tasks("retime", 9) + tasks("demand", 1))
+    night = store.nightly.begin(ENVIRONMENT, LIMITS, tasks("retime", 9) + tasks("demand", 1))
     order = []
     while step := store.nightly_steps.start_next(night.id):
         store.nightly_steps.end(step, Outcome("done", seconds=20))
@@ -50,7 +52,7 @@ def test_timing_champions_cannot_starve_tuning(store):
 def test_the_pool_takes_steps_by_the_same_rule_and_ahead_of_jobs(store):
     queue = Queue(store)
     job, worker, order = queue.submit(make_order()), consumer(store), []
-    night = queue.begin_night(PLACE, LIMITS, tasks("retime", 9) + tasks("demand", 1), DUE)
+    night = queue.begin_night(ENVIRONMENT, LIMITS, tasks("retime", 9) + tasks("demand", 1), DUE)
     # The first step finds a regression, whose tuning replaces the one for demand.
     for follow_up in (*tasks("regression", 1), None, None, None, None):
         attempt = worker.take()
@@ -66,7 +68,7 @@ def test_a_scheduled_night_begins_once_and_not_during_another(store):
     queue = Queue(store)
 
     def begin(due):
-        return queue.begin_night(PLACE, LIMITS, tasks("suite", 2), due)
+        return queue.begin_night(ENVIRONMENT, LIMITS, tasks("suite", 2), due)
 
     worker = consumer(store)
     with ThreadPoolExecutor(4) as workers:
@@ -84,19 +86,51 @@ def test_a_scheduled_night_begins_once_and_not_during_another(store):
 @postgres_only
 def test_a_night_that_no_worker_can_take_does_not_block_the_next(store):
     queue, worker = Queue(store), consumer(store)
-    before_upgrade = replace(PLACE, toolchain=Toolchain("3.2.0", "8.3.0"))
+    before_upgrade = replace(ENVIRONMENT, toolchain=Toolchain("3.2.0", "8.3.0"))
     stranded = queue.begin_night(before_upgrade, LIMITS, tasks("suite", 1), DUE)
     assert worker.take() is None
-    assert queue.begin_night(PLACE, LIMITS, [], DUE + timedelta(days=1))
+    assert queue.begin_night(ENVIRONMENT, LIMITS, [], DUE + timedelta(days=1))
     assert endings(store) == [(stranded.id, "interrupted")]
 
 
 @postgres_only
 def test_a_lost_step_is_charged_and_fails_once_it_has_killed_too_many_workers(store):
-    night = Queue(store).begin_night(PLACE, LIMITS, tasks("suite", 1), DUE)
+    night = Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 1), DUE)
     for expected in ("waiting", "failed"):
         lose(store, consumer(store).take().work.worker_id)
         consumer(store, job_attempts=2).recover()
         (step,) = store.nightly_steps.page(night.id).items
         assert (step.status, "stopped answering" in step.error) == (expected, True)
     assert store.nightly.get(night.id).used_seconds > 0
+
+
+@postgres_only
+def test_a_night_is_not_a_waiting_job_between_two_steps(store, client):
+    Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 2), DUE)
+    worker = consumer(store)
+    worker.end(attempt := worker.take(), Outcome("done"))
+    assert store.jobs.counts() == {"running": 1}
+    assert "oldest_waiting_job_timestamp_seconds{" not in client.get("/metrics").text
+    lose(store, attempt.work.worker_id)
+    assert store.jobs.counts() == {"waiting": 1}
+
+
+@postgres_only
+def test_last_prints_the_report_before_a_night_that_waits_for_a_worker(store, tiletune):
+    earlier = store.nightly.begin(ENVIRONMENT, LIMITS, [])
+    store.nightly.end(earlier.id, "finished", None, {"exit_status": 3})
+    assert Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 1), DUE).status == "interrupted"
+    last = tiletune("nightly", "--backend", "msprof", "--last", "--json")
+    assert (last.status, last.out and last.json) == (3, {"exit_status": 3})
+
+
+@postgres_only
+def test_the_queue_forgets_a_silent_worker_which_can_still_come_back(store):
+    Queue(store).submit(make_order())
+    silent = consumer(store)
+    lose(store, silent.take().work.worker_id)
+    consumer(store).recover()
+    with store.database.reading() as connection:
+        old = "SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat < now() - interval '1 hour'"
+        assert connection.scalar(text(old)) == 0
+    assert silent.take().work.attempts == 2

@@ -12,6 +12,9 @@ from tests.support.server import running_server
 from tiletune.core.errors import DeviceError
 from tiletune.core.results import Rejection
 from tiletune.core.usage import Usage
+from tiletune.nightly.run import environment_of, run_step
+from tiletune.store.pool.nightly import Limits
+from tiletune.store.pool.nightly_steps import Task
 from tiletune.tuner.budget import Budget
 from tiletune.tuner.suite import write_suite
 from tiletune.tuner.tune import tune
@@ -246,7 +249,7 @@ def test_an_interrupted_night_reports_and_the_next_finishes_its_tuning(night, st
     ],
 )
 def test_a_webhook_never_costs_the_report(night, store, tmp_path, monkeypatch, statuses, posts, outcome):
-    monkeypatch.setattr("tiletune.nightly.webhook.PAUSES_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("tiletune.nightly.report.PAUSES_SECONDS", (0, 0, 0))
     flags = "--json", "--output", tmp_path / "report.json"
     with receiving(*statuses or ()) as hook:
         monkeypatch.setenv("TILETUNE_NIGHTLY_WEBHOOK", hook.url)
@@ -275,3 +278,17 @@ def test_bad_input_is_refused_before_any_work(night, store, flags, cause):
     refused = night(device(), *flags)
     assert (refused.status, store.nightly.page().total) == (2, 0)
     assert cause in refused.err
+
+
+def test_a_regression_step_starts_afresh_once_and_then_resumes(store):
+    def interrupted(config, n):
+        if len(store.runs.search_trials(WORKLOAD, device().target(WORKLOAD.op), "msprof")) == 2:
+            raise KeyboardInterrupt
+        return 10.0
+
+    tune(WORKLOAD, device(), store, Budget(3), fresh=True)
+    begun = store.nightly.begin(environment_of(device()), Limits(600, 600, 4), [Task("regression", WORKLOAD)])
+    step = store.nightly_steps.start_next(begun.id)
+    with pytest.raises(KeyboardInterrupt):
+        run_step(step, device(interrupted, batch_size=1), store)
+    assert run_step(step, device(), store).result["reused"] == 2

@@ -1,4 +1,4 @@
-"""Made-up jobs and places, for tests of the pool."""
+"""Made-up jobs and environments, for tests of the pool."""
 
 import pytest
 from sqlalchemy import text
@@ -11,7 +11,7 @@ from tiletune.store.pool import jobs
 from tiletune.store.pool.jobs import Order
 from tiletune.store.pool.workers import Environment
 
-PLACE = Environment(CHIP, "msprof", "msprof", Toolchain("3.2.0", "8.5.0"))
+ENVIRONMENT = Environment(CHIP, "msprof", "msprof", Toolchain("3.2.0", "8.5.0"))
 
 postgres_only = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 
@@ -32,9 +32,11 @@ def store_job(store, order, worker_id=None, outcome=None, **values):
             jobs.update_unfinished(connection, job.id, **values)
 
 
-def consumer(store, place=PLACE, **settings):
+def consumer(store, environment=ENVIRONMENT, **settings):
     """Of a new worker, which takes only what the test tells it to."""
-    return Consumer(store, place, store.workers.register(place, 0, None, 60), Settings(**settings))
+    return Consumer(
+        store, environment, store.workers.register(environment, 0, None, 60), Settings(**settings)
+    )
 
 
 def lose(store, worker_id):

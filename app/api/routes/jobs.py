@@ -12,8 +12,6 @@ from ...core.errors import InputError
 from ...core.results import Method
 from ...core.values import Value
 from ...jobs.queue import Queue
-from ...jobs.schema import NoQueue
-from ...store import Store
 from ...store.db.queries import existing
 from ...store.pool.jobs import Job, JobStatus, Order
 from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
@@ -41,9 +39,12 @@ class ChipPaging(Paging):
         return chip_name(self.chip) if self.chip else None
 
 
-class JobFilters(ChipPaging):
-    status: JobStatus | None = None
+class PoolFilters(ChipPaging):
     backend: BackendName | None = None
+
+
+class JobFilters(PoolFilters):
+    status: JobStatus | None = None
     op: Word = ""
 
 
@@ -75,16 +76,8 @@ class JobPost(PostedWorkload):
         if self.cann and backend != "msprof":
             raise InputError(f"no worker could take this job: the {backend} backend uses no CANN")
         toolchain = self.model_dump(include={"cann", "triton", "compiler"}, exclude_none=True)
-        return Order(
-            chip,
-            backend,
-            self.workload(),
-            self.trials,
-            self.time_budget,
-            self.fresh,
-            toolchain,
-            method=self.method,
-        )
+        budget = self.trials, self.time_budget, self.fresh
+        return Order(chip, backend, self.workload(), *budget, toolchain, method=self.method)
 
 
 class JobReply(BaseModel):
@@ -128,7 +121,7 @@ def _conflict(description: str) -> dict[int | str, dict[str, Any]]:
 )
 def submit_job(post: JobPost, store: TheStore, response: Response) -> JobReply:
     """A duplicate of a waiting job joins it, and that job is returned."""
-    job = _queue(store).submit(post.order())
+    job = Queue(store).submit(post.order())
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return _reply(job)
 
@@ -154,18 +147,11 @@ def get_job(job_id: Id, store: TheStore) -> JobReply:
 def cancel_job(job_id: Id, store: TheStore) -> JobReply:
     """A running job stops after its current batch of configs. Its trials are kept."""
     job = existing(store.jobs.get(job_id), "job", job_id)
-    _queue(store).cancel(job)
+    Queue(store).cancel(job)
     job = existing(store.jobs.get(job_id), "job", job_id)
     if job.status != "cancelled":
         raise HTTPException(409, f"job {job_id} has already {job.status}")
     return _reply(job)
-
-
-def _queue(store: Store) -> Queue:
-    try:
-        return Queue(store)
-    except NoQueue as error:
-        raise HTTPException(409, str(error)) from None
 
 
 def _reply(job: Job) -> JobReply:

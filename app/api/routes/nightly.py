@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ...core.values import Value
 from ...nightly.markdown import format_report
@@ -16,15 +16,11 @@ from ...store.pool.nightly import Night, NightStatus
 from ...store.pool.nightly_steps import Reason, StepStatus
 from ..errors import error_replies
 from ..parameters import Id, Paging, Parameters, TheStore
-from ..replies import Listing, listing
-from .jobs import BackendName, ChipPaging
-from .workers import PlaceReply
+from ..replies import Listing, WorkloadReply, listing
+from .jobs import PoolFilters
+from .workers import EnvironmentReply
 
 router = APIRouter(prefix="/v1/nightly", tags=["nightly"], responses=error_replies(422, 503))
-
-
-class NightFilters(ChipPaging):
-    backend: BackendName | None = None
 
 
 class StepFilters(Paging):
@@ -35,7 +31,7 @@ class ReportQuery(Parameters):
     format: Literal["json", "markdown"] = "json"
 
 
-class NightReply(PlaceReply):
+class NightReply(EnvironmentReply):
     id: int
     status: NightStatus
     scheduled_for: datetime | None = Field(description="Null for a run of `tiletune nightly`.")
@@ -49,12 +45,8 @@ class NightReply(PlaceReply):
     ended_at: datetime | None
 
 
-class StepReply(BaseModel):
+class StepReply(WorkloadReply):
     reason: Reason
-    workload: str
-    op: str
-    dtype: str
-    shape: tuple[int, int]
     attrs: dict[str, Value]
     detail: str
     status: StepStatus
@@ -64,7 +56,7 @@ class StepReply(BaseModel):
 
 
 @router.get("")
-def list_nightly_runs(query: Annotated[NightFilters, Query()], store: TheStore) -> Listing[NightReply]:
+def list_nightly_runs(query: Annotated[PoolFilters, Query()], store: TheStore) -> Listing[NightReply]:
     """Newest first."""
     return listing(store.nightly.page(query.window(), query.chip_name(), query.backend), query, _reply)
 
@@ -100,4 +92,4 @@ def _existing(store: Store, nightly_id: int) -> Night:
 
 
 def _reply(night: Night) -> NightReply:
-    return NightReply.model_validate(vars(night) | asdict(night.place) | asdict(night.limits))
+    return NightReply.model_validate(vars(night) | asdict(night.environment) | asdict(night.limits))

@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from fastapi import APIRouter, Depends, Request
 
 from ..errors import error_replies
-from ..parameters import Id, Override, Pin, Rollback, TheStore
+from ..overrides import Override, Pin, Rollback
+from ..parameters import Id, TheStore
 from ..replies import ChampionReply
 from ..security import require_admin
 
@@ -26,18 +27,16 @@ router = APIRouter(
 @router.post("/pin")
 def pin_champion(champion_id: Id, store: TheStore, body: Pin | None = None) -> ChampionReply:
     """Serve a config whatever tuning finds. It must have been checked and timed on the champion's target."""
-    body = body or Pin()
-    return ChampionReply.of(store.pins.pin(champion_id, body.config, body.note))
+    return ChampionReply.of((body or Pin()).apply(store, champion_id))
 
 
 @router.post("/unpin")
 def unpin_champion(champion_id: Id, store: TheStore, body: Override | None = None) -> ChampionReply:
     """Let tuning replace the champion again. Its config stays until then."""
-    return ChampionReply.of(store.pins.unpin(champion_id, (body or Override()).note))
+    return ChampionReply.of((body or Override()).apply(store, champion_id))
 
 
 @router.post("/rollback")
 def roll_back_champion(champion_id: Id, store: TheStore, body: Rollback | None = None) -> ChampionReply:
     """Serve the config that the present one replaced. Each call goes one further back."""
-    body = body or Rollback()
-    return ChampionReply.of(store.pins.roll_back(champion_id, body.pin, body.note))
+    return ChampionReply.of((body or Rollback()).apply(store, champion_id))

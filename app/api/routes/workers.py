@@ -13,24 +13,23 @@ from ...store.pool.workers import WorkerRecord, WorkerState
 from ..errors import error_replies
 from ..parameters import TheStore
 from ..replies import Listing, listing
-from .jobs import BackendName, ChipPaging
+from .jobs import PoolFilters
 
 router = APIRouter(prefix="/v1/workers", tags=["jobs"], responses=error_replies(422, 503))
 
 
-class WorkerFilters(ChipPaging):
-    backend: BackendName | None = None
+class WorkerFilters(PoolFilters):
     state: WorkerState | None = None
 
 
-class PlaceReply(BaseModel):
+class EnvironmentReply(BaseModel):
     chip: str
     backend: str
     source: Source
     toolchain: Toolchain
 
 
-class WorkerReply(PlaceReply):
+class WorkerReply(EnvironmentReply):
     id: int
     host: str
     pid: int
@@ -52,4 +51,4 @@ def list_workers(query: Annotated[WorkerFilters, Query()], store: TheStore) -> L
 
 
 def _reply(worker: WorkerRecord) -> WorkerReply:
-    return WorkerReply.model_validate(vars(worker) | asdict(worker.place))
+    return WorkerReply.model_validate(vars(worker) | asdict(worker.environment))

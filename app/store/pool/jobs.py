@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import Connection, RowMapping, Subquery, Text, case, cast, func, insert, select, update
+from sqlalchemy import Connection, RowMapping, Subquery, Text, case, cast, exists, func, select, update
 
 from ...core.results import Method
 from ...core.workload import Workload
@@ -16,8 +16,8 @@ from ..db.clock import shared_now
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
 from ..db.resource import Resource
 from .nightly_steps import Outcome
-from .tables import jobs
-from .workers import any_alive, works_on_job
+from .tables import jobs, nightly_runs
+from .workers import any_alive, attends_night, works_on_job
 
 JobStatus = Literal["waiting", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("waiting", "running")
@@ -98,7 +98,10 @@ class Jobs(Resource):
 
 def shown_jobs(connection: Connection) -> Subquery:
     """A job whose worker is lost waits for another, whether or not one is alive to say so."""
-    lost = (jobs.c.status == "running") & ~any_alive(shared_now(connection), works_on_job())
+    # The job of a nightly run goes on between two steps, when no worker holds any.
+    attends = exists().where(nightly_runs.c.id == jobs.c.nightly_id, attends_night())
+    working = works_on_job() | attends.correlate_except(nightly_runs)
+    lost = (jobs.c.status == "running") & ~any_alive(shared_now(connection), working)
     silent = "worker " + cast(jobs.c.worker_id, Text) + " stopped answering"
     return select(
         *(column for column in jobs.c if column.name not in ("status", "error")),
@@ -121,7 +124,15 @@ def add_or_join(connection: Connection, order: Order) -> Job:
     twins = select(jobs).where(*equalities(jobs, merge_key=order.merge_key, status="waiting"))
     twin = connection.execute(twins.order_by(jobs.c.id).limit(1).with_for_update()).first()
     if twin is None:
-        return _add(connection, order)
+        new = {"submissions": 1, "status": "waiting", "attempts": 0, "failures": 0}
+        statement = jobs.insert().values(
+            **(rows.workload_values(order.workload) if order.workload else {}),
+            **{name: value for name, value in vars(order).items() if name != "workload"},
+            **new,
+            merge_key=order.merge_key,
+            created_at=shared_now(connection),
+        )
+        return _read(connection.execute(statement.returning(jobs)).mappings().one())
     seconds = order.time_budget, twin.time_budget
     return _change(
         connection,
@@ -155,37 +166,9 @@ def update_unfinished(
     connection.execute(update(jobs).where(named, jobs.c.status.in_(UNFINISHED)).values(**values))
 
 
-def _add(connection: Connection, order: Order) -> Job:
-    statement = insert(jobs).values(
-        **(rows.workload_values(order.workload) if order.workload else {}),
-        chip=order.chip,
-        backend=order.backend,
-        toolchain=dict(order.toolchain),
-        nightly_id=order.nightly_id,
-        trials=order.trials,
-        time_budget=order.time_budget,
-        fresh=order.fresh,
-        method=order.method,
-        merge_key=order.merge_key,
-        submissions=1,
-        status="waiting",
-        attempts=0,
-        failures=0,
-        created_at=shared_now(connection),
-    )
-    return _read(connection.execute(statement.returning(jobs)).mappings().one())
-
-
 def _read(row: RowMapping) -> Job:
-    ordered = ("chip", "backend", "trials", "time_budget", "fresh", "toolchain", "nightly_id", "method")
-    workload = rows.read_workload(row) if row["workload_key"] else None
-    plain = ("id", "status", "submissions", "attempts", "failures", "worker_id", "broken_worker_id")
-    moments = ("created_at", "not_before", "started_at", "ended_at")
-    return Job(
-        order=Order(workload=workload, **{name: row[name] for name in ordered}),
-        result=rows.read_outcome(row["result"]),
-        **{name: row[name] for name in (*plain, "progress", "error", *moments)},
-    )
+    order = rows.from_row(Order, row, workload=rows.read_workload(row) if row["workload_key"] else None)
+    return rows.from_row(Job, row, order=order, result=rows.read_outcome(row["result"]))
 
 
 def _change(connection: Connection, job_id: int, **values: Any) -> Job:

@@ -5,31 +5,22 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    RowMapping,
-    Select,
-    Text,
-    case,
-    cast,
-    exists,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, case, exists, insert, select, update
 
 from ..db.clock import shared_now
 from ..db.database import upsert
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
 from ..db.resource import Resource
+from ..db.rows import from_row
 from .jobs import UNFINISHED
 from .nightly_steps import Task, step_values
-from .tables import jobs, nightly_runs, nightly_steps, workers
-from .workers import Environment, any_alive, read_environment
+from .tables import jobs, nightly_runs, nightly_steps
+from .workers import Environment, any_alive, attends_night, read_environment
 
 NightEnding = Literal["finished", "failed", "interrupted"]
 NightStatus = Literal["running", NightEnding]
+
+_UNDER_WAY = exists().where(jobs.c.nightly_id == nightly_runs.c.id, jobs.c.status.in_(UNFINISHED))
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,7 @@ class Limits:
 @dataclass(frozen=True)
 class Night:
     id: int
-    place: Environment
+    environment: Environment
     limits: Limits
     status: NightStatus
     scheduled_for: datetime | None
@@ -59,16 +50,16 @@ class Night:
 
 class Nightly(Resource):
     def begin(
-        self, place: Environment, limits: Limits, tasks: Sequence[Task], worker_id: int | None = None
+        self, environment: Environment, limits: Limits, tasks: Sequence[Task], worker_id: int | None = None
     ) -> Night:
         """A run that the process `worker_id` works through by itself."""
         with self._database.writing() as connection:
-            night = add_night(connection, place, limits, tasks, worker_id=worker_id)
+            night = add_night(connection, environment, limits, tasks, worker_id=worker_id)
             assert night is not None
             return night
 
-    def is_begun(self, place: Environment, due: datetime) -> bool:
-        same = equalities(nightly_runs, chip=place.chip, backend=place.backend, scheduled_for=due)
+    def is_begun(self, environment: Environment, due: datetime) -> bool:
+        same = equalities(nightly_runs, chip=environment.chip, backend=environment.backend, scheduled_for=due)
         with self._database.reading() as connection:
             return bool(_find(connection, *same))
 
@@ -81,8 +72,7 @@ class Nightly(Resource):
 
     def note_webhook(self, nightly_id: int, outcome: str) -> None:
         with self._database.writing() as connection:
-            statement = update(nightly_runs).where(nightly_runs.c.id == nightly_id)
-            connection.execute(statement.values(webhook=outcome))
+            connection.execute(update(nightly_runs).filter_by(id=nightly_id).values(webhook=outcome))
 
     def get(self, nightly_id: int) -> Night | None:
         with self._database.reading() as connection:
@@ -91,9 +81,7 @@ class Nightly(Resource):
     def report(self, nightly_id: int) -> dict[str, Any] | None:
         """None until the run has ended."""
         query = select(nightly_runs.c.report).where(nightly_runs.c.id == nightly_id)
-        with self._database.reading() as connection:
-            report: dict[str, Any] | None = connection.scalar(query)
-        return report
+        return self._one(query, lambda row: row["report"])
 
     def page(
         self,
@@ -108,29 +96,24 @@ class Nightly(Resource):
             query = _select(connection).where(*only).order_by(nightly_runs.c.id.desc())
             return fetch_page(connection, query, window, _read)
 
-    def ready_to_end(self, place: Environment) -> list[tuple[Night, NightEnding, str | None]]:
+    def ready_to_end(self, environment: Environment) -> list[tuple[Night, NightEnding, str | None]]:
         """The pool's runs whose job has ended, and how."""
         with self._database.reading() as connection:
-            over = *_unreported(place), ~_has_job(*UNFINISHED)
-            finished = _find(connection, *over, _has_job("succeeded"))
-            cancelled = _find(connection, *over, ~_has_job("succeeded"))
-        return [
-            *((night, "finished", None) for night in finished),
-            *((night, "interrupted", "its jobs were cancelled") for night in cancelled),
-        ]
+            over = _unreported(connection, environment, ~_UNDER_WAY)
+            return [(night, *_ending(connection, night.id)) for night in over]
 
 
-def under_way(connection: Connection, place: Environment) -> list[Night]:
+def under_way(connection: Connection, environment: Environment) -> list[Night]:
     """The pool's runs on that chip and backend, whatever their toolchain."""
-    return _find(connection, *_unreported(place), _has_job(*UNFINISHED))
+    return _unreported(connection, environment, _UNDER_WAY)
 
 
 def add_night(
-    connection: Connection, place: Environment, limits: Limits, tasks: Sequence[Task], **origin: object
+    connection: Connection, environment: Environment, limits: Limits, tasks: Sequence[Task], **origin: object
 ) -> Night | None:
     """None if another is `scheduled_for` the same moment."""
     statement = upsert(connection, nightly_runs).values(
-        **asdict(place),
+        **asdict(environment),
         **asdict(limits),
         **origin,
         status="running",
@@ -145,25 +128,23 @@ def add_night(
     return _find(connection, nightly_runs.c.id == nightly_id)[0]
 
 
-def _unreported(place: Environment) -> list[ColumnElement[bool]]:
-    same_pool = equalities(nightly_runs, chip=place.chip, backend=place.backend, status="running")
-    return [*same_pool, nightly_runs.c.scheduled_for.is_not(None)]
+def _unreported(connection: Connection, pool: Environment, condition: ColumnElement[bool]) -> list[Night]:
+    same_pool = equalities(nightly_runs, chip=pool.chip, backend=pool.backend, status="running")
+    return _find(connection, *same_pool, nightly_runs.c.scheduled_for.is_not(None), condition)
 
 
-def _has_job(*statuses: str) -> ColumnElement[bool]:
-    return exists().where(jobs.c.nightly_id == nightly_runs.c.id, jobs.c.status.in_(statuses))
+def _ending(connection: Connection, nightly_id: int) -> tuple[NightEnding, str | None]:
+    """Release 0.1.0 gave a run a job for each device. Those could fail, and one that succeeded was enough."""
+    ended = connection.execute(select(jobs.c.status, jobs.c.error).where(jobs.c.nightly_id == nightly_id))
+    errors = {job.status: job.error for job in ended}
+    if "succeeded" in errors:
+        return "finished", None
+    return ("failed", errors["failed"]) if "failed" in errors else ("interrupted", "its jobs were cancelled")
 
 
 def _select(connection: Connection) -> Select[Any]:
     """A run reads as interrupted while no process is alive that could go on with it."""
-    night, worker = nightly_runs.c, workers.c
-    able = (
-        (night.scheduled_for.is_not(None) & worker.in_pool & (worker.state == "ready"))
-        & (worker.chip == night.chip)
-        & (worker.backend == night.backend)
-        & (cast(worker.toolchain, Text) == cast(night.toolchain, Text))
-    )
-    attended = any_alive(shared_now(connection), (worker.id == night.worker_id) | able)
+    night, attended = nightly_runs.c, any_alive(shared_now(connection), attends_night())
     status = case(((night.status == "running") & ~attended, "interrupted"), else_=night.status)
     return select(*(one for one in night if one.name not in ("report", "status")), status.label("status"))
 
@@ -174,6 +155,4 @@ def _find(connection: Connection, *conditions: ColumnElement[bool]) -> list[Nigh
 
 
 def _read(row: RowMapping) -> Night:
-    plain = ("id", "status", "scheduled_for", "used_seconds", "error", "webhook", "started_at", "ended_at")
-    limits = Limits(row["budget_seconds"], row["step_seconds"], row["trials"])
-    return Night(place=read_environment(row), limits=limits, **{name: row[name] for name in plain})
+    return from_row(Night, row, environment=read_environment(row), limits=from_row(Limits, row))

@@ -69,6 +69,10 @@ class Step:
         return {**self.task.to_json(), **outcome, "seconds": round(self.seconds, 3)}
 
 
+FollowUp = tuple[Step, list[int]]
+"""A new step, and the ids of the waiting tunings of the same workload that it replaces."""
+
+
 class NightlySteps(Resource):
     def start_next(self, nightly_id: int, worker_id: int | None = None) -> Step | None:
         """For a run without the queue. None if the steps or the budget have run out."""
@@ -84,8 +88,6 @@ class NightlySteps(Resource):
         """For a run without the queue."""
         with self._database.writing() as connection:
             end_step(connection, step, outcome)
-            if outcome.follow_up:
-                add_tuning(connection, step.nightly_id, outcome.follow_up)
 
     def close(self, nightly_id: int) -> list[Step]:
         """Defer what is left to a later night, and return every step."""
@@ -102,9 +104,11 @@ class NightlySteps(Resource):
         """In the order of the plan. The step of a lost worker waits for another, if there is a pool."""
         with self._database.reading() as connection:
             moment, left = shared_now(connection), steps.c.status.in_(("waiting", "running"))
-            owner = connection.scalar(select(nightly_runs.c.worker_id).where(nightly_runs.c.id == nightly_id))
-            lost = left & ~any_alive(moment, workers.c.id == (owner or steps.c.worker_id))
-            shown = case((lost, "deferred" if owner else "waiting"), else_=steps.c.status)
+            night = connection.execute(select(nightly_runs).where(nightly_runs.c.id == nightly_id)).first()
+            alone = night and not night.scheduled_for
+            owner = night.worker_id if night and alone else steps.c.worker_id
+            lost = left & ~any_alive(moment, workers.c.id == owner)
+            shown = case((lost, "deferred" if alone else "waiting"), else_=steps.c.status)
             query = select(
                 *(column for column in steps.c if column.name not in ("status", "seconds")),
                 shown.label("status"),
@@ -122,11 +126,14 @@ def lock_night(connection: Connection, nightly_id: int) -> Row[Any]:
 def allowance(connection: Connection, nightly_id: int) -> tuple[float, list[Reason]]:
     """The seconds that the next step may reserve, and the reasons to look for it under, in order."""
     night = lock_night(connection, nightly_id)
-    free = night.budget_seconds - night.used_seconds - _seconds(connection, nightly_id, status="running")
+    running = steps.c.status == "running"
+    spent = select(func.coalesce(func.sum(steps.c.seconds), 0.0)).where(steps.c.nightly_id == nightly_id)
+    free = night.budget_seconds - night.used_seconds - connection.scalar(spent.where(running))
     if night.status != "running" or free < SMALLEST_SHARE * min(night.step_seconds, night.budget_seconds):
         return 0, []
     reasons = list(get_args(Reason))
-    if _seconds(connection, nightly_id, reason="retime") > RETIME_SHARE * night.budget_seconds:
+    retiming = connection.scalar(spent.where(~running, steps.c.reason == "retime"))
+    if retiming > RETIME_SHARE * night.budget_seconds:
         reasons.append(reasons.pop(0))
     return min(free, night.step_seconds), reasons
 
@@ -138,24 +145,23 @@ def start_step(connection: Connection, step_id: int, seconds: float, worker_id: 
     return _read(connection.execute(statement.returning(steps)).mappings().one())
 
 
-def end_step(connection: Connection, step: Step, outcome: Outcome, **noted: int) -> None:
-    """Record the outcome and charge the budget, unless the run was closed meanwhile."""
+def end_step(connection: Connection, step: Step, outcome: Outcome, **noted: int) -> FollowUp | None:
+    """Record the outcome, charge the budget and add the follow-up, unless the run was closed meanwhile."""
     night, running = lock_night(connection, step.nightly_id), equalities(steps, id=step.id, status="running")
-    if started_at := connection.scalar(select(steps.c.started_at).where(*running)):
-        elapsed = min(step.seconds, (shared_now(connection) - started_at).total_seconds())
-        seconds = elapsed if outcome.seconds is None else outcome.seconds
-        ending = {"status": outcome.status, "result": outcome.result, "error": outcome.error}
-        connection.execute(update(steps).where(*running).values(**ending, **noted, seconds=seconds))
-        charge = update(nightly_runs).where(nightly_runs.c.id == night.id)
-        connection.execute(charge.values(used_seconds=night.used_seconds + seconds))
-
-
-def add_tuning(connection: Connection, nightly_id: int, task: Task) -> tuple[Step, list[int]]:
-    """The new step, and the ids of the waiting tunings of the same workload that it replaces."""
-    same = equalities(steps, nightly_id=nightly_id, status="waiting", workload_key=task.workload.key)
+    if not (started_at := connection.scalar(select(steps.c.started_at).where(*running))):
+        return None
+    elapsed = min(step.seconds, (shared_now(connection) - started_at).total_seconds())
+    seconds = elapsed if outcome.seconds is None else outcome.seconds
+    ending = {"status": outcome.status, "result": outcome.result, "error": outcome.error}
+    connection.execute(update(steps).where(*running).values(**ending, **noted, seconds=seconds))
+    charge = update(nightly_runs).where(nightly_runs.c.id == night.id)
+    connection.execute(charge.values(used_seconds=night.used_seconds + seconds))
+    if not (task := outcome.follow_up):
+        return None
+    same = equalities(steps, nightly_id=night.id, status="waiting", workload_key=task.workload.key)
     replaced = delete(steps).where(*same, steps.c.reason != "retime").returning(steps.c.id)
     ids = list(connection.scalars(replaced))
-    added = connection.execute(insert(steps).values(step_values(nightly_id, task)).returning(steps))
+    added = connection.execute(insert(steps).values(step_values(night.id, task)).returning(steps))
     return _read(added.mappings().one()), ids
 
 
@@ -180,14 +186,5 @@ def step_values(nightly_id: int, task: Task) -> dict[str, Any]:
     }
 
 
-def _seconds(connection: Connection, nightly_id: int, **values: object) -> float:
-    query = select(func.sum(steps.c.seconds)).where(*equalities(steps, nightly_id=nightly_id, **values))
-    if "status" not in values:
-        query = query.where(steps.c.status != "running")
-    return connection.scalar(query) or 0.0
-
-
 def _read(row: RowMapping) -> Step:
-    task = Task(row["reason"], rows.read_workload(row), row["detail"])
-    plain = ("id", "nightly_id", "status", "seconds", "error", "failures", "worker_id", "broken_worker_id")
-    return Step(task=task, result=rows.read_outcome(row["result"]), **{name: row[name] for name in plain})
+    return rows.from_row(Step, row, task=rows.from_row(Task, row), result=rows.read_outcome(row["result"]))

@@ -8,7 +8,7 @@ from ..db.columns import AnyText, Id, Json, Moment
 from ..db.tables import metadata, workload_columns
 
 
-def _place_columns() -> list[Column[Any]]:
+def _environment_columns() -> list[Column[Any]]:
     return [
         Column("chip", AnyText, nullable=False),
         Column("backend", AnyText, nullable=False),
@@ -21,7 +21,7 @@ workers = Table(
     "workers",
     metadata,
     Column("id", Id, primary_key=True),
-    *_place_columns(),
+    *_environment_columns(),
     Column("host", AnyText, nullable=False),
     Column("pid", Integer, nullable=False),
     Column("device", Integer),
@@ -42,7 +42,7 @@ nightly_runs = Table(
     "nightly_runs",
     metadata,
     Column("id", Id, primary_key=True),
-    *_place_columns(),
+    *_environment_columns(),
     Column("status", AnyText, nullable=False),
     # Null for a run that `tiletune nightly` does by itself.
     Column("scheduled_for", Moment),
@@ -137,6 +137,9 @@ regressions = Table(
     Column("time_us", Double, nullable=False),
     Column("target", Json, nullable=False),
     Column("latest_us", Double, nullable=False),
+    # Null while it is the first.
+    Column("latest_config", Json),
+    Column("unjudged", Integer, nullable=False, server_default="0"),
     Column("resolution", AnyText),
     Column("opened_at", Moment, nullable=False),
     Column("tuned_at", Moment),

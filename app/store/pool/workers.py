@@ -6,25 +6,15 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    RowMapping,
-    Select,
-    case,
-    exists,
-    func,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Text, case, exists, func, select
 
 from ...core.results import Source
 from ...core.target import Toolchain
 from ..db.clock import shared_now
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
 from ..db.resource import Resource
-from .tables import jobs, nightly_steps, workers
+from ..db.rows import from_row
+from .tables import jobs, nightly_runs, nightly_steps, workers
 
 WorkerState = Literal["idle", "busy", "set_aside", "stopped", "lost"]
 
@@ -45,7 +35,7 @@ class Environment:
 @dataclass(frozen=True)
 class WorkerRecord:
     id: int
-    place: Environment
+    environment: Environment
     host: str
     pid: int
     device: int | None
@@ -64,7 +54,7 @@ class WorkerRecord:
 class Workers(Resource):
     def register(
         self,
-        place: Environment,
+        environment: Environment,
         device: int | None,
         schedule: str | None,
         lost_seconds: float,
@@ -73,8 +63,8 @@ class Workers(Resource):
         """Add this process, which counts as lost after `lost_seconds` without a heartbeat."""
         with self._database.writing() as connection:
             alive = _alive(connection, lost_seconds)
-            statement = insert(workers).values(
-                **asdict(place),
+            statement = workers.insert().values(
+                **asdict(environment),
                 **alive,
                 host=socket.gethostname(),
                 pid=os.getpid(),
@@ -143,6 +133,17 @@ def works_on_job() -> ColumnElement[bool]:
     return (jobs.c.status == "running") & (tunes | on_a_step.correlate_except(nightly_steps))
 
 
+def attends_night() -> ColumnElement[bool]:
+    """Of a worker and a nightly run: it is the run's own process, or it can take the run's steps."""
+    night, worker = nightly_runs.c, workers.c
+    return (worker.id == night.worker_id) | (
+        (night.scheduled_for.is_not(None) & worker.in_pool & (worker.state == "ready"))
+        & (worker.chip == night.chip)
+        & (worker.backend == night.backend)
+        & (worker.toolchain.cast(Text) == night.toolchain.cast(Text))
+    )
+
+
 def read_environment(row: RowMapping) -> Environment:
     return Environment(row["chip"], row["backend"], row["source"], Toolchain(**row["toolchain"]))
 
@@ -153,7 +154,7 @@ def _alive(connection: Connection, seconds: float) -> dict[str, datetime]:
 
 
 def _change(connection: Connection, worker_id: int, **values: Any) -> None:
-    connection.execute(update(workers).where(workers.c.id == worker_id).values(**values))
+    connection.execute(workers.update().where(workers.c.id == worker_id).values(**values))
 
 
 def _job_id(moment: datetime) -> ColumnElement[int]:
@@ -176,9 +177,4 @@ def _select(moment: datetime) -> Select[Any]:
 
 
 def _read(row: RowMapping) -> WorkerRecord:
-    plain = ("id", "host", "pid", "device", "schedule", "job_id", "faults", "last_fault")
-    return WorkerRecord(
-        place=read_environment(row),
-        state=row["shown_state"],
-        **{name: row[name] for name in (*plain, "started_at", "alive_at")},
-    )
+    return from_row(WorkerRecord, row, environment=read_environment(row), state=row["shown_state"])
