@@ -40,12 +40,18 @@ class Paging(Parameters):
         return Window(self.limit, self.offset)
 
 
-class Filters(Paging):
+class ChipPaging(Paging):
+    chip: Word = ""
+
+    def chip_name(self) -> str | None:
+        return chip_name(self.chip) if self.chip else None
+
+
+class Filters(ChipPaging):
     op: Word = ""
     dtype: Word = ""
     shape: Word = Field(default="", description="MxN, rows by reduced width.")
     workload: str = Field(default="", max_length=2000, description="The `workload` of a listed item.")
-    chip: Word = ""
     cann: Word = ""
     triton: Word = ""
     kernel_hash: Word = ""
@@ -63,7 +69,7 @@ class Filters(Paging):
             dtype=parse_dtype(self.dtype) if self.dtype else None,
             row_count=rows,
             width=width,
-            chip=chip_name(self.chip) if self.chip else None,
+            chip=self.chip_name(),
             cann=self.cann or None,
             triton=self.triton or None,
             kernel_hash=self.kernel_hash or None,

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, Self, TypeVar
 from pydantic import BaseModel, Field, create_model
 
 from ..core.results import OTHER_TIMES, Method, Source, Verdict
-from ..core.target import Target
 from ..core.values import Value
-from ..core.workload import Workload
 from ..store.champions.history import ChampionEvent, EventKind
 from ..store.champions.records import StoredChampion
 from ..store.db.queries import Page
@@ -59,11 +57,6 @@ class Subject(WorkloadReply):
     target: TargetReply
     source: Source = Field(description="Of every time in this item. An `estimate` was not measured.")
     method: MethodField
-
-
-def subject_fields(workload: Workload, target: Target, source: Source) -> dict[str, Any]:
-    conditions = {"chip": target.chip, "target": target.to_json(), "source": source}
-    return {"workload": workload.key, **workload.to_json(), **conditions}
 
 
 def with_result(base: type[BaseModel], **descriptions: str) -> Any:

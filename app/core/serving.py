@@ -1,7 +1,7 @@
 """Which champion is served. The store, the server, the dispatcher and the nightly run all ask here.
 
-In turn: the least `misfit`, the row count that is nearest by ratio, the larger of two that are equally near,
-and the highest `precedence`.
+None that `is_banned`. Then, in turn: the least `misfit`, the row count that is nearest by ratio, the larger
+of two that are equally near, and the highest `precedence`.
 """
 
 from bisect import bisect_left
@@ -32,16 +32,22 @@ class Wanted(NamedTuple):
     triton: str | None = None
     compiler: str | None = None
 
+    def differences(self, target: Target) -> tuple[bool, bool, bool, bool]:
+        return (
+            self.kernel_hash not in (None, target.kernel_hash),
+            self.cann not in (None, target.toolchain.cann),
+            self.triton not in (None, target.toolchain.triton),
+            self.compiler not in (None, target.toolchain.compiler),
+        )
+
 
 def misfit(source: Source, target: Target, wanted: Wanted) -> Misfit:
-    tools = target.toolchain
-    return (
-        is_estimate(source),
-        wanted.kernel_hash not in (None, target.kernel_hash),
-        wanted.cann not in (None, tools.cann),
-        wanted.triton not in (None, tools.triton),
-        wanted.compiler not in (None, tools.compiler),
-    )
+    return is_estimate(source), *wanted.differences(target)
+
+
+def is_banned(target: Target, banned_on: Iterable[Target], wanted: Wanted) -> bool:
+    """Whether the caller may be on a target that banned the champion's config, and is not on its own."""
+    return any(not any(wanted.differences(one)) for one in banned_on) and any(wanted.differences(target))
 
 
 def is_stale(found: Misfit) -> bool:

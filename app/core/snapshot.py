@@ -40,8 +40,9 @@ Family = tuple[str, str, int, Settings]
 """A workload without its row count: operator, dtype, width and attributes."""
 TargetParts = tuple[str, str, str, str | None, str | None]
 """Chip, kernel hash, and the versions of Triton, CANN and the compiler."""
-Record = tuple[Family, int, TargetParts, Source, Settings, tuple[float | None, ...], Method | None]
-"""An entry's family, rows, target, source, config, `TIMES` and method.
+Times = tuple[float | None, ...]
+Record = tuple[Family, int, TargetParts, Source, Settings, Times, Method | None, tuple[TargetParts, ...]]
+"""An entry's family, rows, target, source, config, `TIMES`, method, and the targets that banned its config.
 
 The garbage collector skips plain tuples. As objects, a large snapshot would lengthen each of its pauses.
 """
@@ -60,7 +61,7 @@ class Entry(OtherTimes):
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        (op, dtype, width, attrs), rows, target, source, config, times, method = record
+        (op, dtype, width, attrs), rows, target, source, config, times, method, _ = record
         return cls(
             workload=Workload(op, dtype, rows, width, attrs),
             target=target_of(target),
@@ -163,6 +164,7 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
                 tuple(starmap(setting, config.items())),
                 tuple(map(_time, map(fields.get, TIMES))),
                 _method(fields["source"], fields.get("method")),
+                tuple(target(*map(one.get, _TARGET_PARTS)) for one in fields.get("banned_on", ())),
             )
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             return None

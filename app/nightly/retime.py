@@ -8,7 +8,6 @@ from ..backends.base import VENDOR, Backend, Subject
 from ..core.config import Config
 from ..core.errors import TiletuneError
 from ..core.results import Champion, Measurement, Method, is_estimate, method_of
-from ..kernels.operator import load_operator
 from ..store import Store
 from ..store.champions.records import StoredChampion
 from ..store.champions.regressions import Regression, Slowdown
@@ -44,7 +43,7 @@ def retime(
     workload, source, target = champion.workload, backend.source, backend.target(champion.workload.op)
     method = method_of(source, backend.method)
     exact = is_estimate(source)
-    default = load_operator(workload.op).default(workload, backend.chip)
+    default = backend.default(workload)
     subjects = _checked(backend, store, champion, default, deadline)
 
     def read() -> Readings:
@@ -84,12 +83,14 @@ def _checked(
 ) -> list[Subject]:
     """The champion first. Its baselines are timed beside it, so that a speedup stays one race's ratio."""
     workload = champion.workload
+    if ban := store.bans.of(workload, backend.target(workload.op)).get(champion.config):
+        raise Unusable(f"the champion is rejected: {ban}")
     trials = evaluate.screen_and_check(backend, workload, [champion.config, default], deadline)
     if rejection := trials[0].measurement.rejection:
         error = Unusable(f"the champion is rejected: {rejection}")
-        if rejection.cause == "wrong_output" and champion.target == backend.target(workload.op):
+        if rejection.cause == "wrong_output":
             with stored_run(store, backend, workload, 1, lambda: count_trials(trials[:1], 1)) as run:
-                store.runs.add_trials(run.id, trials[:1])  # This retires the champion.
+                store.runs.add_trials(run.id, trials[:1])  # This bans the config on the backend's target.
                 raise error
         raise error
-    return [*(trial.config for trial in evaluate.standing(trials)), VENDOR]
+    return [*(trial.config for trial in evaluate.not_rejected(trials)), VENDOR]

@@ -8,7 +8,7 @@ from functools import cache
 
 from ..core.kernel_hash import kernel_hash
 from ..core.results import Source, is_estimate
-from ..core.serving import Ladder, Misfit, Rung, Wanted, choose, is_stale, ladder, misfit
+from ..core.serving import Ladder, Misfit, Rung, Wanted, choose, is_banned, is_stale, ladder, misfit
 from ..core.snapshot import Entry, Family, Record, Snapshot, TargetParts, family_of, target_of
 from ..core.target import Toolchain, cann_version, package_version, triton_version
 from ..core.workload import Workload
@@ -68,9 +68,11 @@ class Table:
 
     def _index(self, records: tuple[Record, ...], policy: Policy, operators: Collection[str]) -> None:
         host = _host_toolchain(policy.chip)
+        # As a tuning run on this host names its target: a compiler counts only where there is no CANN.
+        own = _comparable(host, host)._replace(compiler=None if host.cann else host.compiler)
 
         @cache
-        def judge(op: str, parts: TargetParts, source: Source) -> str | Misfit:
+        def judge(op: str, parts: TargetParts, source: Source, bans: tuple[TargetParts, ...]) -> str | Misfit:
             """Why such a champion is withheld, or else how well it fits."""
             target = target_of(parts)
             fit = misfit(source, target, _comparable(host, target.toolchain))
@@ -80,6 +82,8 @@ class Table:
                 return (
                     f"the champion is for kernel source {target.kernel_hash}; this host has {_own_hash(op)}"
                 )
+            if is_banned(target, map(target_of, bans), own._replace(kernel_hash=target.kernel_hash)):
+                return "the champion's config gave a wrong output with this host's toolchain"
             if is_estimate(source) and not policy.allow_estimates:
                 return "the champion is an estimate, which TILETUNE_ALLOW_ESTIMATES=1 would use"
             if is_stale(fit) and not policy.allow_stale:
@@ -92,10 +96,10 @@ class Table:
         usable: dict[Family, dict[Misfit, list[Rung[Record]]]] = defaultdict(lambda: defaultdict(list))
         # A snapshot is in the order of precedence.
         for position, record in enumerate(records):
-            family, rows, target, source, _, _, _ = record
+            family, rows, target, source, _, _, _, bans = record
             if family[0] not in operators:
                 self.unindexed.add(family[0])
-            elif isinstance(fit := judge(family[0], target, source), str):
+            elif isinstance(fit := judge(family[0], target, source, bans), str):
                 self._withheld[family] = fit
             else:
                 usable[family][fit].append((rows, position, record))

@@ -8,7 +8,6 @@ from .champions.history import History
 from .champions.pins import Pins
 from .champions.records import Champions
 from .champions.regressions import Regressions
-from .champions.revisions import Revisions
 from .champions.served import ServedChampions
 from .champions.timings import Timings
 from .db.database import Database
@@ -42,7 +41,6 @@ class Store:
         self.totals = Totals(database)
         self.served = ServedChampions(database)
         self.demand = Demand(database)
-        self.revisions = Revisions(database)
         self.jobs = Jobs(database)
         self.workers = Workers(database)
         self.nightly = Nightly(database)

@@ -1,4 +1,7 @@
-"""A config that gave a wrong output is banned for its family and target, and its champions are retired."""
+"""A config that gave a wrong output is banned for its family and target, and its champions are retired.
+
+A regression also keeps the config of its latest time, and counts the times that could not judge it.
+"""
 
 import json
 from datetime import UTC, datetime
@@ -27,6 +30,8 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_bans_run_id"),
     )
     op.create_index("ix_bans_family", "bans", ["family_key", "target_key"])
+    op.add_column("regressions", sa.Column("latest_config", sa.JSON))
+    op.add_column("regressions", sa.Column("unjudged", sa.Integer, nullable=False, server_default="0"))
 
     connection, stored = op.get_bind(), sa.MetaData()
     stored.reflect(connection, only=["runs", "trials", "champions", "champion_events", "chip_revisions"])
@@ -49,30 +54,37 @@ def upgrade() -> None:
     suspects = sa.select(champions).where(
         ~champions.c.retired, champions.c.family_key.in_(sa.select(bans.c.family_key))
     )
+    banned_somewhere = {(family, config) for family, _, config in reasons}
     for champion in connection.execute(suspects.order_by(champions.c.id)).mappings().all():
-        if reason := reasons.get(_key(champion["family_key"], champion)):
-            _retire(connection, stored, champion, reason)
+        family, _, config = key = _key(champion["family_key"], champion)
+        if key in reasons:
+            _retire(connection, stored, champion, reasons[key])
+        elif (family, config) in banned_somewhere:
+            _next_revision(connection, stored, champion["chip"])  # Its snapshot entry gains `banned_on`.
 
 
 def _key(family: str, row: Any) -> tuple[str, str, str]:
     return family, row["target_key"], json.dumps(row["config"], sort_keys=True)
 
 
-def _retire(connection: sa.Connection, stored: sa.MetaData, champion: Any, reason: str) -> None:
-    champions, events, counters = map(
-        stored.tables.__getitem__, ("champions", "champion_events", "chip_revisions")
-    )
-    moment, this = datetime.now(UTC), champions.c.id == champion["id"]
-    raised = connection.scalar(
+def _next_revision(connection: sa.Connection, stored: sa.MetaData, chip: str) -> Any:
+    counters = stored.tables["chip_revisions"]
+    return connection.scalar(
         counters.update()
-        .where(counters.c.chip == champion["chip"])
-        .values(revision=counters.c.revision + 1, changed_at=moment)
+        .where(counters.c.chip == chip)
+        .values(revision=counters.c.revision + 1, changed_at=datetime.now(UTC))
         .returning(counters.c.revision)
     )
+
+
+def _retire(connection: sa.Connection, stored: sa.MetaData, champion: Any, reason: str) -> None:
+    champions, events = stored.tables["champions"], stored.tables["champion_events"]
+    moment, this = datetime.now(UTC), champions.c.id == champion["id"]
+    raised = _next_revision(connection, stored, champion["chip"])
     connection.execute(
         champions.update().where(this).values(retired=True, pinned=False, revision=raised, updated_at=moment)
     )
-    event = {name: champions.c[name] for name in {one.name for one in events.c} if name in champions.c}
+    event: dict[str, Any] = {one.name: champions.c[one.name] for one in events.c if one.name in champions.c}
     del event["id"]
     event |= {
         "champion_id": champions.c.id,

@@ -2,7 +2,16 @@
 
 import random
 
-from tests.support.records import CHIP, begin_run, make_champion, make_rejected_trial, make_workload
+import pytest
+
+from tests.support.records import (
+    CHIP,
+    begin_run,
+    make_champion,
+    make_rejected_trial,
+    make_workload,
+    store_champion,
+)
 from tests.support.snapshots import own_target
 from tiletune.runtime import Dispatcher
 from tiletune.store.db.queries import Window
@@ -72,3 +81,40 @@ def test_all_who_serve_agree_while_champions_change(store, client, tmp_path, mon
     assert [store.champions.best(one.champion.workload, CHIP).id for one in measured] == [
         one.id for one in measured
     ]
+
+
+@pytest.mark.parametrize("champion_there", [False, True])
+def test_no_other_targets_champion_brings_a_config_to_where_it_is_banned(
+    store, client, tmp_path, monkeypatch, champion_there
+):
+    old, new = own_target(cann="8.5.0"), own_target(cann="9.0.0")
+    near, far = make_workload(shape=(64, 1024)), make_workload(shape=(4096, 1024))
+
+    def served_to(cann):
+        """The tile height, on which the store, REST and a dispatcher must agree."""
+        found = store.champions.best(near, CHIP, cann=cann)
+        query = {"op": "rms_norm", "dtype": "fp16", "chip": CHIP, "shape": "64x1024", "cann": cann}
+        reply = client.get("/v1/configs/best", params=query)
+        monkeypatch.setattr("tiletune.runtime.table.cann_version", lambda: cann)
+        snapshot = tmp_path / "snapshot.json"
+        snapshot.write_bytes(client.get(f"/v1/snapshot?chip={CHIP}").content)
+        with Dispatcher(CHIP, snapshot=snapshot, allow_stale=True) as dispatcher:
+            choice = dispatcher.explain("rms_norm", "fp16", (64, 1024))
+        if found is None:
+            assert (reply.status_code, choice.match) == (404, "default")
+            assert "wrong output" in choice.reason
+            return None
+        assert found.champion.config == reply.json()["config"] == choice.config
+        return choice.config["BT"]
+
+    for target in (old, new)[: 1 + champion_there]:
+        store_champion(store, make_champion(near, target, BT=2))
+    assert served_to("9.0.0") == 2
+    etag = store.served.of(CHIP).etag
+    store.runs.add_trials(begin_run(store, make_champion(far, new)), [make_rejected_trial(2, "wrong_output")])
+    assert store.served.of(CHIP).etag != etag
+    assert [served_to(cann) for cann in ("9.0.0", "8.5.0", "9.1.0", None)] == [None, 2, 2, 2]
+
+    store_champion(store, make_champion(near.with_rows(128), old, BT=2))
+    store_champion(store, make_champion(far, old, BT=8))
+    assert [served_to(cann) for cann in ("9.0.0", "8.5.0")] == [8, 2]

@@ -6,12 +6,22 @@ import os
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.compatibility import package
-from tests.support.records import CHIP, make_champion, make_config, make_target, make_workload, store_champion
+from tests.support.records import (
+    CHIP,
+    begin_run,
+    make_champion,
+    make_config,
+    make_rejected_trial,
+    make_target,
+    make_workload,
+    store_champion,
+)
 from tests.support.server import running_server
 from tiletune.core.kernel_hash import kernel_hash
 from tiletune.store import open_store
@@ -79,10 +89,14 @@ def test_the_released_dispatcher_follows_todays_server(released, tmp_path):
     with open_store(database_url) as store:
         workload = make_workload(shape=(64, 256))
         store_champion(store, make_champion(workload, target, method="trace", vendor_time_us=12.5))
+        elsewhere = make_champion(workload, make_target(cann="99.0"))
+        wrong = replace(make_rejected_trial(cause="wrong_output"), config=make_config())
+        store.runs.add_trials(begin_run(store, elsewhere), [wrong])
     with running_server(database_url, env=TOKENS) as server:
         ran = check_a_model_against(server, released | {"TILETUNE_CACHE_DIR": str(tmp_path)})
         [served] = server.client.get("/v1/snapshot", params={"chip": CHIP}).json()["champions"]
     assert served["method"] == "trace"
+    assert served["banned_on"] == [elsewhere.target.to_json()]
     assert ran.is_relative_to(released["PYTHONPATH"])
 
 

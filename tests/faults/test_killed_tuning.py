@@ -86,7 +86,7 @@ def assert_whole(path):
             assert run.trial_count == store.trials.page(run.id).total
         for stored in store.champions.page().items:
             assert store.history.page(stored.id).items[0].champion == stored.champion
-            assert store.revisions.by_chip()[CHIP].number >= stored.revision
+            assert store.served.of(CHIP).revision.number >= stored.revision
             raced = store.trials.page(stored.run_id, phase="race").items
             times = {one.trial.config: one.trial.time_us for one in raced}
             assert times[stored.champion.config] == stored.champion.time_us

@@ -99,3 +99,43 @@ def test_a_rollback_brings_it_up_to_date(store):
     night(store, host({A: 10.5, B: 12.6}))
     store.pins.roll_back(1)
     assert states(store) == [("retuned", 10.5)]
+
+
+def test_only_its_own_target_judges_one_that_came_with_no_upgrade(store):
+    tuned(store, host(10.5, cann="9.0.0"))
+    for _ in range(3):
+        night(store, host(13))
+        night(store, host(10.5, cann="9.0.0"))
+    assert states(store) == [(None, 13)]
+    for _ in range(6):
+        night(store, host(10.5, cann="9.0.0"))
+    assert states(store) == [("superseded", 13)]
+
+
+def test_an_upgraded_host_without_a_champion_keeps_it_open(store):
+    for _ in range(8):
+        night(store, host(12.6, cann="9.0.0"))
+        night(store, host(10.5))
+    assert states(store) == [(None, 12.6)]
+
+
+@pytest.mark.parametrize(("accepted", "right"), [(A, B), (B, A)])
+def test_an_accepted_time_is_no_baseline_once_its_config_is_banned(store, accepted, right):
+    opened = night(store, host(12.6)).regression
+    tuned(store, host({A: 12.6, accepted: 12}), fresh=True)
+    store.regressions.accept(opened.id)
+    wrong = host({right: 17.0}, fault={accepted: Rejection("wrong_output", "NaN")}.get)
+    with pytest.raises(Unusable):
+        night(store, wrong)
+    assert tuned(store, wrong, fresh=True).config == right
+    assert night(store, wrong).regression is None
+
+
+def test_a_wrong_output_on_an_upgraded_host_bans_the_config_there(store):
+    upgraded = host(10.5, cann="9.0.0", fault={A: Rejection("wrong_output", "NaN")}.get)
+    for backend in (upgraded, host(10.5, cann="9.0.0")):  # A fault need not show every night.
+        with pytest.raises(Unusable, match="NaN"):
+            night(store, backend)
+    assert list(store.bans.of(WORKLOAD, upgraded.target("rms_norm"))) == [A]
+    assert store.champions.best(WORKLOAD, CHIP, cann="9.0.0") is None
+    assert store.champions.best(WORKLOAD, CHIP, cann="8.5.0").champion.config == A

@@ -32,10 +32,12 @@ def test_bans_are_derived_from_stored_trials_and_retire_what_they_cover(store, m
     monkeypatch.setattr("tiletune.store.runs.records.retire_wrong", lambda *_: None)
     trials = [make_rejected_trial(4, "wrong_output", "y is off"), make_rejected_trial(2, "crash")]
     store.runs.add_trials(begin_run(store, make_champion(workload.with_rows(1001))), trials * 2)
-    before = store.revisions.by_chip()[CHIP].number
+    before = store.served.of(CHIP).revision.number
 
     with store.database.writing() as connection, Operations.context(MigrationContext.configure(connection)):
         connection.exec_driver_sql("DROP TABLE bans")
+        for added in ("latest_config", "unjudged"):
+            connection.exec_driver_sql(f"ALTER TABLE regressions DROP COLUMN {added}")
         import_module("tiletune.migrations.versions.v0008_bans").upgrade()
 
     ban = Rejection("wrong_output", "y is off (on 1001x1024)")
@@ -43,6 +45,7 @@ def test_bans_are_derived_from_stored_trials_and_retire_what_they_cover(store, m
     assert [stored.champion for stored in store.champions.page().items] == spared
     retired, event = store.champions.get(1), store.history.page(1).items[0]
     assert (retired.retired, retired.pinned) == (True, False)
-    assert retired.revision == store.revisions.by_chip()[CHIP].number == before + 1
+    # One revision retires it, and one tells dispatchers where its twin on CANN 9.0.0 is banned.
+    assert (retired.revision, store.served.of(CHIP).revision.number) == (before + 1, before + 2)
     assert (event.kind, event.champion, event.created_at) == ("retired", covered, retired.updated_at)
     assert event.note == "run 5, on 1001x1024: wrong_output: y is off"

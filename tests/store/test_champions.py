@@ -69,7 +69,7 @@ def test_a_concurrent_runs_champion_stays_unless_beaten(store, time_us, raced, w
 
 def test_a_failed_promotion_leaves_no_trace(store, monkeypatch):
     run_id = store_champion(store)
-    before = store.revisions.by_chip()
+    before = store.served.by_chip()
     with pytest.raises(InputError, match="positive and finite"):
         store.champions.promote(run_id, make_champion(time_us=float("inf")))
     with pytest.raises(InputError, match="no run"):
@@ -80,14 +80,14 @@ def test_a_failed_promotion_leaves_no_trace(store, monkeypatch):
         monkeypatch.setattr(champions, "insert", lambda table: champions_insert(table).values(id=1))
         store.champions.promote(run_id, make_champion(BT=8))
     assert _history(store) == [("promoted", make_champion())]
-    assert (_current(store, make_champion()), store.revisions.by_chip()) == (make_champion(), before)
+    assert (_current(store, make_champion()), store.served.by_chip()) == (make_champion(), before)
 
 
 def test_a_promotion_moves_only_its_chips_revision(store):
-    assert store.revisions.by_chip() == {}
+    assert store.served.by_chip() == {}
     for chip in (CHIP, "Ascend910B4", CHIP):
         store_champion(store, make_champion(target=make_target(chip)))
-    numbers = {chip: revision.number for chip, revision in store.revisions.by_chip().items()}
+    numbers = {chip: index.revision.number for chip, index in store.served.by_chip().items()}
     assert numbers == {CHIP: 2, "Ascend910B4": 1}
     assert [stored.revision for stored in store.champions.page().items] == [2, 1]
 

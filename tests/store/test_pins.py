@@ -67,7 +67,7 @@ def test_a_config_without_good_evidence_on_the_target_cannot_be_pinned(store):
     store_champion(store, make_champion(target=make_target(cann="9.0.0")), [make_trial(2)])
     store_champion(store, make_champion(source="estimate"), [make_trial(2)])
     estimate = store.champions.find(make_workload(), make_target(), "estimate").id
-    before = store.champions.page(), store.revisions.by_chip()
+    before = store.champions.page(), store.served.by_chip()
     for champion_id, rows, cause in [
         (1, 8, "wrong_output: y is off"),
         (1, 16, "rejected on this target: crash"),
@@ -77,7 +77,7 @@ def test_a_config_without_good_evidence_on_the_target_cannot_be_pinned(store):
     ]:
         with pytest.raises(InputError, match=cause):
             store.pins.pin(champion_id, {"BT": rows})
-    assert (store.champions.page(), store.revisions.by_chip()) == before
+    assert (store.champions.page(), store.served.by_chip()) == before
     assert store.pins.pin(1, {"BT": 32}).pinned
 
 

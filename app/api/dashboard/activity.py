@@ -27,7 +27,7 @@ def activity_page(request: Request, store: TheStore) -> Response:
     state = ActivityState.of(request)
     pool = store.workers.page(Window(WORKERS))
     chips = sorted(
-        {*store.revisions.by_chip(), *store.demand.chips(), *(one.place.chip for one in pool.items)}
+        {*store.served.by_chip(), *store.demand.chips(), *(one.environment.chip for one in pool.items)}
     )
     chip = chosen_chip(state.chip, chips) or None
     jobs = store.jobs.page(state.window(JOBS), state.status, chip)

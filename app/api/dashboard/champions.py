@@ -59,7 +59,7 @@ class ChampionsState(PagedState):
 @router.get("/champions")
 def champions_page(request: Request, store: TheStore) -> Response:
     state = ChampionsState.of(request)
-    chips = list(store.revisions.by_chip())
+    chips = list(store.served.by_chip())
     selection = state.selection(chips)
     found = store.listing.page(selection, state.window())
     return render(
@@ -76,7 +76,7 @@ def champions_page(request: Request, store: TheStore) -> Response:
 
 @router.get("/champions.csv")
 def champions_file(request: Request, store: TheStore) -> Response:
-    selection = ChampionsState.of(request).selection(list(store.revisions.by_chip()))
+    selection = ChampionsState.of(request).selection(list(store.served.by_chip()))
     headers = {**HEADERS, "Content-Disposition": 'attachment; filename="champions.csv"'}
     return StreamingResponse(champions_csv(store.listing.batches(selection)), 200, headers, "text/csv")
 

@@ -22,30 +22,16 @@ LEVEL_EDGES = (0.8, 0.98, 1.02, 1.1, 1.25, 1.5, 2.0)
 class Band(NamedTuple):
     least: int
     most: int
+    label: str
 
     @property
     def parameter(self) -> str:
         return str(self.most) if self.least == self.most else f"{self.least}-{self.most}"
 
-    def label(self, limit: int) -> str:
-        if self.least == self.most:
-            return str(self.most)
-        if self.least == 1:
-            return f"\N{LESS-THAN OR EQUAL TO} {self.most}"
-        return f"> {self.least - 1}" if self.most == limit else f"{self.least}\N{EN DASH}{self.most}"
-
 
 class Column(NamedTuple):
     width: Band
     rows: Band
-
-    @property
-    def rows_label(self) -> str:
-        return self.rows.label(MAX_ROWS)
-
-    @property
-    def width_label(self) -> str:
-        return self.width.label(MAX_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -75,7 +61,7 @@ class HeatMap:
     @property
     def widths(self) -> list[tuple[str, int]]:
         """Each width's label, and the number of columns under it."""
-        labels = (column.width_label for column in self.columns)
+        labels = (column.width.label for column in self.columns)
         return [(label, len(list(same))) for label, same in groupby(labels)]
 
 
@@ -83,9 +69,7 @@ def heat_map(scores: Sequence[Served], speedup_of: Callable[[Served], float | No
     shapes = {(score.width, score.rows) for score in scores}
     exact = len(shapes) <= MAX_SHAPES
     columns = {
-        (width, rows): Column(Band(width, width), Band(rows, rows))
-        if exact
-        else Column(_band(width, WIDTH_BANDS), _band(rows, ROW_BANDS))
+        (width, rows): Column(_band(width, WIDTH_BANDS, exact), _band(rows, ROW_BANDS, exact))
         for width, rows in shapes
     }
     grouped: dict[str, dict[Column, list[Served]]] = defaultdict(lambda: defaultdict(list))
@@ -106,6 +90,11 @@ def heat_map(scores: Sequence[Served], speedup_of: Callable[[Served], float | No
     return HeatMap(sorted(set(columns.values())), lines)
 
 
-def _band(extent: int, edges: Sequence[int]) -> Band:
+def _band(extent: int, edges: Sequence[int], exact: bool) -> Band:
+    if exact:
+        return Band(extent, extent, str(extent))
     index = bisect_left(edges, extent, hi=len(edges) - 1)
-    return Band(edges[index - 1] + 1 if index else 1, edges[index])
+    if index == 0:
+        return Band(1, edges[0], f"\N{LESS-THAN OR EQUAL TO} {edges[0]}")
+    below, most = edges[index - 1], edges[index]
+    return Band(below + 1, most, f"> {below}" if most == edges[-1] else f"{below + 1}\N{EN DASH}{most}")

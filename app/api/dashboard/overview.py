@@ -41,6 +41,8 @@ def overview_page(request: Request, store: TheStore) -> Response:
     )
     if scope is None:
         return render("empty.html", chip=chip, source=state.source, has_others=bool(scopes))
+    regressions = store.regressions.worst_first(scope.chip, scope.source)
+    nights = store.nightly.page(Window(1), chip=scope.chip, source=scope.source).items
     return render(
         "overview.html",
         state=state,
@@ -49,7 +51,11 @@ def overview_page(request: Request, store: TheStore) -> Response:
         sources=[one.source for one in scopes if one.chip == scope.chip],
         coverage=store.demand.coverage(scope.chip),
         **indexes[scope.chip].remember(_speedups, store, scope, state.baseline),
-        **_setbacks(store, scope),
+        regressions=regressions[:LISTED],
+        regression_count=len(regressions),
+        night=nights[0] if nights else None,
+        report=store.nightly.report(nights[0].id) if nights else None,
+        failures=store.demand.failures(scope.chip, Window(LISTED)),
     )
 
 
@@ -75,16 +81,4 @@ def _speedups(index: ChipIndex, store: Store, scope: Scope, baseline: str) -> di
         "gains": store.listing.with_ids([score.id for score in gains]),
         "behind_vendor": store.listing.with_ids([score.id for score in furthest]),
         "behind_count": len(behind),
-    }
-
-
-def _setbacks(store: Store, scope: Scope) -> dict[str, Any]:
-    regressions = store.regressions.worst_first(scope.chip, scope.source)
-    nights = store.nightly.page(Window(1), chip=scope.chip, source=scope.source).items
-    return {
-        "regressions": regressions[:LISTED],
-        "regression_count": len(regressions),
-        "night": nights[0] if nights else None,
-        "report": store.nightly.report(nights[0].id) if nights else None,
-        "failures": store.demand.failures(scope.chip, Window(LISTED)),
     }

@@ -23,7 +23,7 @@ class RegressionsState(PagedState):
 @router.get("/regressions")
 def regressions_page(request: Request, store: TheStore) -> Response:
     state = RegressionsState.of(request)
-    chips = list(store.revisions.by_chip())
+    chips = list(store.served.by_chip())
     chip = chosen_chip(state.chip, chips)
     is_open = state.status == "open" if state.status else None
     window = state.window(LISTED)

@@ -51,15 +51,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    written = (
-        figures.microseconds,
-        figures.factor,
-        figures.percent,
-        figures.duration,
-        figures.ago,
-        figures.utc,
-    )
-    environment.filters.update({one.__name__: one for one in written}, number=figures.count, spell=spell)
+    for name in ("microseconds", "factor", "percent", "duration", "ago", "utc"):
+        environment.filters[name] = getattr(figures, name)
+    environment.filters.update(number=figures.count, spell=spell)
     environment.tests["estimate"] = is_estimate
     environment.globals.update(
         asset=asset_path,
@@ -69,6 +63,7 @@ def _environment() -> Environment:
         sources=get_args(Source),
         methods=get_args(Method),
     )
+    environment.globals["ui"] = environment.get_template("parts.html").module
     return environment
 
 

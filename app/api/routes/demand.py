@@ -16,7 +16,7 @@ from ...core.values import Value
 from ...core.workload import Workload
 from ...store.demand.records import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
 from ..errors import error_replies
-from ..parameters import MAX_INTEGER, Paging, Parameters, TheStore, Word
+from ..parameters import MAX_INTEGER, ChipPaging, Parameters, TheStore, Word
 from ..replies import Listing, WorkloadReply, listing
 
 router = APIRouter(prefix="/v1/demand", tags=["demand"], responses=error_replies(422, 503))
@@ -71,12 +71,8 @@ class Receipt(BaseModel):
     refused: list[Refusal] = Field(description="Posting these again will not help.")
 
 
-class FailureQuery(Paging):
-    chip: Word = ""
+class FailureQuery(ChipPaging):
     op: Word = ""
-
-    def chip_name(self) -> str | None:
-        return chip_name(self.chip) if self.chip else None
 
     def op_name(self) -> str | None:
         return self.op.lower().replace("-", "_") or None

@@ -16,7 +16,7 @@ from ...store.db.queries import existing
 from ...store.pool.jobs import Job, JobStatus, Order
 from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
 from ..errors import ErrorReply, error_replies
-from ..parameters import Id, Paging, TheStore, Word
+from ..parameters import ChipPaging, Id, TheStore, Word
 from ..replies import Listing, listing
 from ..security import require_admin
 from .demand import PostedWorkload
@@ -30,13 +30,6 @@ if TYPE_CHECKING:
 else:
     BackendName = Literal[NAMES]
 Version = Annotated[str, Field(pattern=r"^[ -~]{1,100}$")]
-
-
-class ChipPaging(Paging):
-    chip: Word = ""
-
-    def chip_name(self) -> str | None:
-        return chip_name(self.chip) if self.chip else None
 
 
 class PoolFilters(ChipPaging):

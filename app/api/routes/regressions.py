@@ -11,10 +11,9 @@ from ...core.values import Value
 from ...store.champions.regressions import Regression, Resolution
 from ...store.db.queries import existing
 from ..errors import error_replies
-from ..parameters import Id, TheStore
+from ..parameters import ChipPaging, Id, TheStore
 from ..replies import Listing, Subject, TargetReply, listing
 from ..security import require_admin
-from .jobs import ChipPaging
 
 router = APIRouter(prefix="/v1/regressions", tags=["nightly"], responses=error_replies(422, 503))
 

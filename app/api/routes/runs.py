@@ -13,7 +13,7 @@ from ...store.runs.records import Run, Status
 from ...store.runs.trials import Phase, StoredTrial
 from ..errors import error_replies
 from ..parameters import Filters, Id, Paging, TheStore
-from ..replies import Listing, MethodField, Subject, listing, subject_fields
+from ..replies import Listing, MethodField, Subject, listing
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"], responses=error_replies(422, 503))
 
@@ -75,7 +75,8 @@ def list_trials(run_id: Id, query: Annotated[TrialFilters, Query()], store: TheS
 
 
 def _run_reply(run: Run) -> RunReply:
-    return RunReply.model_validate(vars(run) | subject_fields(run.workload, run.target, run.source))
+    subject = {"workload": run.workload.key, "chip": run.target.chip, "target": run.target.to_json()}
+    return RunReply.model_validate(vars(run) | run.workload.to_json() | subject)
 
 
 def _trial_reply(stored: StoredTrial, run: Run) -> TrialReply:

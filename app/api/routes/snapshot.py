@@ -35,7 +35,7 @@ class _Subject(BaseModel):
 
 
 class SnapshotEntry(with_result(_Subject)):  # type: ignore[misc]
-    pass
+    banned_on: list[TargetReply] = Field(default=[], description="A caller on one of these must not use it.")
 
 
 class SnapshotReply(BaseModel):

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
-from sqlalchemy import RowMapping, select
+from sqlalchemy import select
 
 from ...core.results import Champion
 from ..db.queries import FIRST_PAGE, Page, Window
 from ..db.resource import Resource
-from ..db.rows import read_champion
+from ..db.rows import from_row
 from ..db.tables import champion_events, champions, subject_columns
 
 EventKind = Literal["promoted", "confirmed", "pinned", "unpinned", "rolled_back", "retired"]
@@ -36,10 +37,4 @@ class History(Resource):
             .where(champion_events.c.champion_id == champion_id)
             .order_by(champion_events.c.id.desc())
         )
-        return self._page(query, window, _read)
-
-
-def _read(row: RowMapping) -> ChampionEvent:
-    return ChampionEvent(
-        row["id"], row["kind"], row["run_id"], row["created_at"], read_champion(row), row["note"]
-    )
+        return self._page(query, window, partial(from_row, ChampionEvent))

@@ -4,34 +4,27 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select
+from sqlalchemy import ColumnElement, Connection, insert, select
 
 from ...core import serving
 from ...core.errors import InputError
-from ...core.results import Champion, Source
+from ...core.results import Champion, Source, is_estimate
 from ...core.target import Target
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
 from ..db.database import upsert
-from ..db.queries import (
-    EVERYTHING,
-    FIRST_PAGE,
-    Filter,
-    Page,
-    Window,
-    equalities,
-    is_subject,
-    precedence_of,
-)
+from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, is_subject
 from ..db.resource import Resource
-from ..db.tables import IS_ESTIMATE, IS_SERVED, champion_events, champions, runs, trials
+from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
 from .bans import Banned, read_bans
 from .history import EventKind
 from .regressions import follow
 from .revisions import next_revision
+from .served import ChipIndex
 
 
 @dataclass(frozen=True)
@@ -64,10 +57,11 @@ class Champions(Resource):
         return stored.champion if stored and not stored.retired else None
 
     def find(self, workload: Workload, target: Target, source: Source) -> StoredChampion | None:
-        return self._first(is_subject(champions, workload, target, source))
+        subject = is_subject(champions, workload, target, source)
+        return self._one(select(champions).where(subject), read_stored)
 
     def get(self, champion_id: int) -> StoredChampion | None:
-        return self._first(champions.c.id == champion_id)
+        return self._one(select(champions).where(champions.c.id == champion_id), read_stored)
 
     def page(
         self,
@@ -118,42 +112,26 @@ class Champions(Resource):
         kernel_hash: str | None = None,
     ) -> Match | None:
         """The chip's champion for this operator, dtype, width and attributes, by `core.serving`."""
-        wanted, column = serving.Wanted(kernel_hash, cann, triton), champions.c
-        family = select(
-            *column["source", "target_key", "row_count"], precedence_of(champions), column.id
-        ).where(column.chip == chip, column.family_key == rows.family_key(workload), IS_SERVED)
-        if not allow_estimates:
-            family = family.where(~IS_ESTIMATE)
+        wanted = serving.Wanted(kernel_hash, cann, triton)
         with self._database.reading() as connection:
-            ladders: list[tuple[serving.Misfit, serving.Ladder[int]]] = [
-                (serving.misfit(source, rows.read_target_key(target), wanted), (tuple(rung),))
-                for source, target, *rung in connection.execute(family)
-            ]
-            found = serving.choose(workload.rows, ladders)
-            stored = _first(connection, column.id == found[0]) if found else None
-        if found is None or stored is None:
+            found = ChipIndex.of_family(connection, chip, workload).best(workload, wanted)
+            stored = found and _first(connection, champions.c.id == found[0].id)
+        if not (found and stored) or (is_estimate(found[0].source) and not allow_estimates):
             return None
-        stale = serving.is_stale(found[1]) if wanted != serving.Wanted() else None
+        stale = serving.is_stale(found[1]) if any(wanted) else None
         exact = stored.champion.workload.rows == workload.rows
         return Match(stored.id, stored.champion, "exact" if exact else "nearest", stale, stored.pinned)
-
-    def _first(self, condition: ColumnElement[bool]) -> StoredChampion | None:
-        with self._database.reading() as connection:
-            return _first(connection, condition)
 
 
 def champion_for(candidates: Sequence[StoredChampion], target: Target) -> StoredChampion:
     """Of one workload's champions, the one on `target`, or else the one that is served in its place."""
     own = [one for one in candidates if one.champion.target == target]
     wanted = serving.Wanted(target.kernel_hash, **vars(target.toolchain))
-    ladders = [
-        (
-            serving.misfit(one.champion.source, one.champion.target, wanted),
-            ((one.champion.workload.rows, serving.precedence(one.pinned, one.revision), one),),
-        )
-        for one in own or candidates
-    ]
-    found = serving.choose(candidates[0].champion.workload.rows, ladders)
+    size, ladders = candidates[0].champion.workload.rows, []
+    for one in own or candidates:
+        fit = serving.misfit(one.champion.source, one.champion.target, wanted)
+        ladders.append((fit, ((size, serving.precedence(one.pinned, one.revision), one),)))
+    found = serving.choose(size, ladders)
     assert found, "a champion serves its own row count"
     return found[0]
 
@@ -216,6 +194,4 @@ def _first(connection: Connection, condition: ColumnElement[bool]) -> StoredCham
     return read_stored(row) if row else None
 
 
-def read_stored(row: RowMapping) -> StoredChampion:
-    plain = ("id", "run_id", "revision", "created_at", "updated_at", "pinned", "retired")
-    return StoredChampion(champion=rows.read_champion(row), **{name: row[name] for name in plain})
+read_stored = partial(rows.from_row, StoredChampion)

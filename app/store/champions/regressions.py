@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, insert, select, update
+from sqlalchemy import Connection, RowMapping, insert, select, update
 
 from ...core.config import Config
 from ...core.results import Champion, Method, Source, method_of
-from ...core.target import Target, Toolchain, release
+from ...core.target import Target, release
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
-from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
-from ..db.tables import champion_events, champions
+from ..db.tables import champions
 from ..pool.tables import regressions
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ TIMED_EVENTS = ("promoted", "confirmed")
 """The events of a champion that bring a new time. The others repeat a stored one."""
 SUPERSEDED_AFTER = 7
 """This many times in a row that cannot judge a regression close it: no host is left to see it recover."""
+_TARGETS = ("baseline_target", "target")
+_IS_OPEN = regressions.c.closed_at.is_(None)
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,9 @@ class Regression(Slowdown):
     champion_id: int
     nightly_id: int | None
     config: Config
+    latest_config: Config
     latest_us: float
-    """The workload's latest time, of whichever config was served by then."""
+    """The workload's latest time. It is of `latest_config`, which was served by then."""
     resolution: Resolution | None
     """None while it is open."""
     opened_at: datetime
@@ -57,6 +60,8 @@ class Regression(Slowdown):
     closed_at: datetime | None
     method: Method | None = None
     """Of all three times."""
+    unjudged: int = 0
+    """How many times in a row could not judge it."""
 
     @property
     def slowdown(self) -> float:
@@ -105,25 +110,23 @@ class Regressions(Resource):
     ) -> Regression:
         """A new regression, or the one that is open already. `method` need not be the champion's."""
         champion = stored.champion
-        subject = champion.workload, champion.target.chip, champion.source
+        method = method_of(champion.source, method)
         with self._database.writing() as connection:
             # Two runs may time one champion at once.
             connection.execute(select(champions.c.id).where(champions.c.id == stored.id).with_for_update())
-            if known := _first(connection, *_open(*subject, method)):
-                return known
+            for known in _open_for(connection, champion):
+                if known.method == method:
+                    return known
+            targets = {name: getattr(slowdown, name).to_json() for name in _TARGETS}
             statement = insert(regressions).values(
                 **rows.workload_values(champion.workload),
                 chip=champion.target.chip,
                 source=champion.source,
-                method=method_of(champion.source, method),
+                method=method,
                 champion_id=stored.id,
                 nightly_id=nightly_id,
                 config=dict(champion.config),
-                baseline_us=slowdown.baseline_us,
-                baseline_target=slowdown.baseline_target.to_json(),
-                margin=slowdown.margin,
-                time_us=slowdown.time_us,
-                target=slowdown.target.to_json(),
+                **vars(slowdown) | targets,
                 latest_us=slowdown.time_us,
                 opened_at=now(),
             )
@@ -136,13 +139,13 @@ class Regressions(Resource):
 
     def bears_on(self, known: Regression, target: Target) -> bool:
         with self._database.reading() as connection:
-            return _bears_on(connection, known)(target)
+            return _bears_on(connection, known, target)
 
     def mark_tuned(self, champion: Champion) -> None:
         """After a race, so that the nightly run tunes a regression only once."""
         with self._database.writing() as connection:
             for known in _open_for(connection, champion):
-                if _bears_on(connection, known)(champion.target):
+                if _bears_on(connection, known, champion.target):
                     _change(connection, known.id, tuned_at=now())
 
     def accept(self, regression_id: int) -> Regression | None:
@@ -152,14 +155,13 @@ class Regressions(Resource):
         return self.get(regression_id)
 
     def get(self, regression_id: int) -> Regression | None:
-        with self._database.reading() as connection:
-            return _first(connection, regressions.c.id == regression_id)
+        return self._one(select(regressions).where(regressions.c.id == regression_id), read_regression)
 
     def current(
         self, workload: Workload, chip: str, source: Source, method: Method | None = None
     ) -> Regression | None:
-        with self._database.reading() as connection:
-            return _first(connection, *_open(workload, chip, source, method))
+        found = self.of_every_method(workload, chip, source)
+        return next((one for one in found if one.method == method_of(source, method)), None)
 
     def of_every_method(self, workload: Workload, chip: str, source: Source) -> list[Regression]:
         """The workload's open ones."""
@@ -177,53 +179,34 @@ class Regressions(Resource):
         """Newest first."""
         only = equalities(regressions, chip=chip, source=source, method=method, workload_key=workload_key)
         if is_open is not None:
-            only.append(
-                regressions.c.closed_at.is_(None) if is_open else regressions.c.closed_at.is_not(None)
-            )
+            only.append(_IS_OPEN if is_open else ~_IS_OPEN)
         query = select(regressions).where(*only).order_by(regressions.c.id.desc())
-        with self._database.reading() as connection:
-            return fetch_page(connection, query, window, read_regression)
+        return self._page(query, window, read_regression)
 
     def worst_first(
         self, chip: str, source: Source, closed_since: datetime | None = None
     ) -> list[Regression]:
         """The open ones, and those closed since that moment if one is given."""
-        wanted: ColumnElement[bool] = regressions.c.closed_at.is_(None)
-        if closed_since:
-            wanted |= regressions.c.closed_at >= closed_since
+        wanted = _IS_OPEN | (regressions.c.closed_at >= closed_since) if closed_since else _IS_OPEN
         query = select(regressions).where(*equalities(regressions, chip=chip, source=source), wanted)
-        with self._database.reading() as connection:
-            found = [read_regression(row) for row in connection.execute(query).mappings()]
-        return sorted(found, key=lambda regression: -regression.slowdown)
+        return sorted(self._all(query, read_regression), key=lambda regression: -regression.slowdown)
 
 
 def follow(connection: Connection, champion: Champion, event: str) -> None:
     """Bring the workload's open regressions up to date. Call it with every event of a champion."""
     for known in _open_for(connection, champion):
-        bears_on = _bears_on(connection, known)
         if event == "retired":
             if (champion.config, champion.target) == (known.config, known.baseline_target):
                 _change(connection, known.id, "superseded")  # Its baseline is the time of a wrong config.
-        elif champion.method == known.method and bears_on(champion.target):
+        elif champion.method == known.method and _bears_on(connection, known, champion.target):
             # Within half the margin, so that a time near the limit does not open and close by turns.
             recovered = champion.time_us <= known.baseline_us * (1 + known.margin / 2)
             resolution: Resolution = "recovered" if champion.config == known.config else "retuned"
-            _change(connection, known.id, resolution if recovered else None, latest_us=champion.time_us)
-        else:
-            events = champion_events.c
-            same = equalities(
-                champions, workload_key=known.workload.key, chip=known.target.chip, source=known.source
-            )
-            query = (
-                select(events.method, *champions.c["chip", "triton", "cann", "compiler", "kernel_hash"])
-                .join_from(champion_events, champions)
-                .where(*same, events.kind.in_(TIMED_EVENTS))
-                .where(events.created_at >= known.opened_at)
-            )
-            latest = connection.execute(query.order_by(events.id.desc()).limit(SUPERSEDED_AFTER)).mappings()
-            judges = [row["method"] == known.method and bears_on(rows.read_target(row)) for row in latest]
-            if judges == [False] * SUPERSEDED_AFTER:
-                _change(connection, known.id, "superseded")
+            latest = {"latest_us": champion.time_us, "latest_config": dict(champion.config), "unjudged": 0}
+            _change(connection, known.id, resolution if recovered else None, **latest)
+        elif event in TIMED_EVENTS:
+            count = known.unjudged + 1
+            _change(connection, known.id, "superseded" if count >= SUPERSEDED_AFTER else None, unjudged=count)
 
 
 def target_order(
@@ -242,53 +225,29 @@ def target_order(
     return order
 
 
-def _bears_on(connection: Connection, known: Regression) -> Callable[[Target], bool]:
-    """A host that is not upgraded yet says nothing of a slowdown on a newer target."""
+def _bears_on(connection: Connection, known: Regression, target: Target) -> bool:
+    """A newer target judges a slowdown that came with an upgrade. Any other is its own target's alone."""
+    if target == known.target or known.baseline_target in (target, known.target):
+        return target == known.target
     order = target_order(connection, known.workload, known.target.chip, known.source)
-    return lambda one: (
-        one == known.target or (one != known.baseline_target and order(one) >= order(known.target))
-    )
+    return order(target) >= order(known.target)
 
 
 def _open_for(connection: Connection, champion: Champion) -> list[Regression]:
     same = {"workload_key": champion.workload.key, "chip": champion.target.chip, "source": champion.source}
-    query = select(regressions).where(*equalities(regressions, **same), regressions.c.closed_at.is_(None))
+    query = select(regressions).where(*equalities(regressions, **same), _IS_OPEN)
     return [read_regression(row) for row in connection.execute(query).mappings()]
 
 
 def _change(
     connection: Connection, regression_id: int, resolution: Resolution | None = None, **values: Any
 ) -> None:
-    still_open = regressions.c.id == regression_id, regressions.c.closed_at.is_(None)
+    still_open = regressions.c.id == regression_id, _IS_OPEN
     ending = {"resolution": resolution, "closed_at": now() if resolution else None}
     connection.execute(update(regressions).where(*still_open).values(**values, **ending))
 
 
-def _open(workload: Workload, chip: str, source: Source, method: Method | None) -> list[ColumnElement[bool]]:
-    same = equalities(
-        regressions, workload_key=workload.key, chip=chip, source=source, method=method_of(source, method)
-    )
-    return [*same, regressions.c.closed_at.is_(None)]
-
-
-def _first(connection: Connection, *conditions: ColumnElement[bool]) -> Regression | None:
-    row = connection.execute(select(regressions).where(*conditions).limit(1)).mappings().first()
-    return read_regression(row) if row else None
-
-
-def _target(fields: dict[str, Any]) -> Target:
-    toolchain = Toolchain(fields["triton"], fields["cann"], fields["compiler"])
-    return Target(fields["chip"], toolchain, fields["kernel_hash"])
-
-
 def read_regression(row: RowMapping) -> Regression:
-    times = ("baseline_us", "margin", "time_us", "latest_us")
-    plain = ("id", "source", "champion_id", "nightly_id", "resolution", "opened_at", "tuned_at", "closed_at")
-    return Regression(
-        workload=rows.read_workload(row),
-        method=row["method"],
-        config=Config(row["config"]),
-        baseline_target=_target(row["baseline_target"]),
-        target=_target(row["target"]),
-        **{name: row[name] for name in (*times, *plain)},
-    )
+    targets = {name: rows.read_target(row[name]) for name in _TARGETS}
+    latest = Config(row["latest_config"] or row["config"])
+    return rows.from_row(Regression, row, **targets, latest_config=latest)

@@ -7,7 +7,6 @@ from sqlalchemy import Connection, insert, select
 from ...core.results import Trial
 from ..db import rows
 from ..db.columns import now
-from ..db.queries import is_family
 from ..db.tables import IS_SERVED, bans, champions, runs
 from .bans import read_bans
 from .records import read_stored, record
@@ -35,9 +34,11 @@ def retire_wrong(connection: Connection, run_id: int, trials: Sequence[Trial]) -
         if config not in known:
             connection.execute(ban.values(config=dict(config), detail=f"{rejection.detail} ({where})"))
 
-    family = champions.c.chip == target.chip, is_family(champions, workload, target), IS_SERVED
+    family = champions.c.chip == target.chip, champions.c.family_key == rows.family_key(workload), IS_SERVED
     served = map(read_stored, connection.execute(select(champions).where(*family)).mappings())
     for stored in [one for one in served if one.champion.config in wrong]:
-        reason = f"run {run_id}, {where}: {wrong[stored.champion.config]}"
+        # Another target's champion stays, but the snapshot has to say where it is banned.
         revision = next_revision(connection, target.chip)
-        record(connection, stored.champion, "retired", revision, stored.run_id, pinned=False, note=reason)
+        if stored.champion.target == target:
+            note = f"run {run_id}, {where}: {wrong[stored.champion.config]}"
+            record(connection, stored.champion, "retired", revision, stored.run_id, pinned=False, note=note)

@@ -7,7 +7,6 @@ from sqlalchemy import Connection, func, select
 
 from ..db.columns import now
 from ..db.database import upsert
-from ..db.resource import Resource
 from ..db.tables import chip_revisions
 
 
@@ -16,18 +15,6 @@ class Revision:
     number: int
     changed_at: datetime
     """Tells equal numbers apart after a database is restored or made anew."""
-
-
-class Revisions(Resource):
-    def by_chip(self) -> dict[str, Revision]:
-        """Holds every chip that has a champion."""
-        with self._database.reading() as connection:
-            return read_revisions(connection)
-
-
-def read_revisions(connection: Connection) -> dict[str, Revision]:
-    rows = connection.execute(select(chip_revisions).order_by(chip_revisions.c.chip))
-    return {row.chip: Revision(row.revision, row.changed_at) for row in rows}
 
 
 def current_revision(connection: Connection, chip: str) -> int:

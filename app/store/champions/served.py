@@ -17,10 +17,12 @@ from ...core.serving import Ladder, Misfit, Rung, Wanted
 from ...core.target import Target
 from ...core.workload import Workload
 from ..db.database import Database
+from ..db.queries import equalities
 from ..db.resource import Resource
 from ..db.rows import family_key, read_target_key
-from ..db.tables import champion_events, champions
-from .revisions import Revision, read_revisions
+from ..db.tables import champion_events, champions, chip_revisions
+from .bans import read_banned_on
+from .revisions import Revision
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -38,6 +40,7 @@ class Served(NamedTuple):
     rows: int
     width: int
     pinned: bool
+    target: Target
     source: Source
     method: Method | None
     time_us: float
@@ -56,16 +59,21 @@ class ChipIndex:
         digest = hashlib.sha256(f"{snapshot.VERSION} {chip} {moment}".encode()).hexdigest()
         self.etag = f"{number}-{digest[:16]}"
         self._families: dict[str, dict[Conditions, Ladder[Served]]] = {}
+        self._banned_on: dict[int, list[Target]] = {}
         self._read_up_to = -1
         self._newest_event: Any = None
         self._memory: dict[Hashable, tuple[threading.Lock, list[Any]]] = {}
 
     def best(self, workload: Workload, wanted: Wanted) -> tuple[Served, Misfit] | None:
         family = self._families.get(family_key(workload), {})
-        return serving.choose(
-            workload.rows,
-            [(serving.misfit(*conditions, wanted), rungs) for conditions, rungs in family.items()],
-        )
+        ladders = [(serving.misfit(*conditions, wanted), rungs) for conditions, rungs in family.items()]
+        found = serving.choose(workload.rows, ladders)
+        # Whole ladders are walked only where a ban requires it, since that is slow.
+        if found and self._is_banned(found[0], wanted):
+            alone = ((fit, rung) for fit, rungs in ladders for rung in rungs)
+            allowed = ((fit, (rung,)) for fit, rung in alone if not self._is_banned(rung[2], wanted))
+            return serving.choose(workload.rows, allowed)
+        return found
 
     def ladders(self) -> Iterator[tuple[Conditions, Ladder[Served]]]:
         """One is empty if all its champions are retired."""
@@ -73,7 +81,7 @@ class ChipIndex:
 
     def snapshot(self) -> bytes:
         rungs = sorted((rung for _, rungs in self.ladders() for rung in rungs), key=itemgetter(1))
-        return snapshot.assemble(self.chip, self.etag, [served.entry for _, _, served in rungs])
+        return snapshot.assemble(self.chip, self.etag, [self._entry(served) for _, _, served in rungs])
 
     def remember(
         self, compute: Callable[["ChipIndex", *Arguments], Result], *arguments: *Arguments
@@ -96,14 +104,34 @@ class ChipIndex:
         known = self._newest_event
         if known and connection.execute(events.where(champion_events.c.id == known.id)).first() == known:
             new._families, new._read_up_to = dict(self._families), self._read_up_to
-        for (key, conditions), changes in new._read_changes(connection).items():
-            family = new._families[key] = dict(new._families.get(key, {}))
-            by_rows = {rung[0]: rung for rung in family.get(conditions, ())} | changes
-            family[conditions] = serving.ladder(filter(None, by_rows.values()))
+        new._read(connection)
         return new
 
+    @classmethod
+    def of_family(cls, connection: Connection, chip: str, workload: Workload) -> "ChipIndex":
+        """For a process that asks once, and so should not read the whole chip."""
+        index = cls(chip)
+        index._read(connection, family_key(workload))
+        return index
+
+    def _read(self, connection: Connection, only: str | None = None) -> None:
+        for (key, conditions), changes in self._read_changes(connection, only).items():
+            family = self._families[key] = dict(self._families.get(key, {}))
+            by_rows = {rung[0]: rung for rung in family.get(conditions, ())} | changes
+            family[conditions] = serving.ladder(filter(None, by_rows.values()))
+        self._banned_on = read_banned_on(connection, self.chip, only)
+
+    def _is_banned(self, served: Served, wanted: Wanted) -> bool:
+        return serving.is_banned(served.target, self._banned_on.get(served.id, ()), wanted)
+
+    def _entry(self, served: Served) -> bytes:
+        if served.id not in self._banned_on:
+            return served.entry
+        bans = {"banned_on": [target.to_json() for target in self._banned_on[served.id]]}
+        return snapshot.encode_entry(json.loads(served.entry) | bans).encode()
+
     def _read_changes(
-        self, connection: Connection
+        self, connection: Connection, family: str | None
     ) -> dict[tuple[str, Conditions], dict[int, Rung[Served] | None]]:
         """By family, conditions and row count. None stands for a retired champion."""
         column = champions.c
@@ -112,7 +140,8 @@ class ChipIndex:
             *column[("source", "method", "pinned", "retired", "revision", *TIMES)],
             # As text, so that each distinct value is parsed once.
             *(one.cast(Text).label(one.name) for one in column["attrs", "config"]),
-        ).where(column.chip == self.chip, column.revision > self._read_up_to)
+        ).where(column.chip == self.chip)
+        query = query.where(column.family_key == family if family else column.revision > self._read_up_to)
         parse, shared = cache(json.loads), cache(lambda text: text)
         target_json = cache(lambda key: read_target_key(key).to_json())
         changes: dict[tuple[str, Conditions], dict[int, Rung[Served] | None]] = defaultdict(dict)
@@ -124,12 +153,11 @@ class ChipIndex:
             workload = Workload(
                 op, row["dtype"], rows, row["width"], tuple(sorted(parse(row["attrs"]).items()))
             )
-            row["config"] = parse(row["config"])
+            row.update(config=parse(row["config"]), target=read_target_key(row["target_key"]))
             entry = snapshot.encode_entry(entry_json(workload.to_json(), target_json(row["target_key"]), row))
             row.update(op=op, rows=rows, source=source, method=shared(row["method"]), entry=entry.encode())
             rung = rows, serving.precedence(row["pinned"], row["revision"]), Served._make(_FIELDS(row))
-            conditions = source, read_target_key(row["target_key"])
-            changes[row["family_key"], conditions][rows] = None if row["retired"] else rung
+            changes[row["family_key"], (source, row["target"])][rows] = None if row["retired"] else rung
             self._read_up_to = max(self._read_up_to, row["revision"])
         return changes
 
@@ -149,10 +177,10 @@ class ServedChampions(Resource):
         """Every chip that has had a champion, or `only` that one."""
         with self._one_update, self._database.reading() as connection:
             found = {}
-            for chip, revision in read_revisions(connection).items():
-                if only in (None, chip):
-                    held = self._chips.get(chip) or ChipIndex(chip)
-                    found[chip] = held if held.revision == revision else held.updated(connection, revision)
+            query = select(chip_revisions).where(*equalities(chip_revisions, chip=only))
+            for chip, *latest in connection.execute(query.order_by(chip_revisions.c.chip)).all():
+                held, revision = self._chips.get(chip) or ChipIndex(chip), Revision(*latest)
+                found[chip] = held if held.revision == revision else held.updated(connection, revision)
             self._chips |= found
             return found
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from ...core.config import Config
 from ...core.results import Champion, Method, Source, method_of
 from ...core.target import Target
 from ...core.workload import Workload
@@ -12,18 +13,17 @@ from ..db.queries import equalities
 from ..db.resource import Resource
 from ..db.tables import champion_events, champions
 from ..pool.tables import regressions
+from .bans import read_bans
 from .records import StoredChampion, read_stored, record
 from .regressions import TIMED_EVENTS, read_regression, target_order
 from .revisions import next_revision
-
-_TARGET = ("chip", "triton", "cann", "compiler", "kernel_hash")
 
 
 @dataclass(frozen=True)
 class Timing:
     time_us: float
     target: Target
-    config: object = None
+    config: Config
 
 
 class Timings(Resource):
@@ -46,41 +46,38 @@ class Timings(Resource):
         method = method_of(source, method)
         same = {"workload_key": workload.key, "chip": target.chip, "source": source}
         event = champion_events.c
-        accepted = select(regressions).where(
-            *equalities(regressions, **same, method=method, resolution="accepted")
-        )
+        only = equalities(regressions, **same, method=method, resolution="accepted")
+        accepted = select(regressions).where(*only).order_by(regressions.c.id.desc())
         query = (
-            select(*event["kind", "config", "time_us", "method"], *champions.c[_TARGET])
+            select(*event["kind", "config", "time_us", "method"], champions.c.target_key)
             .join_from(champion_events, champions)
-            .where(*equalities(champions, **same))
+            .where(*equalities(champions, **same), event.kind != "retired")
         )
         timings: list[Timing] = []
         with self._database.reading() as connection:
             order = target_order(connection, workload, target.chip, source)
-            for known in map(
-                read_regression, connection.execute(accepted.order_by(regressions.c.id.desc())).mappings()
-            ):
+            for known in map(read_regression, connection.execute(accepted).mappings()):
                 if order(known.target) <= order(target):
-                    timings = [Timing(known.latest_us, known.target)]
+                    timings = [Timing(known.latest_us, known.target, known.latest_config)]
                     query = query.where(event.created_at >= known.closed_at)
                     break
             own = query.with_only_columns(event.id).where(*equalities(champion_events, method=method))
             ids = connection.scalars(own.order_by(event.id.desc()).limit(limit)).all()
             # The other method's events are read too: a person's choice may be among them.
             events = connection.execute(query.where(event.id >= min(ids, default=0)).order_by(event.id))
-            configs: dict[Target, object] = {}
+            configs: dict[Target, Config] = {}
             for row in events.mappings():
-                if order(theirs := rows.read_target(row)) > order(target):
+                if order(theirs := rows.read_target_key(row["target_key"])) > order(target):
                     continue
-                new = [Timing(row["time_us"], theirs, row["config"])] if row["method"] == method else []
-                if row["kind"] == "retired":
-                    timings = [one for one in timings if (one.target, one.config) != (theirs, row["config"])]
-                elif row["kind"] in TIMED_EVENTS:
+                config = Config(row["config"])
+                new = [Timing(row["time_us"], theirs, config)] if row["method"] == method else []
+                if row["kind"] in TIMED_EVENTS:
                     timings += new
-                elif row["config"] != configs.get(theirs):
+                elif config != configs.get(theirs):
                     timings = new
-                configs[theirs] = row["config"]
-        return timings[-limit:]
+                configs[theirs] = config
+            bans = {one: read_bans(connection, workload, one) for one in {one.target for one in timings}}
+        return [one for one in timings if one.config not in bans[one.target]][-limit:]
 
     def confirm(self, champion_id: int, retimed: Champion) -> bool:
         """Store a champion's new times. False if its config is no longer served, as after a ban.

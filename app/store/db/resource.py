@@ -29,6 +29,9 @@ class Resource:
         with self._database.reading() as connection:
             return [read(row) for row in connection.execute(query).mappings()]
 
+    def _one(self, query: Select[Any], read: Callable[[RowMapping], Item]) -> Item | None:
+        return next(iter(self._all(query, read)), None)
+
     def _page(self, query: Select[Any], window: Window, read: Callable[[RowMapping], Item]) -> Page[Item]:
         with self._database.reading() as connection:
             return fetch_page(connection, query, window, read)

@@ -1,12 +1,10 @@
 """Core terms to column values and back. Reading never asks the catalogue, so a plugin's rows still list."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, fields
 from functools import lru_cache
-from typing import Any
-
-from sqlalchemy import RowMapping
+from typing import Any, TypeVar
 
 from ...core.config import Config
 from ...core.results import TIMES, Champion, Measurement, Rejection, Source, Trial, Verdict, method_of
@@ -15,7 +13,8 @@ from ...core.values import spell
 from ...core.workload import Workload
 from .columns import storable
 
-_PLAIN_RESULTS = (*TIMES, "min_bytes", "method")
+Item = TypeVar("Item")
+Row = Mapping[Any, Any]
 
 
 def family_key(workload: Workload) -> str:
@@ -50,7 +49,7 @@ def subject_values(workload: Workload, target: Target, source: Source) -> dict[s
 def result_values(champion: Champion) -> dict[str, Any]:
     pipes = champion.pipe_utilisation
     return {
-        **{name: getattr(champion, name) for name in _PLAIN_RESULTS},
+        **{name: getattr(champion, name) for name in (*TIMES, "min_bytes", "method")},
         "config": dict(champion.config),
         "default_config": dict(champion.default_config),
         "samples_us": dict(champion.samples_us),
@@ -72,12 +71,12 @@ def trial_values(trial: Trial) -> dict[str, Any]:
     }
 
 
-def read_workload(row: Mapping[Any, Any]) -> Workload:
+def read_workload(row: Row) -> Workload:
     attrs = tuple(sorted(row["attrs"].items()))
     return Workload(row["op"], row["dtype"], row["row_count"], row["width"], attrs)
 
 
-def read_target(row: Mapping[Any, Any]) -> Target:
+def read_target(row: Row) -> Target:
     return Target(row["chip"], Toolchain(row["triton"], row["cann"], row["compiler"]), row["kernel_hash"])
 
 
@@ -87,40 +86,48 @@ def read_target_key(key: str) -> Target:
     return Target(chip, Toolchain(triton, cann, compiler), kernel_hash)
 
 
-def read_champion(row: Mapping[Any, Any]) -> Champion:
-    return Champion(
-        workload=read_workload(row),
-        target=read_target(row),
-        source=row["source"],
-        config=Config(row["config"]),
-        default_config=Config(row["default_config"]),
-        samples_us={name: tuple(samples) for name, samples in row["samples_us"].items()},
-        verdict=_read_verdict(row["verdict"]),
-        pipe_utilisation=row["pipe_utilisation"],
-        **{name: row[name] for name in _PLAIN_RESULTS},
-    )
+def read_champion(row: Row) -> Champion:
+    samples_us = {name: tuple(samples) for name, samples in row["samples_us"].items()}
+    default, verdict = Config(row["default_config"]), _read_verdict(row["verdict"])
+    return from_row(Champion, row, default_config=default, samples_us=samples_us, verdict=verdict)
 
 
-def read_trial(row: RowMapping) -> Trial:
+def read_trial(row: Row) -> Trial:
     rejection = Rejection(row["cause"], row["detail"]) if row["cause"] else None
     measurement = Measurement(tuple(row["samples_us"]), rejection)
     return Trial(Config(row["config"]), _read_verdict(row["verdict"]), measurement, row["phase"])
 
 
-def read_outcome(fields: dict[str, Any] | None) -> dict[str, Any] | None:
+_COMPOSED: dict[str, Callable[[Row], object]] = {
+    "workload": read_workload,
+    "target": read_target,
+    "config": lambda row: Config(row["config"]),
+    "champion": read_champion,
+    "trial": read_trial,
+}
+
+
+def from_row(kind: Callable[..., Item], row: Row, **given: object) -> Item:
+    """The dataclass `kind`. A field that is neither given nor a core term is the column of its name."""
+    for name in {one.name for one in fields(kind)} - given.keys():  # type: ignore[arg-type]
+        given[name] = _COMPOSED[name](row) if name in _COMPOSED else row[name]
+    return kind(**given)
+
+
+def read_outcome(stored: dict[str, Any] | None) -> dict[str, Any] | None:
     """A job's or a step's result. One that was stored before there were methods gets its own."""
-    if fields and "source" in fields:
-        return {**fields, "method": method_of(fields["source"], fields.get("method"))}
-    return fields
+    if stored and "source" in stored:
+        return {**stored, "method": method_of(stored["source"], stored.get("method"))}
+    return stored
 
 
 def _verdict_json(verdict: Verdict) -> dict[str, Any]:
-    fields = asdict(verdict)
+    stored = asdict(verdict)
     if verdict.rejection:
-        fields["rejection"]["detail"] = storable(verdict.rejection.detail)
-    return fields
+        stored["rejection"]["detail"] = storable(verdict.rejection.detail)
+    return stored
 
 
-def _read_verdict(fields: dict[str, Any]) -> Verdict:
-    rejection = fields["rejection"]
-    return Verdict(**{**fields, "rejection": rejection and Rejection(**rejection)})
+def _read_verdict(stored: dict[str, Any]) -> Verdict:
+    rejection = stored["rejection"]
+    return Verdict(**{**stored, "rejection": rejection and Rejection(**rejection)})

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 from sqlalchemy import (
@@ -160,7 +161,7 @@ class Demand(Resource):
         """The latest report first."""
         query = select(config_failures).where(*equalities(config_failures, chip=chip, op=op))
         query = query.order_by(config_failures.c.last_seen_at.desc(), config_failures.c.id)
-        return self._page(query, window, _read_failure)
+        return self._page(query, window, partial(rows.from_row, ReportedFailure))
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:
@@ -182,7 +183,6 @@ def nominal_time_us(workload: Workload) -> float:
 
 
 def _add_usages(connection: Connection, chip: str, usages: Iterable[Usage]) -> frozenset[Workload]:
-    moment = now()
     totals = summed(usages)
     if not totals:
         return frozenset()
@@ -192,58 +192,48 @@ def _add_usages(connection: Connection, chip: str, usages: Iterable[Usage]) -> f
         "calls": _capped(old.calls + new.calls),
         "profiled_calls": _capped(old.profiled_calls + new.profiled_calls),
         "profiled_us": old.profiled_us + new.profiled_us,
-        "last_seen_at": new.last_seen_at,
     }
     values = [
         {
             **rows.workload_values(usage.workload),
-            "chip": chip,
             "calls": min(usage.calls, MAX_CALLS),
             "profiled_calls": min(usage.profiled_calls, MAX_CALLS),
             "profiled_us": usage.profiled_us,
             "nominal_us": nominal_time_us(usage.workload),
-            "first_seen_at": moment,
-            "last_seen_at": moment,
         }
         for usage in totals
     ]
-    _merge(connection, statement, ["workload_key", "chip"], changes, values)
+    _merge(connection, statement, chip, ["workload_key", "chip"], changes, values)
     cost = _cost(old.calls, old.profiled_calls, old.profiled_us, old.nominal_us)
     dropped = _trim(connection, demand, MAX_WORKLOADS, cost)
     return frozenset(usage.workload for usage in totals if (chip, usage.workload.key) in dropped)
 
 
 def _add_failures(connection: Connection, chip: str, failures: Iterable[ConfigFailure]) -> None:
-    moment = now()
     values = [
         {
             **rows.workload_values(failure.workload),
-            "chip": chip,
             "config_hash": hashlib.sha256(ascii(failure.config.key).encode()).hexdigest(),
             "config": dict(failure.config),
             "reason": failure.reason[:MAX_REASON_LENGTH],
             "reports": 1,
-            "first_seen_at": moment,
-            "last_seen_at": moment,
         }
         for failure in {(one.workload, one.config): one for one in failures}.values()
     ]
     if not values:
         return
     statement = upsert(connection, config_failures)
-    changes = {
-        "reason": statement.excluded.reason,
-        "reports": _capped(config_failures.c.reports + 1),
-        "last_seen_at": statement.excluded.last_seen_at,
-    }
-    _merge(connection, statement, ["workload_key", "chip", "config_hash"], changes, values)
+    changes = {"reason": statement.excluded.reason, "reports": _capped(config_failures.c.reports + 1)}
+    _merge(connection, statement, chip, ["workload_key", "chip", "config_hash"], changes, values)
     _trim(connection, config_failures, MAX_FAILURES, config_failures.c.last_seen_at)
 
 
-def _merge(connection: Connection, statement: Any, key: list[str], changes: Any, values: Any) -> None:
+def _merge(connection: Connection, into: Any, chip: str, key: list[str], changes: Any, values: Any) -> None:
     """RETURNING keeps it out of psycopg's pipeline, where a stopped process would keep its locks."""
-    merged = statement.on_conflict_do_update(index_elements=key, set_=changes)
-    connection.execute(merged.returning(statement.table.c.id), values)
+    seen = {"chip": chip, **dict.fromkeys(("first_seen_at", "last_seen_at"), now())}
+    changes = changes | {"last_seen_at": into.excluded.last_seen_at}
+    merged = into.on_conflict_do_update(index_elements=key, set_=changes)
+    connection.execute(merged.returning(into.table.c.id), [one | seen for one in values])
 
 
 def _capped(count: ColumnElement[int]) -> ColumnElement[int]:
@@ -299,18 +289,6 @@ def _ranked(chip: str | None, op: str | None, untuned_for: Source | None) -> Sel
 
 
 def _read(row: RowMapping) -> Demanded:
-    return Demanded(
-        workload=rows.read_workload(row),
-        chip=row["chip"] or None,
-        calls=int(row["calls"]),
-        cost_us=float(row["cost"]),
-        cost_basis="profile" if row["profiled_calls"] else "bytes",
-        **{name: row[name] for name in ("champion", "first_seen_at", "last_seen_at")},
-    )
-
-
-def _read_failure(row: RowMapping) -> ReportedFailure:
-    plain = ("chip", "reason", "reports", "first_seen_at", "last_seen_at")
-    return ReportedFailure(
-        workload=rows.read_workload(row), config=Config(row["config"]), **{name: row[name] for name in plain}
-    )
+    cost = {"cost_us": float(row["cost"]), "cost_basis": "profile" if row["profiled_calls"] else "bytes"}
+    chip, calls = row["chip"] or None, int(row["calls"])
+    return rows.from_row(Demanded, row, chip=chip, calls=calls, champion=row["champion"], **cost)

@@ -109,6 +109,14 @@ class Runs(Resource):
         with self._database.writing() as connection:
             connection.execute(own.values(status="interrupted"))
 
+    def began_fresh(
+        self, workload: Workload, target: Target, source: Source, method: Method | None, since: datetime
+    ) -> bool:
+        same = runs.c.method.is_not_distinct_from(method_of(source, method))
+        query = select(runs.c.id).where(is_subject(runs, workload, target, source), same, runs.c.fresh)
+        with self._database.reading() as connection:
+            return connection.scalar(query.where(runs.c.started_at >= since)) is not None
+
     def search_trials(
         self, workload: Workload, target: Target, source: Source, method: Method | None = None
     ) -> list[Trial]:
@@ -126,11 +134,7 @@ class Runs(Resource):
             .join(runs)
             .where(*same, runs.c.id >= first.scalar_subquery(), trial_table.c.phase == "search")
         )
-        with self._database.reading() as connection:
-            return [
-                rows.read_trial(row)
-                for row in connection.execute(query.order_by(trial_table.c.id)).mappings()
-            ]
+        return self._all(query.order_by(trial_table.c.id), rows.read_trial)
 
     def last_status(self, workload: Workload, target: Target, source: Source) -> Status | None:
         return next(iter(self.last_statuses(workload, target, source, 1)), None)
@@ -208,12 +212,5 @@ def _process_exists(pid: int) -> bool:
 
 
 def _read(row: RowMapping, abandoned: Collection[int]) -> Run:
-    plain = ("id", "source", "versions", "budget", "trial_count", "error", "host", "started_at", "ended_at")
-    return Run(
-        workload=rows.read_workload(row),
-        target=rows.read_target(row),
-        status="interrupted" if row["id"] in abandoned else row["status"],
-        method=row["method"],
-        counts=row["counts"] and SpaceCounts(**row["counts"]),
-        **{name: row[name] for name in plain},
-    )
+    status = "interrupted" if row["id"] in abandoned else row["status"]
+    return rows.from_row(Run, row, status=status, counts=row["counts"] and SpaceCounts(**row["counts"]))

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
-from sqlalchemy import RowMapping, select
+from sqlalchemy import select
 
 from ...core.results import Cause, Trial
 from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
-from ..db.rows import read_trial
+from ..db.rows import from_row
 from ..db.tables import trials
 
 Phase = Literal["search", "race"]
@@ -36,8 +37,4 @@ class Trials(Resource):
         query = select(trials).where(*equalities(trials, run_id=run_id, phase=phase, cause=cause))
         if rejected is not None:
             query = query.where(trials.c.cause.is_not(None) if rejected else trials.c.cause.is_(None))
-        return self._page(query.order_by(trials.c.id), window, _read)
-
-
-def _read(row: RowMapping) -> StoredTrial:
-    return StoredTrial(row["id"], row["run_id"], row["created_at"], read_trial(row))
+        return self._page(query.order_by(trials.c.id), window, partial(from_row, StoredTrial))
