@@ -9,7 +9,6 @@ import shlex
 from dataclasses import replace
 
 import pytest
-import typer
 
 from tests.dashboard import fleet
 from tests.support.databases import sqlite_only
@@ -29,7 +28,7 @@ from tiletune.api.dashboard.compare import CompareState
 from tiletune.api.dashboard.overview import OverviewState
 from tiletune.api.dashboard.regressions import RegressionsState
 from tiletune.api.dashboard.workload import WorkloadState
-from tiletune.cli.tune import tune
+from tiletune.cli.main import _program
 from tiletune.core.usage import Usage
 from tiletune.core.workload import Workload
 from tiletune.store.reports import evidence
@@ -74,9 +73,7 @@ def test_an_empty_database_shows_a_command_that_exists(client):
     line = re.search(r"<pre><code>(.*?)</code>", client.get("/?chip=910b3").text)[1]
     program, command, *arguments = shlex.split(line)
     assert (program, command) == ("tiletune", "tune") and "Ascend910B3" in arguments
-    parser = typer.Typer()
-    parser.command()(tune)
-    assert "4096x1024" in str(typer.main.get_command(parser).make_context(command, arguments).params)
+    assert "4096x1024" in str(_program().commands[command].make_context(command, arguments).params)
 
 
 def test_means_count_each_workload_once_and_keep_sources_apart(client, store):
