@@ -1,5 +1,4 @@
 import random
-import sys
 from pathlib import Path
 
 import pytest
@@ -94,9 +93,7 @@ def workload_of_call(monkeypatch, op, arguments):
         raise Called(workload)
 
     function = getattr(kernels, op)
-    for name, module in list(sys.modules.items()):
-        if name.startswith("tiletune.kernels.") and "call" in vars(module):
-            monkeypatch.setattr(module, "call", call)
+    monkeypatch.setattr("tiletune.kernels.calling._dispatch", call)
     with pytest.raises(Called) as called:
         function(**arguments)
     return called.value.args[0]

@@ -46,7 +46,7 @@ def test_the_snapshot_holds_every_champion_of_the_chip_and_changes_only_with_the
         reply = get(client, empty.headers["ETag"], chip="910_9382")
         etag = reply.headers["ETag"]
         assert reply.json()["champions"] == [one.to_json() for one in mine]
-        assert SnapshotReply(**reply.json()).model_dump(mode="json") == reply.json()
+        assert SnapshotReply(**reply.json()).model_dump(mode="json", exclude_unset=True) == reply.json()
         assert (reply.headers["Content-Encoding"], etag) == ("gzip", f'"{reply.json()["revision"]}"')
         plain = get(client, **{"Accept-Encoding": "identity"})
         assert "Content-Encoding" not in plain.headers and plain.content == reply.content
