@@ -1,9 +1,12 @@
-"""The fused residual addition, and LayerNorm with parameters of another shape than it normalises."""
+"""The fused residual addition, the unit offset, and parameters of another shape than is normalised."""
+
+from functools import partial
 
 import pytest
 import torch
 from torch.nn.functional import layer_norm
 
+from tests.support.operator_cases import SMALL_CHIP
 from tiletune import kernels
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
@@ -19,6 +22,33 @@ def test_add_rms_norm_equals_the_two_steps_bit_for_bit(dtype):
     )
     expected = (*kernels.rms_norm(x1 + x2, gamma), x1 + x2)
     torch.testing.assert_close(kernels.add_rms_norm(x1, x2, gamma), expected, rtol=0, atol=0)
+
+
+def test_the_unit_offset_is_added_in_fp32():
+    """In bf16, 1 + gamma would be exactly 1."""
+    x, gamma = torch.randn(3, 50), torch.full((50,), 2.0**-10, dtype=torch.bfloat16)
+    expected = kernels.rms_norm(x, 1 + gamma.float())[0]
+    torch.testing.assert_close(kernels.rms_norm(x, gamma, unit_offset=True)[0], expected, rtol=0, atol=0)
+    torch.testing.assert_close(kernels.add_rms_norm(x, 0 * x, gamma, unit_offset=True)[0], expected)
+
+
+@pytest.mark.parametrize("op", ["rms_norm", "add_rms_norm"])
+def test_the_baseline_has_the_offset_and_the_bias(op):
+    workload = Workload.create(op, "fp32", (3, 50), {"unit_offset": True, "has_bias": True})
+    operator = load_operator(op)
+    inputs = operator.make_inputs(workload, 0)
+    y = operator.vendor_call(workload, inputs, SMALL_CHIP)()
+    torch.testing.assert_close(y, operator.reference(workload, inputs, range(3))["y"].float())
+
+
+@pytest.mark.parametrize("shape", [(3, 16), (1, 16), (2, 3, 16), (16,)])
+@pytest.mark.parametrize("out_format", ["int8", "int4"])
+def test_rms_norm_quant_takes_parameters_of_one_row(shape, out_format):
+    x, gamma, beta, scales = torch.randn(shape), torch.randn(16), torch.randn(16), torch.rand(16) + 0.1
+    quantise = partial(kernels.rms_norm_quant, x, out_format=out_format)
+    expected = quantise(gamma, scales, beta=beta)[0]
+    assert torch.equal(quantise(gamma[None], scales, beta=beta)[0], expected)
+    assert torch.equal(quantise(gamma[None], scales[None], beta=beta[None])[0], expected)
 
 
 @pytest.mark.parametrize(

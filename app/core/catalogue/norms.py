@@ -6,6 +6,7 @@ from ..values import Value
 from .spec import PARAM_DTYPE, Attribute, builtin, has
 
 ROW_VARIANTS = ("whole_row", "column_loop")
+_RMS_ATTRIBUTES = (PARAM_DTYPE, has("bias"), Attribute("unit_offset", False, "multiply by 1 + gamma"))
 
 
 def _parameter_shape(dtype: str, rows: int, width: int, attrs: Mapping[str, Value]) -> str | None:
@@ -51,11 +52,11 @@ SPECS = (
         constraint=_parameter_shape,
         row_multiple="param_rows",
     ),
-    builtin("rms_norm:RmsNorm", "RMSNorm with its rstd", ROW_VARIANTS, (PARAM_DTYPE,)),
+    builtin("rms_norm:RmsNorm", "RMSNorm with its rstd", ROW_VARIANTS, _RMS_ATTRIBUTES),
     builtin(
         "add_rms_norm:AddRmsNorm",
         "A residual addition and the RMSNorm of its sum",
         ROW_VARIANTS,
-        (PARAM_DTYPE,),
+        _RMS_ATTRIBUTES,
     ),
 )

@@ -26,6 +26,28 @@ def block_of(held: tl.tensor, ptr: tl.tensor, cols: tl.tensor, N: tl.constexpr) 
 
 
 @triton.jit
+def hold_weights(
+    gamma_ptr: tl.tensor, bias_ptr: tl.tensor, M: tl.tensor, N: tl.constexpr, BLOCK_N: tl.constexpr,
+    UNIT_OFFSET: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
+    """The gain and offset for `weighted`."""
+    gamma = hold(gamma_ptr, M, N, BLOCK_N)
+    return 1.0 + gamma if UNIT_OFFSET else gamma, hold(bias_ptr, M, N, BLOCK_N)
+
+
+@triton.jit
+def weighted(
+    xh: tl.tensor, gain: tl.tensor, offset: tl.tensor, gamma_ptr: tl.tensor, bias_ptr: tl.tensor,
+    cols: tl.tensor, N: tl.constexpr, UNIT_OFFSET: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """xh * gamma + bias, or with 1 + gamma."""
+    gain = block_of(gain, gamma_ptr, cols, N)
+    if UNIT_OFFSET and cols.shape[0] < N:
+        gain += 1.0
+    return xh * gain if bias_ptr is None else xh * gain + block_of(offset, bias_ptr, cols, N)
+
+
+@triton.jit
 def fold_scales(
     weight_ptr: tl.tensor, bias_ptr: tl.tensor, cols: tl.tensor, N: tl.constexpr,
     scales_ptr: tl.tensor = None, zeros_ptr: tl.tensor = None, DIVIDE: tl.constexpr = False,

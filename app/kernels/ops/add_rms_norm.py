@@ -1,6 +1,6 @@
 """A residual addition fused with the RMSNorm that follows it.
 
-x = x1 + x2, rounded to its dtype;  y = x / sqrt(mean(x * x) + eps) * gamma
+x = x1 + x2, rounded to its dtype;  y = x / sqrt(mean(x * x) + eps) * gamma + bias
 """
 
 from dataclasses import replace
@@ -12,12 +12,12 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..arguments import checked_eps, dtype_of, expect, split_shape, statistics_shape
-from ..calling import call_flattened, workload_of
-from ..device.affine import block_of, hold
+from ..arguments import checked_eps, dtype_of, expect, statistics_shape
+from ..calling import call_flattened
+from ..device.affine import hold_weights, weighted
 from ..device.moments import finish_moments, merge_block, start_moments
 from ..device.quantise import round_to
-from ..families.norms import Norm, norm_footprint, norm_parameter
+from ..families.rms import WeightedRmsNorm, rms_workload, with_bias
 from ..operator import VendorCall
 from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, load_tile, row_step, store_tile
@@ -27,12 +27,12 @@ from ..tiling import WHOLE_ROW, Footprint
 @triton.jit(do_not_specialize=["M"])
 def add_rms_norm_kernel(
     x1_ptr: tl.tensor, x1_stride: tl.tensor, x2_ptr: tl.tensor, x2_stride: tl.tensor, gamma_ptr: tl.tensor,
-    y_ptr: tl.tensor, rstd_ptr: tl.tensor, x_ptr: tl.tensor, M: tl.tensor, eps: tl.tensor,
-    N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr,
+    bias_ptr: tl.tensor, y_ptr: tl.tensor, rstd_ptr: tl.tensor, x_ptr: tl.tensor, M: tl.tensor,
+    eps: tl.tensor, N: tl.constexpr, BT: tl.constexpr, BLOCK_N: tl.constexpr, UNIT_OFFSET: tl.constexpr,
 ) -> None:  # fmt: skip
     RAGGED: tl.constexpr = N % BLOCK_N != 0
     first, step = first_row(BT), row_step(BT)
-    gamma = hold(gamma_ptr, M, N, BLOCK_N)
+    gain, offset = hold_weights(gamma_ptr, bias_ptr, M, N, BLOCK_N, UNIT_OFFSET)
     for start in range(first, M, step):
         rows = start + tl.arange(0, BT)
         x, mean, total = start_moments(rows, BLOCK_N)
@@ -46,7 +46,8 @@ def add_rms_norm_kernel(
             cols = column + tl.arange(0, BLOCK_N)
             if BLOCK_N < N:
                 xh = _sum(x1_ptr, x1_stride, x2_ptr, x2_stride, rows, M, cols, N, RAGGED) * rstd[:, None]
-            store_tile(y_ptr, N, rows, M, cols, N, RAGGED, xh * block_of(gamma, gamma_ptr, cols, N))
+            y = weighted(xh, gain, offset, gamma_ptr, bias_ptr, cols, N, UNIT_OFFSET)
+            store_tile(y_ptr, N, rows, M, cols, N, RAGGED, y)
 
 
 @triton.jit
@@ -58,18 +59,17 @@ def _sum(
     return round_to(x1 + load_tile(x2_ptr, x2_stride, rows, M, cols, N, RAGGED), x1_ptr.dtype.element_ty)
 
 
-class AddRmsNorm(Norm):
+class AddRmsNorm(WeightedRmsNorm):
     kernel = add_rms_norm_kernel
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        gamma = norm_parameter(workload, mean=1)
-        return {"x1": activation(workload, mean=0.5), "x2": activation(workload), "gamma": gamma}
+        return {"x1": activation(workload, mean=0.5), "x2": activation(workload), **self.weights(workload)}
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         return {"y": activation(workload), "rstd": per_row(workload), "x": activation(workload)}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
-        plain = norm_footprint(workload, variant, parameters=1, centred=False)
+        plain = super().footprint(workload, variant)
         more = 6 if workload.dtype != "fp32" else 10 if variant == WHOLE_ROW else 14
         return replace(plain, element=plain.element + more)
 
@@ -78,20 +78,26 @@ class AddRmsNorm(Norm):
         return super().reference(workload, {**inputs, "x": x}, rows) | {"x": x}
 
     def vendor_call(self, workload: Workload, inputs: Tensors, chip: Chip) -> VendorCall | None:
-        x1, x2, gamma, eps = inputs["x1"], inputs["x2"], inputs["gamma"], self.scalars["eps"]
+        x1, x2, eps = inputs["x1"], inputs["x2"], self.scalars["eps"]
+        gamma = self.ready_gamma(workload, inputs)
         if x1.device.type == "npu":
-            return partial(torch.ops.npu.npu_add_rms_norm, x1, x2, gamma, epsilon=eps)
-        return lambda: torch.nn.functional.rms_norm(x1 + x2, gamma.shape, gamma, eps)
+            return with_bias(partial(torch.ops.npu.npu_add_rms_norm, x1, x2, gamma, epsilon=eps), inputs)
+        return with_bias(lambda: torch.nn.functional.rms_norm(x1 + x2, gamma.shape, gamma, eps), inputs)
 
 
 def add_rms_norm(
-    x1: torch.Tensor, x2: torch.Tensor, gamma: torch.Tensor, eps: float = 1e-6
+    x1: torch.Tensor,
+    x2: torch.Tensor,
+    gamma: torch.Tensor,
+    eps: float = 1e-6,
+    *,
+    bias: torch.Tensor | None = None,
+    unit_offset: bool = False,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Returns y, rstd and x = x1 + x2. The first two are `rms_norm` of that x, as rounded to its dtype."""
-    dtype, param_dtype = dtype_of("x1", x1), dtype_of("gamma", gamma)
+    dtype = dtype_of("x1", x1)
     expect("x2", x2, x1.shape, (dtype,))
-    rows, width = split_shape("gamma", gamma.shape, x1)
-    workload = workload_of("add_rms_norm", dtype, rows, width, param_dtype=param_dtype)
-    out = call_flattened(workload, {"x1": x1, "x2": x2, "gamma": gamma}, eps=checked_eps(eps))
+    workload = rms_workload("add_rms_norm", dtype, x1, gamma, bias, unit_offset)
+    out = call_flattened(workload, {"x1": x1, "x2": x2, "gamma": gamma, "bias": bias}, eps=checked_eps(eps))
     rstd = out["rstd"].view(statistics_shape(x1, gamma.ndim))
     return out["y"].view(x1.shape), rstd, out["x"].view(x1.shape)

@@ -5,7 +5,7 @@ y = round((x * rstd * gamma + beta) / scales + zero_points),  or times the scale
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, TypeVar, cast
 
 import torch
 import triton
@@ -27,6 +27,8 @@ from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, optional, present
 from ..tiles import first_row, load_tile, row_step
 from ..tiling import Footprint
+
+Parameter = TypeVar("Parameter", bound=torch.Tensor | None)
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -124,6 +126,13 @@ def _quantisers_dtype(
     return dtype
 
 
+def _without_unit_row(tensor: Parameter) -> Parameter:
+    """[1, N] as [N]. The vendor takes either, for any x."""
+    if isinstance(tensor, torch.Tensor) and tensor.ndim == 2 and tensor.shape[0] == 1:
+        return cast(Parameter, tensor[0])
+    return tensor
+
+
 def rms_norm_quant(
     x: torch.Tensor,
     gamma: torch.Tensor,
@@ -139,14 +148,19 @@ def rms_norm_quant(
 ) -> tuple[torch.Tensor, torch.Tensor | None]:
     """Normalise over the dimensions of `gamma`, and return y / scales + zero_points for each branch.
 
-    fp8 comes as torch's float8 dtypes, and int4 as int32 that each hold eight values, the first lowest.
+    A parameter of shape [1, N] counts as one of shape [N]. fp8 comes as torch's float8 dtypes, and int4 as
+    int32 that each hold eight values, the first lowest.
     """
     dtype = dtype_of("x", x)
     dtype_of("gamma", gamma)
     dtype_of("scales1", scales1)
+    gamma, beta = _without_unit_row(gamma), _without_unit_row(beta)
     rows, width = split_shape("gamma", gamma.shape, x)
-    scales = {"scales1": scales1, "scales2": scales2}
-    zero_points = {"zero_points1": zero_points1, "zero_points2": zero_points2}
+    scales = {"scales1": _without_unit_row(scales1), "scales2": _without_unit_row(scales2)}
+    zero_points = {
+        "zero_points1": _without_unit_row(zero_points1),
+        "zero_points2": _without_unit_row(zero_points2),
+    }
     param_dtype = parameters_dtype(dtype, gamma.shape, gamma=gamma, beta=beta)
     scale_dtype = _quantisers_dtype((dtype, "fp32"), gamma.shape, **scales)
     zero_point_dtype = _quantisers_dtype((dtype, "fp32", *ZERO_POINT_INTEGERS), gamma.shape, **zero_points)

@@ -53,9 +53,25 @@ def pytorch_repeated(w, t):
     return {"y": y * t.get("weight", 1) + t["bias"]}
 
 
+def rms_options(w, t):
+    return {"bias": t.get("bias"), "unit_offset": w.attr("unit_offset")}
+
+
+def call_rms_norm(w, t):
+    return named("y rstd", kernels.rms_norm(t["x"], t["gamma"], **rms_options(w, t)))
+
+
+def pytorch_rms_norm(w, t):
+    return {"y": rms_norm(t["x"], [w.width], t["gamma"] + w.attr("unit_offset"), 1e-6) + t.get("bias", 0)}
+
+
+def call_add_rms_norm(w, t):
+    return named("y rstd x", kernels.add_rms_norm(t["x1"], t["x2"], t["gamma"], **rms_options(w, t)))
+
+
 def pytorch_add_rms_norm(w, t):
     x = t["x1"] + t["x2"]
-    return {"x": x, "y": rms_norm(x, [w.width], t["gamma"], 1e-6)}
+    return {"x": x} | pytorch_rms_norm(w, {**t, "x": x})
 
 
 def pytorch_layer_norm(w, t):
@@ -87,22 +103,11 @@ CASES = [
     Case("layer_norm", call_repeated, {"param_repeats": 5}, pytorch_repeated, 5, (100, 5), ("bf16", "fp32")),
     Case("layer_norm", call_per_head, {"param_rows": 3}, pytorch_per_head, 15, (100, 64), ("bf16", "fp32")),
     *(
-        Case(
-            "add_rms_norm",
-            lambda w, t: named("y rstd x", kernels.add_rms_norm(t["x1"], t["x2"], t["gamma"])),
-            attrs,
-            pytorch_add_rms_norm,
-            rows=5,
-        )
-        for attrs in ({}, {"param_dtype": "fp32"})
+        Case("add_rms_norm", call_add_rms_norm, attrs, pytorch_add_rms_norm, rows=5)
+        for attrs in ({}, {"param_dtype": "fp32", "has_bias": True}, {"unit_offset": True})
     ),
     *(
-        Case(
-            "rms_norm",
-            lambda w, t: named("y rstd", kernels.rms_norm(t["x"], t["gamma"])),
-            attrs,
-            lambda w, t: {"y": rms_norm(t["x"], [w.width], t["gamma"], 1e-6)},
-        )
-        for attrs in ({}, {"param_dtype": "fp32"})
+        Case("rms_norm", call_rms_norm, attrs, pytorch_rms_norm)
+        for attrs in ({}, {"param_dtype": "fp32"}, {"has_bias": True, "unit_offset": True})
     ),
 ]
