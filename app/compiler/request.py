@@ -35,6 +35,14 @@ class KernelRequest:
     unspecialised: frozenset[str]
     options: Mapping[str, Value]
     grid: int
+    """The number of programs."""
+    inner_axes: tuple[int, int] = (1, 1)
+    """The grid's second and third axes."""
+
+    @property
+    def axes(self) -> tuple[int, int, int]:
+        second, third = self.inner_axes
+        return self.grid // (second * third), second, third
 
     def kernel(self) -> Any:
         return getattr(importlib.import_module(self.module), self.name)

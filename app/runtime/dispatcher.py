@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -115,6 +115,16 @@ class Dispatcher:
         choice, counter = self._view.answers.get(workload) or self._answer(workload, workload)
         counter.calls += calls
         return choice
+
+    def answer(self, key: Hashable, workload: Workload) -> Choice:
+        """`choose` for a caller that has a cheaper key, which must stand for this workload alone."""
+        choice, counter = self._view.answers.get(key) or self._answer(key, workload)
+        counter.calls += 1
+        return choice
+
+    def counter(self, workload: Workload) -> Counter:
+        """The count of the workload's calls, for a caller that has more to say about them."""
+        return self._demand.counter(workload)
 
     def reject(self, choice: Choice, error: Exception) -> Choice:
         """Stop serving a config that does not compile here, and give the choice that takes its place."""
