@@ -10,6 +10,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, Self, get_args
 
+from .catalogue import BUILTIN_SPECS
 from .config import MAX_CONFIG_VALUE, Config
 from .errors import InputError, quoted
 from .results import TIMES, Method, OtherTimes, Source, method_of
@@ -23,6 +24,7 @@ VERSION = 1
 MAX_BYTES = 256 << 20
 MAX_CHAMPIONS = 500_000
 
+_BUILT_IN = frozenset(spec.name for spec in BUILTIN_SPECS)
 _SOURCES = get_args(Source)
 _METHODS = (None, *get_args(Method))
 _SIZES = ("BT", "BLOCK_N", "grid_multiple", "num_warps", "num_stages")
@@ -146,7 +148,7 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
     """A hook in Python, unlike JSON's own loop, lets the model's threads run during a long parse."""
     # Equal parts are checked once and shared. By type too, since True, 1 and 1.0 are equal.
     shared = lru_cache(_SHARED_PARTS, typed=True)
-    family, target, setting = shared(_family), shared(_target), shared(_config_setting)
+    family, target, setting, knob = map(shared, (_family, _target, _config_setting, _knob))
 
     def read(fields: dict[str, Any]) -> object:
         if "config" not in fields or "target" not in fields:
@@ -154,14 +156,16 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
         try:
             (rows, width), config = fields["shape"], fields["config"]
             whole = type(rows) is int and 1 <= rows <= MAX_ROWS
-            if not (whole and isinstance(config["variant"], str) and len(config) <= _MAX_SETTINGS):
+            built_in = fields["op"] in _BUILT_IN
+            has_variant = not built_in or isinstance(config["variant"], str)
+            if not (whole and has_variant and 0 < len(config) <= _MAX_SETTINGS):
                 return None
             return (
                 family(fields["op"], fields["dtype"], width, *sorted(fields["attrs"].items())),
                 rows,
                 target(*map(fields["target"].get, _TARGET_PARTS)),
                 _SOURCES[_SOURCES.index(fields["source"])],
-                tuple(starmap(setting, config.items())),
+                tuple(starmap(setting if built_in else knob, config.items())),
                 tuple(map(_time, map(fields.get, TIMES))),
                 _method(fields["source"], fields.get("method")),
                 tuple(target(*map(one.get, _TARGET_PARTS)) for one in fields.get("banned_on", ())),
@@ -189,6 +193,13 @@ def _config_setting(key: str, value: Any) -> tuple[str, Value]:
     else:
         valid = 0 <= value <= MAX_CONFIG_VALUE if isinstance(value, int) else _is_word(value)
     if not (valid and _is_word(key)):
+        raise ValueError(key)
+    return key, value
+
+
+def _knob(key: str, value: Any) -> tuple[str, Value]:
+    """Of a user's operator, which alone knows its range."""
+    if not (_is_word(key) and (isinstance(value, int) or _is_word(value))):
         raise ValueError(key)
     return key, value
 

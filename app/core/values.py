@@ -9,6 +9,7 @@ Value = bool | int | str
 
 FLOAT_DTYPES = ("fp16", "bf16", "fp32")
 DTYPE_BYTES = {"fp16": 2, "bf16": 2, "fp32": 4, "int8": 1, "uint8": 1, "int32": 4, "int64": 8}
+TORCH_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 _DTYPE_ALIASES = {
     "float16": "fp16",
     "half": "fp16",
@@ -29,6 +30,7 @@ _BOOLEANS = {
     "0": False,
 }
 _SHAPE = re.compile(r"\s*([0-9]{1,19})\s*[xX*\u00d7]\s*([0-9]{1,19})\s*")
+PLAIN_WORD = re.compile(r"[\w.,:+-]{1,64}")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -67,6 +69,18 @@ def parse_like(example: Value, value: object, label: str) -> Value:
         if not _INTEGER.fullmatch(text):
             raise InputError(f"{label} must be a whole number, not {quoted(value)}")
         return int(text)
+    return text
+
+
+def parse_plain(value: object, label: str) -> Value:
+    """A value whose type no spec gives, so that `true` and True, or `5` and 5, are one value."""
+    text = str(value).strip().lower()
+    if text in ("true", "false"):
+        return text == "true"
+    if _INTEGER.fullmatch(text) and abs(int(text)) < 2**63:
+        return int(text)
+    if not PLAIN_WORD.fullmatch(text):
+        raise InputError(f"{label} must be at most 64 letters, digits or _.,:+-, not {quoted(value)}")
     return text
 
 

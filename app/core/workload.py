@@ -1,17 +1,20 @@
 """A workload and its one canonical spelling."""
 
+import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .catalogue import find_spec
+from .catalogue import canonical_name, checked_name, find_spec, known_spec
 from .errors import InputError, quoted, unknown
-from .values import Value, parse_dtype, parse_shape, spell
+from .values import TORCH_NAMES, Value, dtype_name, parse_dtype, parse_plain, parse_shape, spell
 
 MAX_ROWS = 10**9
 """Row indexes are int32, and must not wrap on the stride past the last tile."""
 MAX_WIDTH = 2**24
 """Column indexes are compared in fp32, which is exact up to here."""
+MAX_KEY_BYTES = 1500
+"""An entry of a PostgreSQL index holds 2,704, and the target takes some."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Workload:
         cls, op: str, dtype: object, shape: str | Sequence[int], attrs: Mapping[str, object] | None = None
     ) -> "Workload":
         spec = find_spec(op)
+        if spec.decorated:
+            return cls.of_decorated(spec.name, dtype, shape, attrs)
         name = parse_dtype(dtype, spec.dtypes)
         rows, width = _checked_shape(parse_shape(shape) if isinstance(shape, str) else shape)
         known = {attribute.name: attribute for attribute in spec.attributes}
@@ -46,6 +51,29 @@ class Workload:
             raise InputError(f"{spec.name}: the shape's {rows} rows are not a multiple of {multiple}")
         changed = sorted((key, value) for key, value in values.items() if value != defaults[key])
         return cls(spec.name, name, rows, width, tuple(changed))
+
+    @classmethod
+    def of_decorated(
+        cls, op: str, dtype: object, shape: str | Sequence[int], attrs: Mapping[str, object] | None = None
+    ) -> "Workload":
+        """For a user's `tunable` or `autotune`. It has any attributes, so the catalogue is not asked."""
+        rows, width = _checked_shape(parse_shape(shape) if isinstance(shape, str) else shape)
+        values = {
+            str(parse_plain(key, "an attribute's name")): parse_plain(value, f"attribute {quoted(key)}")
+            for key, value in (attrs or {}).items()
+        }
+        name = str(parse_plain(dtype_name(dtype), "dtype"))
+        workload = cls(checked_name(canonical_name(op)), name, rows, width, tuple(sorted(values.items())))
+        if len(workload.key.encode()) > MAX_KEY_BYTES:
+            raise InputError(
+                f"the attributes of {workload.op} take more than {MAX_KEY_BYTES} bytes; name fewer in `key`"
+            )
+        return workload
+
+    @property
+    def torch_dtype(self) -> Any:
+        """For the `inputs` of a `tunable`. It loads torch."""
+        return getattr(importlib.import_module("torch"), TORCH_NAMES.get(self.dtype, self.dtype))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -79,8 +107,8 @@ class Workload:
     @property
     def row_multiple(self) -> int:
         """What any row count of this workload is a multiple of."""
-        name = find_spec(self.op).row_multiple
-        return self.number(name) if name else 1
+        spec = known_spec(self.op)
+        return self.number(spec.row_multiple) if spec and spec.row_multiple else 1
 
     def with_rows(self, rows: int) -> "Workload":
         return replace(self, rows=rows)

@@ -11,6 +11,7 @@ from .champions.regressions import Regressions
 from .champions.served import ServedChampions
 from .champions.timings import Timings
 from .db.database import Database
+from .demand.calls import Calls
 from .demand.records import Demand
 from .pool.jobs import Jobs
 from .pool.nightly import Nightly
@@ -41,6 +42,7 @@ class Store:
         self.totals = Totals(database)
         self.served = ServedChampions(database)
         self.demand = Demand(database)
+        self.calls = Calls(database)
         self.jobs = Jobs(database)
         self.workers = Workers(database)
         self.nightly = Nightly(database)

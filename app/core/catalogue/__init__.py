@@ -39,11 +39,20 @@ _SPECS = {spec.name: spec for spec in BUILTIN_SPECS}
 
 def register(spec: OperatorSpec) -> None:
     """Add an operator. A plugin module calls this when it is imported."""
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", spec.name):
-        raise InputError(f"operator name {quoted(spec.name)} must be at most 64 of a-z, 0-9 and _")
+    checked_name(spec.name)
     owner = _SPECS.setdefault(spec.name, spec).implementation
     if owner != spec.implementation:
         raise InputError(f"operator {spec.name} is already registered by {owner}")
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
+        raise InputError(f"operator name {quoted(name)} must be at most 64 of a-z, 0-9 and _")
+    return name
+
+
+def canonical_name(typed: str) -> str:
+    return typed.strip().lower().replace("-", "_")
 
 
 def load_plugins(modules: Iterable[str]) -> None:
@@ -64,13 +73,18 @@ def registered_names() -> frozenset[str]:
     return frozenset(_SPECS)
 
 
-def find_spec(name: str) -> OperatorSpec:
-    canonical = name.strip().lower().replace("-", "_")
+def known_spec(name: str) -> OperatorSpec | None:
+    """None for an operator that this process lacks. A service may still hold results for it."""
+    canonical = canonical_name(name)
     if canonical not in _SPECS:
         _load_installed_plugins()
-    if canonical not in _SPECS:
-        raise unknown("operator", name, _SPECS)
-    return _SPECS[canonical]
+    return _SPECS.get(canonical)
+
+
+def find_spec(name: str) -> OperatorSpec:
+    if spec := known_spec(name):
+        return spec
+    raise unknown("operator", name, _SPECS)
 
 
 def _configured_plugins() -> list[str]:

@@ -61,6 +61,23 @@ class OperatorSpec:
     constraint: Constraint | None = None
     row_multiple: str | None = None
     """An attribute, such as a batch size, that the row count must be a multiple of."""
+    decorated: "Decorated | None" = None
+    """Set for a user's `tunable` or `autotune`, whose calls and not its spec give its attributes."""
+
+
+@dataclass(frozen=True)
+class Decorated:
+    """Where a process that has not imported a decorated function finds it."""
+
+    module: str
+    """`__main__` for a script."""
+    qualified_name: str
+    file: str
+    source_hash: str | None = None
+    """As the program that defined it worked it out. None where that is this process."""
+    search_path: tuple[str, ...] = ()
+    """What that program had on `sys.path`, besides its installed packages."""
+    program_arguments: tuple[str, ...] = ()
 
 
 def load_class(spec: OperatorSpec) -> Any:
