@@ -1,11 +1,18 @@
-"""What a repeated `Dispatcher.lookup` costs, against the cached path of `triton.autotune`.
+"""What a call costs the host, from the public function down to a driver that does nothing.
 
-    python benchmarks/dispatch.py
+    python benchmarks/dispatch.py [calls | lookups]
 
-The autotuner wraps a launch that does nothing, with two tensors and two sizes as its arguments, so only
-its own bookkeeping is timed. Exit status 1 if a lookup costs more than a third of that.
+`calls` compares with a plain launcher of the same kernel, which allocates the results and calls
+`kernel[grid](...)`, and checks nothing. Both sides leave out the C launcher and the device's runtime, and
+allocate on the CPU.
+
+`lookups` compares `Dispatcher.lookup` alone with the cached path of `triton.autotune`, around a launch that
+does nothing.
+
+Exit status 1 if a target is missed.
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -16,6 +23,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import null_driver
 import torch
 import triton
 
@@ -23,11 +31,13 @@ from tiletune.core.chips import OFFLINE_CHIP
 from tiletune.core.kernel_hash import kernel_hash
 from tiletune.core.snapshot import encode, write_atomically
 from tiletune.core.target import Target, Toolchain, triton_version
-from tiletune.runtime import Dispatcher
+from tiletune.runtime import Dispatcher, use
 
 SIZES = (10, 100_000)
 MOST = 1 / 3
-ROUNDS, CALLS = 25, 5000
+MOST_FOR_A_FUNCTION, MOST_FOR_A_MODULE = 0.5, 0.75
+ROUNDS = 25
+DECODE_SHAPE = (8, 1, 4096)
 ROW_COUNTS = (1, 8, 64, 512, 4096)
 
 
@@ -88,7 +98,95 @@ def third_party_imports() -> list[str]:
     return [name for name in names.split() if name != "tiletune"]
 
 
-def main(folder: Path) -> int:
+def best_ns(subjects: dict[str, Callable[[], object]], calls: int, rounds: int) -> dict[str, float]:
+    """CPU time, interleaved, and the least of each, so that a busy host slows all subjects alike."""
+    timers = [timeit.Timer(subject, timer=time.thread_time) for subject in subjects.values()]
+    readings = [[timer.timeit(calls) for timer in timers] for _ in range(rounds)]
+    return dict(zip(subjects, (min(one) / calls * 1e9 for one in zip(*readings, strict=True)), strict=True))
+
+
+def plain_launcher(x: torch.Tensor, gamma: torch.Tensor) -> Callable[[], object]:
+    """As one writes it by hand. Its source is made from the kernel's parameters, so that it follows them."""
+    from tiletune.kernels.calling import served_plan, workload_of
+    from tiletune.kernels.devices import chip_of
+
+    workload = workload_of("rms_norm", "fp16", x.numel() // len(gamma), len(gamma))
+    (launch,) = served_plan(workload, None, chip_of(x.device)).launches
+    spelt = {name: repr(value) for name, value in launch.values.items()}
+    spelt |= {f"{name}_ptr": name for name in ("gamma", "y", "rstd")}
+    spelt |= {"x_ptr": "rows", "x_stride": "rows.stride(0)", "M": "M", "N": "N", "eps": "eps"}
+    arguments = [spelt.get(name, "None") for name in launch.kernel.arg_names]
+    arguments += [f"{name}={value!r}" for name, value in launch.options.items()]
+    source = f"""
+def rms_norm(x, gamma, eps=1e-6):
+    rows = x.view(-1, x.shape[-1])
+    M, N = rows.shape
+    y = torch.empty_like(x)
+    rstd = torch.empty(M, dtype=torch.float32, device=x.device)
+    kernel[(min(M, {launch.grid}),)]({", ".join(arguments)})
+    return y, rstd
+"""
+    names = {"torch": torch, "kernel": launch.kernel}
+    exec(source, names)
+    return partial(names["rms_norm"], x, gamma)
+
+
+class LlamaRMSNorm(torch.nn.Module):
+    """A class of another library, which `swap_norms` knows by what it computes."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight, self.variance_epsilon = torch.nn.Parameter(torch.ones(width)), 1e-6
+
+    def forward(self, hidden_states: torch.Tensor) -> torch.Tensor:
+        x = hidden_states.float()
+        rstd = (x.square().mean(-1, keepdim=True) + self.variance_epsilon).rsqrt()
+        return self.weight * (x * rstd).to(hidden_states.dtype)
+
+
+@torch.no_grad()
+def whole_calls(folder: Path) -> bool:
+    driver = null_driver.install()
+    from tiletune import kernels, nn
+    from tiletune.kernels.ops.rms_norm import rms_norm as unremembered
+
+    (folder / "served.json").write_bytes(snapshot(SIZES[-1] // 10))
+    dispatcher = use(Dispatcher(OFFLINE_CHIP, snapshot=folder / "served.json"))
+    x, width = torch.ones(DECODE_SHAPE).half(), DECODE_SHAPE[-1]
+    gamma = torch.ones(width).half()
+    modules = torch.nn.ModuleList([torch.nn.RMSNorm(width), LlamaRMSNorm(width), torch.nn.LayerNorm(width)])
+    nn.swap_norms(modules.half())
+    baseline = "plain launcher of rms_norm"
+    subjects: dict[str, tuple[Callable[[], object], float | None]] = {
+        baseline: (plain_launcher(x, gamma), None),
+        "kernels.rms_norm": (partial(kernels.rms_norm, x, gamma), MOST_FOR_A_FUNCTION),
+        "swapped torch.nn.RMSNorm": (partial(modules[0], x), MOST_FOR_A_MODULE),
+        "swapped LlamaRMSNorm": (partial(modules[1], x), MOST_FOR_A_MODULE),
+        "nn.functional.rms_norm": (partial(nn.functional.rms_norm, x, (width,), gamma), None),
+        "rms_norm, with nothing remembered": (partial(unremembered, x, gamma), None),
+        "kernels.add_rms_norm": (partial(kernels.add_rms_norm, x, x.clone(), gamma), None),
+        "kernels.softmax": (partial(kernels.softmax, x), None),
+        "swapped torch.nn.LayerNorm": (partial(modules[2], x), None),
+    }
+    for name, (subject, _) in subjects.items():
+        with driver.watching() as launches:
+            for _ in range(4):
+                subject()
+        assert len(launches) == 4, f"{name} did not reach the driver once a call"
+    times = best_ns({name: subject for name, (subject, _) in subjects.items()}, 200, 8 * ROUNDS)
+    served = dispatcher.explain("rms_norm", "fp16", (x.numel() // width, width)).match
+    print(
+        f"Whole calls on fp16 {list(DECODE_SHAPE)}, Triton {triton.__version__}; rms_norm's config: {served}"
+    )
+    met = True
+    for name, (_, most) in subjects.items():
+        ratio = times[name] / times[baseline]
+        print(f"{name:<40}{times[name]:8.0f} ns{ratio:7.2f}" + (f"  (at most {most:.2f})" if most else ""))
+        met &= most is None or ratio <= most
+    return met
+
+
+def lookups(folder: Path) -> bool:
     baseline = "triton.autotune, cached"
     subjects = {baseline: autotuned_launch()}
     for size in SIZES:
@@ -106,10 +204,7 @@ def main(folder: Path) -> int:
         }
     for name, subject in subjects.items():
         assert (subject() is None) == name.endswith(("untuned", "cached")), name
-    # CPU time, interleaved, and the least of each, so that a busy host slows no subject more than another.
-    timers = [timeit.Timer(subject, timer=time.thread_time) for subject in subjects.values()]
-    rounds = [[timer.timeit(CALLS) for timer in timers] for _ in range(ROUNDS)]
-    times = dict(zip(subjects, (min(one) / CALLS * 1e9 for one in zip(*rounds, strict=True)), strict=True))
+    times = best_ns(subjects, 5000, ROUNDS)
     for name, nanoseconds in times.items():
         print(f"{name:<40}{nanoseconds:8.0f} ns{nanoseconds / times[baseline]:7.2f}")
     print(f"Longest pause while {SIZES[-1]:,} are reloaded: {longest_pause_ms(dispatcher, path):.0f} ms")
@@ -117,9 +212,14 @@ def main(folder: Path) -> int:
     print(f"Third-party packages that tiletune.runtime imports: {', '.join(foreign) or 'none'}")
     worst = max(value for name, value in times.items() if name != baseline) / times[baseline]
     print(f"Worst ratio: {worst:.2f}; the target is at most {MOST:.2f}")
-    return int(worst > MOST or bool(foreign))
+    return worst <= MOST and not foreign
 
 
 if __name__ == "__main__":
+    parts = {"calls": whole_calls, "lookups": lookups}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", nargs="?", choices=parts)
+    chosen = parser.parse_args().part
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Path(scratch)))
+        results = [part(Path(scratch)) for name, part in parts.items() if chosen in (None, name)]
+    sys.exit(not all(results))

@@ -1,7 +1,8 @@
 """The way from a public function to its launches."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
 import torch
@@ -18,8 +19,33 @@ from .arguments import as_rows
 from .devices import chip_of
 from .fallback import Result, default_in_effect, is_refusal, replace_default
 from .operator import Plan, load_operator
+from .parameters import check_parameters
 
 _REMEMBERED_SHAPES = 8192
+
+
+@dataclass(frozen=True)
+class Run:
+    """A plan that ran, with its inputs, outputs and workspaces."""
+
+    plan: Plan
+    tensors: Mapping[str, torch.Tensor]
+    scalars: Mapping[str, float]
+
+
+@dataclass
+class Recording:
+    """What a public function did, for `remembered` to repeat."""
+
+    counted: Choice | None = None
+    """The dispatcher's answer to this call, if it was asked already and must not count the call twice."""
+    choices: list[tuple[Chip, Choice]] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
+
+
+recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
+on_new_default: list[Callable[[], None]] = []
+"""Each drops a cache of plans."""
 
 
 @lru_cache(_REMEMBERED_SHAPES, typed=True)
@@ -79,10 +105,15 @@ def _dispatch(
             record(Choice(workload, "given", "the caller gave the config", config))
         return _run(_plan(workload, config, chip), tensors, device, scalars)
     dispatcher = dispatcher_for(chip.name)
-    choice = dispatcher.choose(workload)
+    recorded = recording.get()
+    choice = (recorded and recorded.counted) or dispatcher.choose(workload)
+    if recorded:
+        recorded.choices.append((chip, choice))
     try:
         outputs = _run(served_plan(workload, choice.config, chip), tensors, device, scalars)
     except Exception as error:
+        if recorded:
+            recorded.choices.clear()  # What runs now is not what was chosen.
         run = partial(_run, tensors=tensors, device=device, scalars=scalars)
         if choice.config is None:
             outputs = _after_default_failed(workload, chip, error, run)
@@ -117,6 +148,8 @@ def _after_default_failed(
         raise error
     result = replace_default(workload, chip, error, lambda config: attempt(_plan(workload, config, chip)))
     _plan.cache_clear()
+    for forget in on_new_default:
+        forget()
     return result
 
 
@@ -125,7 +158,9 @@ def _plan(workload: Workload, config: Config | None, chip: Chip, served: bool = 
     operator = load_operator(workload.op)
     if config is not None and served:
         _check_keys(config, operator.default(workload, chip))
-    return operator.plan(workload, config or default_in_effect(workload, chip), chip)
+    plan = operator.plan(workload, config or default_in_effect(workload, chip), chip)
+    check_parameters(plan.launches, plan.inputs, plan.outputs, plan.workspaces)
+    return plan
 
 
 def _check_keys(served: Config, default: Config) -> None:
@@ -146,6 +181,8 @@ def _run(
     else:
         with torch.get_device_module(device).device(device):
             plan.run(tensors | results, **scalars)
+    if recorded := recording.get():
+        recorded.runs.append(Run(plan, tensors | results, scalars))
     return {name: results[name] for name in plan.outputs}
 
 

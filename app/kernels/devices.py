@@ -1,6 +1,7 @@
 """Which chip a tensor is on."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,9 @@ from ..core.chips import OFFLINE_CHIP, Chip, UnsupportedChip, chip_name, cuda_ch
 from ..core.errors import InputError
 
 _ACCELERATORS = ("npu", "cuda")
+
+raw_setting: Callable[[bytes], bytes | None] = vars(os.environ)["_data"].get
+"""An environment variable, for code that reads it on every call. `os.environ.get` takes 20 times as long."""
 
 
 def chip_of(device: torch.device) -> Chip:

@@ -56,7 +56,7 @@ def _smaller(default: Config, space: list[Config]) -> Iterator[Config]:
     """Few, since each costs a compile. Only the operator's own candidates are sure to serve the workload."""
 
     def area(config: Config) -> int:
-        return config.tile_rows * config.tile_columns
+        return int(config.get("BT", 1)) * int(config.get("BLOCK_N", 1))
 
     def preference(config: Config) -> tuple[bool, int, int]:
         changed = sum(config.get(key) != default[key] for key in default if key not in ("BT", "BLOCK_N"))

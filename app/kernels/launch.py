@@ -1,5 +1,6 @@
 """One kernel launch as plain data, which the compile screen and a real call both start from."""
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any
 
 from ..core.chips import Chip
 from ..core.config import Config
+from ..core.errors import InputError
 from ..core.integers import cdiv
 from ..core.values import Value
 from ..core.workload import Workload
@@ -18,7 +20,8 @@ class Launch:
     """A kernel's parameters are bound by name.
 
     `NAME_ptr` is the tensor NAME, or None if the call lacks it, and `NAME_stride` the stride of its first
-    axis. Any other comes from `values`, or else from the call's run-time scalars, such as eps.
+    axis. Any other comes from `values`, or else from the call's run-time scalars, such as eps, or else from
+    the parameter's own default.
     """
 
     kernel: Any
@@ -46,20 +49,31 @@ class Launch:
                 tensor = tensors.get(name[:-7])
                 arguments.append(None if tensor is None else tensor.stride(0))
             else:
-                arguments.append(scalars[name])
+                arguments.append(scalars[name] if name in scalars else self._default(name, tensors, scalars))
         return arguments
 
-    def run(self, tensors: Mapping[str, Any], scalars: Mapping[str, float]) -> None:
+    def _default(self, name: str, tensors: Mapping[str, Any], scalars: Mapping[str, float]) -> Any:
+        parameter = inspect.signature(self.kernel.fn).parameters[name]
+        if parameter.default is parameter.empty:
+            offered = [*(f"{tensor}_ptr" for tensor in tensors), *self.values, *scalars]
+            raise InputError(
+                f"nothing binds the parameter {name} of {self.name}: it is no tensor's NAME_ptr or "
+                f"NAME_stride, no value of the launch and no scalar; the call has {', '.join(offered)}"
+            )
+        return parameter.default
+
+    def run(self, tensors: Mapping[str, Any], scalars: Mapping[str, float]) -> Any:
+        """Returns Triton's compiled kernel, or None from the interpreter."""
         arguments = self.bind(tensors, scalars)
         if self.interpreted:
             interpret(self.kernel, self.grid, arguments)
-        else:
-            self.kernel[(self.grid,)](*arguments, **self.options)
+            return None
+        return self.kernel[(self.grid,)](*arguments, **self.options)
 
 
 def launch(kernel: Any, tasks: int, config: Config, chip: Chip, **values: Value | float) -> Launch:
     """Share `tasks` among the config's grid. The kernel also gets each config key that it names."""
-    grid = min(tasks, chip.vector_cores * int(config["grid_multiple"]), chip.max_grid)
+    grid = min(tasks, chip.vector_cores * int(config.get("grid_multiple", 1)), chip.max_grid)
     named = {name: value for name, value in {**config, **values}.items() if name in kernel.arg_names}
     return Launch(kernel, grid, named, compiler_options(config, chip))
 
@@ -67,18 +81,22 @@ def launch(kernel: Any, tasks: int, config: Config, chip: Chip, **values: Value 
 def row_launch(
     kernel: Any, workload: Workload, config: Config, chip: Chip, **values: Value | float
 ) -> Launch:
-    """A launch over the workload's tiles of rows, which also offers the kernel `M`, `N` and `RAGGED`."""
+    """A launch over the workload's tiles of rows, which also offers the kernel `M`, `N` and `RAGGED`.
+
+    A config without `BT` takes a row at a time, and one without `BLOCK_N` the whole row.
+    """
     rows, width = workload.shape
-    shape = {"M": rows, "N": width, "RAGGED": width % config.tile_columns != 0}
-    return launch(kernel, cdiv(rows, config.tile_rows), config, chip, **{**shape, **values})
+    shape = {"M": rows, "N": width, "RAGGED": width % int(config.get("BLOCK_N", width)) != 0}
+    return launch(kernel, cdiv(rows, int(config.get("BT", 1))), config, chip, **{**shape, **values})
 
 
 def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:
+    """What the config leaves out is left to Triton."""
     if not chip.is_ascend:
-        return {"num_warps": config["num_warps"], "num_stages": config["num_stages"]}
+        return {key: config[key] for key in ("num_warps", "num_stages") if key in config}
     # Ascend's vector mode ignores warps and stages, except that later releases take num_stages=1 to
     # cancel multibuffer. Left out, they cost no compile and cannot change meaning.
-    options: dict[str, Value] = {"multibuffer": config["multibuffer"]}
+    options = {key: config[key] for key in ("multibuffer",) if key in config}
     if folding := os.environ.get("TRITON_ALL_BLOCKS_PARALLEL"):
         # It changes the binary and the launcher, yet triton-ascend 3.2.0 caches a binary without it, and a
         # mismatched pair skips programs. This option is part of every cache's key, and changes no code.

@@ -1,12 +1,126 @@
-"""Public functions that remember what an earlier call like this one launched."""
+"""Public functions that remember a call's checks, plan and compiled kernels, for the next call like it.
+
+At decode sizes a kernel takes a few microseconds, which is less than its checks and Triton's launch.
+"""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+from ..core.config import Config
+from ..runtime.choice import Choice, record, traces
+from ..runtime.process import dispatcher_for
+from .calling import Recording, on_new_default, recording
+from .devices import raw_setting
+from .fallback import default_in_effect
+from .replay import Replay, replay_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+MAX_CALLS = 4096
+"""For each function."""
+
+_PLAIN = frozenset({Tensor, torch.nn.Parameter})
+_SCALARS = frozenset({int, float, bool, str, type(None)})
+_SEQUENCES = frozenset({tuple, list, torch.Size})
+_ALIGNMENT = 16
+"""Triton compiles a kernel again for an address that is not a multiple of this."""
+
+
+@dataclass(slots=True, eq=False)
+class _Known:
+    chip: str
+    choice: Choice
+    config: Config
+    """That of the choice, or else the default."""
+    replay: Replay
+
 
 def remembered(function: Callable[P, R]) -> Callable[P, R]:
-    """A public function of ``kernels.ops``, with the same signature and results."""
-    return function
+    """A public function of `kernels.ops`, with the same signature and values. No result is a view.
+
+    The function may look at its tensors' layouts but not at their values, and must leave all computing to
+    its operator's plan. A call that copies an input, or that runs in the interpreter, is not remembered.
+    """
+    known_calls: dict[tuple[Any, ...], _Known | None] = {}
+    on_new_default.append(known_calls.clear)
+
+    def learn(key: Any, tensors: list[Tensor], counted: Choice | None, args: Any, kwargs: Any) -> Any:
+        recorded = Recording(counted)
+        token = recording.set(recorded)
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            recording.reset(token)
+        if len(known_calls) >= MAX_CALLS:
+            known_calls.clear()
+        # Where two arguments share an address, the recording cannot tell which of them a kernel took.
+        is_clear = len({tensor.data_ptr() for tensor in tensors}) == len(tensors)
+        if is_clear and len(recorded.choices) == len(recorded.runs) == 1 and _is_current(tensors[0].device):
+            ((chip, choice),) = recorded.choices
+            config = choice.config or default_in_effect(choice.workload, chip)
+            replay = replay_of(recorded.runs[0], tensors, result)
+            known_calls[key] = replay and _Known(chip.name, choice, config, replay)
+        return _without_views(result)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # All that the checks and Triton can depend on. Sizes and strides are in it whole, and so is
+        # whether they are 1 or a multiple of 16.
+        parts: list[Any] = [raw_setting(b"TILETUNE_CHIP"), *kwargs]
+        tensors = []
+        try:
+            for value in (*args, *kwargs.values()) if kwargs else args:
+                kind = type(value)
+                if kind in _PLAIN:
+                    tensors.append(value)
+                    offset = value.data_ptr() % _ALIGNMENT
+                    parts += (value.shape, value.stride(), value.dtype, value.device, offset)
+                elif kind in _SCALARS:
+                    parts += (kind, value)  # 1, 1.0 and True are equal, but the checks tell them apart.
+                elif kind in _SEQUENCES and _SCALARS.issuperset(kinds := tuple(map(type, value))):
+                    parts += (kind, kinds, *value)
+                else:
+                    raise TypeError
+        except (TypeError, RuntimeError):  # PyTorch's, for a tensor that has no address or no strides.
+            parts = []
+        if not parts:
+            return _without_views(function(*args, **kwargs))
+        key = tuple(parts)
+        known = known_calls.get(key)
+        if known is None and key not in known_calls:
+            return learn(key, tensors, None, args, kwargs)
+        if known is None or (replay := known.replay).current_device() != replay.device:
+            return _without_views(function(*args, **kwargs))
+        choice = dispatcher_for(known.chip).answer(known, known.choice.workload)
+        given = len(tensors)
+        if choice is known.choice or choice.config == known.choice.config:
+            known.choice = choice
+            try:
+                result = replay.run(tensors)
+            except Exception:  # The ordinary way meets it again, and knows what to fall back on.
+                del tensors[given:]
+            else:
+                if traces:
+                    record(replace(choice, config=known.config))
+                return result
+        known_calls.pop(key, None)
+        return learn(key, tensors, choice, args, kwargs)
+
+    return call
+
+
+def _is_current(device: torch.device) -> bool:
+    return device.type == "cpu" or torch.get_device_module(device).current_device() == device.index
+
+
+def _without_views(result: Any) -> Any:
+    """Autograd does not let a view that a custom function returns be changed in place."""
+    if type(result) is tuple:
+        return tuple(map(_without_views, result))
+    return result.detach() if type(result) is Tensor and not result.requires_grad else result
