@@ -3,8 +3,8 @@
 SAME_CODE = {
     "87d27056003bf458": "78568df9525572ce",  # layer_norm_fwd_1pass
     "24973817e114aaf1": "558e4faec4f3dc0b",  # layer_norm
-    "aa759034dc84be96": "cc5b28d868253b9d",  # rms_norm
-    "b870891e27b4b531": "5d057d8b0dde3bd1",  # add_rms_norm
+    "e657ee8f3e6c48d4": "cc5b28d868253b9d",  # rms_norm
+    "937a33fb56993494": "5d057d8b0dde3bd1",  # add_rms_norm
     "904381d126c2efff": "17844fef30236526",  # layer_norm_grad
     "6721b8b1beab9efb": "34e0acceffbd6769",  # rms_norm_grad
     "1d314ddc2c943ff3": "a40cd502d0ecefc7",  # rms_norm_grad_quant
