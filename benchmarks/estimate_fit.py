@@ -4,6 +4,7 @@
 
 DIR holds `mindspeed-gated-norm.csv` (MindSpeed-Ops' documentation), which is fitted, and `akg-triton.csv`
 (MindSpore AKG's tuning notes), which was timed another way and only tests the ranking within each case.
+With `vector-cycles.csv` (msopmodeling), it also fits an estimate that prices each instruction by that table.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import published_kernels as published
+from cycle_table import CycleTable
 from published_kernels import plan_of
 from scipy.optimize import least_squares
 
@@ -27,7 +29,7 @@ from tiletune.compiler.compiled import Compiled
 from tiletune.compiler.estimate import FITTED, Constants, estimate_us
 from tiletune.compiler.lowering import compile_packaged
 from tiletune.compiler.request import requests_of
-from tiletune.compiler.work import Work, work_by_program
+from tiletune.compiler.work import Price, Work, vector_repeats, work_by_program
 from tiletune.core.chips import Chip, find_chip
 from tiletune.core.integers import cdiv
 from tiletune.core.workload import Workload
@@ -71,18 +73,18 @@ class Point:
         return first + (cores - 1) * constants.core_start_us
 
 
-def point(case: str, time_us: float, chip: Chip, plan: Plan) -> Iterator[Point]:
+def point(case: str, time_us: float, chip: Chip, plan: Plan, price: Price) -> Iterator[Point]:
     """Nothing, if our version of the kernel does not compile."""
     (request,) = requests_of(plan)
     key = chip.name, request.specialisation()
     if key not in _compiled:
         _compiled[key] = compile_packaged(request, chip)
     if (compiled := _compiled[key]).verdict.fits:
-        programs = work_by_program(compiled, request)
+        programs = work_by_program(compiled, request, price)
         yield Point(case, request.name, time_us, chip, programs, bool(compiled.verdict.multibuffer))
 
 
-def timed_points(folder: Path) -> Iterator[Point]:
+def timed_points(folder: Path, price: Price) -> Iterator[Point]:
     chip, operator = find_chip("Ascend910_9382"), load_operator("layer_norm")
     for row in csv.DictReader((folder / "mindspeed-gated-norm.csv").read_text().splitlines()):
         workload = Workload.create("layer_norm", "fp16", (int(row["rows"]), int(row["width"])))
@@ -93,12 +95,14 @@ def timed_points(folder: Path) -> Iterator[Point]:
             (published.row_per_program_norm, workload.rows, "row_per_program_us"),
             (published.tiled_norm, chip.vector_cores, "tiled_us"),
         ):
-            yield from point(workload.key, float(row[column]), chip, plan_of(kernel, grid, tensors, **values))
+            plan = plan_of(kernel, grid, tensors, **values)
+            yield from point(workload.key, float(row[column]), chip, plan, price)
     chip = find_chip("Ascend910B2")
     for rows, width, tile_rows, columns, time_us in MOJO_RMS_NORM:
         workload = Workload.create("rms_norm", "fp32", (rows, width))
         config = base_config("whole_row" if columns >= width else "column_loop", tile_rows, columns, chip)
-        yield from point(workload.key, time_us, chip, load_operator("rms_norm").plan(workload, config, chip))
+        plan = load_operator("rms_norm").plan(workload, config, chip)
+        yield from point(workload.key, time_us, chip, plan, price)
 
 
 def akg_plan(row: dict[str, str]) -> Plan | None:
@@ -156,16 +160,15 @@ def held_out_errors(points: Sequence[Point], by: str) -> dict[str, float]:
     return {"median": round(median(errors), 3), "worst": round(max(errors), 3)}
 
 
-def ranking(folder: Path) -> dict[str, float]:
-    """With the constants that are shipped."""
+def ranking(folder: Path, price: Price, constants: Constants) -> dict[str, float]:
     chip, cases = find_chip("Ascend910B4"), defaultdict(list)
     rows = [
         row for row in csv.DictReader((folder / "akg-triton.csv").read_text().splitlines()) if row["time_us"]
     ]
     for row in rows:
         if plan := akg_plan(row):
-            for one in point(row["case"], float(row["time_us"]), chip, plan):
-                cases[one.case].append((one.time_us, one.estimate(FITTED)))
+            for one in point(row["case"], float(row["time_us"]), chip, plan, price):
+                cases[one.case].append((one.time_us, one.estimate(constants)))
     ranked = [sorted(times) for times in cases.values() if len(times) > 1]
     pairs = [(a, b) for times in ranked for a, b in itertools.combinations(times, 2) if b[0] > TIE * a[0]]
     regrets = [min(times, key=lambda pair: pair[1])[0] / times[0][0] for times in ranked]
@@ -180,22 +183,28 @@ def ranking(folder: Path) -> dict[str, float]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, metavar="DIR")
-    folder = parser.parse_args().folder
-    points = list(timed_points(folder))
+def report_on(folder: Path, price: Price) -> dict[str, object]:
+    points = list(timed_points(folder, price))
     constants = fit(points)
-    report = {
+    return {
         "fitted": asdict(constants),
-        "shipped": asdict(FITTED),
         "points": {
             f"{one.kernel}: {one.case}": [one.time_us, round(one.estimate(constants), 1)] for one in points
         },
         "error_on_a_shape_left_out": held_out_errors(points, "case"),
         "error_on_a_kernel_left_out": held_out_errors(points, "kernel"),
-        "ranking": ranking(folder),
+        "ranking": ranking(folder, price, constants),
     }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    folder = parser.parse_args().folder
+    report = {"shipped": asdict(FITTED), **report_on(folder, vector_repeats)}
+    if (table := folder / "vector-cycles.csv").exists():
+        report["by_cycle_table"] = report_on(folder, CycleTable(table))
+        report["by_cycle_table_without_bank_conflicts"] = report_on(folder, CycleTable(table, False))
     print(json.dumps(report, indent=1))
 
 

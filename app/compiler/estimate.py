@@ -46,10 +46,11 @@ def estimate_us(
     """Programs go to cores in turn, and a launch ends with its slowest core."""
     cores = [0.0] * min(len(programs), chip.vector_cores)
     bandwidth = (chip.bandwidth or _ASSUMED_BANDWIDTH) / 1e6
+    previous, time = None, 0.0
     for index, work in enumerate(programs):
-        cores[index % len(cores)] += _program_us(
-            work, chip, bandwidth / len(cores), double_buffered, constants
-        )
+        if work is not previous:
+            previous, time = work, _program_us(work, chip, bandwidth / len(cores), double_buffered, constants)
+        cores[index % len(cores)] += time
     return constants.launch_us + constants.core_start_us * len(cores) + max(cores)
 
 

@@ -216,6 +216,7 @@ class _Reader:
             number = re.match(r"[ (](-?\d{1,20}) :", rest)
             return int(number[1]) if number else None
         if kind == "get_block_idx":
+            # It counts over the whole grid. The code divides it by the grid's extents for each axis's id.
             return "program"
         if kind in _VIEWS and operands:
             return operands[0]
@@ -237,7 +238,11 @@ class _Reader:
         extents: tuple[Expression, ...] = tuple(self._extent(item) for item in dimensions.split("x")[:-1])
         in_ub = "address_space<ub>" in types[-1][0]
         if kind in ("subview", "reinterpret_cast") and len(lists := _BRACKETS.findall(rest)) > 1:
-            extents = tuple(self._extent(item.strip()) for item in lists[1].split(","))
+            sizes = [self._extent(item.strip()) for item in lists[1].split(",")]
+            # A view may drop axes of one element.
+            while len(sizes) > len(extents) and sizes[-1] == 1:
+                sizes.pop()
+            extents = tuple(sizes)
         elif kind in _VIEWS and None in extents and names and names[0] in self._buffers:
             extents = self._buffers[names[0]].extents
         self._buffers[result] = Buffer(extents, int(bits) / 8, in_ub)

@@ -1,9 +1,10 @@
 """Counts what each program of a launch does, by following its compiled loops."""
 
 import math
+import random
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from ..core.integers import cdiv
@@ -29,13 +30,26 @@ Quantity = Literal[
 Work = Counter[Quantity]
 """`tiles` are trips of loops that load. `memory_bytes` are those moved, less re-reads, which L2 serves."""
 
+Price = Callable[[hivm.Call, Sequence[Sequence[int]]], int]
+"""What a vector call counts in `vector_repeats`, given the shapes of its buffers."""
+
 _VECTOR_BYTES = 256
+_MOST_TRACED = 512
 
 
-def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
+def vector_repeats(call: hivm.Call, shapes: Sequence[Sequence[int]]) -> int:
+    """The vector unit takes 256 bytes of one row at a time."""
+    return max(
+        math.prod(shape[:-1]) * cdiv(int(math.prod(shape[-1:]) * buffer.element_bytes), _VECTOR_BYTES)
+        for shape, buffer in zip(shapes, call.buffers, strict=True)
+    )
+
+
+def work_by_program(compiled: Compiled, request: KernelRequest, price: Price = vector_repeats) -> list[Work]:
+    """In a large grid a sample is traced, and neighbouring programs share one `Work`."""
     module = hivm.parse(compiled.hivm)
-    values = [*(request.arguments[name] for name in request.parameters()), request.grid, 1, 1]
-    programs = [Work() for _ in range(request.grid)]
+    values = [*(request.arguments[name] for name in request.parameters()), *request.axes]
+    sample = [(program, count, Work()) for program, count in _sample(request.grid)]
     # A kernel with a matrix product has one entry for the cube core and one for the vector cores.
     for entry in (function for function in module.functions.values() if function.is_entry):
         known = {
@@ -43,20 +57,32 @@ def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
             for name, value in zip(entry.arguments, values, strict=False)
             if isinstance(value, int)
         }
-        tracer = _Tracer(module)
-        for program, work in enumerate(programs):
+        tracer = _Tracer(module, price)
+        for program, _, work in sample:
             tracer.add(entry.body, {**known, "program": program}, 1, work)
-    moved = sum(work["load_bytes"] + work["store_bytes"] for work in programs)
-    for work in programs:
+    moved = sum(count * (work["load_bytes"] + work["store_bytes"]) for _, count, work in sample)
+    programs: list[Work] = []
+    for _, count, work in sample:
         work["memory_bytes"] = (
             (work["load_bytes"] + work["store_bytes"]) * min(moved, request.tensor_bytes) // max(moved, 1)
         )
+        programs += [work] * count
     return programs
 
 
+def _sample(grid: int) -> list[tuple[int, int]]:
+    """Programs in order, each with the number that it stands for. The first and last often differ."""
+    if grid <= _MOST_TRACED:
+        return [(program, 1) for program in range(grid)]
+    bounds = [0, *(1 + (grid - 2) * run // _MOST_TRACED for run in range(_MOST_TRACED + 1)), grid]
+    # At even steps, the sample could meet only one value of an axis.
+    choose = random.Random(0).randrange
+    return [(choose(start, stop), stop - start) for start, stop in pairwise(bounds) if start < stop]
+
+
 class _Tracer:
-    def __init__(self, module: hivm.Module) -> None:
-        self._module = module
+    def __init__(self, module: hivm.Module, price: Price) -> None:
+        self._module, self._price = module, price
         self._outlined: dict[str, Work] = {}
         self._priced: dict[tuple[object, ...], Mapping[Quantity, int]] = {}
 
@@ -111,24 +137,18 @@ class _Tracer:
             return {"stores": 1, "store_bytes": _size(call.buffers[0], variables) if call.buffers else 0}
         if not any(buffer.in_ub for buffer in call.buffers):
             return {"cube_calls": 1}
-        return {
-            "vector_calls": 1,
-            "vector_repeats": max(_repeats(buffer, variables) for buffer in call.buffers),
-        }
+        shapes = [_shape(buffer, variables) for buffer in call.buffers]
+        return {"vector_calls": 1, "vector_repeats": self._price(call, shapes)}
 
 
 def _is_load(call: hivm.Call) -> bool:
     return "gm_to" in call.name or call.name.startswith("nd2nz")
 
 
-def _repeats(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:
-    """The vector unit takes 256 bytes of one row at a time."""
-    row_bytes = _size(replace(buffer, extents=buffer.extents[-1:]), variables)
-    return _size(buffer, variables) // row_bytes * cdiv(row_bytes, _VECTOR_BYTES) if row_bytes else 0
+def _shape(buffer: hivm.Buffer, variables: Mapping[str, int]) -> list[int]:
+    extents = (evaluate(extent, variables) for extent in buffer.extents)
+    return [1 if extent is None else max(extent, 0) for extent in extents]
 
 
 def _size(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:
-    extents = (evaluate(extent, variables) for extent in buffer.extents)
-    return int(
-        math.prod(1 if extent is None else max(extent, 0) for extent in extents) * buffer.element_bytes
-    )
+    return int(math.prod(_shape(buffer, variables)) * buffer.element_bytes)

@@ -1,5 +1,7 @@
 """The readers of the compiler's output, and the estimate made from it."""
 
+import math
+from dataclasses import replace
 from pathlib import Path
 from subprocess import CalledProcessError
 
@@ -34,6 +36,27 @@ def test_loops_tails_and_buffers_are_followed():
     first, second = work_of(CODE)
     assert (first["loads"], first["load_bytes"], first["vector_calls"]) == (3, 12 * 128, 0)
     assert (second["loads"], second["load_bytes"], second["vector_calls"]) == (3, 9 * 128, 1)
+
+
+def test_a_view_that_drops_a_last_axis_of_one_is_counted_by_its_rows():
+    padded = "memref.subview %0[0, 0, 0] [4, 8, 1] [1, 1, 1] : memref<4x8xf32, #hivm.address_space<ub>>"
+    code = CODE.replace("    return", f"    %9 = {padded}\n    func.call @vexp_2d_float(%9)\n    return")
+    assert work_of(code)[0]["vector_repeats"] == 4
+
+
+@pytest.mark.parametrize("axes", [(2, 3, 4), (4369, 5, 3), (1, 1, 65535)])
+def test_programs_are_followed_on_three_axes_and_sampled_in_a_large_grid(axes):
+    """Each program loads as many tiles as its id on the second axis, plus one."""
+    ids = "%3 = arith.divsi %2, %arg5 : i32\n%id = arith.remsi %3, %arg4 : i32\n%c1 = arith.constant 1 : i32"
+    code = CODE.replace("%3 = arith.muli %2, %c4 : i32", f"{ids}\n%end = arith.addi %id, %c1 : i32")
+    code = code.replace("%3 to %arg2 step %4", "%c0 to %end step %c1")
+    request = replace(REQUEST, grid=math.prod(axes), inner_axes=axes[1:])
+    programs = work_by_program(accepted("", code), request)
+    assert len(programs) == request.grid
+    assert len(set(map(id, programs))) < 600
+    assert (programs[0]["loads"], programs[-1]["loads"]) == (1, axes[1])
+    loads = sum(work["loads"] for work in programs)
+    assert loads == pytest.approx(request.grid * (axes[1] + 1) / 2, rel=0.05 if request.grid > 500 else 0)
 
 
 @given(st.data())
