@@ -1,20 +1,38 @@
-"""Differentiable functions on tiletune's kernels, with PyTorch's signatures."""
+"""PyTorch's functions, with its signatures, on our kernels. What those cannot serve goes to PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
+import torch.nn.functional as theirs
 from torch import Tensor
 
 from ..core.errors import InputError
-from . import cross_entropy as _cross_entropy
+from ..kernels import layer_norm_fwd_1pass as _gated_kernel
+from ..kernels import log_softmax as _log_softmax_kernel
+from ..kernels import softmax as _softmax_kernel
 from . import layer_norm as _layer_norm
+from . import losses, pytorch
 from . import rms_norm as _rms_norm
-from . import softmax as _softmax
+from .fallback import suits_kernels, suits_norm, suits_size
 from .precision import RMS_EPS, widened
 
-__all__ = ["cross_entropy", "layer_norm", "log_softmax", "rms_norm", "softmax"]
+__all__ = ["cross_entropy", "gated_rms_norm", "layer_norm", "log_softmax", "nll_loss", "rms_norm", "softmax"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 
+def _scripted_as(twin: Callable[..., Tensor]) -> Callable[[_Function], _Function]:
+    """TorchScript compiles `twin` in the function's place."""
+
+    def mark(function: _Function) -> _Function:
+        vars(function)["__prepare_scriptable__"] = lambda: twin
+        return function
+
+    return mark
+
+
+@_scripted_as(theirs.layer_norm)
 def layer_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
@@ -22,35 +40,62 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    return _layer_norm.apply(widened(input), weight, bias, _listed(normalized_shape), eps, "never")
+    shape = _sizes(normalized_shape)
+    if not suits_kernels(input, weight, bias, exported=True):
+        return theirs.layer_norm(input, shape, weight, bias, eps)
+    return _layer_norm.apply(widened(input), weight, bias, shape, eps, "never")
 
 
+@_scripted_as(pytorch.rms_norm)
 def rms_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
     weight: Tensor | None = None,
     eps: float | None = None,
+    *,
+    unit_offset: bool = False,
 ) -> Tensor:
-    shape = _listed(normalized_shape)
+    """`unit_offset` multiplies by `1 + weight`, in fp32, and keeps the input's dtype under autocast."""
+    shape = _sizes(normalized_shape)
+    if not suits_kernels(input, weight, exported=True):
+        return pytorch.rms_norm(input, list(shape), weight, eps, unit_offset)
     if weight is None:
-        weight = input.new_ones(shape)
-    elif list(weight.shape) != shape:
-        raise InputError(f"weight must have shape {shape}, not {list(weight.shape)}")
-    return _rms_norm.apply(input, weight, RMS_EPS if eps is None else eps, "never")
+        weight = input.new_zeros(shape) if unit_offset else input.new_ones(shape)
+    elif weight.shape != shape:
+        raise InputError(f"weight must have shape {list(shape)}, not {list(weight.shape)}")
+    x = input if unit_offset else widened(input, "rms_norm")
+    return _rms_norm.apply(x, weight, RMS_EPS if eps is None else eps, "never", unit_offset)
 
 
+@_scripted_as(pytorch.gated_rms_norm)
+def gated_rms_norm(input: Tensor, gate: Tensor, weight: Tensor, eps: float | None = None) -> Tensor:
+    """`rms_norm(input) * weight * silu(gate)` over the axes of `weight`, in the dtype of `input`."""
+    given = RMS_EPS if eps is None else eps
+    if not (
+        suits_kernels(input, gate, weight, exported=True)
+        and (gate.dtype, gate.shape, weight.ndim) == (input.dtype, input.shape, 1)
+        and suits_norm(input, weight.shape[0], given)
+    ):
+        return pytorch.gated_rms_norm(input, gate, weight, eps)
+    y: Tensor = _gated_kernel(input, weight, None, gate, float(given), True, True)[0]
+    return y
+
+
+@_scripted_as(theirs.softmax)
 def softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: torch.dtype | None = None
 ) -> Tensor:
-    return _along(input, dim, dtype, log=False)
+    return _along(_softmax_kernel, theirs.softmax, "softmax.int", input, dim, dtype)
 
 
+@_scripted_as(theirs.log_softmax)
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: torch.dtype | None = None
 ) -> Tensor:
-    return _along(input, dim, dtype, log=True)
+    return _along(_log_softmax_kernel, theirs.log_softmax, "log_softmax.int", input, dim, dtype)
 
 
+@_scripted_as(theirs.cross_entropy)
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -62,17 +107,54 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """A class index out of range gives a NaN loss: to raise, as PyTorch does, would wait for the device."""
-    if size_average is not None or reduce is not None:
-        reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
-    x = widened(input, on_cpu=True)
-    return _cross_entropy.cross_entropy(x, target, weight, ignore_index, reduction, label_smoothing)
+    reduction = _reduction(size_average, reduce, reduction)
+    if not losses.suits(input, target, weight):
+        return theirs.cross_entropy(
+            input, target, weight, None, ignore_index, None, reduction, label_smoothing
+        )
+    return losses.cross_entropy(input, target, weight, ignore_index, reduction, label_smoothing)
 
 
-def _listed(shape: int | Sequence[int]) -> list[int]:
-    return list(shape) if isinstance(shape, Sequence) else [shape]
+@_scripted_as(theirs.nll_loss)
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """A class index out of range gives a NaN loss, as in `cross_entropy`."""
+    reduction = _reduction(size_average, reduce, reduction)
+    if not losses.suits(input, target, weight):
+        return theirs.nll_loss(input, target, weight, None, ignore_index, None, reduction)
+    return losses.nll_loss(input, target, weight, ignore_index, reduction)
 
 
-def _along(x: Tensor, dim: int | None, dtype: torch.dtype | None, log: bool) -> Tensor:
-    if dim is None:
-        dim = 0 if x.ndim in (0, 1, 3) else 1  # PyTorch's old rule.
-    return _softmax.apply(widened(x) if dtype is None else x.to(dtype), dim, log)
+def _sizes(shape: Any) -> Any:
+    if type(shape) is tuple:
+        return shape
+    if isinstance(shape, torch.fx.Proxy):
+        return shape
+    return tuple(shape) if isinstance(shape, Sequence) else (shape,)
+
+
+def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    if size_average is None and reduce is None:
+        return reduction
+    return "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
+
+
+def _along(
+    kernel: Callable[..., Tensor], original: Callable[..., Tensor], operator: str,
+    input: Tensor, dim: int | None, dtype: torch.dtype | None,
+) -> Tensor:  # fmt: skip
+    x = input if dtype is None else input.to(dtype)
+    if suits_kernels(x, exported=True):
+        if dim is None:
+            dim = 0 if x.ndim in (0, 1, 3) else 1  # PyTorch's old rule.
+        is_axis = type(dim) is int and -x.ndim <= dim < x.ndim
+        if suits_size(x, x.shape[dim]) if is_axis else type(dim) is int:
+            return kernel(widened(x, operator) if dtype is None else x, dim)
+    return original(input, dim, 5, dtype)

@@ -1,15 +1,42 @@
-"""Differentiable LayerNorm."""
+"""Differentiable LayerNorm, whose two passes each run our kernel or the vendor's."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..kernels import layer_norm, layer_norm_grad
-from ..kernels.arguments import has_flags, statistics_shape
-from .differentiable import Function, Opaque, differentiable
+from ..core.errors import InputError
+from ..kernels.arguments import has_flags
+from ..kernels.autograd import formulas
+from ..kernels.autograd.context import is_first_order
+from ..kernels.autograd.derivatives import Derivatives, Gradients, Saved
+from ..kernels.autograd.operators import with_operator
+from ..kernels.autograd.shapes import without_launches
+from ..kernels.ops.layer_norm import layer_norm
+from ..kernels.ops.layer_norm_grad import layer_norm_grad
+from ..kernels.remembered import remembered
+from .fallback import suits_norm
 from .vendor import COMPILED, vendor_wins
+
+_forward_kernel, _backward_kernel = remembered(layer_norm), remembered(layer_norm_grad)
+
+
+def apply(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
+) -> Tensor:
+    """For tensors that suit the kernels."""
+    shape = tuple(shape)
+    # The kernel would take parameters of more or fewer axes, which PyTorch refuses.
+    if weight is not None and weight.shape != shape:
+        raise InputError(f"weight must have shape {list(shape)}, not {list(weight.shape)}")
+    if bias is not None and bias.shape != shape:
+        raise InputError(f"bias must have shape {list(shape)}, not {list(bias.shape)}")
+    is_mixed = weight is not None and bias is not None and weight.dtype != bias.dtype
+    if is_mixed or not suits_norm(x, math.prod(shape), eps):
+        return torch.nn.functional.layer_norm(x, shape, weight, bias, eps)
+    y: Tensor = _forward(x, weight, bias, shape, float(eps), vendor)[0]
+    return y
 
 
 def prefers_vendor(
@@ -25,13 +52,19 @@ def _layer_norm(
     if vendor == COMPILED and prefers_vendor(x, shape, weight, bias, vendor):
         y, mean, rstd = torch.native_layer_norm(x, shape, weight, bias, eps)
         return y.contiguous(), mean.float(), rstd.float()
-    y, mean, rstd = layer_norm(x, shape, weight, bias, eps)
-    return y, mean, rstd
+    return _forward_kernel(x, shape, weight, bias, eps)
 
 
-def _fake(x: Tensor, weight: Any, bias: Any, shape: Sequence[int], *_: Any) -> tuple[Tensor, ...]:
-    mean = x.new_empty(statistics_shape(x, len(shape)), dtype=torch.float32)
-    return x.new_empty(x.shape), mean, torch.empty_like(mean)
+def _fake(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
+) -> object:
+    return without_launches(layer_norm)(x, shape, weight, bias, eps)
+
+
+def _formula(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
+) -> object:
+    return formulas.layer_norm(x, shape, weight, bias, eps)
 
 
 def _layer_norm_grad(
@@ -45,7 +78,7 @@ def _layer_norm_grad(
         statistics = (one.to(weight.dtype) if x.is_cpu else one for one in (mean, rstd))
         found = torch.ops.aten.native_layer_norm_backward(dy, x, shape, *statistics, weight, weight, mask)
     else:
-        found = layer_norm_grad(dy, x, mean, rstd, weight, output_mask=mask)
+        found = _backward_kernel(dy, x, mean, rstd, weight, output_mask=mask)
     shapes = x.shape, shape, shape
     return [
         one.contiguous().view(size) for one, size, asked in zip(found, shapes, mask, strict=True) if asked
@@ -53,22 +86,24 @@ def _layer_norm_grad(
 
 
 def _fake_grad(
-    dy: Any, x: Tensor, mean: Any, rstd: Any, weight: Tensor | None, shape: Any, mask: Any, vendor: str
-) -> list[Tensor]:
+    dy: Tensor, x: Tensor, mean: Tensor, rstd: Tensor, weight: Tensor | None,
+    shape: Sequence[int], mask: Sequence[bool], vendor: str,
+) -> list[Tensor]:  # fmt: skip
     parameter = x if weight is None else weight
     found = x.new_empty(x.shape), parameter.new_empty(shape), parameter.new_empty(shape)
     return [one for one, asked in zip(found, mask, strict=True) if asked]
 
 
-def _save(ctx: Any, inputs: Any, output: Any) -> None:
-    x, weight, _, ctx.shape, _, ctx.vendor = inputs
-    ctx.save_for_backward(x, *output[1:], weight)
+def _backward(saved: Saved, dy: Tensor | None, *dstatistics: Tensor | None) -> Gradients:
+    if not is_first_order(dy, *dstatistics):
+        return saved.through(_formula, dy, *dstatistics)
+    call, names = saved.arguments, ("x", "weight", "bias")
+    mask = [name in saved.needs for name in names]
+    found = _gradients(dy, call["x"], *saved.outputs, call["weight"], call["shape"], mask, call["vendor"])
+    return dict(zip((name for name in names if name in saved.needs), found, strict=True))
 
 
-def _backward(ctx: Any, dy: Tensor, run: Function) -> tuple[Tensor | None, ...]:
-    mask = list(ctx.needs_input_grad[:3])
-    found = iter(run(dy, *ctx.saved_tensors, ctx.shape, mask, ctx.vendor))
-    return *(next(found) if asked else None for asked in mask), None, None, None
-
-
-apply = differentiable(Opaque(_layer_norm, _fake), _save, _backward, Opaque(_layer_norm_grad, _fake_grad))
+_forward = with_operator(
+    "tiletune::layer_norm", _layer_norm, _fake, Derivatives(_formula, _backward, keeps=(1, 2))
+)
+_gradients = with_operator("tiletune::layer_norm_grad", _layer_norm_grad, _fake_grad)

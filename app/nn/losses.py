@@ -1,43 +1,44 @@
-"""Differentiable cross entropy. Nothing here reads a value back from the device."""
-
-from typing import Any
+"""The losses of `functional`. Nothing here reads a value back from the device."""
 
 import torch
 from torch import Tensor
 
 from ..core.errors import InputError, quoted, unknown
-from ..kernels import sparse_softmax_cross_entropy
-from . import softmax
-from .differentiable import Opaque, differentiable
+from ..kernels import log_softmax, sparse_softmax_cross_entropy
+from ..kernels import nll_loss as nll_loss_kernel
+from ..kernels.autograd.context import PLAIN, is_exported, needs_gradient
+from .fallback import suits_kernels, suits_size
+from .precision import widened
 
 _REDUCTIONS = ("none", "mean", "sum")
 _INDEX_DTYPES = (torch.int64, torch.int32, torch.uint8)
 
 
-def _cross_entropy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    loss, backprop = sparse_softmax_cross_entropy(logits, labels)
-    return loss, backprop
+class RefusedAsByPyTorch(InputError, RuntimeError):
+    """Code that catches PyTorch's error catches this one too."""
 
 
-def _fake(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    return logits.new_empty(labels.shape), logits.new_empty(logits.shape)
+def suits(x: Tensor, target: Tensor, weight: Tensor | None) -> bool:
+    if not (type(target) in PLAIN or is_exported(target)):
+        return False
+    if not suits_kernels(x, target if target.is_floating_point() else None, weight, exported=True):
+        return False
+    if x.ndim == 1 and target.shape == (1,):  # PyTorch takes this for the one target of one sample.
+        return False
+    return not x.ndim or suits_size(x, x.shape[min(1, x.ndim - 1)])
 
 
-def _save(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(output[1])
-
-
-def _backward(ctx: Any, dloss: Tensor, _: None) -> tuple[Tensor, None]:
-    return ctx.saved_tensors[0] * dloss[:, None], None
-
-
-_fused = differentiable(Opaque(_cross_entropy, _fake), _save, _backward, None)
+def nll_loss(x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str) -> Tensor:
+    x = widened(x, "nll_loss")
+    loss: Tensor = nll_loss_kernel(x, target, weight, ignore_index=int(ignore_index), reduction=reduction)[0]
+    return loss
 
 
 def cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
-    _check(x, target, weight, reduction, smoothing)
+    _check(x, target, weight, ignore_index, reduction, smoothing)
+    x = widened(x, "nll_loss")
     axis = min(1, x.ndim - 1)
     positions = x.shape[:axis] + x.shape[axis + 1 :]
     logits, dtype = _by_row(x, axis), x.dtype
@@ -63,13 +64,16 @@ def _against_indices(
     classes = logits.shape[1]
     counted, inside = labels != ignore_index, labels.clamp(0, classes - 1)
     scale = counted.float() if weight is None else weight.float()[inside] * counted
-    if smoothing:
-        logs = softmax.apply(logits, 1, True)
+    # The fused kernel rounds the gradient before a loss scale is known, and in fp16 much of it becomes 0.
+    if smoothing or (logits.dtype == torch.float16 and needs_gradient([logits])):
+        logs = log_softmax(logits, 1)
         picked = torch.where(inside == labels, logs.gather(1, inside[:, None])[:, 0].float(), torch.nan)
-        spread = (logs if weight is None else logs * weight).sum(1, dtype=torch.float32)
-        losses = picked * scale * (smoothing - 1) - spread * (smoothing / classes)
+        losses = picked * scale * (smoothing - 1)
+        if smoothing:
+            spread = (logs if weight is None else logs * weight).sum(1, dtype=torch.float32)
+            losses = losses - spread * (smoothing / classes)
     else:
-        losses = _fused(logits, labels).float() * scale
+        losses = sparse_softmax_cross_entropy(logits, labels)[0].float() * scale
     return torch.where(counted, losses, 0.0), scale.sum()
 
 
@@ -79,11 +83,13 @@ def _against_probabilities(logits: Tensor, target: Tensor, weight: Tensor | None
         target = target.float() * (1 - smoothing) + smoothing / logits.shape[1]
     if weight is not None:
         target = target * weight
-    logs = softmax.apply(logits, 1, True)
+    logs: Tensor = log_softmax(logits, 1)
     return -(logs * target).sum(1, dtype=torch.float32)
 
 
-def _check(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str, smoothing: float) -> None:
+def _check(
+    x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
+) -> None:
     if reduction not in _REDUCTIONS:
         raise unknown("reduction", reduction, _REDUCTIONS)
     if not 0 <= smoothing <= 1:
@@ -92,6 +98,8 @@ def _check(x: Tensor, target: Tensor, weight: Tensor | None, reduction: str, smo
         raise InputError("input must have an axis of classes")
     axis = min(1, x.ndim - 1)
     if target.is_floating_point():
+        if ignore_index >= 0:
+            raise RefusedAsByPyTorch("ignore_index is not supported for floating point target")
         kind, expected = "probabilities", x.shape
     elif target.dtype in _INDEX_DTYPES:
         kind, expected = "class indices", x.shape[:axis] + x.shape[axis + 1 :]

@@ -1,0 +1,1 @@
+"""What makes the kernels known to PyTorch's autograd, tracers and compilers."""
