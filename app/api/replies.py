@@ -60,10 +60,12 @@ class Subject(WorkloadReply):
 
 
 def with_result(base: type[BaseModel], **descriptions: str) -> Any:
-    """`base`, followed by a champion's config and all its times."""
+    """`base`, followed by a champion's config, all its times, and the row counts that it suits."""
     others: dict[str, Any] = {
         name: (float | None, Field(description=descriptions.get(name))) for name in OTHER_TIMES
     }
+    others["min_rows"] = int, Field(description="The fewest rows that it is served for.")
+    others["max_rows"] = int, Field(description="The most rows that it is served for.")
     return create_model("Result", __base__=base, config=dict[str, Value], time_us=float, **others)
 
 

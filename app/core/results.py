@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any, Final, Literal
 
 from .config import Config
+from .row_ranges import RowRange, suited
 from .target import Target
 from .workload import Workload
 
@@ -23,7 +24,9 @@ Cause = Literal[
     "crash",
     "timeout",
     "measurement_error",
+    "unchecked",
 ]
+"""`unchecked` is for a config whose outputs nothing here could judge. It is not served, and not banned."""
 
 
 def is_estimate(source: Source) -> bool:
@@ -142,9 +145,19 @@ class Champion(OtherTimes, _Winner):
     pipe_utilisation: Mapping[str, float] | None = None
     """Busy fraction of each pipe, such as `vector` or `cube_mte2`, averaged over cores."""
     method: Method | None = None
+    min_rows: int = 0
+    max_rows: int = 0
+    """It serves the row counts from `min_rows` to here. Left out, they become a cautious range."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", method_of(self.source, self.method))
+        first, last = suited(self.workload.rows, self.suits, self.time_us, self.default_time_us)
+        object.__setattr__(self, "min_rows", first)
+        object.__setattr__(self, "max_rows", last)
+
+    @property
+    def suits(self) -> RowRange:
+        return self.min_rows, self.max_rows
 
     def to_json(self) -> dict[str, Any]:
         """The fields that tune results, REST replies and snapshot entries share."""
@@ -160,7 +173,7 @@ def entry_json(workload: dict[str, Any], target: dict[str, Any], result: Mapping
         "source": result["source"],
         "method": result["method"],
         "config": dict(result["config"]),
-        **{name: result[name] for name in TIMES},
+        **{name: result[name] for name in (*TIMES, "min_rows", "max_rows")},
     }
 
 

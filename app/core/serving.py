@@ -1,15 +1,17 @@
 """Which champion is served. The store, the server, the dispatcher and the nightly run all ask here.
 
-None that `is_banned`. Then, in turn: the least `misfit`, the row count that is nearest by ratio, the larger
-of two that are equally near, and the highest `precedence`.
+Only one that suits the row count, and none that `is_banned`. Then, in turn: the least `misfit`, the tuned row
+count that is nearest by ratio, the larger of two that are equally near, and the highest `precedence`.
+Where there is none, the default rule runs.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from .results import Source, is_estimate
+from .row_ranges import RowRange
 from .target import Target
 
 Item = TypeVar("Item")
@@ -64,11 +66,24 @@ def ladder(rungs: Iterable[Rung[Item]]) -> Ladder[Item]:
     return tuple({rung[0]: rung for rung in sorted(rungs, key=itemgetter(0, 1))}.values())
 
 
-def choose(rows: int, ladders: Iterable[tuple[Misfit, Ladder[Item]]]) -> tuple[Item, Misfit] | None:
-    """The champion that serves this row count, out of one family's ladders."""
+def choose(
+    rows: int,
+    ladders: Iterable[tuple[Misfit, Ladder[Item]]],
+    suits: Callable[[Item], RowRange] | None = None,
+    banned: Callable[[Item], bool] | None = None,
+) -> tuple[Item, Misfit] | None:
+    """The champion that serves this row count, out of one family's ladders.
+
+    Without `suits` it is only the nearest, which may guide a search but must not be served.
+    """
     near = []
     for fit, rungs in ladders:
         above = bisect_left(rungs, rows, key=_ROWS)
-        for tuned, standing, champion in rungs[max(above - 1, 0) : above + 1]:
-            near.append(((fit, max(tuned / rows, rows / tuned), -tuned, -standing), (champion, fit)))
+        for outwards in (range(above - 1, -1, -1), range(above, len(rungs))):
+            for position in outwards:
+                tuned, standing, champion = rungs[position]
+                first, last = suits(champion) if suits else (rows, rows)
+                if first <= rows <= last and not (banned and banned(champion)):
+                    near.append(((fit, max(tuned / rows, rows / tuned), -tuned, -standing), (champion, fit)))
+                    break
     return min(near, key=itemgetter(0))[1] if near else None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import starmap
+from operator import index
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -14,6 +15,7 @@ from .catalogue import BUILTIN_SPECS
 from .config import MAX_CONFIG_VALUE, Config
 from .errors import InputError, quoted
 from .results import TIMES, Method, OtherTimes, Source, method_of
+from .row_ranges import RowRange, suited
 from .target import Target, Toolchain
 from .values import Value
 from .workload import MAX_ROWS, Workload
@@ -43,8 +45,11 @@ Family = tuple[str, str, int, Settings]
 TargetParts = tuple[str, str, str, str | None, str | None]
 """Chip, kernel hash, and the versions of Triton, CANN and the compiler."""
 Times = tuple[float | None, ...]
-Record = tuple[Family, int, TargetParts, Source, Settings, Times, Method | None, tuple[TargetParts, ...]]
-"""An entry's family, rows, target, source, config, `TIMES`, method, and the targets that banned its config.
+Record = tuple[
+    Family, int, TargetParts, Source, Settings, Times, Method | None, tuple[TargetParts, ...], RowRange
+]
+"""An entry's family, rows, target, source, config, `TIMES`, method, the targets that banned its config, and
+the row counts that it suits.
 
 The garbage collector skips plain tuples. As objects, a large snapshot would lengthen each of its pauses.
 """
@@ -60,15 +65,19 @@ class Entry(OtherTimes):
     config: Config
     time_us: float | None
     method: Method | None = None
+    min_rows: int = 0
+    max_rows: int = 0
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        (op, dtype, width, attrs), rows, target, source, config, times, method, _ = record
+        (op, dtype, width, attrs), rows, target, source, config, times, method, _, suits = record
         return cls(
             workload=Workload(op, dtype, rows, width, attrs),
             target=target_of(target),
             source=source,
             method=method,
+            min_rows=suits[0],
+            max_rows=suits[1],
             config=Config(dict(config)),
             **dict(zip(TIMES, times, strict=True)),
         )
@@ -160,15 +169,18 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
             has_variant = not built_in or isinstance(config["variant"], str)
             if not (whole and has_variant and 0 < len(config) <= _MAX_SETTINGS):
                 return None
+            times = tuple(map(_time, map(fields.get, TIMES)))
+            stored = index(fields.get("min_rows", 0)), index(fields.get("max_rows", 0))
             return (
                 family(fields["op"], fields["dtype"], width, *sorted(fields["attrs"].items())),
                 rows,
                 target(*map(fields["target"].get, _TARGET_PARTS)),
                 _SOURCES[_SOURCES.index(fields["source"])],
                 tuple(starmap(setting if built_in else knob, config.items())),
-                tuple(map(_time, map(fields.get, TIMES))),
+                times,
                 _method(fields["source"], fields.get("method")),
                 tuple(target(*map(one.get, _TARGET_PARTS)) for one in fields.get("banned_on", ())),
+                suited(rows, stored, *times[:2]),
             )
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             return None

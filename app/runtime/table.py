@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 
 from ..core.kernel_hash import kernel_hash
 from ..core.results import Source, is_estimate
+from ..core.row_ranges import spell_range
 from ..core.serving import Ladder, Misfit, Rung, Wanted, choose, is_banned, is_stale, ladder, misfit
 from ..core.snapshot import Entry, Family, Record, Snapshot, TargetParts, family_of, target_of
 from ..core.target import Toolchain, cann_version, package_version, triton_version
@@ -15,6 +17,7 @@ from ..core.workload import Workload
 from .choice import Choice
 
 _UNKNOWN = "unknown"
+_SUITS = itemgetter(8)
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,9 @@ class Table:
 
     def resolve(self, workload: Workload) -> Choice:
         family = family_of(workload)
-        found = choose(workload.rows, self._ladders.get(family, ()))
+        found = choose(workload.rows, self._ladders.get(family, ()), _SUITS)
         if found is None:
-            return Choice(workload, "default", self._why_none(family))
+            return Choice(workload, "default", self._why_none(family, workload.rows))
         entry, stale = Entry.of(found[0]), is_stale(found[1])
         exact = entry.workload.rows == workload.rows
         reason = (
@@ -59,11 +62,15 @@ class Table:
             for rows, _, _ in min(ladders)[1]
         ]
 
-    def _why_none(self, family: Family) -> str:
+    def _why_none(self, family: Family, rows: int) -> str:
         if self.snapshot is None:
             return "no snapshot is loaded"
         if family[0] in self.unindexed:
             return "the operator was registered after the snapshot was loaded; its champions are not in yet"
+        if nearest := choose(rows, self._ladders.get(family, ())):
+            suits = spell_range(_SUITS(nearest[0]))
+            other = f". Of another, {self._withheld[family]}" if family in self._withheld else ""
+            return f"no usable champion suits this row count; the nearest suits {suits} rows{other}"
         return self._withheld.get(family, "no row count is tuned for this width, dtype and attributes")
 
     def _index(self, records: tuple[Record, ...], policy: Policy, operators: Collection[str]) -> None:
@@ -96,7 +103,7 @@ class Table:
         usable: dict[Family, dict[Misfit, list[Rung[Record]]]] = defaultdict(lambda: defaultdict(list))
         # A snapshot is in the order of precedence.
         for position, record in enumerate(records):
-            family, rows, target, source, _, _, _, bans = record
+            family, rows, target, source, _, _, _, bans, _ = record
             if family[0] not in operators:
                 self.unindexed.add(family[0])
             elif isinstance(fit := judge(family[0], target, source, bans), str):

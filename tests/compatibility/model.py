@@ -8,7 +8,9 @@ from tiletune.runtime import Dispatcher, Workload
 
 with Dispatcher(sys.argv[1], wait=60) as dispatcher:
     exact = dispatcher.explain("rms_norm", "fp16", (64, 256))
-    nearest = [dispatcher.lookup("rms_norm", "fp16", (2048, 256)) for _ in range(3)]
+    nearest = dispatcher.lookup("rms_norm", "fp16", (60, 256))
+    for _ in range(3):
+        dispatcher.lookup("rms_norm", "fp16", (2048, 256))
     refreshed = dispatcher.refresh(60)
     choice = dispatcher.choose(Workload.create("rms_norm", "fp16", (64, 256)))
     dispatcher.reject(choice, RuntimeError("the model's compiler refused it"))
@@ -17,7 +19,7 @@ with Dispatcher(sys.argv[1], wait=60) as dispatcher:
         "match": exact.match,
         "source": exact.source,
         "times": [exact.champion.time_us, exact.champion.vendor_time_us],
-        "configs": [dict(config) for config in (exact.config, *nearest)],
+        "configs": [dict(config) for config in (exact.config, nearest)],
         "refreshed": refreshed,
         "flushed": dispatcher.flush(60),
         "problems": dispatcher.problems,

@@ -65,7 +65,7 @@ def check_a_model_against(server, env):
         "match": "exact",
         "source": "msprof",
         "times": [10.0, 12.5],
-        "configs": [dict(make_config())] * 4,
+        "configs": [dict(make_config())] * 2,
         "refreshed": True,
         "flushed": True,
         "problems": [],

@@ -121,7 +121,7 @@ def test_a_cancelled_job_stops_and_keeps_its_trials(pool, store, submit, ended):
     assert store.jobs.get(job.id).status == "cancelled"
     (run,) = store.runs.page(status="interrupted").items
     assert (run.workload.rows, run.trial_count) == (11, 3)
-    assert store.champions.best(run.workload, CHIP).match == "nearest"
+    assert store.champions.best(run.workload, CHIP, any_rows=True).match == "nearest"
 
 
 def test_a_stopped_worker_hands_its_job_back_at_once(pool, store, submit, ended, tiletune):

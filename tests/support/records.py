@@ -3,7 +3,7 @@
 from tiletune.core.config import Config
 from tiletune.core.results import Champion, Measurement, Rejection, SpaceCounts, Trial, Verdict
 from tiletune.core.target import Target, Toolchain
-from tiletune.core.workload import Workload
+from tiletune.core.workload import MAX_ROWS, Workload
 
 CHIP = "Ascend910_9382"
 
@@ -33,6 +33,7 @@ def make_rejected_trial(BT=64, cause="ub_overflow", detail="needs 524288 bytes o
 
 
 def make_champion(workload=None, target=None, source="msprof", BT=4, time_us=10.0, **fields):
+    """It suits every row count, unless `fields` say otherwise. `max_rows=0` gives it a cautious range."""
     trial = make_trial(BT, time_us)
     defaults = {
         "config": trial.config,
@@ -40,6 +41,8 @@ def make_champion(workload=None, target=None, source="msprof", BT=4, time_us=10.
         "default_time_us": 20.0,
         "samples_us": {"champion": trial.measurement.samples_us, "default": (19.5, 20.0, 20.5)},
         "verdict": trial.verdict,
+        "min_rows": 1,
+        "max_rows": MAX_ROWS,
     }
     return Champion(
         workload or make_workload(), target or make_target(), source, time_us=time_us, **defaults | fields

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from ...core.chips import chip_name
 from ...core.results import is_estimate
+from ...core.row_ranges import spell_range
 from ...core.serving import Wanted, is_stale
 from ...core.values import parse_assignments
 from ...core.workload import Workload
@@ -48,13 +49,17 @@ class BestConfig(Result):  # type: ignore[misc]
     responses=error_replies(404, 422, 503),
 )
 async def best_config(request: Request, query: Annotated[BestQuery, Query()]) -> Response:
-    """The champion of a workload on a chip, or that of the nearest tuned row count."""
+    """A workload's champion, or the nearest that suits its row count. Where there is none, run the default."""
     workload = Workload.create(query.op, query.dtype, query.shape, parse_assignments(query.attr, "attr"))
     chip = chip_name(query.chip)
     wanted = Wanted(query.kernel_hash or None, query.cann or None, query.triton or None)
-    found = (await request.app.state.indexes.of(chip)).best(workload, wanted)
+    index = await request.app.state.indexes.of(chip)
+    found = index.best(workload, wanted)
     if found is None:
-        raise HTTPException(404, f"no champion for {workload} on {chip}, nor for another row count")
+        others = "nor for another row count"
+        if nearest := index.best(workload, wanted, any_rows=True):
+            others = f"so the default is to run; the nearest suits {spell_range(nearest[0].suits)} rows"
+        raise HTTPException(404, f"no champion for {workload} on {chip}, {others}")
     served, fit = found
     # Measurements rank first, so an estimate comes back only where there is nothing else.
     if is_estimate(served.source) and not query.allow_estimates:

@@ -110,11 +110,13 @@ class Champions(Resource):
         cann: str | None = None,
         triton: str | None = None,
         kernel_hash: str | None = None,
+        *,
+        any_rows: bool = False,
     ) -> Match | None:
-        """The chip's champion for this operator, dtype, width and attributes, by `core.serving`."""
+        """The champion that serves the workload, or with `any_rows` the nearest, by `core.serving`."""
         wanted = serving.Wanted(kernel_hash, cann, triton)
         with self._database.reading() as connection:
-            found = ChipIndex.of_family(connection, chip, workload).best(workload, wanted)
+            found = ChipIndex.of_family(connection, chip, workload).best(workload, wanted, any_rows)
             stored = found and _first(connection, champions.c.id == found[0].id)
         if not (found and stored) or (is_estimate(found[0].source) and not allow_estimates):
             return None

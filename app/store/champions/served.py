@@ -6,13 +6,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
 
 from sqlalchemy import Connection, Text, select
 
 from ...core import serving, snapshot
 from ...core.results import TIMES, Method, Source, entry_json
+from ...core.row_ranges import RowRange, suited
 from ...core.serving import Ladder, Misfit, Rung, Wanted
 from ...core.target import Target
 from ...core.workload import Workload
@@ -47,6 +48,7 @@ class Served(NamedTuple):
     default_time_us: float | None
     vendor_time_us: float | None
     entry: bytes
+    suits: RowRange
 
 
 class ChipIndex:
@@ -64,16 +66,14 @@ class ChipIndex:
         self._newest_event: Any = None
         self._memory: dict[Hashable, tuple[threading.Lock, list[Any]]] = {}
 
-    def best(self, workload: Workload, wanted: Wanted) -> tuple[Served, Misfit] | None:
+    def best(
+        self, workload: Workload, wanted: Wanted, any_rows: bool = False
+    ) -> tuple[Served, Misfit] | None:
+        """What serves the workload. With `any_rows` it is the nearest champion, which may not suit it."""
         family = self._families.get(family_key(workload), {})
         ladders = [(serving.misfit(*conditions, wanted), rungs) for conditions, rungs in family.items()]
-        found = serving.choose(workload.rows, ladders)
-        # Whole ladders are walked only where a ban requires it, since that is slow.
-        if found and self._is_banned(found[0], wanted):
-            alone = ((fit, rung) for fit, rungs in ladders for rung in rungs)
-            allowed = ((fit, (rung,)) for fit, rung in alone if not self._is_banned(rung[2], wanted))
-            return serving.choose(workload.rows, allowed)
-        return found
+        suits = None if any_rows else _SUITS
+        return serving.choose(workload.rows, ladders, suits, lambda one: self._is_banned(one, wanted))
 
     def ladders(self) -> Iterator[tuple[Conditions, Ladder[Served]]]:
         """One is empty if all its champions are retired."""
@@ -137,7 +137,7 @@ class ChipIndex:
         column = champions.c
         query = select(
             *column["id", "workload_key", "family_key", "op", "dtype", "row_count", "width", "target_key"],
-            *column[("source", "method", "pinned", "retired", "revision", *TIMES)],
+            *column[("source", "method", "pinned", "retired", "revision", "min_rows", "max_rows", *TIMES)],
             # As text, so that each distinct value is parsed once.
             *(one.cast(Text).label(one.name) for one in column["attrs", "config"]),
         ).where(column.chip == self.chip)
@@ -154,6 +154,8 @@ class ChipIndex:
                 op, row["dtype"], rows, row["width"], tuple(sorted(parse(row["attrs"]).items()))
             )
             row.update(config=parse(row["config"]), target=read_target_key(row["target_key"]))
+            suits = suited(rows, (row["min_rows"], row["max_rows"]), row["time_us"], row["default_time_us"])
+            row.update(suits=suits, min_rows=suits[0], max_rows=suits[1])
             entry = snapshot.encode_entry(entry_json(workload.to_json(), target_json(row["target_key"]), row))
             row.update(op=op, rows=rows, source=source, method=shared(row["method"]), entry=entry.encode())
             rung = rows, serving.precedence(row["pinned"], row["revision"]), Served._make(_FIELDS(row))
@@ -163,6 +165,7 @@ class ChipIndex:
 
 
 _FIELDS = itemgetter(*Served._fields)
+_SUITS = attrgetter("suits")
 
 
 class ServedChampions(Resource):

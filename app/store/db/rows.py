@@ -49,7 +49,7 @@ def subject_values(workload: Workload, target: Target, source: Source) -> dict[s
 def result_values(champion: Champion) -> dict[str, Any]:
     pipes = champion.pipe_utilisation
     return {
-        **{name: getattr(champion, name) for name in (*TIMES, "min_bytes", "method")},
+        **{name: getattr(champion, name) for name in (*TIMES, "min_bytes", "method", "min_rows", "max_rows")},
         "config": dict(champion.config),
         "default_config": dict(champion.default_config),
         "samples_us": dict(champion.samples_us),

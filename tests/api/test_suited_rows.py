@@ -1,0 +1,69 @@
+"""A champion is served only for the row counts that it suits, by everyone who serves."""
+
+import json
+
+import pytest
+from sqlalchemy import update
+
+from tests.support.records import CHIP, make_champion, make_trial, make_workload, store_champion
+from tests.support.snapshots import champion, snapshot_of
+from tiletune.core.row_ranges import suited
+from tiletune.runtime import Dispatcher
+from tiletune.store.db.tables import champions
+
+
+def served_tiles(store, client, tmp_path, row_counts):
+    """BT by row count, or None for the default. The store, REST and the dispatcher must agree."""
+    (tmp_path / "snapshot.json").write_bytes(store.served.of(CHIP).snapshot())
+    tiles = []
+    with Dispatcher(CHIP, snapshot=tmp_path / "snapshot.json") as dispatcher:
+        for rows in row_counts:
+            match = store.champions.best(make_workload(shape=(rows, 1024)), CHIP)
+            config = dispatcher.lookup("rms_norm", "fp16", (rows, 1024))
+            reply = client.get(f"/v1/configs/best?op=rms_norm&chip={CHIP}&dtype=fp16&shape={rows}x1024")
+            assert config == (match and match.champion.config) == reply.json().get("config")
+            assert reply.status_code == (200 if config else 404)
+            tiles.append(config and config["BT"])
+    return tiles
+
+
+def test_the_default_runs_outside_every_range(store, client, tmp_path):
+    store_champion(store, champion((8, 1024), BT=1, min_rows=1, max_rows=48))
+    store_champion(store, champion((100, 1024), BT=3, min_rows=97, max_rows=144))
+    store_champion(store, champion((4096, 1024), BT=8, min_rows=90, max_rows=8192))
+    asked = {1: 1, 48: 1, 49: None, 89: None, 96: 8, 97: 3, 144: 3, 145: 8, 8192: 8, 8193: None}
+    assert served_tiles(store, client, tmp_path, asked) == list(asked.values())
+    refusal = client.get(f"/v1/configs/best?op=rms_norm&chip={CHIP}&dtype=fp16&shape=9000x1024")
+    assert "suits 90..8192 rows" in refusal.text
+
+
+def test_a_champion_from_before_ranges_gets_a_cautious_one(store, client, tmp_path):
+    old = champion((1000, 1024), default_time_us=10.0)
+    store_champion(store, old)
+    with store.database.writing() as connection:
+        connection.execute(update(champions).values(min_rows=0, max_rows=0))
+    asked = {8: None, 909: None, 910: 4, 1100: 4, 1101: None, 131072: None}
+    assert served_tiles(store, client, tmp_path, asked) == list(asked.values())
+
+    entry = {name: value for name, value in old.to_json().items() if not name.endswith("_rows")}
+    (tmp_path / "old.json").write_bytes(snapshot_of(entry))
+    with Dispatcher(CHIP, snapshot=tmp_path / "old.json") as dispatcher:
+        choices = [dispatcher.explain("rms_norm", "fp16", (rows, 1024)) for rows in asked]
+    assert [one.config and one.config["BT"] for one in choices] == list(asked.values())
+    assert "suits 910..1100 rows" in choices[0].reason
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"), [((10, 100), (500, 2000)), ((20, 10), (1000, 1000)), ((10, None), (910, 1100))]
+)
+def test_a_cautious_range_follows_the_lead_over_the_default(times, expected):
+    assert suited(1000, (0, 0), *times) == expected
+
+
+def test_a_pin_does_not_inherit_a_range_and_a_rollback_restores_one(store):
+    store_champion(store, make_champion(min_rows=10, max_rows=500), [make_trial(2, 11.0)])
+    assert store.pins.pin(1).champion.suits == (10, 500)
+    assert store.pins.pin(1, {"BT": 2}).champion.suits == (59, 70)
+    assert store.pins.roll_back(1).champion.suits == (10, 500)
+    [entry] = json.loads(store.served.of(CHIP).snapshot())["champions"]
+    assert (entry["min_rows"], entry["max_rows"]) == (10, 500)
