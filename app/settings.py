@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     job_retry_seconds: float = Field(default=30, ge=0, le=3600)
     device_retry_seconds: float = Field(default=600, ge=0.1, le=10**6)
     """How often a device that is set aside is tried again."""
+    expiry_days: float = Field(default=30, ge=0, le=36_500)
+    """How long a toolchain or a kernel source may be out of use before its champions expire."""
     nightly_cron: str = ""
     nightly_budget_seconds: float = Field(default=7200, gt=0, le=10**8)
     nightly_step_seconds: float = Field(default=900, gt=0, le=10**8)

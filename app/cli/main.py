@@ -25,6 +25,7 @@ from .ops import ops
 from .options import with_flag_groups
 from .output import print_error
 from .pins import history, pin, rollback, unpin
+from .prune import prune
 from .regressions import regressions
 from .serve import serve
 from .tune import tune
@@ -45,6 +46,7 @@ COMMANDS = (
     history,
     move_db,
     migrate,
+    prune,
     worker,
     worker_health,
     nightly,

@@ -4,6 +4,7 @@ from typing import Self
 
 from ..settings import Settings, load_settings
 from .champions.bans import Bans
+from .champions.expiry import DEFAULT_DAYS, Expiry
 from .champions.history import History
 from .champions.pins import Pins
 from .champions.records import Champions
@@ -17,6 +18,7 @@ from .pool.jobs import Jobs
 from .pool.nightly import Nightly
 from .pool.nightly_steps import NightlySteps
 from .pool.workers import Workers
+from .prune import Pruner
 from .reports.evidence import Evidence
 from .reports.listing import Listing
 from .reports.totals import Totals
@@ -30,7 +32,7 @@ __all__ = ["Store", "open_store"]
 class Store:
     """One attribute per resource. Safe to share between threads; each call is one transaction."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, expiry_days: float = DEFAULT_DAYS) -> None:
         self.database = database
         self.runs = Runs(database)
         self.trials = Trials(database)
@@ -51,6 +53,8 @@ class Store:
         self.regressions = Regressions(database)
         self.listing = Listing(database)
         self.evidence = Evidence(database)
+        self.expiry = Expiry(database, expiry_days)
+        self.pruner = Pruner(database, self.expiry)
 
     def close(self) -> None:
         self.database.close()
@@ -68,4 +72,5 @@ def open_store(url: str | None = None, *, settings: Settings | None = None, keep
     Without `keep_open`, an SQLite file is closed between transactions, and so can be moved or replaced.
     """
     settings = settings or load_settings()
-    return Store(Database(url or settings.database_url, settings.database_lock_seconds, keep_open))
+    database = Database(url or settings.database_url, settings.database_lock_seconds, keep_open)
+    return Store(database, settings.expiry_days)

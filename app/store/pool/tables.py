@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, Table, true
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, true
 
 from ..db.columns import AnyText, Id, Json, Moment
 from ..db.tables import metadata, workload_columns
@@ -70,6 +70,8 @@ jobs = Table(
     Column("toolchain", Json, nullable=False),
     # A job tunes one workload, or else stands for a nightly run on the pool.
     *(Column(column.name, column.type) for column in workload_columns()),
+    # Set if it tunes every row count from here to `row_count`.
+    Column("min_rows", BigInteger),
     Column("nightly_id", Id, ForeignKey("nightly_runs.id")),
     Column("trials", Integer, nullable=False),
     Column("time_budget", Double),
@@ -103,7 +105,10 @@ nightly_steps = Table(
     Column("id", Id, primary_key=True),
     Column("nightly_id", Id, ForeignKey("nightly_runs.id"), nullable=False),
     *workload_columns(),
+    # The family's other row counts that the same search tunes.
+    Column("other_rows", Json),
     Column("reason", AnyText, nullable=False),
+    # Its place in the plan.
     Column("stage", Integer, nullable=False),
     Column("detail", AnyText, nullable=False),
     Column("status", AnyText, nullable=False),
