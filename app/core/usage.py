@@ -1,10 +1,50 @@
 """What production says about a workload."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
+from .calls import Call
 from .config import Config
+from .errors import InputError, quoted
+from .serving import Wanted
+from .target import Target, Toolchain
 from .workload import Workload
+
+UNKNOWN = "unknown"
+"""Stands for the version of Triton on a host that has none."""
+MAX_MODEL_LENGTH = 200
+
+Ran = Literal["measured", "estimate", "stale", "default", "vendor"]
+"""What a call ran. `stale` is a measured champion of another toolchain."""
+Why = Literal[
+    "untuned", "other_rows", "other_toolchain", "other_kernel", "estimate", "banned", "failed", "no_snapshot"
+]
+"""Why a call ran the default."""
+
+
+class ClientTarget(NamedTuple):
+    """What a client knows of its own target."""
+
+    toolchain: Toolchain
+    kernel_hash: str | None = None
+
+    def wanted(self, theirs: Toolchain) -> Wanted:
+        """To compare with a champion of that toolchain. Only what both sides know can differ."""
+        ours = vars(self.toolchain)
+        known = (name for name in ours if not {ours[name], vars(theirs)[name]} & {None, UNKNOWN})
+        return Wanted(self.kernel_hash, **{name: ours[name] for name in known})
+
+    def fits(self, target: Target) -> bool:
+        """Whether a champion of that target is neither stale here nor for other kernels."""
+        return not any(self.wanted(target.toolchain).differences(target))
+
+
+def model_name(typed: str) -> str | None:
+    name = typed.strip()
+    if len(name) > MAX_MODEL_LENGTH or not name.isprintable():
+        raise InputError(f"model {quoted(name)} must be one line of at most {MAX_MODEL_LENGTH} characters")
+    return name or None
 
 
 @dataclass(frozen=True)
@@ -17,6 +57,10 @@ class Usage:
     """Those of the calls that a profile timed."""
     profiled_us: float = 0.0
     """Their time in all."""
+    kernel_hash: str | None = None
+    ran: Ran | None = None
+    why: str | None = None
+    """A `Why`, or a later release's word."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -24,6 +68,9 @@ class Usage:
             self.calls + other.calls,
             self.profiled_calls + other.profiled_calls,
             self.profiled_us + other.profiled_us,
+            self.kernel_hash,
+            self.ran,
+            self.why,
         )
 
     @property
@@ -48,3 +95,20 @@ class ConfigFailure:
     workload: Workload
     config: Config
     reason: str
+
+
+@dataclass(frozen=True)
+class Post:
+    """What one process, or one profile, reports at a time."""
+
+    chip: str | None
+    """None for every chip."""
+    usages: Collection[Usage]
+    failures: Collection[ConfigFailure] = ()
+    model: str | None = None
+    toolchain: Toolchain | None = None
+    calls: Mapping[Workload, Call] = field(default_factory=dict)
+    """Of the decorated functions among the workloads."""
+    sender: str | None = None
+    sequence: int = 0
+    """Rises with each of the sender's posts. A post that does not raise it was counted before."""

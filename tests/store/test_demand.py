@@ -1,11 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
 from tests.support.records import CHIP, make_champion, make_config, make_target, make_workload, store_champion
-from tiletune.core.usage import ConfigFailure, Usage
+from tiletune.core.target import Toolchain
+from tiletune.core.usage import ConfigFailure, Post, Usage
+from tiletune.core.workload import Workload
+from tiletune.store.db import columns
 from tiletune.store.db.queries import Window
 from tiletune.store.demand import records as module
+from tiletune.store.demand.decay import HALF_LIFE_DAYS
 from tiletune.store.demand.records import MAX_CALLS, Coverage
 
 OTHER_CHIP = "Ascend910B3"
@@ -105,3 +110,83 @@ def test_failures_are_counted_by_config_and_the_oldest_make_room(store, monkeypa
     assert (last.config, last.reports, last.reason) == (make_config(4), 1, "last")
     assert (repeated.config, repeated.reports, len(repeated.reason)) == (make_config(1), 2, 2000)
     assert store.demand.failures(OTHER_CHIP).total == 0
+
+
+@pytest.fixture
+def days(monkeypatch):
+    """Moves the store's clock on."""
+    moment = [columns.now()]
+    monkeypatch.setattr(columns, "wall_clock", lambda: moment[0])
+    return lambda count: moment.__setitem__(0, moment[0] + timedelta(days=count))
+
+
+def test_old_demand_gives_way_to_todays_and_keeps_its_count(store, days):
+    store.demand.add(CHIP, [Usage(LARGE, 10**12)])
+    days(3000)
+    for _ in range(60):
+        days(0.25)
+        store.demand.add(CHIP, [Usage(SMALL, 250)])
+    live, retired = store.demand.untuned(CHIP, "msprof")
+    assert (live.workload, retired.calls) == (SMALL, 10**12)
+    assert live.daily_calls == pytest.approx(1000, rel=0.05) and retired.daily_calls < 1e-9
+    days(HALF_LIFE_DAYS)
+    assert store.demand.today(CHIP)[0].daily_calls == pytest.approx(live.daily_calls / 2)
+
+
+def test_a_full_table_makes_room_for_new_work(store, days, monkeypatch):
+    monkeypatch.setattr(module, "MAX_WORKLOADS", 10)
+    busy = [Usage(make_workload(shape=(rows, 64)), 10**9) for rows in range(1, 11)]
+    store.demand.add(CHIP, busy)
+    assert store.demand.add(CHIP, [Usage(SMALL, 1)]) == set()
+    days(300)
+    assert store.demand.add(CHIP, [Usage(MEDIUM, 1), Usage(LARGE, 1), Usage(SMALL, 1)]) == set()
+    assert len(calls(store)) == 10 and {SMALL, MEDIUM, LARGE} < set(calls(store))
+
+
+def test_demand_is_split_by_model_target_and_what_ran(store, days):
+    old, new = Toolchain("3.2.0", "8.5.0"), Toolchain("3.2.0", "8.5.1")
+    store.demand.add_profile(None, [Usage(SMALL, 1, 1, 50.0)], "digest", "a.csv", model="qwen")
+    for model in ("qwen", "llama"):
+        store.demand.add(
+            CHIP, [Usage(SMALL, 10, kernel_hash="k", ran="measured")], model=model, toolchain=old
+        )
+    days(1)
+    withheld = Usage(SMALL, 100, kernel_hash="k", ran="default", why="other_toolchain")
+    store.demand.add(CHIP, [withheld], model="qwen", toolchain=new)
+    assert [(one.client, one.ran, one.why, one.calls, one.call_us) for one in store.demand.today(CHIP)] == [
+        ((new, "k"), "default", "other_toolchain", 100, 50),
+        ((old, "k"), "measured", None, 20, 50),
+        (None, None, None, 1, 50),
+    ]
+    by_model = [(one.model, one.calls) for one in store.demand.today(CHIP, by_model=True)]
+    assert sorted(by_model) == [("llama", 10), ("qwen", 1), ("qwen", 10), ("qwen", 100)]
+    assert calls(store) == {SMALL: 121} and store.demand.page().total == 2
+    ages = {one.client.toolchain: columns.now() - one.last_seen_at for one in store.demand.sightings()}
+    assert ages == {old: timedelta(days=1), new: timedelta(0)}
+
+
+def test_a_post_counts_once_however_often_and_wherever_it_arrives(store, days):
+    def post(sequence, sender="a"):
+        return Post(CHIP, [Usage(SMALL, 10**sequence)], sender=sender, sequence=sequence)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(store.demand.add_posts, [[post(0), post(0, "b")], [post(0, "b"), post(0)]] * 4))
+    outcomes = store.demand.add_posts([post(1), post(1), post(2), post(0), post(3, None), post(3, None)])
+    assert [one.repeated for one in outcomes] == [False, True, False, True, False, False]
+    assert store.demand.add_posts([post(1)])[0].repeated and store.demand.add_posts([post(2)])[0].repeated
+    assert calls(store) == {SMALL: 2112}
+    days(8)
+    store.demand.add_posts([post(0, "c")])
+    with store.database.reading() as connection:
+        assert connection.exec_driver_sql("SELECT sender FROM demand_senders").all() == [("c",)]
+
+
+def test_a_description_goes_with_the_last_demand_for_it(store, monkeypatch):
+    monkeypatch.setattr(module, "MAX_WORKLOADS", 2)
+    mine = Workload.of_decorated("mine", "fp16", (8, 64))
+    posts = [Post(CHIP, [Usage(mine, count)], model=str(count), calls={mine: {"a": 1}}) for count in (1, 9)]
+    store.demand.add_posts(posts)
+    store.demand.add(CHIP, [Usage(MEDIUM, 100)])
+    assert store.calls.of_width("mine", 64) == {mine: {"a": 1}}
+    store.demand.add(CHIP, [Usage(LARGE, 100)])
+    assert store.calls.operators() == []

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Integer, Text, TypeDecorator
 
@@ -10,9 +11,12 @@ Id = BigInteger().with_variant(Integer(), "sqlite")
 Json = JSON(none_as_null=True)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
+wall_clock = partial(datetime.now, UTC)
+"""Behind every `now`, so that a simulation can replace it in one place."""
+
 
 def now() -> datetime:
-    return datetime.now(UTC)
+    return wall_clock()
 
 
 def storable(text: str) -> str:

@@ -1,6 +1,7 @@
 """From a database URL to an engine that is set up for several processes."""
 
 import json
+import math
 import sqlite3
 import time
 from functools import partial
@@ -89,6 +90,9 @@ def sqlite_engine(url: URL, lock_seconds: float, keep_open: bool) -> Engine:
         )
         mode = "rw"
         connection.execute("PRAGMA foreign_keys = ON")
+        # SQLite has these only if it was built with them.
+        connection.create_function("exp", 1, math.exp, deterministic=True)
+        connection.create_function("ln", 1, math.log, deterministic=True)
         return connection
 
     pool = QueuePool if keep_open else NullPool

@@ -14,6 +14,9 @@ from ..db.database import upsert
 from ..db.resource import Resource
 from ..db.tables import champions, metadata, workload_columns
 
+KEYS_AT_ONCE = 1000
+"""A statement's parameters are limited."""
+
 recorded_calls = Table(
     "recorded_calls",
     metadata,
@@ -60,16 +63,22 @@ def keep_calls(connection: Connection, calls: Mapping[Workload, Call]) -> None:
         set_={"description": new.description, "created_at": new.created_at},
         where=column.description != new.description,
     )
+    # A fleet repeats its descriptions in every post, so most are known, and cost no write and no lock.
+    known = set()
+    for start in range(0, len(keys := [workload.key for workload in calls]), KEYS_AT_ONCE):
+        some = column.workload_key.in_(keys[start : start + KEYS_AT_ONCE])
+        known |= set(
+            map(tuple, connection.execute(select(column.workload_key, column.description).where(some)))
+        )
     # In one order, so that two writers cannot deadlock.
     for workload in sorted(calls, key=str):
-        values = {"description": call_text(calls[workload]), "created_at": now()}
-        connection.execute(statement.values(**rows.workload_values(workload), **values))
+        if (workload.key, text := call_text(calls[workload])) not in known:
+            values = {"description": text, "created_at": now()}
+            connection.execute(statement.values(**rows.workload_values(workload), **values))
 
 
 def forget_calls(connection: Connection, workload_keys: Sequence[str]) -> None:
     """Of workloads whose demand is gone. A champion keeps its description, to be timed again."""
-    key = recorded_calls.c.workload_key
-    tuned = select(champions.c.id).where(
-        *(champions.c[name] == recorded_calls.c[name] for name in ("op", "width"))
-    )
-    connection.execute(delete(recorded_calls).where(key.in_(workload_keys), ~tuned.exists()))
+    column = recorded_calls.c
+    tuned = select(champions.c.id).where(champions.c.op == column.op, champions.c.width == column.width)
+    connection.execute(delete(recorded_calls).where(column.workload_key.in_(workload_keys), ~tuned.exists()))

@@ -1,16 +1,17 @@
 """How often production calls each workload, and which served configs failed there."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any, Literal
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Delete,
     RowMapping,
     Select,
     Table,
@@ -25,7 +26,8 @@ from sqlalchemy import (
 
 from ...core.config import Config
 from ...core.results import ESTIMATE, Source, is_estimate
-from ...core.usage import ConfigFailure, Usage, summed
+from ...core.target import Toolchain
+from ...core.usage import ConfigFailure, Post, Usage
 from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
 from ..db import rows
@@ -34,17 +36,24 @@ from ..db.database import upsert
 from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
 from ..db.tables import IS_ESTIMATE, IS_SERVED, champions, workload_columns
-from .tables import EVERY_CHIP, config_failures, demand, demand_imports
+from . import decay, production
+from .calls import KEYS_AT_ONCE, forget_calls, keep_calls
+from .production import Share, Sighting, call_us
+from .senders import take_new
+from .tables import EVERY_CHIP, ORIGIN, config_failures, demand, demand_imports
 
 MAX_WORKLOADS = 50_000
-"""Over all chips. Past it, the least costly are dropped."""
+"""Rows over all chips. Past it, those that cost least today are dropped."""
 MAX_FAILURES = 2_000
 """Past it, those that were reported longest ago are dropped."""
 MAX_CALLS = 10**14
 """Where a count stops. A full table of these still sums to less than 2**63."""
 MAX_REASON_LENGTH = 2_000
 
-_LOCK = int.from_bytes(b"ttdemand")
+_IMPORT_LOCK = int.from_bytes(b"ttdemand")
+_TRIM_LOCK = int.from_bytes(b"tt-trim-")
+_NEWEST_SPARED = 0.1
+"""The share of a full table that is kept for its newest rows, which have had no time to gather calls."""
 # Round figures for current chips. They only put unprofiled workloads in order.
 _BYTES_PER_US = 1e6
 _LAUNCH_US = 2.0
@@ -58,8 +67,10 @@ class Demanded:
     chip: str | None
     """None where the demand counts for every chip."""
     calls: int
+    daily_calls: float
+    """Today's rate, in which older calls count less. The order follows it."""
     cost_us: float
-    """The calls times the time of one: a weight for ordering, not a measurement."""
+    """The calls times the time of one: a weight, not a measurement."""
     cost_basis: Literal["profile", "bytes"]
     """Whether that time is a profile's mean, or estimated from the tensor's size."""
     champion: Tuned | None
@@ -102,29 +113,61 @@ class ImportOutcome:
     dropped: frozenset[Workload] = frozenset()
 
 
+@dataclass(frozen=True)
+class PostOutcome:
+    repeated: bool
+    """If so, it was counted before, and nothing was added."""
+    dropped: frozenset[Workload]
+    """Its workloads that there was no room for."""
+
+
 class Demand(Resource):
     def add(
-        self, chip: str | None, usages: Collection[Usage], failures: Collection[ConfigFailure] = ()
+        self,
+        chip: str | None,
+        usages: Collection[Usage],
+        failures: Collection[ConfigFailure] = (),
+        model: str | None = None,
+        toolchain: Toolchain | None = None,
     ) -> frozenset[Workload]:
         """Add calls, for every chip if none is named. Returns the workloads that there was no room for."""
-        with self._writing() as connection:
-            _add_failures(connection, chip or EVERY_CHIP, failures)
-            return _add_usages(connection, chip or EVERY_CHIP, usages)
+        return self.add_posts([Post(chip, usages, failures, model, toolchain)])[0].dropped
+
+    def add_posts(self, posts: Sequence[Post]) -> list[PostOutcome]:
+        """In one transaction, which writes each row once and locks only the rows that it writes."""
+        with self._database.writing() as connection:
+            return _add_posts(connection, posts)
 
     def add_profile(
-        self, chip: str | None, usages: Collection[Usage], fingerprint: str, name: str, again: bool = False
+        self,
+        chip: str | None,
+        usages: Collection[Usage],
+        fingerprint: str,
+        name: str,
+        again: bool = False,
+        model: str | None = None,
     ) -> ImportOutcome:
         """Add a profile's calls, unless they already count for one of the same chips and not `again`."""
         column = demand_imports.c
         query = select(demand_imports).where(column.fingerprint == fingerprint).order_by(column.id)
         if chip:
             query = query.where(column.chip.in_([chip, EVERY_CHIP]))
-        with self._writing() as connection:
+        with self._database.writing() as connection:
+            if not self._database.is_sqlite:
+                connection.execute(select(func.pg_advisory_xact_lock(_IMPORT_LOCK)))
             if not again and (row := connection.execute(query).first()):
                 return ImportOutcome(EarlierImport(row.name, row.chip or None, row.created_at))
             record = {"fingerprint": fingerprint, "chip": chip or EVERY_CHIP, "name": name}
             connection.execute(insert(demand_imports).values(**record, created_at=now()))
-            return ImportOutcome(dropped=_add_usages(connection, chip or EVERY_CHIP, usages))
+            return ImportOutcome(dropped=_add_posts(connection, [Post(chip, usages, model=model)])[0].dropped)
+
+    def today(self, chip: str, by_model: bool = False) -> list[Share]:
+        """A chip's demand with that for every chip, the most costly today first."""
+        return self._all(production.shares(chip, by_model), production.read_share)
+
+    def sightings(self, chip: str | None = None) -> list[Sighting]:
+        """When a client last reported each toolchain and kernel hash."""
+        return self._all(production.sightings(chip), production.read_sighting)
 
     def untuned(self, chip: str, source: Source, limit: int | None = None) -> list[Demanded]:
         """What a backend with this source has left to tune, most costly first."""
@@ -163,14 +206,6 @@ class Demand(Resource):
         query = query.order_by(config_failures.c.last_seen_at.desc(), config_failures.c.id)
         return self._page(query, window, partial(rows.from_row, ReportedFailure))
 
-    @contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        """One writer at a time, as on SQLite: the limits are then exact, and posts cannot deadlock."""
-        with self._database.writing() as connection:
-            if not self._database.is_sqlite:
-                connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
-            yield connection
-
 
 def nominal_time_us(workload: Workload) -> float:
     """A launch that reads and writes the first tensor once."""
@@ -182,78 +217,147 @@ def nominal_time_us(workload: Workload) -> float:
     return _LAUNCH_US + 2 * elements * DTYPE_BYTES.get(workload.dtype, 4) / _BYTES_PER_US
 
 
-def _add_usages(connection: Connection, chip: str, usages: Iterable[Usage]) -> frozenset[Workload]:
-    totals = summed(usages)
+def _add_posts(connection: Connection, posts: Sequence[Post]) -> list[PostOutcome]:
+    """Tables, and the rows of each, are always written in one order, so that writers cannot deadlock."""
+    news = take_new(connection, posts)
+    new_posts = [post for post, is_new in zip(posts, news, strict=True) if is_new]
+    _add_failures(connection, new_posts)
+    has_grown = _add_usages(connection, new_posts)
+    keep_calls(connection, {workload: call for post in new_posts for workload, call in post.calls.items()})
+    gone = _make_room(connection) if has_grown else set()
+
+    def dropped(post: Post) -> Iterable[Workload]:
+        for usage in post.usages if gone else ():
+            if (usage.workload.key, post.chip or EVERY_CHIP, _origin_key(_origin(post, usage))) in gone:
+                yield usage.workload
+
+    return [PostOutcome(not new, frozenset(dropped(post))) for post, new in zip(posts, news, strict=True)]
+
+
+def _origin(post: Post, usage: Usage) -> tuple[str | None, ...]:
+    """The values of `ORIGIN`."""
+    tools = post.toolchain
+    versions = (tools.triton, tools.cann, tools.compiler) if tools else (None, None, None)
+    return post.model, *versions, usage.kernel_hash, usage.ran, usage.why
+
+
+@lru_cache(maxsize=4096)
+def _origin_key(origin: tuple[str | None, ...]) -> str:
+    return hashlib.sha256(ascii(origin).encode()).hexdigest()[:32] if any(origin) else ""
+
+
+def _add_usages(connection: Connection, posts: Iterable[Post]) -> bool:
+    """Returns whether a row may be new."""
+    totals: dict[tuple[str, tuple[str | None, ...], Workload], list[Usage]] = {}
+    for post in posts:
+        for usage in post.usages:
+            totals.setdefault((post.chip or EVERY_CHIP, _origin(post, usage), usage.workload), []).append(
+                usage
+            )
     if not totals:
-        return frozenset()
-    statement = upsert(connection, demand)
+        return False
+    statement, moment = upsert(connection, demand), now()
     old, new = demand.c, statement.excluded
     changes = {
         "calls": _capped(old.calls + new.calls),
+        "log_weight": decay.log_sum(old.log_weight, new.log_weight),
         "profiled_calls": _capped(old.profiled_calls + new.profiled_calls),
         "profiled_us": old.profiled_us + new.profiled_us,
     }
-    values = [
-        {
-            **rows.workload_values(usage.workload),
-            "calls": min(usage.calls, MAX_CALLS),
-            "profiled_calls": min(usage.profiled_calls, MAX_CALLS),
-            "profiled_us": usage.profiled_us,
-            "nominal_us": nominal_time_us(usage.workload),
-        }
-        for usage in totals
-    ]
-    _merge(connection, statement, chip, ["workload_key", "chip"], changes, values)
-    cost = _cost(old.calls, old.profiled_calls, old.profiled_us, old.nominal_us)
-    dropped = _trim(connection, demand, MAX_WORKLOADS, cost)
-    return frozenset(usage.workload for usage in totals if (chip, usage.workload.key) in dropped)
+    values = []
+    for (chip, origin, workload), usages in totals.items():
+        calls = min(sum(usage.calls for usage in usages), MAX_CALLS)
+        values.append(
+            {
+                **rows.workload_values(workload),
+                **dict(zip(ORIGIN, origin, strict=True)),
+                "chip": chip,
+                "origin_key": _origin_key(origin),
+                "calls": calls,
+                "log_weight": decay.log_weight(calls, moment),
+                "profiled_calls": min(sum(usage.profiled_calls for usage in usages), MAX_CALLS),
+                "profiled_us": sum(usage.profiled_us for usage in usages),
+                "nominal_us": nominal_time_us(workload),
+            }
+        )
+    return _merge(connection, statement, "origin_key", changes, values)
 
 
-def _add_failures(connection: Connection, chip: str, failures: Iterable[ConfigFailure]) -> None:
-    values = [
-        {
-            **rows.workload_values(failure.workload),
-            "config_hash": hashlib.sha256(ascii(failure.config.key).encode()).hexdigest(),
-            "config": dict(failure.config),
-            "reason": failure.reason[:MAX_REASON_LENGTH],
-            "reports": 1,
-        }
-        for failure in {(one.workload, one.config): one for one in failures}.values()
-    ]
+def _make_room(connection: Connection) -> set[tuple[str, ...]]:
+    """Returns the workload key, chip and origin key of each row that was dropped."""
+    column = demand.c
+    # A profile may give a time of 0, which has no logarithm.
+    time = call_us(column.profiled_calls, column.profiled_us, column.nominal_us) + 1e-3
+    newest = select(column.id).order_by(column.id.desc()).offset(int(MAX_WORKLOADS * _NEWEST_SPARED))
+    is_spared = column.id > newest.limit(1).correlate(None).scalar_subquery()
+    trim = _trim(connection, demand, MAX_WORKLOADS, is_spared, column.log_weight + func.ln(time))
+    if trim is None:
+        return set()
+    gone = set(map(tuple, connection.execute(trim.returning(*column["workload_key", "chip", "origin_key"]))))
+    keys = sorted({key for key, _, _ in gone})
+    for start in range(0, len(keys), KEYS_AT_ONCE):
+        some = keys[start : start + KEYS_AT_ONCE]
+        left = connection.scalars(select(column.workload_key).where(column.workload_key.in_(some)))
+        forget_calls(connection, sorted(set(some) - set(left)))
+    return gone
+
+
+def _add_failures(connection: Connection, posts: Iterable[Post]) -> None:
+    values: dict[object, dict[str, Any]] = {}
+    for post in posts:
+        for (workload, config), failure in {(one.workload, one.config): one for one in post.failures}.items():
+            key = post.chip, workload, config
+            values[key] = {
+                **rows.workload_values(workload),
+                "chip": post.chip or EVERY_CHIP,
+                "config_hash": hashlib.sha256(ascii(config.key).encode()).hexdigest(),
+                "config": dict(config),
+                "reason": failure.reason[:MAX_REASON_LENGTH],
+                "reports": values[key]["reports"] + 1 if key in values else 1,
+            }
     if not values:
         return
-    statement = upsert(connection, config_failures)
-    changes = {"reason": statement.excluded.reason, "reports": _capped(config_failures.c.reports + 1)}
-    _merge(connection, statement, chip, ["workload_key", "chip", "config_hash"], changes, values)
-    _trim(connection, config_failures, MAX_FAILURES, config_failures.c.last_seen_at)
+    statement, old = upsert(connection, config_failures), config_failures.c
+    changes = {
+        "reason": statement.excluded.reason,
+        "reports": _capped(old.reports + statement.excluded.reports),
+    }
+    _merge(connection, statement, "config_hash", changes, values.values())
+    if (trim := _trim(connection, config_failures, MAX_FAILURES, old.last_seen_at)) is not None:
+        connection.execute(trim)
 
 
-def _merge(connection: Connection, into: Any, chip: str, key: list[str], changes: Any, values: Any) -> None:
-    """RETURNING keeps it out of psycopg's pipeline, where a stopped process would keep its locks."""
-    seen = {"chip": chip, **dict.fromkeys(("first_seen_at", "last_seen_at"), now())}
+def _merge(connection: Connection, into: Any, part: str, changes: Any, values: Iterable[Any]) -> bool:
+    """Upsert by workload, chip and `part`, and return whether a row may be new.
+
+    RETURNING also keeps it out of psycopg's pipeline, where a stopped process would keep its locks.
+    """
+    key, moment = ["workload_key", "chip", part], now()
+    seen = dict.fromkeys(("first_seen_at", "last_seen_at"), moment)
     changes = changes | {"last_seen_at": into.excluded.last_seen_at}
-    merged = into.on_conflict_do_update(index_elements=key, set_=changes)
-    connection.execute(merged.returning(into.table.c.id), [one | seen for one in values])
+    merged = into.on_conflict_do_update(index_elements=key, set_=changes).returning(
+        into.table.c.first_seen_at
+    )
+    ordered = [one | seen for one in sorted(values, key=itemgetter(*key))]
+    return moment in connection.scalars(merged, ordered).all()
 
 
 def _capped(count: ColumnElement[int]) -> ColumnElement[int]:
     return case((count > MAX_CALLS, MAX_CALLS), else_=count)
 
 
-def _trim(
-    connection: Connection, table: Table, limit: int, worth: ColumnElement[Any]
-) -> set[tuple[str, str]]:
-    """Delete the rows of least worth past `limit`, and return their chips and workload keys."""
+def _trim(connection: Connection, table: Table, limit: int, *worth: ColumnElement[Any]) -> Delete | None:
+    """What deletes the rows of least worth past `limit`. It never waits: a later writer trims the rest."""
     excess = connection.execute(select(func.count()).select_from(table)).scalar_one() - limit
     if excess <= 0:
-        return set()
-    least = select(table.c.id).order_by(worth, table.c.id.desc()).limit(excess)
-    statement = delete(table).where(table.c.id.in_(least)).returning(table.c.chip, table.c.workload_key)
-    return {(chip, key) for chip, key in connection.execute(statement)}
-
-
-def _cost(calls: Any, profiled_calls: Any, profiled_us: Any, nominal_us: Any) -> ColumnElement[float]:
-    return case((profiled_calls > 0, calls * profiled_us / profiled_calls), else_=calls * nominal_us)
+        return None
+    if connection.dialect.name != "sqlite":
+        if not connection.scalar(select(func.pg_try_advisory_xact_lock(_TRIM_LOCK))):
+            return None
+        # Another writer may have trimmed since the count.
+        excess = max(connection.execute(select(func.count()).select_from(table)).scalar_one() - limit, 0)
+    least = select(table.c.id).order_by(*worth, table.c.id.desc()).limit(excess)
+    return delete(table).where(table.c.id.in_(least.with_for_update(skip_locked=True)))
 
 
 def _best_champion(workload_key: ColumnElement[str], chip: ColumnElement[str] | str) -> ColumnElement[Any]:
@@ -268,6 +372,7 @@ def _ranked(chip: str | None, op: str | None, untuned_for: Source | None) -> Sel
     grouped = select(
         func.min(column.id).label("id"),
         *(func.sum(column[name]).label(name) for name in ("calls", "profiled_calls", "profiled_us")),
+        func.sum(decay.daily_calls(column.log_weight, now())).label("daily_calls"),
         func.min(column.first_seen_at).label("first_seen_at"),
         func.max(column.last_seen_at).label("last_seen_at"),
         func.max(column.chip).label("chip"),
@@ -275,9 +380,10 @@ def _ranked(chip: str | None, op: str | None, untuned_for: Source | None) -> Sel
     if chip:
         grouped = grouped.where(column.chip.in_([chip, EVERY_CHIP])).group_by(column.workload_key)
     else:
-        grouped = grouped.group_by(column.id)
+        grouped = grouped.group_by(column.workload_key, column.chip)
     total = grouped.subquery()
-    cost = _cost(total.c.calls, total.c.profiled_calls, total.c.profiled_us, column.nominal_us).label("cost")
+    time = call_us(total.c.profiled_calls, total.c.profiled_us, column.nominal_us)
+    cost = (total.c.calls * time).label("cost")
     best = _best_champion(column.workload_key, chip or column.chip)
     workload = (column[declared.name] for declared in workload_columns())
     query = select(total, *workload, cost, best.label("champion")).join_from(
@@ -285,7 +391,7 @@ def _ranked(chip: str | None, op: str | None, untuned_for: Source | None) -> Sel
     )
     if untuned_for:
         query = query.where(best.is_(None) if is_estimate(untuned_for) else best.is_distinct_from("measured"))
-    return query.order_by(cost.desc(), total.c.id)
+    return query.order_by((total.c.daily_calls * time).desc(), total.c.id)
 
 
 def _read(row: RowMapping) -> Demanded:

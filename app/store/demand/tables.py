@@ -7,6 +7,7 @@ from ..db.tables import metadata, workload_columns
 
 EVERY_CHIP = ""
 """Stands for a profile that named no chip, since NULLs never collide in a unique index."""
+ORIGIN = ("model", "triton", "cann", "compiler", "kernel_hash", "ran", "why")
 
 demand = Table(
     "demand",
@@ -14,7 +15,12 @@ demand = Table(
     Column("id", Id, primary_key=True),
     Column("chip", AnyText, nullable=False),
     *workload_columns(),
+    # A hash of the seven columns after it, or empty if they all are. Each is NULL where nobody said.
+    Column("origin_key", AnyText, nullable=False, server_default=""),
+    *(Column(name, AnyText) for name in ORIGIN),
     Column("calls", BigInteger, nullable=False),
+    # See `decay.py`.
+    Column("log_weight", Double, nullable=False, server_default="0"),
     # The calls that a profile timed, and their time in all.
     Column("profiled_calls", BigInteger, nullable=False),
     Column("profiled_us", Double, nullable=False),
@@ -22,7 +28,17 @@ demand = Table(
     Column("nominal_us", Double, nullable=False),
     Column("first_seen_at", Moment, nullable=False),
     Column("last_seen_at", Moment, nullable=False),
-    Index("uq_demand_workload", "workload_key", "chip", unique=True),
+    Index("uq_demand_origin", "workload_key", "chip", "origin_key", unique=True),
+)
+
+demand_senders = Table(
+    "demand_senders",
+    metadata,
+    Column("sender", AnyText, primary_key=True),
+    # Of its latest post that was counted.
+    Column("sequence", BigInteger, nullable=False),
+    Column("last_seen_at", Moment, nullable=False),
+    Index("ix_demand_senders_last_seen_at", "last_seen_at"),
 )
 
 demand_imports = Table(
