@@ -10,9 +10,10 @@ from rich.table import Column, Table
 
 from ..core.chips import chip_name
 from ..core.errors import InputError
-from ..core.usage import Usage, summed
+from ..core.usage import Usage, model_name, summed
 from ..profiles.folder import Found, read_profiles
-from ..profiles.reader import NO_OPERATOR, Profile
+from ..profiles.reader import NO_OPERATOR, TRITON_KERNEL, Profile
+from ..profiles.tensors import NO_SHAPES
 from ..tuner import suite
 from .output import JsonFlag, note, print_json, printable, stdout
 
@@ -21,13 +22,22 @@ HOW_TO_RECORD = (
     "torch_npu.profiler._ExperimentalConfig(profiler_level=torch_npu.profiler.ProfilerLevel.Level1); "
     "with msprof, pass --task-time=l1"
 )
+HOW_TO_TUNE_TRITON = (
+    "To tune a Triton kernel, put tiletune.tunable on its launcher, and run the model with "
+    "`tiletune tune --run 'COMMAND'`."
+)
+_SHORT_REASONS = {
+    NO_OPERATOR: "no such operator",
+    TRITON_KERNEL: "probably Triton",
+}
 
 
 def import_(
     path: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE|FOLDER", help="An op_summary or kernel_details CSV file, or a folder above some."
+            metavar="FILE|FOLDER",
+            help="An op_summary or kernel_details CSV file, a profiler's database, or a folder above some.",
         ),
     ],
     chip: Annotated[
@@ -42,9 +52,13 @@ def import_(
         Path | None, typer.Option(metavar="FILE", help="Write the workloads as a suite, for `tune --suite`.")
     ] = None,
     as_json: JsonFlag = False,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="NAME", help="The model that the calls count for.")
+    ] = None,
 ) -> None:
     """Turn a model's profile into demand."""
     chip = None if chip is None else chip_name(chip)
+    model = None if model is None else model_name(model)
     found = read_profiles(path)
     usages = summed(usage for profile in found.profiles for usage in profile.usages.values())
     usages.sort(key=lambda usage: (-usage.profiled_us, -usage.calls, usage.workload.key))
@@ -53,10 +67,10 @@ def import_(
         notes.append(_write_suite(suite_out, usages, found))
     stored: set[Path] = set()
     if usages and not dry_run:
-        stored = _store(found.profiles, chip, again, notes)
+        stored = _store(found.profiles, chip, model, again, notes)
 
     skipped = _skipped(found.profiles)
-    has_shapes = any(profile.has_shapes for profile in found.profiles)
+    is_level_1 = any(profile.is_level_1 for profile in found.profiles)
     if as_json:
         print_json(
             {
@@ -66,13 +80,14 @@ def import_(
                 ],
                 "skipped": skipped,
                 "chip": chip,
+                "model": model,
                 "files": _files(found, stored),
                 "notes": notes,
             }
         )
-    elif has_shapes:
+    elif is_level_1:
         _print(usages, skipped)
-    if not has_shapes:
+    if not is_level_1:
         raise InputError(f"{path} records no tensor shapes. {HOW_TO_RECORD}")
     for message in notes:
         note(printable(message))
@@ -87,8 +102,13 @@ def import_(
 
 def _reading_notes(found: Found) -> list[str]:
     notes = [f"{path} was left out: it is the same run as {taken}." for path, taken in found.repeats]
-    if shapeless := [str(profile.path) for profile in found.profiles if not profile.has_shapes]:
+    if shapeless := [str(profile.path) for profile in found.profiles if not profile.is_level_1]:
         notes.append(f"No tensor shapes are recorded in {', '.join(shapeless)}. {HOW_TO_RECORD}.")
+    reasons = {reason for profile in found.profiles if profile.is_level_1 for _, reason in profile.skipped}
+    if NO_SHAPES in reasons:
+        notes.append("A kernel in a captured graph may have no shapes at any level: profile an eager step.")
+    if TRITON_KERNEL in reasons:
+        notes.append(HOW_TO_TUNE_TRITON)
     return notes + sorted({text for profile in found.profiles for text in profile.assumptions})
 
 
@@ -107,7 +127,9 @@ def _write_suite(path: Path, usages: list[Usage], found: Found) -> str:
     return f"Wrote the suite {path}{which}."
 
 
-def _store(profiles: list[Profile], chip: str | None, again: bool, notes: list[str]) -> set[Path]:
+def _store(
+    profiles: list[Profile], chip: str | None, model: str | None, again: bool, notes: list[str]
+) -> set[Path]:
     from ..store import open_store
     from ..store.demand.records import MAX_WORKLOADS
 
@@ -116,7 +138,7 @@ def _store(profiles: list[Profile], chip: str | None, again: bool, notes: list[s
         for profile in (profile for profile in profiles if profile.usages):
             name = str(profile.path.absolute())
             outcome = store.demand.add_profile(
-                chip, profile.usages.values(), profile.fingerprint, name, again
+                chip, profile.usages.values(), profile.fingerprint, name, again, model
             )
             if earlier := outcome.earlier:
                 notes.append(
@@ -136,8 +158,18 @@ def _store(profiles: list[Profile], chip: str | None, again: bool, notes: list[s
 
 def _skipped(profiles: list[Profile]) -> list[dict[str, Any]]:
     counts = sum((profile.skipped for profile in profiles), Counter[tuple[str, str]]())
-    ordered = sorted(counts.items(), key=lambda item: (item[0][1] == NO_OPERATOR, -item[1], item[0]))
-    return [{"type": kind, "calls": calls, "reason": reason} for (kind, reason), calls in ordered]
+    times = {key: sum(profile.skipped_us.get(key, 0.0) for profile in profiles) for key in counts}
+    total_us = sum(profile.total_us for profile in profiles)
+    return [
+        {
+            "type": key[0],
+            "calls": counts[key],
+            "reason": key[1],
+            "total_us": round(times[key], 3),
+            "share": times[key] / total_us if total_us else None,
+        }
+        for key in sorted(counts, key=lambda key: (-times[key], -counts[key], key))
+    ]
 
 
 def _files(found: Found, stored: set[Path]) -> list[dict[str, Any]]:
@@ -158,8 +190,14 @@ def _print(usages: list[Usage], skipped: list[dict[str, Any]]) -> None:
                 usage.workload.key, str(usage.calls), "-" if usage.time_us is None else f"{usage.time_us:.2f}"
             )
         console.print(table)
-    by_reason: dict[str, list[str]] = {}
-    for item in skipped:
-        by_reason.setdefault(item["reason"], []).append(f"{item['type']} ({item['calls']})")
-    for reason, kinds in by_reason.items():
-        console.print(printable(f"Skipped, because {reason}: {', '.join(kinds)}"))
+    if skipped:
+        share = Column("time", justify="right", no_wrap=True)
+        kind, reason = Column("skipped type (calls)", overflow="fold"), Column("because", overflow="fold")
+        table = Table(kind, share, reason, box=box.SIMPLE_HEAD, pad_edge=False)
+        for item in skipped:
+            table.add_row(
+                printable(f"{item['type']} ({item['calls']})"),
+                "-" if item["share"] is None else f"{item['share']:.1%}",
+                printable(_SHORT_REASONS.get(item["reason"], item["reason"])),
+            )
+        console.print(table)

@@ -21,6 +21,14 @@ def _rms_norm(op: str, inputs: Tensors, outputs: Tensors, gamma_at: int) -> Mapp
     return Mapped(weighted(op, inputs[0], inputs[gamma_at]))
 
 
+def _gemma_rms_norm(inputs: Tensors, outputs: Tensors) -> Mapped:
+    return Mapped(weighted("rms_norm", inputs[0], inputs[1], unit_offset=True))
+
+
+def _add_rms_norm_bias(inputs: Tensors, outputs: Tensors) -> Mapped:
+    return Mapped(weighted("add_rms_norm", inputs[0], inputs[2], has_bias=inputs.get(3) is not None))
+
+
 def _layer_norm_v3(inputs: Tensors, outputs: Tensors) -> Mapped:
     workload = weighted("layer_norm", inputs[0], inputs[1], has_bias=inputs.get(2) is not None)
     if (mean := outputs.get(1)) and mean.size != workload.rows:
@@ -120,6 +128,7 @@ def _mhc_pre_sinkhorn(inputs: Tensors, outputs: Tensors) -> Mapped:
 
 RULES: dict[str, Rule] = {
     "_layer_norm_fwd_1pass_kernel": _gated_norm,
+    "_layer_norm_fwd_1pass_kernel_npu": _gated_norm,
     "LayerNorm": _layer_norm_v3,
     "LayerNormV3": _layer_norm_v3,
     "LayerNormV4": _layer_norm_v4,
@@ -127,6 +136,8 @@ RULES: dict[str, Rule] = {
     "LayerNormGradV3": _layer_norm_grad,
     "RmsNorm": partial(_rms_norm, "rms_norm", gamma_at=1),
     "AddRmsNorm": partial(_rms_norm, "add_rms_norm", gamma_at=2),
+    "AddRmsNormBias": _add_rms_norm_bias,
+    "GemmaRmsNorm": _gemma_rms_norm,
     "RmsNormGrad": partial(_rms_norm, "rms_norm_grad", gamma_at=3),
     "AdaLayerNorm": quantised.ada_layer_norm,
     "AdaLayerNormV2": quantised.ada_layer_norm,

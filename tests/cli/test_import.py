@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.fake_backend import FakeBackend
-from tests.support.profiles import KERNEL_DETAILS, launch, write_profile
+from tests.support.profiles import KERNEL_DETAILS, launch, write_database, write_profile
 from tests.support.records import CHIP, make_champion, make_workload, store_champion
 from tiletune.core.usage import Usage
 from tiletune.core.workload import Workload
@@ -62,6 +62,13 @@ def test_a_second_import_adds_nothing_unless_asked_to(tiletune, profile, tmp_pat
     assert (demand()[NORM], demand("Ascend910B3")[NORM]) == (3, 6)
 
 
+def test_the_calls_count_for_the_model_that_is_named(tiletune, profile):
+    assert tiletune("import", profile, "--model", "two\nlines").status == 2
+    assert tiletune("import", profile, "--chip", CHIP, "--model", " Qwen3 ").status == 0
+    with open_store() as store:
+        assert {share.model for share in store.demand.today(CHIP, by_model=True)} == {"Qwen3"}
+
+
 def test_a_profile_without_shapes_says_how_to_record_one(tiletune, tmp_path):
     rows = [["aclnnSoftmax_SoftmaxAiCore_SoftmaxV2", "N/A", "1.5", "2.5"]]
     result = tiletune("import", write_profile(tmp_path / "a.csv", rows, KERNEL_DETAILS[:4]), "--json")
@@ -69,6 +76,32 @@ def test_a_profile_without_shapes_says_how_to_record_one(tiletune, tmp_path):
     assert result.json["skipped"][0]["type"] == "SoftmaxV2"
     assert "ProfilerLevel.Level1" in result.err
     assert "--task-time=l1" in result.err
+
+
+@pytest.mark.parametrize("write", [write_profile, write_database])
+@pytest.mark.parametrize(
+    ("kind", "advice"), [("fused_kernel", "tiletune.tunable"), ("RmsNorm", "eager step")]
+)
+def test_a_kernel_without_shapes_is_no_sign_of_level_0(tiletune, tmp_path, write, kind, advice):
+    result = tiletune("import", write(tmp_path / "profile", [launch(kind, "")]))
+    assert result.status == 0 and f"{kind} (1)" in result.out
+    assert advice in result.err and "Level1" not in result.err
+
+
+def test_skipped_types_come_most_costly_first_with_their_share_of_the_time(tiletune, tmp_path):
+    rows = [*[launch("Cast", "fp16:8", duration=1)] * 4, launch("hcom_allReduce_", "", duration=10)]
+    rows += [launch("_fused_kernel", "fp16:8", duration=30), *ROWS[:4]]
+    profile = write_profile(tmp_path / "a.csv", rows)
+    skipped = tiletune("import", profile, "--json", "--dry-run").json["skipped"]
+    assert [
+        (item["type"], item["total_us"], item["share"], "tunable" in item["reason"]) for item in skipped
+    ] == [
+        ("_fused_kernel", 30, 0.3, True),
+        ("hcom_allReduce_", 10, 0.1, False),
+        ("Cast", 4, 0.04, False),
+    ]
+    out = tiletune("import", profile, "--dry-run").out
+    assert out.index("30.0%") < out.index("10.0%") < out.index("Cast (4)")
 
 
 def test_a_profile_with_nothing_to_tune_is_no_error(tiletune, tmp_path):

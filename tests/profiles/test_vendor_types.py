@@ -20,6 +20,13 @@ QUANTISERS = "scales1 scales2 zero_points1 zero_points2"
 CASES = [
     ("RmsNorm", "bf16:5,4,8 fp32:4,8", "", "rms_norm bf16 5x32 param_dtype=fp32", "x gamma", {}),
     ("AddRmsNorm", f"{X} {X} {G}", "", "add_rms_norm fp16 6x64", "x1 x2 gamma", {}),
+    ("AddRmsNormBias", f"{X} {X} {G} -", "", "add_rms_norm fp16 6x64", "x1 x2 gamma bias", {}),
+    ("AddRmsNormBias", f"{X} {X} {G} {G}", "", "add_rms_norm fp16 6x64 has_bias=true",
+     "x1 x2 gamma bias", {}),
+    ("GemmaRmsNorm", f"{X} {G}", "", "rms_norm fp16 6x64 unit_offset=true", "x gamma", {"unit_offset": True}),
+    ("_layer_norm_fwd_1pass_kernel_npu", f"fp16:6,64 {G} fp16:6,64", "fp16:6,64 fp32:6",
+     "layer_norm_fwd_1pass fp16 6x64 gate=after_norm has_bias=false is_rms_norm=true",
+     "x weight z", {"is_rms_norm": True}),
     ("RmsNormGrad", f"{X} {X} {STAT} fp32:64", "", "rms_norm_grad fp16 6x64 param_dtype=fp32",
      "dy x rstd gamma", {}),
     ("LayerNorm", f"{X} {G} {G}", "", "layer_norm fp16 6x64", "x weight bias", {"normalized_shape": 64}),
@@ -119,7 +126,7 @@ def test_a_row_and_a_call_give_the_same_key(
 def test_every_type_has_a_case_and_a_line_in_the_manual_and_every_operator_a_type():
     assert {case[0] for case in CASES} == set(RULES)
     assert {case[3].split()[0] for case in CASES} == {spec.name for spec in BUILTIN_SPECS}
-    manual = (Path(__file__).parents[2] / "docs" / "demand.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "profiles.md").read_text()
     assert [kind for kind in RULES if f"`{kind}`" not in manual] == []
 
 
@@ -127,8 +134,8 @@ def test_every_type_has_a_case_and_a_line_in_the_manual_and_every_operator_a_typ
     ("kind", "inputs", "outputs", "reason"),
     [
         ("ScaledMaskedSoftmax", X, X, "no operator"),
-        ("GemmaRmsNorm", f"{X} {G}", X, "no operator"),
-        ("rmsnorm_kernel", f"{X} {G}", X, "no operator"),
+        ("KvRmsNormRopeCache", f"{X} {G}", X, "no operator"),
+        ("rmsnorm_kernel", f"{X} {G}", X, "tiletune.tunable"),
         ("RmsNorm", "", "", "no shapes"),
         ("RmsNorm", X, X, "input number 2 is missing"),
         ("RmsNorm", f"{X} fp16:32", X, "not the end"),

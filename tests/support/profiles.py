@@ -2,6 +2,8 @@
 
 import csv
 import io
+import sqlite3
+from contextlib import closing
 
 TENSOR_COLUMNS = ["Input Shapes", "Input Data Types", "Input Formats", "Output Shapes", "Output Data Types"]
 OP_SUMMARY = ["Op Name", "OP Type", "Task Start Time(us)", "Task Duration(us)", *TENSOR_COLUMNS]
@@ -34,6 +36,30 @@ def as_csv(rows, header=OP_SUMMARY, **dialect):
 def write_profile(path, rows, header=OP_SUMMARY):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(as_csv(rows, header))
+    return path
+
+
+def write_database(path, rows):
+    """Each launch is followed by a task that computes nothing, as an event's does."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    texts = "name, opType, inputShapes, inputDataTypes, inputFormats, outputShapes, outputDataTypes"
+    ids = {}
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript(f"""
+            CREATE TABLE STRING_IDS (id INTEGER PRIMARY KEY, value TEXT);
+            CREATE TABLE TASK (startNs INTEGER, endNs INTEGER, globalTaskId INTEGER);
+            CREATE TABLE COMPUTE_TASK_INFO (globalTaskId INTEGER PRIMARY KEY, {texts});
+        """)
+        for number, (name, kind, start, duration, *tensors) in enumerate(rows):
+            began = int(start.replace(".", ""))
+            ended = began + round(float(duration) * 1000)
+            database.executemany(
+                "INSERT INTO TASK VALUES (?, ?, ?)",
+                [(began, ended, 2 * number), (began, ended, 2 * number + 1)],
+            )
+            known = [ids.setdefault(text, len(ids)) for text in (name, kind, *tensors)]
+            database.execute(f"INSERT INTO COMPUTE_TASK_INFO VALUES (?{', ?' * 7})", [2 * number, *known])
+        database.executemany("INSERT INTO STRING_IDS (value, id) VALUES (?, ?)", ids.items())
     return path
 
 
