@@ -5,6 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 INSTALLED := .venv/.installed
 UPSTREAM_TRITON := .upstream-triton/triton
+PEER_KERNELS := .peer-kernels/flag_gems
 OLDER_COMPILERS := $(foreach version,1.0.0 1.1.0,.compilers/$(version)/ascendnpuir)
 
 .PHONY: setup compilers run test lint gpu-check clean
@@ -27,6 +28,10 @@ $(INSTALLED): pyproject.toml constraints.txt
 $(UPSTREAM_TRITON): | $(INSTALLED)
 	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0
 
+# Other projects' kernels, which the tests check and tune. They pin versions that clash with ours.
+$(PEER_KERNELS): | $(INSTALLED)
+	$(PIP) install --quiet --no-deps --target $(@D) liger-kernel==0.8.5 fla-core==0.6.0 flag-gems==5.0.2 einops
+
 # Hosts have the compiler of their CANN, so every default must compile under these too.
 compilers: $(OLDER_COMPILERS)
 
@@ -37,7 +42,7 @@ run: $(INSTALLED)
 	$(BIN)/tiletune tune --suite quick --url http://127.0.0.1:$(PORT)
 	$(BIN)/tiletune serve --port $(PORT)
 
-test: $(INSTALLED) $(UPSTREAM_TRITON) $(OLDER_COMPILERS)
+test: $(INSTALLED) $(UPSTREAM_TRITON) $(PEER_KERNELS) $(OLDER_COMPILERS)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
@@ -59,4 +64,4 @@ gpu-check: .venv-cuda/.installed
 	.venv-cuda/bin/python benchmarks/kernels.py --backend cuda
 
 clean:
-	rm -rf .venv .venv-cuda .upstream-triton .compilers build dist *.egg-info
+	rm -rf .venv .venv-cuda .upstream-triton .peer-kernels .compilers build dist *.egg-info

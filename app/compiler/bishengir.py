@@ -16,6 +16,20 @@ from .compiled import Compiled, accepted, ensure_disk_had_room, refused
 
 _LAST_STAGES = ("hivmc", "hivmc-a5")
 _PLANNED = "module.hivm.opt.mlir"
+_OPTION_FLAGS = {
+    "enable_hivm_auto_cv_balance": "enable-hivm-auto-cv-balance",
+    "sync_solver": "enable-hivm-graph-sync-solver",
+    "unit_flag": "enable-hivm-unit-flag-sync",
+    "inject_barrier_all": "enable-hivm-inject-barrier-all-sync",
+    "inject_block_all": "enable-hivm-inject-block-all-sync",
+    "limit_auto_multi_buffer_only_for_local_buffer": "limit-auto-multi-buffer-only-for-local-buffer",
+    "limit_auto_multi_buffer_of_local_buffer": "limit-auto-multi-buffer-of-local-buffer",
+    "set_workspace_multibuffer": "set-workspace-multibuffer",
+    "tile_mix_vector_loop": "tile-mix-vector-loop",
+    "tile_mix_cube_loop": "tile-mix-cube-loop",
+    "disable_auto_inject_block_sync": "disable-auto-inject-block-sync",
+}
+"""The launch options that reach the compiler only when they are given."""
 _KEEP_INPUT = f"""#!/bin/sh
 for argument; do
     case $argument in *.mlir) exec cp "$argument" {_PLANNED};; esac
@@ -40,6 +54,7 @@ def plan_memory(executable: Path, linalg: str, chip: Chip, options: Mapping[str,
         f"--target={chip.listed_name}",
         f"--enable-auto-multi-buffer={options.get('multibuffer', True)}",
         f"--enable-auto-bind-sub-block={options.get('enable_auto_bind_sub_block', True)}",
+        *(f"--{flag}={options[name]}" for name, flag in _OPTION_FLAGS.items() if name in options),
         "--enable-hfusion-compile=true",
         *([] if chip.family == "950" else ["--enable-hivm-compile=true"]),
         "--enable-triton-kernel-compile=true",

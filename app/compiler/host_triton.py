@@ -14,10 +14,9 @@ from filelock import FileLock
 from ..core.chips import Chip
 from ..core.errors import HostError
 from ..core.results import Verdict
-from ..kernels.tensors import TORCH_DTYPES
 from .bishengir import plan_memory
 from .compiled import Compiled, digest, failed
-from .request import KernelRequest, Pointer
+from .request import KernelRequest
 
 
 def prepare_host(chip: Chip, device: int) -> None:
@@ -91,11 +90,9 @@ def _start_without_device(chip: Chip, device: int) -> bool:
 
 
 def _compile(request: KernelRequest) -> Any:
-    arguments = [
-        TORCH_DTYPES[value.dtype] if isinstance(value, Pointer) else value
-        for value in request.arguments.values()
-    ]
-    return request.kernel().warmup(*arguments, grid=(request.grid,), **request.options)
+    with request.applied_environment():
+        arguments = request.values().values()
+        return request.kernel().run(*arguments, grid=request.axes, warmup=True, **request.options)
 
 
 def _tritons_compiler() -> Path | None:

@@ -16,7 +16,8 @@ def prepare_packaged() -> None:
 def compile_packaged(request: KernelRequest, chip: Chip) -> Compiled:
     """The first stages of triton-ascend, and then the compiler of ascendnpu-ir."""
     try:
-        linalg = _linalg(request, chip)
+        with request.applied_environment():
+            linalg = _linalg(request, chip)
     except Exception as error:
         return failed(error)
     return plan_memory(packaged_compiler(), linalg, chip, request.options)
@@ -32,16 +33,16 @@ def _linalg(request: KernelRequest, chip: Chip) -> str:
     target = GPUTarget("npu", chip.listed_name, 0)
     backend = make_backend(target)
     options = backend.parse_options({**request.options, "compile_on_910_95": chip.family == "950"})
-    values = list(request.arguments.values())
-    attributes = backend.get_attrs_descriptor(
-        kernel.params, [0 if isinstance(v, Pointer) else v for v in values]
-    )
+    values = request.values()
+    attributes = backend.get_attrs_descriptor(kernel.params, list(values.values()))
     signature = {
-        name: triton_type(value)
-        for name, value in request.arguments.items()
-        if name not in request.constexprs
+        one.name: one.annotation_type or triton_type(request.arguments[one.name])
+        for one in kernel.params
+        if not one.is_constexpr
     }
-    constants = {name: value for name, value in request.arguments.items() if name not in request.parameters()}
+    constants = {name: value for name, value in values.items() if name not in request.parameters()}
+    if request.source:
+        _refuse_as_a_launch_would(request, kernel, options, constants)
     context = ir.context()
     ir.load_dialects(context)
     module = ASTSource(kernel, signature, constants, attributes).make_ir(
@@ -51,3 +52,18 @@ def _linalg(request: KernelRequest, chip: Chip) -> str:
     backend.add_stages(stages, options)
     metadata = {"target": target, **vars(options)}
     return str(stages["ttadapter"](stages["ttir"](module, metadata), metadata))
+
+
+def _refuse_as_a_launch_would(
+    request: KernelRequest, kernel: Any, options: Any, constants: dict[str, Any]
+) -> None:
+    """What `JITFunction.run` checks before it compiles."""
+    if unknown := [name for name in request.options if name not in vars(options)]:
+        raise TypeError(f"{unknown[0]} is neither a parameter of the kernel nor an option of this Triton")
+    for name, value in request.arguments.items():
+        if callable(constants.get(name)):
+            raise TypeError(f"{name} is a function or a tl.constexpr, which this Triton takes as no argument")
+        if name not in constants and not isinstance(value, Pointer | int | float):
+            raise TypeError(f"{name} is {value!r}, but only a constexpr can be other than a tensor or number")
+    # It looks up every name in the text, even in a branch that is never compiled.
+    _ = kernel.cache_key

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -25,12 +26,17 @@ from ..kernels.operator import load_operator
 from . import cache, host_triton, lowering
 from .bishengir import packaged_compiler
 from .compiled import Compiled, digest, ensure_disk_had_room
-from .request import KernelRequest, requests_of
+from .request import FOLD_GRID, KernelRequest, requests_of
 
 MAX_PROCESSES = 8
 _REMEMBERED = 256
 # With the second on, Triton answers a compile that failed before with no cause.
-_WORKER_ENVIRONMENT = {"TRITON_INTERPRET": "0", "TRITON_ASCEND_COMPILE_SPEED_OPT": "0"}
+# The third keeps the stand-in device out, where this process is itself a program under `--run`.
+_WORKER_ENVIRONMENT = {
+    "TRITON_INTERPRET": "0",
+    "TRITON_ASCEND_COMPILE_SPEED_OPT": "0",
+    "TILETUNE_PROGRAM": "",
+}
 
 Build = list[tuple[KernelRequest, Compiled]]
 """A config's launches, each with what it compiled to."""
@@ -67,7 +73,9 @@ class Screen:
         builds = self.build(workload, configs, deadline)
         for config, build in zip(configs, builds, strict=True):
             if save_ir and not isinstance(build, Rejection):
-                _save(build, save_ir / f"{workload} {self.chip.name} {config.key}".replace(" ", ",")[:250])
+                save_code(
+                    build, save_ir / f"{workload} {self.chip.name} {config.key}".replace(" ", ",")[:250]
+                )
         return [Verdict(build) if isinstance(build, Rejection) else verdict_of(build) for build in builds]
 
     def build(
@@ -75,6 +83,12 @@ class Screen:
     ) -> list[Build | Rejection]:
         """A `Rejection` here is the operator's own, of a config that cannot serve the workload."""
         return self._build([(workload, config) for config in configs], deadline)
+
+    def compile(self, requests: Sequence[KernelRequest], deadline: float | None = None) -> Build:
+        """Recorded launches, which belong to no operator. Each gets a result of its own, in their order."""
+        keyed = [(self._key(request), request) for request in requests]
+        compiled = self._compiled(dict(keyed), deadline)
+        return [(request, self._if_launchable(request, compiled[key])) for key, request in keyed]
 
     def compile_ahead(self, configs: Mapping[Workload, Config]) -> None:
         """Fill the cache for several workloads at once, which keeps every worker busy."""
@@ -97,7 +111,9 @@ class Screen:
         wanted = dict(pair for item in planned if not isinstance(item, Rejection) for pair in item)
         compiled = self._compiled(wanted, deadline)
         return [
-            item if isinstance(item, Rejection) else [(request, compiled[key]) for key, request in item]
+            item
+            if isinstance(item, Rejection)
+            else [(request, self._if_launchable(request, compiled[key])) for key, request in item]
             for item in planned
         ]
 
@@ -108,8 +124,31 @@ class Screen:
             requests = requests_of(load_operator(workload.op).plan(workload, config, self.chip))
         except InputError as error:
             return Rejection("compile_error", str(error))
-        key_of = partial(cache.CacheKey, self.chip.name, self.toolchain, kernel_hash(workload.op))
-        return [(key_of(request.specialisation()), request) for request in requests]
+        return [(self._key(request, workload.op), request) for request in requests]
+
+    def _key(self, request: KernelRequest, op: str | None = None) -> cache.CacheKey:
+        # A host's Triton keys its own cache on every option, and a launch must find its binary there.
+        compiled = request if self._on_host else request.without_inert_options()
+        source = kernel_hash(op) if op and not request.source else ""
+        return cache.CacheKey(self.chip.name, self.toolchain, source, compiled.specialisation())
+
+    def _if_launchable(self, request: KernelRequest, compiled: Compiled) -> Compiled:
+        """triton-ascend refuses a large grid only at the launch."""
+        folded = request.environment.get(FOLD_GRID, "0") != "0"
+        if (
+            not self.chip.is_ascend
+            or request.grid <= self.chip.max_grid
+            or folded
+            or not compiled.verdict.fits
+        ):
+            return compiled
+        detail = (
+            f"the grid has {request.grid} programs, and a launch takes at most {self.chip.max_grid} "
+            f"unless {FOLD_GRID}=1 is set"
+        )
+        return replace(
+            compiled, verdict=replace(compiled.verdict, rejection=Rejection("compile_error", detail))
+        )
 
     def _compiled(
         self, requests: dict[cache.CacheKey, KernelRequest], deadline: float | None
@@ -174,7 +213,7 @@ def verdict_of(build: Build) -> Verdict:
     runs = [
         (
             compiled.verdict.code_hash,
-            request.grid,
+            request.grid if request.inner_axes == (1, 1) else request.axes,
             [v for k, v in request.arguments.items() if k not in request.constexprs],
         )
         for request, compiled in build
@@ -188,8 +227,9 @@ def verdict_of(build: Build) -> Verdict:
 
 
 def triton_cache_env(toolchain: Toolchain) -> dict[str, str]:
-    """One Triton cache per toolchain, since triton-ascend leaves the CANN version out of its key."""
-    return {"TRITON_CACHE_DIR": str(cache_folder() / "triton" / digest(repr(toolchain)))}
+    """One Triton cache per toolchain, since triton-ascend's key has neither CANN's version nor `FOLD_GRID`."""
+    name = digest(repr(toolchain) + os.environ.get(FOLD_GRID, ""))
+    return {"TRITON_CACHE_DIR": str(cache_folder() / "triton" / name)}
 
 
 def _packaged_toolchain() -> Toolchain:
@@ -210,7 +250,7 @@ def host_toolchain(is_ascend: bool) -> Toolchain:
     return Toolchain(triton, compiler=f"cuda {torch.version.cuda}")
 
 
-def _save(build: Build, folder: Path) -> None:
+def save_code(build: Build, folder: Path) -> None:
     for index, (request, compiled) in enumerate(build):
         place = folder / f"{index}-{request.name}"
         place.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,49 @@
+"""Running a user's program, with a hook of ours in each of its Python processes."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from ..core.chips import find_chip
+from ..core.errors import InputError
+from ..isolation import ProcessGroup
+from . import program_startup, standin
+
+_STANDARD_ERROR = 2
+_SITE = "TILETUNE_PROGRAM_SITE"
+
+
+def run_program(command: str, chip_name: str | None, hook: str, folder: Path, interpret: bool = True) -> int:
+    """Run a shell command, with its output on standard error, and return its exit status.
+
+    Each Python process calls `hook`, given as `module:name`, with `folder` once it has imported torch. With
+    `chip_name` it first gets the stand-in device. Without `interpret`, no kernel is run.
+    """
+    if not command.strip():
+        raise InputError("--run needs a command, such as --run 'python test_norm.py'")
+    chip = find_chip(chip_name).name if chip_name else ""
+    with tempfile.TemporaryDirectory(prefix="tiletune-program-") as site:
+        shutil.copy(program_startup.__file__, Path(site, "sitecustomize.py"))
+        package = Path(__file__).parents[1]
+        settings = (str(package), chip, hook, str(folder.absolute()), "interpret" if interpret else "")
+        env = {
+            **os.environ,
+            program_startup.SETTINGS: "\n".join(settings),
+            _SITE: site,
+            "PYTHONPATH": os.pathsep.join(filter(None, (site, os.environ.get("PYTHONPATH")))),
+            "TILETUNE_URL": "",
+            "TILETUNE_SNAPSHOT": "",
+        }
+        if chip:
+            env |= standin.environment(chip)
+        if chip or not interpret:
+            # Autotuners keep their choices on disk, and those made here rest on no timing.
+            env |= dict.fromkeys(("TRITON_CACHE_DIR", "FLAGGEMS_CACHE_DIR"), str(Path(site, "caches")))
+        # A command that sets PYTHONPATH would otherwise drop the hook.
+        hooked = re.sub(r"(?<![\w$'\"{])PYTHONPATH=", f"PYTHONPATH=${{{_SITE}}}{os.pathsep}", command)
+        sys.stderr.flush()
+        with ProcessGroup(["/bin/sh", "-c", hooked], env=env, stdout=_STANDARD_ERROR) as group:
+            return group.process.wait()

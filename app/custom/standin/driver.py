@@ -1,0 +1,87 @@
+"""Triton on the stand-in: a driver with the chip's answers, and jit functions that run in the interpreter."""
+
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from ...kernels.checks import interpreter
+from ..relaunch import Relaunchable
+from . import chip
+
+
+class _Utils:
+    def get_device_properties(self, device: object = None) -> dict[str, int]:
+        return {"max_shared_mem": 1, "num_aicore": chip().cube_cores, "num_vectorcore": chip().vector_cores}
+
+    def get_arch(self) -> str:
+        return chip().name
+
+    def get_aicore_num(self) -> int:
+        return chip().cube_cores
+
+    def get_aivector_core_num(self) -> int:
+        return chip().vector_cores
+
+
+class _Driver:
+    utils = _Utils()
+
+    def __init__(self, npu: ModuleType) -> None:
+        self.get_current_device, self.set_current_device = npu.current_device, npu.set_device
+        self.get_device_interface = lambda: npu
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("npu", chip().name, 0)
+
+    def get_current_stream(self, device: object = None) -> int:
+        return 0
+
+    def get_active_torch_device(self) -> torch.device:
+        return torch.device("npu", 0)
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        return _call_once
+
+
+def install(npu: ModuleType) -> None:
+    triton.runtime.driver.set_active(_Driver(npu))
+    triton.runtime.driver.default = triton.runtime.driver.active
+    if ascend := sys.modules.get("triton.backends.ascend.driver"):
+        vars(ascend)["NPUUtils"] = _Utils
+    for name in ("do_bench", "do_bench_npu", "do_bench_cudagraph"):
+        setattr(triton.testing, name, _call_once)
+    interpreter.mend()
+    # Wrappers such as FlagGems' libentry look for a JITFunction, which the interpreter's own class is not.
+    triton.jit = vars(sys.modules["triton.runtime.jit"])["jit"] = _jit
+    triton.JITFunction.run, triton.JITFunction.__call__ = _run, interpreter.call_helper
+
+
+def _jit(fn: Any = None, *, options: object = None, **arguments: Any) -> Any:
+    if options:
+        arguments["bishengir_option"] = options
+    return triton.JITFunction(fn, **arguments) if fn else lambda fn: triton.JITFunction(fn, **arguments)
+
+
+def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Relaunchable:
+    for hook in kernel.pre_run_hooks:
+        hook(*args, **kwargs)
+    values, options = interpreter.bind(kernel, args, kwargs)
+    if not warmup:
+        interpreter.execute(kernel, grid, values)
+    options.pop("stream", None)
+    return Relaunchable(
+        kernel, {one.name: values[one.name] for one in kernel.params if one.is_constexpr}, options
+    )
+
+
+def _call_once(
+    fn: Callable[[], object], *_: object, quantiles: Sequence[float] | None = None, **__: object
+) -> Any:
+    """Nothing can be timed here. All get the same figure, so an autotuner tries each config and keeps its first."""
+    fn()
+    return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0

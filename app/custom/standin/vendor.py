@@ -1,0 +1,86 @@
+"""`torch_npu`, with PyTorch formulas for the vendor operators that tests of norms compare against."""
+
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .device import NoStandIn, module
+
+
+def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+    rstd = (self.float().square().mean(_last_axes(gamma), keepdim=True) + epsilon).rsqrt()
+    return (self.float() * rstd * gamma.float()).to(self.dtype), rstd
+
+
+def npu_gemma_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+    return npu_rms_norm(self, gamma.float() + 1, epsilon)
+
+
+def npu_add_rms_norm(x1: Tensor, x2: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, ...]:
+    total = x1.float() + x2.float()
+    y, rstd = npu_rms_norm(total, gamma, epsilon)
+    return y.to(x1.dtype), rstd, total.to(x1.dtype)
+
+
+def npu_rms_norm_backward(dy: Tensor, self: Tensor, gamma: Tensor, rstd: Tensor) -> tuple[Tensor, Tensor]:
+    normed, scaled = self.float() * rstd, dy.float() * gamma.float()
+    dx = (scaled - normed * (scaled * normed).mean(_last_axes(gamma), keepdim=True)) * rstd
+    return dx.to(self.dtype), (dy.float() * normed).reshape(-1, *gamma.shape).sum(0)
+
+
+def npu_add_layer_norm(
+    x1: Tensor,
+    x2: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    epsilon: float = 1e-5,
+    additional_output: bool = False,
+) -> tuple[Tensor, ...]:
+    total = x1.float() + x2.float()
+    y, mean, rstd = torch.native_layer_norm(total, gamma.shape, gamma.float(), beta.float(), epsilon)
+    return y.to(x1.dtype), mean, rstd, total.to(x1.dtype)
+
+
+def npu_layer_norm_eval(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    return torch.nn.functional.layer_norm(input, normalized_shape, weight, bias, eps)
+
+
+def npu_scaled_masked_softmax(
+    x: Tensor, mask: Tensor, scale: float = 1, fixed_triu_mask: bool = False
+) -> Tensor:
+    if fixed_triu_mask:
+        raise NoStandIn("torch_npu.npu_scaled_masked_softmax with fixed_triu_mask")
+    return (x.float() * scale).masked_fill(mask, -10000.0).softmax(-1).to(x.dtype)
+
+
+_OPERATORS = (
+    npu_rms_norm,
+    npu_gemma_rms_norm,
+    npu_add_rms_norm,
+    npu_rms_norm_backward,
+    npu_add_layer_norm,
+    npu_layer_norm_eval,
+    npu_scaled_masked_softmax,
+)
+
+
+def install(npu: ModuleType) -> None:
+    operators: dict[str, Any] = {one.__name__: one for one in _OPERATORS}
+    internals = module("torch_npu._C", {"_npu_getCurrentRawStream": lambda device: 0})
+    module("torch_npu", {**operators, "npu": npu, "_C": internals, "__version__": torch.__version__})
+    sys.modules["torch_npu.npu"] = npu
+    vars(torch.ops.npu).update(operators)
+
+
+def _last_axes(gamma: Tensor) -> tuple[int, ...]:
+    return tuple(range(-gamma.ndim, 0))

@@ -1,0 +1,269 @@
+"""The operations that the interpreter of triton-ascend 3.2.0 gets wrong, or lacks.
+
+It keeps a bf16 value as its 16 bits, and would do integer arithmetic on them.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+import triton.language as tl
+from numpy.typing import NDArray
+from triton._C.libtriton import ir
+from triton.runtime import interpreter
+
+Handle = Any
+Array = NDArray[Any]
+
+_LIBRARY: dict[str, Callable[..., Array]] = {
+    "atan": numpy.arctan,
+    "ilogb": lambda x: numpy.floor(numpy.log2(numpy.abs(x))),
+    "isinf": numpy.isinf,
+    "isnan": numpy.isnan,
+    "ldexp": lambda x, exponent: numpy.ldexp(x, exponent.astype(numpy.int32)),
+    "log1p": numpy.log1p,
+    "pow": numpy.power,
+    "recip": numpy.reciprocal,
+    "relu": lambda x: numpy.maximum(x, 0),
+    "round": lambda x: numpy.trunc(x + numpy.copysign(numpy.nextafter(numpy.float32(0.5), 0), x)),
+    "tan": numpy.tan,
+    "tanh": numpy.tanh,
+}
+"""Ascend's libdevice builds its other functions from these."""
+_SYMBOL = re.compile(rf"__hmf_({'|'.join(_LIBRARY)})(f|Dh|i)?")
+_Base: Any = interpreter.InterpreterBuilder
+_Reduce: Any = interpreter.ReduceOps
+_Scan: Any = interpreter.ScanOps
+
+
+def patch_builder() -> None:
+    interpreter.interpreter_builder.__class__ = _Builder
+    interpreter.ReduceOps, interpreter.ScanOps = _Reductions, _Scans
+
+
+def _is_bf16(dtype: Any) -> bool:
+    return bool(dtype.scalar.name == "bf16")
+
+
+def _numbers(handle: Handle) -> Array:
+    data: Array = handle.data
+    return _from_bf16(data) if data.dtype == numpy.uint16 and _is_bf16(handle.dtype) else data
+
+
+def _from_bf16(bits: Array) -> Array:
+    return (bits.astype(numpy.uint32) << 16).view(numpy.float32)
+
+
+def _to_bf16(numbers: Array) -> Array:
+    """To the nearest, and a tie to the even one."""
+    single = numpy.asarray(numbers, numpy.float32)
+    bits = single.view(numpy.uint32)
+    rounded = ((bits + (0x7FFF + ((bits >> 16) & 1))) >> 16).astype(numpy.uint16)
+    rounded[numpy.isnan(single)] = 0x7FC0
+    return rounded
+
+
+def _handle(numbers: Array, dtype: Any) -> Handle:
+    """A comparison's result is of its own type, whatever was compared."""
+    if numbers.dtype == numpy.bool_:
+        return interpreter.TensorHandle(numbers, tl.int1)
+    return interpreter.TensorHandle(_to_bf16(numbers) if _is_bf16(dtype) else numbers, dtype.scalar)
+
+
+def _converted(numbers: Array, dtype: Any) -> Handle:
+    kept_as = numpy.float32 if _is_bf16(dtype) else interpreter._get_np_dtype(dtype.scalar)
+    return _handle(numbers.astype(kept_as), dtype)
+
+
+def _integer(value: Any) -> int:
+    return int(value.data.item() if isinstance(value, interpreter.TensorHandle) else value)
+
+
+def _window(whole: Handle, offsets: Sequence[Any], sizes: Sequence[Any], strides: Sequence[Any]) -> Any:
+    window = []
+    for extent, *given in zip(whole.data.shape, offsets, sizes, strides, strict=True):
+        offset, size, stride = map(_integer, given)
+        if offset < 0 or offset + (size - 1) * stride >= extent:
+            raise IndexError(f"a slice of {size} from {offset} passes the end of an axis of {extent}")
+        window.append(slice(offset, offset + size * stride, stride))
+    return tuple(window)
+
+
+class _Builder(_Base):  # type: ignore[misc]
+    def get_bf16(self, value: float) -> Handle:
+        return _handle(numpy.array([value], numpy.float32), tl.bfloat16)
+
+    def get_int1_ty(self) -> Any:
+        return tl.int1
+
+    def get_all_ones_value(self, type: Any) -> Handle:
+        return _converted(numpy.array([-1]), type)
+
+    def cast_impl(self, src: Handle, dst_type: Any) -> Handle:
+        return _converted(_numbers(src), dst_type)
+
+    def create_fp_to_fp(self, src: Handle, dst_type: Any, rounding_mode: Any) -> Handle:
+        if _is_bf16(dst_type) and not src.dtype.scalar.is_fp8() and rounding_mode != ir.ROUNDING_MODE.RTZ:
+            return self.cast_impl(src, dst_type)
+        return super().create_fp_to_fp(src, dst_type, rounding_mode)
+
+    def unary_op(self, arg: Handle, op: Callable[..., Array]) -> Handle:
+        return _handle(op(_numbers(arg)), arg.dtype)
+
+    def binary_op(self, lhs: Handle, rhs: Handle, op: Callable[..., Array]) -> Handle:
+        return _handle(op(_numbers(lhs), _numbers(rhs)), lhs.dtype)
+
+    def ternary_op(self, lhs: Handle, rhs: Handle, other: Handle, op: Callable[..., Array]) -> Handle:
+        return _handle(op(_numbers(lhs), _numbers(rhs), _numbers(other)), other.dtype)
+
+    def create_fma(self, x: Handle, y: Handle, z: Handle) -> Handle:
+        return self.ternary_op(x, y, z, lambda a, b, c: a * b + c)
+
+    def create_rsqrt(self, arg: Handle) -> Handle:
+        return self.unary_op(arg, lambda x: 1 / numpy.sqrt(x))
+
+    def create_tanh(self, arg: Handle) -> Handle:
+        return self.unary_op(arg, numpy.tanh)
+
+    def create_erf(self, arg: Handle) -> Handle:
+        import torch
+
+        return _converted(torch.from_numpy(_numbers(arg).astype(numpy.float64)).erf().numpy(), arg.dtype)
+
+    def create_mod(self, lhs: Handle, rhs: Handle) -> Handle:
+        return self.binary_op(lhs, rhs, numpy.remainder)
+
+    def create_dot(self, a: Handle, b: Handle, d: Handle, *options: Any) -> Handle:
+        a, b = (self.cast_impl(one, tl.float32) if _is_bf16(one.dtype) else one for one in (a, b))
+        return super().create_dot(a, b, d, *options)
+
+    def create_atomic_rmw(
+        self, operation: Any, ptr: Handle, val: Handle, mask: Handle, *order: Any
+    ) -> Handle:
+        """It has no 16-bit floats, and takes a float's maximum as an integer's."""
+        name = operation.name
+        combine = {"FADD": numpy.add, "MAX": numpy.maximum, "MIN": numpy.minimum}.get(name)
+        if combine is None or not val.dtype.scalar.is_floating() or (name, val.data.itemsize) == ("FADD", 4):
+            return super().create_atomic_rmw(operation, ptr, val, mask, *order)
+        old = numpy.zeros(ptr.data.shape, val.data.dtype)
+        waiting = numpy.broadcast_to(mask.data, old.shape).copy()
+        # Lanes that share an address take turns.
+        while waiting.any():
+            lanes = numpy.flatnonzero(waiting)
+            turn = numpy.zeros(old.shape, bool)
+            turn.flat[lanes[numpy.unique(ptr.data.flat[lanes], return_index=True)[1]]] = True
+            now = interpreter.TensorHandle(turn, tl.int1)
+            found = self.create_masked_load(ptr, now, None, None, None, False)
+            self.create_masked_store(ptr, self.binary_op(found, val, combine), now, None, None)
+            old[turn], waiting[turn] = found.data[turn], False
+        return interpreter.TensorHandle(old, val.dtype.scalar)
+
+    def create_extern_elementwise(
+        self, _library: str, _path: str, symbol: str, arguments: Sequence[Handle], result: Any, _pure: bool
+    ) -> Handle:
+        known = _SYMBOL.fullmatch(symbol)
+        if known is None:
+            raise NotImplementedError(f"the interpreter has no {symbol}")
+        return _converted(_LIBRARY[known[1]](*map(_numbers, arguments)), result)
+
+    def create_extract_slice(self, whole: Handle, *window: Sequence[Any]) -> Handle:
+        return interpreter.TensorHandle(whole.data[_window(whole, *window)].copy(), whole.dtype.scalar)
+
+    def create_insert_slice(self, whole: Handle, part: Handle, *window: Sequence[Any]) -> Handle:
+        result = whole.clone()
+        result.data[_window(whole, *window)] = part.data
+        return result
+
+    def create_extract_scalar(self, whole: Handle, indexes: Sequence[Any]) -> Handle:
+        return interpreter.TensorHandle(
+            whole.data[tuple(map(_integer, indexes))].reshape(1), whole.dtype.scalar
+        )
+
+    def create_gather(self, src: Handle, index: Handle, axis: int) -> Handle:
+        return interpreter.TensorHandle(numpy.take_along_axis(src.data, index.data, axis), src.dtype.scalar)
+
+    def create_flip(self, src: Handle, axis: int) -> Handle:
+        return interpreter.TensorHandle(numpy.flip(src.data, axis).copy(), src.dtype.scalar)
+
+    def create_sort(self, src: Handle, axis: int, descending: bool) -> Handle:
+        ascending = self.unary_op(src, lambda x: numpy.sort(x, axis))
+        return self.create_flip(ascending, axis) if descending else ascending
+
+    def _no_effect(self, *_: object) -> None:
+        """Hints change no result, and programs run one by one."""
+
+    create_annotation = create_custom_op_for_inter_core_sync = _no_effect
+    get_unit_attr = get_bool_attr = get_int32_attr = get_str_attr = get_i64_array_attr = _no_effect
+
+
+class _Reductions(_Reduce):  # type: ignore[misc]
+    def apply_impl(self, tensors: Any) -> Any:
+        # It does not recognise triton-ascend's own tl.max and its kin, and would reduce element by element.
+        function = self.combine_fn.fn
+        if function.__module__.startswith("triton."):
+            name = re.sub("_default$|_propagate_nan$", "", function.__name__).replace("_fast", "_left")
+            self.combine_fn = getattr(tl.standard, name, self.combine_fn)
+        return super().apply_impl(tensors)
+
+    def generic_reduce(self, tensors: Any) -> Any:
+        """Halves are combined whole, in their order."""
+        shape = tensors[0].handle.data.shape
+        axis = 0 if self.axis is None else int(self.axis) % len(shape)
+        rows = [
+            numpy.moveaxis(one.handle.data.reshape(-1) if self.axis is None else one.handle.data, axis, 0)
+            for one in tensors
+        ]
+        while (count := len(rows[0])) > 1:
+            paired = count - count % 2
+            halves = ([one[start:paired:2] for one in rows] for start in (0, 1))
+            combined = _combine(self, tensors, *halves)
+            rows = [numpy.concatenate([new, old[paired:]]) for new, old in zip(combined, rows, strict=True)]
+        kept = [1 if self.axis is None or index == axis else n for index, n in enumerate(shape)]
+        results = [
+            self.to_tensor(row.reshape(kept) if self.keep_dims else row[0], one.dtype)
+            for row, one in zip(rows, tensors, strict=True)
+        ]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def sum(self, tensor: Any) -> Any:
+        """NumPy would widen a sum of integers, and keep the narrow type's name."""
+        data = tensor.handle.data
+        if _is_bf16(tensor.dtype):
+            return self.generic_reduce((tensor,))
+        total = numpy.sum(data, axis=self.axis, keepdims=self.keep_dims)
+        return self.to_tensor(total.astype(data.dtype), tensor.dtype)
+
+    def to_tensor(self, data: Any, dtype: Any) -> Any:
+        return super().to_tensor(
+            numpy.asarray(data).astype(interpreter._get_np_dtype(dtype), copy=False), dtype
+        )
+
+
+class _Scans(_Scan):  # type: ignore[misc]
+    def generic_scan(self, tensors: Any) -> Any:
+        rows = [numpy.moveaxis(one.handle.data, self.axis, 0).copy() for one in tensors]
+        reach = 1
+        while reach < len(rows[0]):
+            combined = _combine(self, tensors, [one[:-reach] for one in rows], [one[reach:] for one in rows])
+            for row, new in zip(rows, combined, strict=True):
+                row[reach:] = new
+            reach *= 2
+        pairs = zip(rows, tensors, strict=True)
+        return [self.to_tensor(numpy.moveaxis(row, 0, self.axis), one.dtype) for row, one in pairs]
+
+    def cumsum(self, tensor: Any) -> Any:
+        return self._running(numpy.cumsum, tensor)
+
+    def cumprod(self, tensor: Any) -> Any:
+        return self._running(numpy.cumprod, tensor)
+
+    def _running(self, function: Callable[..., Array], tensor: Any) -> Any:
+        result = _converted(function(_numbers(tensor.handle), axis=self.axis), tensor.dtype)
+        return [self.to_tensor(result.data, tensor.dtype)]
+
+
+def _combine(operation: Any, tensors: Any, left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
+    pairs = zip((*left, *right), (*tensors, *tensors), strict=True)
+    results = operation.combine_fn(*(operation.to_tensor(data, one.dtype) for data, one in pairs))
+    return [one.handle.data for one in (results if isinstance(results, tuple) else (results,))]
