@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as theirs
 from torch import Tensor
 
-from ..core.errors import InputError
 from ..kernels import layer_norm_fwd_1pass as _gated_kernel
 from ..kernels import log_softmax as _log_softmax_kernel
 from ..kernels import softmax as _softmax_kernel
 from . import layer_norm as _layer_norm
 from . import losses, pytorch
 from . import rms_norm as _rms_norm
+from .arguments import wrong_shape
 from .fallback import suits_kernels, suits_norm, suits_size
 from .precision import RMS_EPS, widened
 
@@ -58,11 +58,11 @@ def rms_norm(
     """`unit_offset` multiplies by `1 + weight`, in fp32, and keeps the input's dtype under autocast."""
     shape = _sizes(normalized_shape)
     if not suits_kernels(input, weight, exported=True):
-        return pytorch.rms_norm(input, list(shape), weight, eps, unit_offset)
+        return pytorch.rms_norm(input, shape, weight, eps, unit_offset)
     if weight is None:
         weight = input.new_zeros(shape) if unit_offset else input.new_ones(shape)
     elif weight.shape != shape:
-        raise InputError(f"weight must have shape {list(shape)}, not {list(weight.shape)}")
+        raise wrong_shape("weight", weight, shape)
     x = input if unit_offset else widened(input, "rms_norm")
     return _rms_norm.apply(x, weight, RMS_EPS if eps is None else eps, "never", unit_offset)
 
@@ -133,9 +133,7 @@ def nll_loss(
 
 
 def _sizes(shape: Any) -> Any:
-    if type(shape) is tuple:
-        return shape
-    if isinstance(shape, torch.fx.Proxy):
+    if isinstance(shape, (tuple, torch.fx.Proxy)):
         return shape
     return tuple(shape) if isinstance(shape, Sequence) else (shape,)
 

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..core.errors import InputError
-from ..kernels.arguments import has_flags
 from ..kernels.autograd import formulas
 from ..kernels.autograd.context import is_first_order
 from ..kernels.autograd.derivatives import Derivatives, Gradients, Saved
@@ -16,6 +15,7 @@ from ..kernels.autograd.shapes import without_launches
 from ..kernels.ops.layer_norm import layer_norm
 from ..kernels.ops.layer_norm_grad import layer_norm_grad
 from ..kernels.remembered import remembered
+from .arguments import check_normalized_shape, wrong_shape
 from .fallback import suits_norm
 from .vendor import COMPILED, vendor_wins
 
@@ -29,13 +29,17 @@ def apply(
     shape = tuple(shape)
     # The kernel would take parameters of more or fewer axes, which PyTorch refuses.
     if weight is not None and weight.shape != shape:
-        raise InputError(f"weight must have shape {list(shape)}, not {list(weight.shape)}")
+        raise wrong_shape("weight", weight, shape)
     if bias is not None and bias.shape != shape:
-        raise InputError(f"bias must have shape {list(shape)}, not {list(bias.shape)}")
+        raise wrong_shape("bias", bias, shape)
     is_mixed = weight is not None and bias is not None and weight.dtype != bias.dtype
     if is_mixed or not suits_norm(x, math.prod(shape), eps):
         return torch.nn.functional.layer_norm(x, shape, weight, bias, eps)
-    y: Tensor = _forward(x, weight, bias, shape, float(eps), vendor)[0]
+    try:
+        y: Tensor = _forward(x, weight, bias, shape, float(eps), vendor)[0]
+    except InputError:
+        check_normalized_shape(x, shape)
+        raise
     return y
 
 
@@ -43,7 +47,9 @@ def prefers_vendor(
     x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, vendor: str
 ) -> bool:
     parameter = bias if weight is None else weight
-    return vendor_wins("layer_norm", x, shape, parameter, vendor, **has_flags(weight=weight, bias=bias))
+    return vendor_wins(
+        "layer_norm", x, shape, parameter, vendor, has_weight=weight is not None, has_bias=bias is not None
+    )
 
 
 def _layer_norm(

@@ -3,19 +3,16 @@
 import torch
 from torch import Tensor
 
-from ..core.errors import InputError, quoted, unknown
+from ..core.errors import quoted, unknown
 from ..kernels import log_softmax, sparse_softmax_cross_entropy
 from ..kernels import nll_loss as nll_loss_kernel
 from ..kernels.autograd.context import PLAIN, is_exported, needs_gradient
+from .arguments import ArgumentError, wrong_shape
 from .fallback import suits_kernels, suits_size
 from .precision import widened
 
 _REDUCTIONS = ("none", "mean", "sum")
 _INDEX_DTYPES = (torch.int64, torch.int32, torch.uint8)
-
-
-class RefusedAsByPyTorch(InputError, RuntimeError):
-    """Code that catches PyTorch's error catches this one too."""
 
 
 def suits(x: Tensor, target: Tensor, weight: Tensor | None) -> bool:
@@ -29,6 +26,9 @@ def suits(x: Tensor, target: Tensor, weight: Tensor | None) -> bool:
 
 
 def nll_loss(x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str) -> Tensor:
+    if target.is_floating_point():
+        raise ArgumentError(f"target must hold class indices, not {target.dtype}")
+    _check(x, target, weight, ignore_index, reduction, 0.0)
     x = widened(x, "nll_loss")
     loss: Tensor = nll_loss_kernel(x, target, weight, ignore_index=int(ignore_index), reduction=reduction)[0]
     return loss
@@ -93,19 +93,19 @@ def _check(
     if reduction not in _REDUCTIONS:
         raise unknown("reduction", reduction, _REDUCTIONS)
     if not 0 <= smoothing <= 1:
-        raise InputError(f"label_smoothing must be between 0 and 1, not {quoted(smoothing)}")
+        raise ArgumentError(f"label_smoothing must be between 0 and 1, not {quoted(smoothing)}")
     if not x.ndim:
-        raise InputError("input must have an axis of classes")
+        raise ArgumentError("input must have an axis of classes")
     axis = min(1, x.ndim - 1)
     if target.is_floating_point():
         if ignore_index >= 0:
-            raise RefusedAsByPyTorch("ignore_index is not supported for floating point target")
+            raise ArgumentError("ignore_index is not supported for floating point target")
         kind, expected = "probabilities", x.shape
     elif target.dtype in _INDEX_DTYPES:
         kind, expected = "class indices", x.shape[:axis] + x.shape[axis + 1 :]
     else:
-        raise InputError(f"target must hold class indices or probabilities, not {target.dtype}")
+        raise ArgumentError(f"target must hold class indices or probabilities, not {target.dtype}")
     if target.shape != expected:
-        raise InputError(f"a target of {kind} must have shape {list(expected)}, not {list(target.shape)}")
+        raise wrong_shape(f"a target of {kind}", target, expected)
     if weight is not None and weight.shape != (x.shape[axis],):
-        raise InputError(f"weight must have shape {[x.shape[axis]]}, not {list(weight.shape)}")
+        raise wrong_shape("weight", weight, [x.shape[axis]])

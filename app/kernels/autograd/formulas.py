@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import silu
 
 from ..arguments import statistics_shape
 from ..families.norms import normalised
@@ -59,7 +58,7 @@ def layer_norm_fwd_1pass(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, z: Tensor | None = None, eps: float = 1e-5,
     norm_before_gate: bool = True, is_rms_norm: bool = False, ngroups: int = 1,
 ) -> tuple[Tensor, Tensor | None, Tensor]:  # fmt: skip
-    gate = None if z is None else silu(z.float())
+    gate = None if z is None else z.float() * z.float().sigmoid()  # `silu` lacks some higher derivatives.
     gated = x if gate is None or norm_before_gate else x * gate
     groups = gated.reshape(-1, ngroups, x.shape[-1] // ngroups)
     y, mean, rstd = _normalised(groups, 1, eps, centred=not is_rms_norm)
@@ -79,11 +78,11 @@ def ada_layer_norm(
 
 
 def softmax(x: Tensor, dim: int = -1) -> Tensor:
-    return x.softmax(dim)
+    return x.softmax(dim, x.dtype)
 
 
 def log_softmax(x: Tensor, dim: int = -1) -> Tensor:
-    return x.log_softmax(dim)
+    return x.log_softmax(dim, x.dtype)
 
 
 def softmax_grad(y: Tensor, dy: Tensor, dim: int = -1, *, log: bool = False) -> Tensor:
