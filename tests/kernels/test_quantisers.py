@@ -1,6 +1,7 @@
 """The encoders, bit for bit, and the comparison that judges them."""
 
 import math
+from itertools import product
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import triton
 import triton.language as tl
 
 from tiletune.kernels.checks.interpreter import interpret
+from tiletune.kernels.device.microscaling import store_microscaled
 from tiletune.kernels.device.quantise import round_to, store_quantised
 from tiletune.kernels.families.formats import FORMATS, INT8
 
@@ -23,6 +25,13 @@ def encode_row(x_ptr, y_ptr, N: tl.constexpr, FORMAT: tl.constexpr, ROUND_MODE: 
 @triton.jit
 def round_row(x_ptr, y_ptr, N: tl.constexpr):
     tl.store(y_ptr + tl.arange(0, N), round_to(tl.load(x_ptr + tl.arange(0, N)), tl.bfloat16))
+
+
+@triton.jit
+def microscale_blocks(x_ptr, y_ptr, scales_ptr, M: tl.constexpr, FORMAT: tl.constexpr, MODE: tl.constexpr):
+    rows = tl.arange(0, M)
+    tile = tl.load(x_ptr + rows[:, None] * 64 + tl.arange(0, 64)[None, :])
+    store_microscaled(y_ptr, scales_ptr, rows, M, 0, 64, tile, FORMAT, 0, MODE)
 
 
 def encoded(values, name, round_mode="rint"):
@@ -90,6 +99,24 @@ def test_fp4_picks_from_its_table_for_every_finite_fp16(name, round_mode):
     assert torch.equal(stored, (nibbles[0::2] + 16 * nibbles[1::2]).to(torch.uint8))
     assert torch.equal(FORMATS[name].decoded(stored), table[index].copysign(values))
     assert torch.equal(FORMATS[name].rounded(values.double(), round_mode), table[index].copysign(values))
+
+
+@pytest.mark.parametrize(
+    ("name", "round_mode"),
+    [("e4m3fn", "rint"), ("e5m2", "rint"), *product(FP4_MAGNITUDES, ["rint", "round", "floor"])],
+)
+def test_the_mx_encoder_has_the_same_bits_for_every_16_bit_value(name, round_mode):
+    out_format = FORMATS[name]
+    every_bf16 = torch.arange(1 << 16).to(torch.int16).view(torch.bfloat16).float()
+    # fp16 values reach the encoder times any power of two, so they are also tried below fp16's own range.
+    values = torch.cat([every_fp16(), every_fp16() * 2.0**-16, every_bf16])
+    values = values[values.abs() < 2 * 2 ** math.floor(math.log2(out_format.largest))]
+    blocks = torch.nn.functional.pad(values, (0, -len(values) % 62)).view(-1, 31)
+    x = torch.nn.functional.pad(blocks, (1, 0), value=out_format.largest).view(-1, 64)
+    y, scales = out_format.spec(*x.shape).empty("cpu"), torch.empty(len(x), 2, dtype=torch.uint8)
+    interpret(microscale_blocks, 1, [x, y, scales, len(x), name, round_mode])
+    assert (scales == 127).all()
+    assert torch.equal(y.flatten(), encoded(x.flatten(), name, round_mode))
 
 
 def test_rounding_to_bf16_is_to_nearest_even_in_the_interpreter_too():

@@ -35,8 +35,10 @@ def _ascend_builtin(name: str, parameter: str) -> Any:
 
 _saturating_cast = _ascend_builtin("cast", "overflow_mode")
 _extract_slice = _ascend_builtin("extract_slice", "strides")
+_insert_slice = _ascend_builtin("insert_slice", "strides")
 _CAN_SATURATE = tl.constexpr(_saturating_cast is not None)
 _CAN_SLICE = tl.constexpr(_extract_slice is not None)
+_CAN_INSERT = tl.constexpr(_extract_slice is not None and _insert_slice is not None)
 _SMALLEST_NORMAL = tl.constexpr(2.0**-126)
 _ROUNDER = tl.constexpr(1.5 * 2**23)
 _ROUNDER_BITS = tl.constexpr(0x4B400000)
@@ -161,6 +163,25 @@ def _alternate_columns(tile: tl.tensor, BT: tl.constexpr, PAIRS: tl.constexpr) -
     else:
         even, odd = tl.split(tl.reshape(tile, (BT, PAIRS, 2)))
     return even, odd
+
+
+@triton.jit
+def alternate_halves(tile: tl.tensor, BT: tl.constexpr, PAIRS: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """The even and the odd columns of an fp16 tile."""
+    # Without the bit casts, Ascend would slice the inputs instead, and do all that made the tile twice.
+    even, odd = _alternate_columns(tile.to(tl.int16, bitcast=True), BT, PAIRS)
+    return even.to(tl.float16, bitcast=True), odd.to(tl.float16, bitcast=True)
+
+
+@triton.jit
+def reshaped_here(tile: tl.tensor, M: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tensor:
+    """A reshape that Ascend does not carry back to the load, where short rows would half fill its vectors."""
+    if _CAN_INSERT and tile.shape[0] > 1:
+        # Rewriting a corner stops it. M is positive, so this adds a zero that the compiler cannot fold.
+        bits = bits_of(tile)
+        corner = _extract_slice(bits, (0, 0), (1, 8), (1, 1)) + tl.minimum(M, 0)
+        tile = from_bits(_insert_slice(bits, corner, (0, 0), (1, 8), (1, 1)))
+    return tl.reshape(tile, (ROWS, COLUMNS))
 
 
 @triton.jit

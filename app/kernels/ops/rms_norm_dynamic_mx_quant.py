@@ -68,12 +68,13 @@ class RmsNormDynamicMxQuant(QuantisedOperator):
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         vectors = 1 + workload.flag("has_beta")
-        extra = (
-            3.5 if self.out_format(workload).bits == 8 else 5 + 4 * (workload.text("round_mode") != "rint")
-        )
         # A row's few scales are padded to a UB block in each of their buffers.
+        if self.out_format(workload).bits == 8:
+            extra, row = 3.5, 512
+        else:
+            extra, row = (9, 512) if workload.text("round_mode") == "floor" else (0.3, 256)
         return scaled_norm_footprint(
-            workload, variant, folded=vectors, loaded=vectors, masked=False, extra=extra, row=512
+            workload, variant, folded=vectors, loaded=vectors, masked=False, extra=extra, row=row
         )
 
     def mismatch(self, workload: Workload, name: str, actual: torch.Tensor, expected: Tensors) -> str | None:
