@@ -72,3 +72,7 @@ def launcher_arguments(release: Release, launch: Launch, compiled: Any, bound: S
     passed = [value for parameter, value in pairs if release.takes_constexprs or not parameter.is_constexpr]
     launch_metadata = enter_hook = exit_hook = None
     return [compiled.function, compiled.packed_metadata, launch_metadata, enter_hook, exit_hook, *passed]
+
+
+# It reads files, which a call must not: the first may be inside a graph capture.
+tested_release()

@@ -46,6 +46,7 @@ def remembered(function: Callable[P, R]) -> Callable[P, R]:
 
     The function may look at its tensors' layouts but not at their values, and must leave all computing to
     its operator's plan. A call that copies an input, or that runs in the interpreter, is not remembered.
+    It may itself call a remembered function, and may act on the dispatcher's choice.
     """
     known_calls: dict[tuple[Any, ...], _Known | None] = {}
     on_new_default.append(known_calls.clear)
@@ -89,7 +90,8 @@ def remembered(function: Callable[P, R]) -> Callable[P, R]:
                     raise TypeError
         except (TypeError, RuntimeError):  # PyTorch's, for a tensor that has no address or no strides.
             parts = []
-        if not parts:
+        # A remembered caller that is recording needs to see the ordinary way.
+        if not parts or recording.get() is not None:
             return _without_views(function(*args, **kwargs))
         key = tuple(parts)
         known = known_calls.get(key)
@@ -99,7 +101,7 @@ def remembered(function: Callable[P, R]) -> Callable[P, R]:
             return _without_views(function(*args, **kwargs))
         choice = dispatcher_for(known.chip).answer(known, known.choice.workload)
         given = len(tensors)
-        if choice is known.choice or choice.config == known.choice.config:
+        if choice is known.choice or choice == known.choice:
             known.choice = choice
             try:
                 result = replay.run(tensors)

@@ -1,46 +1,95 @@
 """PyTorch's norm modules, on tiletune's kernels."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+from torch._C import _is_any_autocast_enabled
 
+from ..kernels.autograd.context import LAUNCH, route
+from ..kernels.remembered import remembered
 from . import layer_norm, rms_norm
 from .fallback import suits_kernels
 from .precision import RMS_EPS, widened
-from .vendor import COMPILED, Vendor
+from .vendor import COMPILED
 
 
 class LayerNorm(torch.nn.LayerNorm):
     """`torch.nn.LayerNorm`, which it falls back to for a tensor that the kernels cannot take."""
 
-    vendor: Vendor = "auto"
+    vendor = "auto"  # A `Vendor`, which TorchScript would refuse as an annotation.
 
     def forward(self, input: Tensor) -> Tensor:
-        weight, bias, shape = self.weight, self.bias, self.normalized_shape
-        if not suits_kernels(input, weight):
-            return super().forward(input)
-        x = widened(input)
-        if torch.compiler.is_compiling():
-            vendor = "never" if self.vendor == "never" else COMPILED
-        elif layer_norm.prefers_vendor(x, shape, weight, bias, vendor := self.vendor):
-            return torch.nn.functional.layer_norm(x, shape, weight, bias, self.eps)
-        return layer_norm.apply(x, weight, bias, shape, self.eps, vendor)
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            return torch.nn.functional.layer_norm(
+                input, self.normalized_shape, self.weight, self.bias, self.eps
+            )
+        else:  # noqa: RET505, for TorchScript leaves out only a branch
+            return self._tiletune_forward(input)
+
+    def _tiletune_forward(self, x: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
+        run = _remembered_layer_norm if is_plain_call(x, weight, bias) else _layer_norm
+        y = run(x, weight, bias, self.normalized_shape, self.eps, self.vendor)
+        return torch.nn.LayerNorm.forward(self, x) if y is None else y
 
 
 class RMSNorm(torch.nn.RMSNorm):
     """`torch.nn.RMSNorm`, which it falls back to for a tensor that the kernels cannot take."""
 
-    vendor: Vendor = "auto"
+    vendor = "auto"
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
-        if not suits_kernels(x, weight):
-            return super().forward(x)
-        eps = RMS_EPS if self.eps is None else self.eps
-        return self._normalise(x, x.new_ones(self.normalized_shape) if weight is None else weight, eps)
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
+            return torch.nn.functional.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        else:  # noqa: RET505, for TorchScript leaves out only a branch
+            return self._tiletune_forward(x)
 
-    def _normalise(self, x: Tensor, weight: Tensor, eps: float) -> Tensor:
-        if torch.compiler.is_compiling():
-            vendor = "never" if self.vendor == "never" else COMPILED
-        elif rms_norm.prefers_vendor(x, weight, vendor := self.vendor):
-            return rms_norm.vendors_call(x, weight, eps)
-        return rms_norm.apply(x, weight, eps, vendor)
+    def _tiletune_forward(self, x: Tensor) -> Tensor:
+        weight = self.weight
+        run = _remembered_rms_norm if is_plain_call(x, weight) else _rms_norm
+        y = run(x, self.normalized_shape if weight is None else weight, self.eps, self.vendor)
+        return torch.nn.RMSNorm.forward(self, x) if y is None else y
+
+
+def is_plain_call(*tensors: Tensor | None) -> bool:
+    """Whether all that a module decides follows from its arguments' layouts, and so can be remembered."""
+    return route(tensors) == LAUNCH and not _is_any_autocast_enabled()
+
+
+def faster_layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
+) -> Tensor:
+    """Our kernel or the vendor's call, for tensors that suit the kernels."""
+    if torch.compiler.is_compiling():
+        vendor = "never" if vendor == "never" else COMPILED
+    elif layer_norm.prefers_vendor(x, shape, weight, bias, vendor):
+        return torch.nn.functional.layer_norm(x, shape, weight, bias, eps)
+    return layer_norm.apply(x, weight, bias, shape, eps, vendor)
+
+
+def faster_rms_norm(x: Tensor, weight: Tensor, eps: float, vendor: str, unit_offset: bool = False) -> Tensor:
+    if torch.compiler.is_compiling():
+        vendor = "never" if vendor == "never" else COMPILED
+    elif not unit_offset and rms_norm.prefers_vendor(x, weight, vendor):
+        return rms_norm.vendors_call(x, weight, eps)
+    return rms_norm.apply(x, weight, eps, vendor, unit_offset)
+
+
+def _layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
+) -> Tensor | None:
+    if not suits_kernels(x, weight, bias):
+        return None
+    return faster_layer_norm(widened(x), weight, bias, shape, eps, vendor)
+
+
+def _rms_norm(x: Tensor, weight: Tensor | Sequence[int], eps: float | None, vendor: str) -> Tensor | None:
+    """A module without a weight gives its shape."""
+    if not suits_kernels(x, weight if isinstance(weight, Tensor) else None):
+        return None
+    gamma = weight if isinstance(weight, Tensor) else x.new_ones(weight)
+    return faster_rms_norm(widened(x, "rms_norm"), gamma, RMS_EPS if eps is None else eps, vendor)
+
+
+_remembered_layer_norm, _remembered_rms_norm = remembered(_layer_norm), remembered(_rms_norm)

@@ -1,5 +1,6 @@
 import copy
 import importlib
+import inspect
 import pickle
 
 import pytest
@@ -16,7 +17,8 @@ def norm(family, name, *arguments):
     module = getattr(importlib.import_module(f"transformers.models.{family}.modeling_{family}"), name)(
         *arguments
     )
-    torch.nn.init.normal_(module.weight)
+    for parameter in module.parameters():
+        torch.nn.init.normal_(parameter)
     return module
 
 
@@ -70,36 +72,114 @@ def test_a_swapped_llama_is_saved_copied_and_compiled(llama, tmp_path):
         assert len(calls) == 2
 
 
-@pytest.mark.parametrize(
-    ("family", "name"),
-    [("llama", "LlamaRMSNorm"), ("qwen3", "Qwen3RMSNorm"), ("olmo2", "Olmo2RMSNorm"), ("t5", "T5LayerNorm")],
-)
-def test_classes_with_the_llama_formula_keep_their_results_and_dtypes(family, name):
-    for x_dtype, weight_dtype in torch.cartesian_prod(torch.arange(3), torch.arange(3)).tolist():
-        dtypes = torch.float32, torch.bfloat16, torch.float16
-        module, x = (
-            norm(family, name, 16, 0.1).to(dtypes[weight_dtype]),
-            torch.randn(2, 16).to(dtypes[x_dtype]),
-        )
-        expected = module(x)
-        assert swap_norms(module) == [""]
-        torch.testing.assert_close(module(x), expected, atol=0.03, rtol=0.03)
-    module.double()
-    assert module(x.double()).dtype == torch.float64
+SIZES = {
+    "hidden_size": 16,
+    "intermediate_size": 24,
+    "vocab_size": 20,
+    "num_hidden_layers": 1,
+    "pad_token_id": 0,
+}
+HEADS = {"num_attention_heads": 2, "num_key_value_heads": 2, "bos_token_id": 1, "eos_token_id": 2}
+HYBRID = {
+    "num_hidden_layers": 2,
+    "layer_types": ["linear_attention", "full_attention"],
+    "head_dim": 8,
+    **dict.fromkeys(["linear_key_head_dim", "linear_value_head_dim"], 8),
+    **dict.fromkeys(["linear_num_key_heads", "linear_num_value_heads"], 2),
+}
 
 
 @pytest.mark.parametrize(
-    ("family", "name", "arguments"),
+    ("family", "settings", "ops"),
     [
-        ("gemma", "GemmaRMSNorm", [16]),
-        ("mamba2", "Mamba2RMSNormGated", [16, 16]),
-        ("cohere", "CohereLayerNorm", [16]),
-        ("nemotron", "NemotronLayerNorm1P", [16]),
+        ("qwen3_next", HYBRID | {"mlp_only_layers": [0, 1]}, "rms_norm layer_norm_fwd_1pass"),
+        ("qwen3_5_text", HYBRID, "rms_norm layer_norm_fwd_1pass"),
+        ("gemma2", {"head_dim": 8}, "rms_norm"),
+        ("gemma3_text", {"head_dim": 8}, "rms_norm"),
+        ("cohere", {"use_qk_norm": True}, "layer_norm"),
+        ("olmo", {}, "layer_norm"),
     ],
 )
-def test_look_alikes_are_left_alone(family, name, arguments):
-    module = norm(family, name, *arguments)
-    assert swap_norms(module) == [] and type(module).__module__.startswith("transformers")
+def test_every_norm_of_an_architecture_runs_a_kernel_and_changes_no_number(family, settings, ops, caplog):
+    config = transformers.AutoConfig.for_model(family, **SIZES | HEADS | settings)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    norms = [name for name, module in model.named_modules() if "Norm" in type(module).__name__]
+    expected, state = loss_and_gradients(model), list(model.state_dict())
+    assert swap_norms(model) == norms == swap_norms(model) and "tiletune" not in caplog.text
+    with runtime.trace() as calls:
+        torch.testing.assert_close(loss_and_gradients(model), expected, atol=2e-4, rtol=2e-4)
+    assert {choice.workload.op for choice in calls[: len(norms)]} == set(ops.split())
+    assert list(model.state_dict()) == state
+
+
+FORMULAS = pytest.mark.parametrize(
+    ("family", "name", "arguments", "inputs"),
+    [
+        ("llama", "LlamaRMSNorm", [16, 0.1], 1),
+        ("olmo2", "Olmo2RMSNorm", [16, 0.1], 1),
+        ("t5", "T5LayerNorm", [16, 0.1], 1),
+        ("gemma2", "Gemma2RMSNorm", [16, 0.1], 1),
+        ("gemma3n", "Gemma3nRMSNorm", [16, 0.1, False], 1),
+        ("cohere", "CohereLayerNorm", [16, 0.1], 1),
+        ("cohere", "CohereLayerNorm", [(2, 16), 0.1], 1),
+        ("olmo", "OlmoLayerNorm", [16], 1),
+        ("qwen3_next", "Qwen3NextRMSNormGated", [16, 0.1], 2),
+        ("mamba2", "Mamba2RMSNormGated", [16, 8, 0.1], 2),
+    ],
+)
+
+
+@FORMULAS
+def test_a_class_keeps_its_results_and_dtypes(family, name, arguments, inputs):
+    original = norm(family, name, *arguments)
+    module = copy.deepcopy(original)
+    assert swap_norms(module) == [""]
+    half, bf16, fp32 = torch.float16, torch.bfloat16, torch.float32
+    for dtype, weight_dtype in (fp32, fp32), (bf16, fp32), (fp32, bf16), (half, bf16), (torch.float64, fp32):
+        given = torch.randn(inputs, 3, 2, 16).to(dtype)
+        with runtime.trace() as calls, torch.no_grad():
+            y = module.to(weight_dtype)(*given)
+        torch.testing.assert_close(y, original.to(weight_dtype)(*given), atol=0.03, rtol=0.03)
+        assert len(calls) == (dtype != torch.float64)
+
+
+@FORMULAS
+def test_what_worked_on_a_class_works_after_the_swap(family, name, arguments, inputs):
+    original, given = norm(family, name, *arguments), torch.randn(inputs, 3, 2, 16).unbind()
+    module, expected = copy.deepcopy(original), original(*given)
+    with torch.inference_mode():
+        swap_norms(module)
+    assert inspect.signature(module.forward) == inspect.signature(original.forward)
+    named = dict(zip(inspect.signature(module.forward).parameters, given, strict=True))
+    torch.compiler.reset()
+    for twin in pickle.loads(pickle.dumps(module)), torch.compile(module, backend="eager", fullgraph=True):
+        with runtime.trace() as calls:
+            torch.testing.assert_close(twin(**named), expected)
+        assert len(calls) == 1
+    torch.testing.assert_close(torch.vmap(module)(*given), expected)
+    assert type(module)(*arguments)(*given).shape == expected.shape
+    try:
+        torch.jit.script(original)
+    except Exception:
+        assert name not in ("LlamaRMSNorm", "Gemma2RMSNorm")
+    else:
+        torch.testing.assert_close(torch.jit.script(module)(**named), expected)
+
+
+def test_a_gate_that_is_left_out_or_broadcast_goes_to_the_original():
+    module, x = norm("mamba2", "Mamba2RMSNormGated", 16, 16), torch.randn(2, 16)
+    calls = [(x,), (x, None), (x, x[0])]
+    expected = [module(*call) for call in calls]
+    assert swap_norms(module) == [""]
+    torch.testing.assert_close([module(*call) for call in calls], expected)
+
+
+def test_a_norm_with_a_unit_offset_is_no_rms_norm_to_code_that_resets_weights():
+    module = norm("gemma2", "Gemma2RMSNorm", 16)
+    swap_norms(module)
+    assert not isinstance(module, torch.nn.RMSNorm) and not hasattr(module, "reset_parameters")
 
 
 def test_a_model_with_no_weights_yet_is_swapped():

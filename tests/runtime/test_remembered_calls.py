@@ -105,7 +105,7 @@ def test_it_follows_snapshots_and_freezing_and_counts_each_call_once(norm, servi
     runtime.unfreeze()
     assert norm().config["BT"] == 5
     service.body = snapshot_of(champion((8, 96), 5))
-    assert dispatcher.refresh() and norm().match == "nearest" and norm.checked == 3
+    assert dispatcher.refresh() and norm().match == "nearest" and norm.checked == 4
     assert dispatcher.flush() and service.calls() == {(8, 96): 7}
 
 

@@ -1,0 +1,85 @@
+"""The forward pass of another library's norm, whose formula has been recognised."""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from ..kernels import layer_norm, layer_norm_fwd_1pass
+from ..kernels.remembered import remembered
+from .fallback import suits_kernels, suits_norm
+from .modules import faster_layer_norm, faster_rms_norm, is_plain_call
+from .recognition import Formula, Kind, OutputDtype
+
+
+class ForeignNorm(torch.nn.Module):
+    """Comes before the original class, whose `forward` takes every call that the kernels cannot."""
+
+    # With no annotations, which TorchScript would try to compile.
+    _formula = cast(Formula | None, None)
+    """None in a module that was constructed from the combined class."""
+    _original = cast(Any, None)
+    vendor = "auto"
+
+    def _tiletune_forward(self, *args: Any, **kwargs: Any) -> Any:
+        formula = self._formula
+        if formula is None:
+            return self._original.forward(self, *args, **kwargs)
+        inputs = _in_order(formula, args, kwargs) if kwargs else args
+        y = None
+        if len(inputs) == (2 if formula.gate_argument else 1) and inputs[-1] is not None:
+            x, gate = inputs if formula.gate_argument else (inputs[0], None)
+            weight: Any = self.weight if formula.parameters else formula.width
+            bias: Any = self.bias if "bias" in formula.parameters else None
+            eps = getattr(self, formula.eps_name) if formula.eps_name else formula.eps
+            call = x, gate, weight, bias, eps, formula.kind, formula.groups, formula.output_dtype, self.vendor
+            if is_plain_call(x, gate, weight, bias):
+                y = _remembered_norm(*call)
+            elif not (formula.follows_autocast and torch._C._is_any_autocast_enabled()):
+                y = _norm(*call)
+        return self._original.forward(self, *args, **kwargs) if y is None else y
+
+
+def _in_order(formula: Formula, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Empty for a call that does not fit the signature."""
+    names = (formula.argument, formula.gate_argument)[len(args) : len(args) + len(kwargs)]
+    return (*args, *(kwargs[str(name)] for name in names)) if set(names) == set(kwargs) else ()
+
+
+def _norm(
+    x: Tensor, gate: Tensor | None, weight_or_width: Tensor | int | None, bias: Tensor | None, eps: float,
+    kind: Kind, groups: int, output_dtype: OutputDtype, vendor: str,
+) -> Tensor | None:  # fmt: skip
+    weight = weight_or_width if isinstance(weight_or_width, Tensor) else None
+    if not suits_kernels(x, gate, weight, bias) or not x.ndim or not suits_norm(x, x.shape[-1], eps):
+        return None
+    # Some models let a weight or a gate broadcast, which the kernels do not.
+    if weight is None:
+        fits = weight_or_width is None or weight_or_width == x.shape[-1]
+    else:
+        fits = x.shape[-weight.ndim :] == weight.shape and weight.device == x.device
+        fits = fits and (bias is None or (bias.shape, bias.dtype) == (weight.shape, weight.dtype))
+    if not fits or (gate is not None and (gate.shape, gate.dtype) != (x.shape, x.dtype)):
+        return None
+
+    dtype = x.dtype
+    if weight is not None and output_dtype != "input":
+        dtype = torch.promote_types(dtype, weight.dtype) if output_dtype == "promoted" else weight.dtype
+    if dtype == torch.float32:  # A wider result must not pass through the input's precision.
+        x, gate = x.float(), None if gate is None else gate.float()
+    y: Tensor
+    if gate is not None:
+        y = layer_norm_fwd_1pass(x, weight, None, gate, float(eps), kind == "gate_after", True, groups)[0]
+    elif kind != "centred":
+        gamma = x.new_ones(x.shape[-1]) if weight is None else weight
+        y = faster_rms_norm(x, gamma, eps, vendor, kind == "unit_offset")
+    elif weight is not None and weight.ndim > 1:  # Each head has its own, as for Cohere's queries and keys.
+        y = layer_norm(x, x.shape[-1:], weight, bias, float(eps))[0]
+    else:
+        # PyTorch's own call refuses some mixed dtypes, which a foreign class converts.
+        is_mixed = weight is not None and weight.dtype != x.dtype
+        y = faster_layer_norm(x, weight, bias, x.shape[-1:], eps, "never" if is_mixed else vendor)
+    return y if y.dtype == dtype else y.to(dtype)
+
+
+_remembered_norm = remembered(_norm)
