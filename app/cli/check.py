@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -16,8 +16,10 @@ from . import options
 from .batch import run_each
 from .output import JsonFlag, note, stdout
 from .tables import table, workload_cell
+from .verdicts import verdict_cell, verdict_json
 
-_ANSWERS = {True: "yes", False: "no", None: "not told"}
+if TYPE_CHECKING:
+    from ..compiler.screen import Screen
 
 
 class _Checked(NamedTuple):
@@ -34,18 +36,33 @@ def check(
         Path | None, typer.Option(metavar="DIR", help="Keep the compiler's intermediate code here.")
     ] = None,
     as_json: JsonFlag = False,
+    run: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Check each Triton launch of this program, in place of OP."),
+    ] = None,
+    skip_kernels: Annotated[
+        bool, typer.Option("--skip-kernels", help="With --run: record launches, and do not run them.")
+    ] = False,
 ) -> None:
-    """Give the compiler's verdict on a config. Exit status 1 if it does not fit."""
+    """Give the compiler's verdict on a config or a program. Exit status 1 if it does not fit."""
+    if run is not None:
+        if named.is_given() or named.suite is not None or config:
+            raise InputError(
+                "--run checks what the program launches: leave out OP, --shape, --dtype, --attr, --suite "
+                "and --config"
+            )
+        from .check_run import check_program
+
+        with _announced_screen(chip) as screen:
+            if save_ir:
+                _make_folder(save_ir)
+            check_program(screen, run, not skip_kernels, save_ir, as_json)
+        return
+    if skip_kernels:
+        raise InputError("--skip-kernels needs --run")
     workloads = named.workloads()
     changes = parse_assignments(config or (), "--config")
-
-    from ..backends.selection import open_screen
-
-    with open_screen(chip) as screen:
-        if chip is None:
-            note(f"With no --chip, took {screen.chip.name}.")
-        if screen.chip.assumed:
-            note(screen.chip.assumed)
+    with _announced_screen(chip) as screen:
         configs = {one: options.changed_default(one, screen.chip, changes) for one in workloads}
         if save_ir:
             _make_folder(save_ir)
@@ -64,6 +81,17 @@ def check(
         raise typer.Exit(1)
 
 
+def _announced_screen(chip: str | None) -> "Screen":
+    from ..backends.selection import open_screen
+
+    screen = open_screen(chip)
+    if chip is None:
+        note(f"With no --chip, took {screen.chip.name}.")
+    if screen.chip.assumed:
+        note(screen.chip.assumed)
+    return screen
+
+
 def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,40 +100,15 @@ def _make_folder(folder: Path) -> None:
 
 
 def _as_json(result: _Checked, chip: Chip) -> dict[str, Any]:
-    verdict = result.verdict
-    return {
-        **result.workload.to_json(),
-        "chip": chip.name,
-        "config": dict(result.config),
-        "fits": verdict.fits,
-        "cause": verdict.rejection.cause if verdict.rejection else None,
-        "reason": str(verdict.rejection) if verdict.rejection else None,
-        "ub_bytes": verdict.ub_bytes,
-        "ub_capacity_bytes": chip.ub_bytes if chip.is_ascend else None,
-        "multibuffer": verdict.multibuffer,
-        "scalar_fallback": verdict.scalar_fallback,
-        "code_hash": verdict.code_hash,
-    }
-
-
-def _outcome(verdict: Verdict) -> str:
-    if verdict.rejection is None:
-        return "fits"
-    return "does not fit" if verdict.rejection.cause == "ub_overflow" else "does not compile"
+    named = {**result.workload.to_json(), "chip": chip.name, "config": dict(result.config)}
+    return {**named, **verdict_json(result.verdict, chip)}
 
 
 def _print_table(results: list[_Checked], chip: Chip) -> None:
     grid = table(f"Compiled for {chip.name}", "Workload", "Config", "Verdict", unwrapped=("Verdict",))
     for workload, config, verdict in results:
-        lines = [_outcome(verdict)]
-        if verdict.ub_bytes is not None:
-            lines.append(f"UB: {verdict.ub_bytes} of {chip.ub_bytes} bytes")
-        if verdict.fits:
-            lines.append(f"double-buffered: {_ANSWERS[verdict.multibuffer]}")
-            if config.get("multibuffer") and verdict.multibuffer is False:
-                lines.append("  (the compiler dropped it)")
-            lines.append(f"scalar fallback: {_ANSWERS[verdict.scalar_fallback]}")
-        grid.add_row(workload_cell(workload), config.key, "\n".join(lines))
+        cell = verdict_cell(verdict, chip, bool(config.get("multibuffer")))
+        grid.add_row(workload_cell(workload), config.key, cell)
     console = stdout()
     console.print(grid)
     for workload, _, verdict in results:

@@ -54,7 +54,7 @@ class Screen:
         self.chip = chip
         self.toolchain = host_toolchain(chip.is_ascend) if host_compiler else _packaged_toolchain()
         self._time_limit = time_limit
-        self._on_host = host_compiler
+        self.on_host = host_compiler
         self._compile = host_triton.compile_on_host if host_compiler else lowering.compile_packaged
         setup = (
             partial(host_triton.prepare_host, chip, device) if host_compiler else lowering.prepare_packaged
@@ -128,7 +128,7 @@ class Screen:
 
     def _key(self, request: KernelRequest, op: str | None = None) -> cache.CacheKey:
         # A host's Triton keys its own cache on every option, and a launch must find its binary there.
-        compiled = request if self._on_host else request.without_inert_options()
+        compiled = request if self.on_host else request.without_inert_options()
         source = kernel_hash(op) if op and not request.source else ""
         return cache.CacheKey(self.chip.name, self.toolchain, source, compiled.specialisation())
 
@@ -155,7 +155,7 @@ class Screen:
     ) -> dict[cache.CacheKey, Compiled]:
         found = {key: hit for key in requests if (hit := self._recent.get(key) or cache.load(key))}
         missing = [key for key in requests if key not in found]
-        if missing and self._on_host:
+        if missing and self.on_host:
             # There a start takes many seconds, so a small first batch starts the workers of later ones too.
             for child in self._children:
                 child.start()
@@ -167,7 +167,7 @@ class Screen:
             child = idle.get()
             try:
                 result = self._compile_in(child, requests[key], deadline)
-                if self._on_host and self.chip.is_ascend and result.verdict.fits:
+                if self.on_host and self.chip.is_ascend and result.verdict.fits:
                     # If it fails, the first launch builds it again and reports why.
                     with contextlib.suppress(ChildCrash, ChildFailure, ChildTimeout):
                         limit = seconds_left(deadline, START_SECONDS)
@@ -227,7 +227,7 @@ def verdict_of(build: Build) -> Verdict:
 
 
 def triton_cache_env(toolchain: Toolchain) -> dict[str, str]:
-    """One Triton cache per toolchain, since triton-ascend's key has neither CANN's version nor `FOLD_GRID`."""
+    """One Triton cache per toolchain, since triton-ascend's key lacks CANN's version and `FOLD_GRID`."""
     name = digest(repr(toolchain) + os.environ.get(FOLD_GRID, ""))
     return {"TRITON_CACHE_DIR": str(cache_folder() / "triton" / name)}
 

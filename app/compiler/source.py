@@ -360,6 +360,9 @@ def _was_extended(module: ModuleType, attributes: Names) -> bool:
 
 
 def _define(function: Function, scope: dict[str, Any], key: str) -> Any:
+    if function.module.startswith("tiletune.kernels."):
+        # Safe to import, and some have other constants in a process that interprets.
+        return getattr(importlib.import_module(function.module), function.name)
     scope["__name__"] = function.module
     module = compile(function.text, function.file, "exec", dont_inherit=True)
     code = next(one for one in module.co_consts if inspect.iscode(one) and one.co_name == function.name)

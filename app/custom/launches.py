@@ -246,7 +246,7 @@ def _argument(value: Any) -> object:
 
 
 def _origin(kernel: Any) -> tuple[str, bool]:
-    """The first frame of the user's outside all of the kernel's wrappers, and whether one of them is timing."""
+    """The first frame of the user's outside the kernel's wrappers, and whether one of them is timing."""
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe(1)
     while frame:

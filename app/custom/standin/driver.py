@@ -82,6 +82,6 @@ def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> 
 def _call_once(
     fn: Callable[[], object], *_: object, quantiles: Sequence[float] | None = None, **__: object
 ) -> Any:
-    """Nothing can be timed here. All get the same figure, so an autotuner tries each config and keeps its first."""
+    """Nothing can be timed. With one figure for all, an autotuner tries each config and keeps its first."""
     fn()
     return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
