@@ -1,17 +1,21 @@
 """Child processes that can hang or crash without harm, and that never outlive their parent."""
 
 import contextlib
+import copyreg
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple, cast
 
+from .core.catalogue import BUILTIN_SPECS, OperatorSpec, register, registered_spec
 from .core.errors import HostError, TiletuneError
+from .core.workload import Workload
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -36,6 +40,23 @@ class ChildFailure(TiletuneError):
 def search_path() -> str:
     """A child's PYTHONPATH: a plugin that this process can import must be importable there."""
     return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+
+
+def _with_its_operator(workload: Workload) -> tuple[Any, ...]:
+    """A child must know the operator of each workload that it is sent, however this process came by it."""
+    spec = registered_spec(workload.op)
+    # The workload has passed the constraint, which may be a lambda.
+    sent = None if spec is None or spec in BUILTIN_SPECS else replace(spec, constraint=None)
+    return _received, (sent, vars(workload))
+
+
+def _received(spec: OperatorSpec | None, fields: dict[str, Any]) -> Workload:
+    if spec and (spec.decorated or registered_spec(spec.name) is None):
+        register(spec)
+    return Workload(**fields)
+
+
+copyreg.pickle(Workload, _with_its_operator)
 
 
 class ProcessGroup:

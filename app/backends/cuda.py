@@ -44,9 +44,8 @@ class CudaBackend(DeviceBackend, spec=CUDA):
 
 def _sample_us(site: Site, subject: Subject) -> float | Rejection | None:
     """In the worker. None where there is no vendor call."""
-    call = (
-        on_device.prepare(site, subject).run if isinstance(subject, Config) else on_device.vendor_call(site)
-    )
+    prepared = on_device.prepare(site, subject) if isinstance(subject, Config) else None
+    call = prepared.run if prepared else on_device.vendor_call(site)
     if call is None:
         return None
     # Twice the L2, in four-byte elements.
@@ -56,6 +55,8 @@ def _sample_us(site: Site, subject: Subject) -> float | Rejection | None:
     readings: list[float] = []
     hold = _FIRST_HOLD_CYCLES
     while len(readings) < _READINGS_PER_SAMPLE:
+        if prepared:
+            prepared.restore()
         if (reading := _reading_us(site, call, ballast, hold)) is not None:
             readings.append(reading)
         elif (hold := hold * 4) > _LONGEST_HOLD_CYCLES:

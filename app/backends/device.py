@@ -9,9 +9,10 @@ from typing import TypeVar, TypeVarTuple
 from ..compiler.screen import Screen
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
-from ..core.errors import DeviceError, InputError
+from ..core.errors import CompileError, DeviceError, InputError
 from ..core.results import HostTimes, Measurement, Rejection, Verdict
 from ..core.workload import Workload
+from ..custom import planning
 from ..isolation import ChildTimeout
 from ..kernels.operator import load_operator
 from . import on_device
@@ -19,7 +20,7 @@ from .base import Backend
 from .device_lock import device_lock
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold
-from .on_device import CompileError, Site
+from .on_device import Site
 from .worker import CHILD_FAULTS, DeviceProcess
 
 Result = TypeVar("Result")
@@ -44,6 +45,7 @@ class DeviceBackend(Backend):
         self.worker = worker
         self._lock_holder: int | None = None
         self._screen = screen or Screen(self.chip, host_compiler=True, device=self.device.index)
+        planning.lend_device(self.chip, str(worker.unmasked), self._in_worker)
 
     def lend_to(self, other: Callable[..., Backend]) -> Backend:
         """A backend of another method on this one's child processes. Closing this one ends both."""
@@ -81,8 +83,13 @@ class DeviceBackend(Backend):
         return result
 
     def close(self) -> None:
+        planning.release(self.chip)
         self.worker.close()
         self._screen.close()
+
+    def _in_worker(self, function: Callable[..., Result], *args: object, timeout: float) -> Result:
+        with self._exclusive(None):
+            return self.worker.child.call(function, *args, timeout=timeout)
 
     def _site(self, workload: Workload) -> Site:
         ensure_host_can_hold(workload)

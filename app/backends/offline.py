@@ -11,6 +11,9 @@ from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import HostError
 from ..core.results import Measurement, Rejection, Verdict
 from ..core.workload import Workload
+from ..custom import planning
+from ..custom.checking import check_in_interpreter
+from ..custom.operator import is_decorated
 from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
 from ..kernels.checks.verify import verify
 from ..kernels.operator import load_operator
@@ -21,6 +24,8 @@ from .registry import OFFLINE
 
 _CHECKED_CORES = 2
 """The interpreter runs programs one by one, so it plays a small chip."""
+_DECORATED_RUNS = 2
+"""The first check also runs the default config."""
 
 
 class OfflineBackend(Backend, spec=OFFLINE):
@@ -68,8 +73,11 @@ class OfflineBackend(Backend, spec=OFFLINE):
     def close(self) -> None:
         self._screen.close()
         self._interpreter.close()
+        planning.release(self.chip)
 
     def _check(self, workload: Workload, config: Config, deadline: float | None) -> Rejection | None:
+        if is_decorated(workload):
+            return self._check_decorated(workload, config, deadline)
         try:
             limit = seconds_left(deadline, self._time_limit)
             problem = self._interpreter.call(_verify_sample, workload, config, self.chip, timeout=limit)
@@ -79,6 +87,19 @@ class OfflineBackend(Backend, spec=OFFLINE):
         except (ChildCrash, ChildFailure) as error:
             return Rejection("crash", str(error))
         return Rejection("wrong_output", problem) if problem else None
+
+    def _check_decorated(
+        self, workload: Workload, config: Config, deadline: float | None
+    ) -> Rejection | None:
+        """At its real shape, since only the launcher knows how its grid follows the rows."""
+        ensure_host_can_hold(workload)
+        try:
+            limit = seconds_left(deadline, _DECORATED_RUNS * self._time_limit)
+            child = planning.stand_in_child(self.chip)
+            return child.call(check_in_interpreter, workload, self.chip, config, timeout=limit)
+        except (ChildCrash, ChildFailure, ChildTimeout) as error:
+            ensure_time_left(deadline)
+            return Rejection("unchecked", f"the interpreter cannot run it: {error}")
 
 
 def _import_interpreter() -> None:

@@ -10,9 +10,12 @@ import torch
 
 from ..core.chips import Chip
 from ..core.config import Config
-from ..core.errors import TiletuneError
+from ..core.errors import CompileError
 from ..core.results import HostTimes, Rejection
 from ..core.workload import Workload
+from ..custom.checking import Checker
+from ..custom.operator import is_decorated
+from ..custom.running import Runner
 from ..kernels import calling
 from ..kernels.checks.verify import Reference
 from ..kernels.families.vendor import if_available
@@ -28,10 +31,6 @@ _HOST_BURST = 20
 _HOST_ROUNDS = 15
 
 
-class CompileError(TiletuneError):
-    """The config gave no code to launch. The device is unharmed."""
-
-
 @dataclass(frozen=True)
 class Site:
     """A workload on a device."""
@@ -41,17 +40,19 @@ class Site:
     device: Device
 
 
+Announce = Callable[[str, int, str], None]
+"""Takes a launch's kernel and grid, and what tells its compiled code from that of other configs."""
+
+
 @dataclass(frozen=True)
 class Prepared:
-    """A config that is compiled and has its tensors, so that running it only launches."""
+    """A config that is compiled and has its inputs. Outputs last for one call, so a batch needs little."""
 
-    plan: Plan
-    tensors: Tensors
-    binaries: tuple[str, ...]
-    """For each launch, what tells its compiled code from that of the same function under other configs."""
-
-    def run(self) -> None:
-        self.plan.run(self.tensors)
+    run: Callable[[], object]
+    run_announcing: Callable[[Announce], object]
+    """`run`, with a word before each launch."""
+    restore: Callable[[], object] = lambda: None
+    """Puts back the inputs that a run changed. It launches no kernel."""
 
 
 def reference_of(workload: Workload) -> Reference:
@@ -67,14 +68,41 @@ def _kept_reference(workload: Workload) -> Reference:
 @lru_cache(maxsize=1)
 def inputs_at(site: Site) -> Tensors:
     """Made on the CPU and copied, which launches no kernel that a profiler could capture."""
+    if is_decorated(site.workload):
+        return {}
     made = reference_of(site.workload).inputs(0)
     return {name: tensor.to(str(site.device), copy=True) for name, tensor in made.items()}
 
 
+@lru_cache(maxsize=1)
+def _runner_at(site: Site) -> Runner:
+    return Runner(site.workload, str(site.device))
+
+
+@lru_cache(maxsize=1)
+def _checker_at(site: Site) -> Checker:
+    return Checker(site.workload, site.chip, str(site.device))
+
+
 def prepare(site: Site, config: Config, inputs: Tensors | None = None) -> Prepared:
+    if is_decorated(site.workload):
+        runner = _runner_at(site)
+        runner.compile(config)
+        return Prepared(partial(runner.run, config), partial(runner.run_announcing, config), runner.restore)
     plan = load_operator(site.workload.op).plan(site.workload, config, site.chip)
-    tensors = {**(inputs_at(site) if inputs is None else inputs), **plan.allocate(str(site.device))}
-    return Prepared(plan, tensors, tuple(_compile(launch, tensors, plan) for launch in plan.launches))
+    given = inputs_at(site) if inputs is None else inputs
+
+    def tensors() -> dict[str, torch.Tensor]:
+        return {**given, **plan.allocate(str(site.device))}
+
+    def run_announcing(announce: Announce) -> None:
+        allocated = tensors()
+        for launch, binary in zip(plan.launches, binaries, strict=True):
+            announce(launch.name, launch.grid, binary)
+            launch.run(allocated, plan.scalars)
+
+    binaries = [_compile(launch, tensors(), plan) for launch in plan.launches]
+    return Prepared(lambda: plan.run(tensors()), run_announcing)
 
 
 def vendor_call(site: Site) -> VendorCall | None:
@@ -84,6 +112,10 @@ def vendor_call(site: Site) -> VendorCall | None:
 
 
 def check(site: Site, config: Config) -> Rejection | None:
+    if is_decorated(site.workload):
+        rejection = _checker_at(site).check(config)
+        site.device.api.synchronize()
+        return rejection
     specs = load_operator(site.workload.op).inputs(site.workload)
     prepare(site, config, {name: spec.empty(str(site.device)) for name, spec in specs.items()})
     problem = reference_of(site.workload).verify(config, site.chip, str(site.device))
@@ -95,6 +127,8 @@ def host_times(site: Site, config: Config) -> HostTimes:
     """Ours covers the public function's checks, the plan's lookup, the allocations and the launches."""
     operator, inputs = load_operator(site.workload.op), inputs_at(site)
     calls: dict[str, Callable[[], object]] = {"ours": partial(calling.call, site.workload, inputs, config)}
+    if is_decorated(site.workload):
+        calls["ours"] = prepare(site, config).run
     if public := operator.public_call(site.workload, inputs):
         # It runs the default config here, so its own cost is what it adds to a bare call of that.
         default = operator.default(site.workload, site.chip)
@@ -118,6 +152,7 @@ def host_times(site: Site, config: Config) -> HostTimes:
 def release_memory(device: Device) -> None:
     """msprof needs twice its own process's memory, so an idle worker must hold none on the device."""
     inputs_at.cache_clear()
+    _runner_at.cache_clear()
     device.api.empty_cache()
 
 
@@ -134,4 +169,4 @@ def _compile(launch: Launch, tensors: dict[str, torch.Tensor], plan: Plan) -> st
     try:
         return str(launch.kernel.run(*arguments, grid=(launch.grid,), warmup=True, **launch.options).hash)
     except Exception as error:
-        raise CompileError(f"{launch.name}: {type(error).__name__}: {str(error)[-1000:]}") from error
+        raise CompileError.of(launch.name, error) from error

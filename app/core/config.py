@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from .errors import InputError, unknown
-from .values import Value, parse_like, spell
+from .values import Value, parse_like, parse_plain, spell
 
 COMMON_KEYS = ("variant", "BT", "BLOCK_N", "grid_multiple", "multibuffer", "num_warps", "num_stages")
 MAX_CONFIG_VALUE = 1 << 20
@@ -63,6 +63,10 @@ class Config(Mapping[str, Value]):
             name = names.get(typed_name.lower())
             if name is None:
                 raise unknown("config key", typed_name, self)
+            if "variant" not in self:  # A decorated function's, whose knobs take any values.
+                value = parse_plain(typed_value, f"config {name}")
+                changes[name] = str(typed_value).strip() if isinstance(value, str) else value
+                continue
             value = parse_like(self[name], typed_value, f"config {name}")
             if type(value) is int and not 1 <= value <= MAX_CONFIG_VALUE:
                 raise InputError(f"config {name} must be between 1 and {MAX_CONFIG_VALUE}, not {value}")

@@ -20,6 +20,14 @@ class DeviceError(HostError):
     """The device or its profiler fails whatever it is given, so no config is to blame."""
 
 
+class CompileError(TiletuneError):
+    """A config gave no code to launch. The device is unharmed."""
+
+    @classmethod
+    def of(cls, kernel: str, error: Exception) -> "CompileError":
+        return cls(f"{kernel}: {type(error).__name__}: {str(error)[-1000:]}")
+
+
 def quoted(value: object) -> str:
     """A user's value for a message, cut short so that oversized input is not echoed whole."""
     text = repr(value)

@@ -1,57 +1,141 @@
 """The hash of one operator's kernel source, read from the files so that nothing imports Triton."""
 
 import ast
+import copy
 import hashlib
-import importlib.util
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from .catalogue import find_spec
+from .catalogue.spec import Decorated
 from .errors import HostError
 from .same_code import SAME_CODE
+from .source_names import Binding, Definition, Module, definitions, find_module, module_at, resolved
 
 
-@cache
 def kernel_hash(op: str) -> str:
-    """Covers each `triton.jit` function that the operator can reach, and the constants that they read.
+    """Covers each `triton.jit` function that the operator can reach, in any package, and the constants that
+    they read. For a decorated function it covers the Python on the way to them too.
 
     Comments, docstrings, layout and other operators' kernels do not count.
     """
-    module, _, name = find_spec(op).implementation.partition(":")
-    parts = sorted(set(_kernel_parts(module, name, False, set())))
+    spec = find_spec(op)
+    return _decorated_hash(spec.decorated) if spec.decorated else _operator_hash(spec.implementation)
+
+
+def hashed_kernels(decorated: Decorated) -> set[str]:
+    """The names of the kernels that the hash covers. One that is looked up at run time is not among them."""
+    nodes = (node for _, statement, _ in _reached_from(decorated) for node in ast.walk(statement))
+    return {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+
+
+@cache
+def _operator_hash(implementation: str) -> str:
+    name, _, class_name = implementation.partition(":")
+    module = find_module(name)
+    reached = _reach(definitions(module, (class_name,)) if module else [], scoped=False)
+    parts = {_canonical(statement) for _, statement, in_kernel in reached if in_kernel}
     if not parts:
-        raise HostError(f"no triton.jit function can be reached from {module}:{name}")
-    source_hash = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
-    return SAME_CODE.get(source_hash, source_hash)
+        raise HostError(f"no triton.jit function can be reached from {implementation}")
+    return SAME_CODE.get(source_hash := _digest(parts), source_hash)
 
 
-def _kernel_parts(module: str, name: str, in_kernel: bool, seen: set[tuple[str, str, bool]]) -> Iterator[str]:
-    if (module, name, in_kernel) in seen:
-        return
-    seen.add((module, name, in_kernel))
-    definition = _definitions(module).get(name)
-    if definition is None:
-        return
-    if isinstance(definition, tuple):
-        yield from _kernel_parts(*definition, in_kernel, seen)
-        return
-    in_kernel = in_kernel or _is_kernel(definition)
-    if in_kernel:
-        yield _canonical(definition)
-    for node in ast.walk(definition):
-        if isinstance(node, ast.Name):
-            yield from _kernel_parts(module, node.id, in_kernel, seen)
-        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-            origin = _definitions(module).get(node.value.id)
-            if isinstance(origin, tuple):
-                yield from _kernel_parts(".".join(origin), node.attr, in_kernel, seen)
+@cache
+def _decorated_hash(decorated: Decorated) -> str:
+    return decorated.source_hash or _digest(
+        {
+            _canonical(statement)
+            for module, statement, in_kernel in _reached_from(decorated)
+            if in_kernel or not module.name.startswith("tiletune.")
+        }
+    )
+
+
+def _digest(parts: set[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()[:16]
+
+
+def _reached_from(decorated: Decorated) -> Iterator[tuple[Module, ast.stmt, bool]]:
+    name, file, qualified_name = decorated.definition
+    try:
+        module = module_at(name, Path(file))
+    except OSError as error:
+        raise HostError(f"the source of {qualified_name} cannot be read: {error}") from error
+    # A nested function may use anything of the one around it.
+    outermost = qualified_name.partition(".")[0]
+    roots = [
+        (module, _without_our_decorator(node))
+        for node in ast.walk(module.tree)
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == outermost
+    ]
+    if not roots:
+        raise HostError(f"{file} has no `def {outermost}`, so its source cannot be hashed")
+    return _reach(roots, scoped=True)
+
+
+def _without_our_decorator(node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
+    """More choices, or another tolerance, leave a champion as good as it was."""
+    bare = copy.copy(node)
+    bare.decorator_list = [one for one in node.decorator_list if not _calls(one, "tunable", "autotune")]
+    return bare
+
+
+def _reach(roots: list[Definition], scoped: bool) -> Iterator[tuple[Module, ast.stmt, bool]]:
+    """Each statement that the roots name, however indirectly, and whether it is part of a kernel.
+
+    Unless `scoped`, a local variable is taken for the module's of that name, as in every released hash.
+    """
+    waiting = [(module, statement, False) for module, statement in roots]
+    seen: set[tuple[ast.stmt, bool]] = set()
+    while waiting:
+        module, statement, in_kernel = waiting.pop()
+        in_kernel = in_kernel or _is_kernel(statement)
+        if (statement, in_kernel) not in seen:
+            seen.add((statement, in_kernel))
+            yield module, statement, in_kernel
+            waiting += [(*found, in_kernel) for found in _named_by(module, statement, scoped)]
+
+
+def _named_by(module: Module, statement: ast.stmt, scoped: bool) -> Iterator[Definition]:
+    nodes = list(ast.walk(statement))
+    imported: dict[str, list[Binding]] = {}
+    for name, binding in (pair for node in nodes for pair in module.imported_by(node)):
+        imported.setdefault(name, []).append(binding)
+    local = _locals(statement) if scoped else set()
+    for first, *attributes in dict.fromkeys(filter(None, map(_dotted, nodes))):
+        if first in imported:
+            yield from resolved(module, imported[first], tuple(attributes))
+        elif first not in local:
+            yield from definitions(module, (first, *attributes))
+
+
+def _locals(statement: ast.stmt) -> set[str]:
+    if not isinstance(statement, ast.FunctionDef):
+        return set()
+    nodes = list(ast.walk(statement))
+    names = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    names |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    # As in `BT=BT`, a default is read outside the function.
+    defaults = filter(None, (*statement.args.defaults, *statement.args.kw_defaults))
+    outer = {node.id for default in defaults for node in ast.walk(default) if isinstance(node, ast.Name)}
+    return names - outer - {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+
+
+def _dotted(node: ast.AST) -> tuple[str, ...]:
+    if isinstance(node, ast.Attribute) and (outer := _dotted(node.value)):
+        return (*outer, node.attr)
+    return (node.id,) if isinstance(node, ast.Name) else ()
 
 
 def _is_kernel(node: ast.stmt) -> bool:
-    return isinstance(node, ast.FunctionDef) and any(
-        ast.unparse(decorator).partition("(")[0].endswith("jit") for decorator in node.decorator_list
-    )
+    if isinstance(node, ast.FunctionDef):
+        return any(_calls(decorator, "jit") for decorator in node.decorator_list)
+    return isinstance(node, ast.Assign) and isinstance(node.value, ast.Call) and _calls(node.value, "jit")
+
+
+def _calls(node: ast.expr, *endings: str) -> bool:
+    return ast.unparse(node).partition("(")[0].endswith(endings)
 
 
 def _canonical(node: object) -> str:
@@ -68,37 +152,3 @@ def _canonical(node: object) -> str:
 
 def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-@cache
-def _definitions(module: str) -> dict[str, ast.stmt | tuple[str, str]]:
-    """A module's top-level names: each its statement, or the module and name that it was imported from."""
-    path = _source_path(module)
-    if path is None:
-        return {}
-    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-    found: dict[str, ast.stmt | tuple[str, str]] = {}
-    for node in ast.parse(path.read_bytes()).body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            found[node.name] = node
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            found.update({target.id: node for target in targets if isinstance(target, ast.Name)})
-        elif isinstance(node, ast.ImportFrom):
-            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            if origin.partition(".")[0] in (module.partition(".")[0], "tiletune"):
-                found.update({alias.asname or alias.name: (origin, alias.name) for alias in node.names})
-    return found
-
-
-def _source_path(module: str) -> Path | None:
-    # Only the top-level name is looked up: finding a submodule would import its parents.
-    top, *rest = module.split(".")
-    spec = importlib.util.find_spec(top)
-    if spec is None:
-        return None
-    if not rest:
-        return Path(spec.origin) if spec.origin else None
-    bases = [Path(folder, *rest) for folder in spec.submodule_search_locations or ()]
-    files = (file for base in bases for file in (base.with_suffix(".py"), base / "__init__.py"))
-    return next((file for file in files if file.is_file()), None)

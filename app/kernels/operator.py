@@ -107,6 +107,10 @@ class Operator(ABC):
         """The same code on about `rows` rows, and no fewer, for a check in the interpreter."""
         return workload.with_rows(rows + -rows % workload.row_multiple)
 
+    def row_counts(self, workload: Workload, chip: Chip) -> list[int] | None:
+        """The only row counts at which the workload's family can be run here. None stands for any."""
+        return None
+
     def empty_outputs(self, workload: Workload, device: torch.device) -> dict[str, torch.Tensor]:
         """The result for an input with no rows."""
         return {name: spec.empty(device).zero_() for name, spec in self.outputs(workload).items()}

@@ -1,5 +1,6 @@
 """The dispatchers that this process's kernel calls ask: one for each chip, set up by the environment."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,11 @@ def dispatcher_for(chip: str) -> Dispatcher:
             made.freeze()
         found = _dispatchers.setdefault(made.chip, made)
     return found
+
+
+def is_set_up() -> bool:
+    """Whether a dispatcher exists, or a setting names a source for one."""
+    return bool(_dispatchers or os.environ.get("TILETUNE_URL") or os.environ.get("TILETUNE_SNAPSHOT"))
 
 
 def use(dispatcher: Dispatcher) -> Dispatcher:

@@ -3,7 +3,7 @@
 import importlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import entry_points
 
@@ -35,14 +35,21 @@ BUILTIN_SPECS = (
     *mhc.SPECS,
 )
 _SPECS = {spec.name: spec for spec in BUILTIN_SPECS}
+_importer: Callable[[str], object] = importlib.import_module
 
 
 def register(spec: OperatorSpec) -> None:
     """Add an operator. A plugin module calls this when it is imported."""
     checked_name(spec.name)
-    owner = _SPECS.setdefault(spec.name, spec).implementation
-    if owner != spec.implementation:
-        raise InputError(f"operator {spec.name} is already registered by {owner}")
+    if (owner := _owner(_SPECS.setdefault(spec.name, spec))) != _owner(spec):
+        advice = "; give the decorator another `name`" if spec.decorated else ""
+        raise InputError(f"operator {spec.name} is already registered by {owner}{advice}")
+    if spec.decorated:  # Its module was imported again, perhaps after an edit.
+        _SPECS[spec.name] = spec
+
+
+def _owner(spec: OperatorSpec) -> str:
+    return ":".join(spec.decorated.definition[1:]) if spec.decorated else spec.implementation
 
 
 def checked_name(name: str) -> str:
@@ -66,6 +73,17 @@ def load_plugins(modules: Iterable[str]) -> None:
 def specs() -> list[OperatorSpec]:
     _load_installed_plugins()
     return list(_SPECS.values())
+
+
+def registered_spec(name: str) -> OperatorSpec | None:
+    """Unlike `known_spec`, it imports no plugin."""
+    return _SPECS.get(name)
+
+
+def import_plugins_with(importer: Callable[[str], object]) -> None:
+    """For the command line, which can give a plugin a device to import with."""
+    global _importer
+    _importer = importer
 
 
 def registered_names() -> frozenset[str]:
@@ -93,7 +111,7 @@ def _configured_plugins() -> list[str]:
 
 def _import_plugin(module: str) -> None:
     try:
-        importlib.import_module(module)
+        _importer(module)
     except Exception as error:
         raise InputError(f"plugin {quoted(module)} cannot be imported: {error}") from error
 

@@ -70,9 +70,10 @@ class Decorated:
     """Where a process that has not imported a decorated function finds it."""
 
     module: str
-    """`__main__` for a script."""
-    qualified_name: str
+    """The one whose import decorates it. `__main__` for a script."""
     file: str
+    definition: tuple[str, str, str]
+    """The function's own module, file and qualified name."""
     source_hash: str | None = None
     """As the program that defined it worked it out. None where that is this process."""
     search_path: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ import math
 import torch
 
 # Two steps of a 16-bit type, since the interpreter truncates to bf16 where devices round.
-_RELATIVE = {torch.float16: 2**-9, torch.bfloat16: 2**-6, torch.float32: 1e-4}
+RELATIVE = {torch.float16: 2**-9, torch.bfloat16: 2**-6, torch.float32: 1e-4}
 # Cancellation in fp32 errs in proportion to the values around, not to the result.
 _OF_TYPICAL_VALUE = 1e-4
 _PIECE = 1 << 14
@@ -23,7 +23,7 @@ def mismatch(actual: torch.Tensor, expected: torch.Tensor, slack: float = 1.0) -
         norm = float(torch.linalg.vector_norm(expected.nan_to_num(0.0, 0.0, 0.0)))
     typical = norm / math.sqrt(expected.numel() or 1)
     floor = slack * (_OF_TYPICAL_VALUE * typical + limits.smallest_normal * limits.eps)
-    relative = slack * _RELATIVE[actual.dtype]
+    relative = slack * RELATIVE[actual.dtype]
     if all_finite and _all_close(actual, expected, relative, floor):
         return None
     close = torch.isclose(actual.double(), expected.double(), relative, floor, equal_nan=True)

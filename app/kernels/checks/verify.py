@@ -14,9 +14,11 @@ from ..tensors import TORCH_DTYPES, Tensors, TensorSpec
 
 CHUNK_ELEMENTS = 1 << 22
 # Each round has new inputs and another poison, which catches stores that are only sometimes lost.
-_POISON_BYTES = (0xFF, 0x7F)
+POISON_BYTES = (0xFF, 0x7F)
 # A multiple of every chip's alignment, so that a guarded tensor compiles like a fresh one.
 _GUARD_BYTES = 512
+
+Margins = tuple[torch.Tensor, ...]
 
 
 class Reference:
@@ -35,7 +37,7 @@ class Reference:
     def verify(self, config: Config, chip: Chip, device: str) -> str | None:
         """Run the config on fresh inputs and poisoned outputs, and say what was wrong, if anything."""
         plan = self._operator.plan(self._workload, config, chip)
-        for seed, poison in enumerate(_POISON_BYTES):
+        for seed, poison in enumerate(POISON_BYTES):
             inputs = self.inputs(seed)
             tensors = {name: tensor.to(device, copy=True) for name, tensor in inputs.items()}
             guards = {}
@@ -43,7 +45,7 @@ class Reference:
                 tensors[name], guards[name] = _poisoned(spec, poison, device)
             plan.run(tensors)
             for name, margins in guards.items():
-                if any((margin.cpu() != poison).any() for margin in margins):
+                if is_overrun(margins, poison):
                     return f"{name}: the kernel wrote outside it"
             for name, original in inputs.items():
                 if not torch.equal(_bytes(tensors[name].cpu()), _bytes(original)):
@@ -106,8 +108,16 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.reshape(-1).view(torch.uint8)
 
 
-def _poisoned(spec: TensorSpec, poison: int, device: str) -> tuple[torch.Tensor, tuple[torch.Tensor, ...]]:
-    """A tensor and the margins around it. All-ones bytes are NaN in every float type."""
-    block = torch.full((spec.nbytes + 2 * _GUARD_BYTES,), poison, dtype=torch.uint8, device=device)
-    tensor = block[_GUARD_BYTES:-_GUARD_BYTES].view(TORCH_DTYPES[spec.dtype]).view(spec.shape)
-    return tensor, (block[:_GUARD_BYTES], block[-_GUARD_BYTES:])
+def _poisoned(spec: TensorSpec, poison: int, device: str) -> tuple[torch.Tensor, Margins]:
+    block, margins = guarded(spec.nbytes, poison, device)
+    return block.view(TORCH_DTYPES[spec.dtype]).view(spec.shape), margins
+
+
+def guarded(size: int, poison: int, device: torch.device | str) -> tuple[torch.Tensor, Margins]:
+    """Poisoned bytes, and the margins around them. All-ones bytes are NaN in every float type."""
+    block = torch.full((size + 2 * _GUARD_BYTES,), poison, dtype=torch.uint8, device=device)
+    return block[_GUARD_BYTES:-_GUARD_BYTES], (block[:_GUARD_BYTES], block[-_GUARD_BYTES:])
+
+
+def is_overrun(margins: Margins, poison: int) -> bool:
+    return any((margin.cpu() != poison).any() for margin in margins)

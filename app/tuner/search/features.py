@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,14 +41,22 @@ class Axis:
         self.name = name
         self.levels = list(dict.fromkeys(values))
         self.numbers: Floats | None = None
-        if all(isinstance(level, int | float) and not isinstance(level, bool) for level in self.levels):
-            self.levels.sort(key=lambda level: float(level or 0))
-            self.numbers = np.array(self.levels, dtype=float)
+        numbers: list[Any] = [one for one in self.levels if type(one) in (int, float)]
+        words = [one for one in self.levels if isinstance(one, str)]
+        if len(numbers) + len(words) == len(self.levels) and (
+            not words or len(words) == 1 < len(numbers) - 1
+        ):
+            # One word among numbers, such as `default`, stands for some number. The others keep their order.
+            numbers.sort()
+            middle = len(numbers) // 2
+            self.levels = [*numbers[:middle], *words, *numbers[middle:]]
+            numbers[middle:middle] = numbers[middle : middle + len(words)]
+            self.numbers = np.array(numbers, dtype=float)
         self._position = {level: position for position, level in enumerate(self.levels)}
         self.sizes: Integers | None = None
         """The values, if all are positive whole numbers."""
-        if all(type(level) is int and 0 < level < 2**62 for level in self.levels):
-            self.sizes = np.array(self.levels)
+        if self.numbers is not None and all(type(one) is int and 0 < one < 2**62 for one in numbers):
+            self.sizes = np.array(numbers)
 
     def position(self, value: Parameter) -> int | None:
         """Of that value, or for a number, of the nearest one."""

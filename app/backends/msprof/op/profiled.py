@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from ....core.config import Config
+from ....core.errors import CompileError
 from ...worker import attach
 from .journal import Job, record
 
@@ -28,19 +29,21 @@ def _make_calls(job: Job, folder: Path) -> None:
     vendor = None
 
     def make(call: int, config: Config) -> None:
-        # msprof copies every allocation around each launch, so outputs are freed from call to call.
-        prepared = on_device.prepare(site, config)
-        for launch, binary in zip(prepared.plan.launches, prepared.binaries, strict=True):
-            record(folder, "launch", call=call, kernel=launch.name, grid=launch.grid, binary=binary)
-            launch.run(prepared.tensors, prepared.plan.scalars)
+        def announce(kernel: str, grid: int, binary: str) -> None:
             job.device.api.synchronize()
+            record(folder, "launch", call=call, kernel=kernel, grid=grid, binary=binary)
+
+        prepared = on_device.prepare(site, config)
+        prepared.run_announcing(announce)
+        job.device.api.synchronize()
+        prepared.restore()
 
     for call, subject in enumerate(job.calls):
         record(folder, "begin", call=call)
         if isinstance(subject, Config):
             try:
                 make(call, subject)
-            except on_device.CompileError as error:
+            except CompileError as error:
                 record(folder, "reject", call=call, cause="compile_error", detail=str(error))
                 continue
         elif vendor:

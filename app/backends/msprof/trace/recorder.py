@@ -9,7 +9,6 @@ from typing import Any
 from ....core.config import Config
 from ....core.errors import DeviceError
 from ....core.results import Rejection
-from ....kernels.operator import Plan
 from ... import on_device
 from ...base import Subject
 from ...on_device import Site
@@ -22,6 +21,7 @@ class _Recorder:
         buffers = plan.allocate(str(site.device))
         self.clear_l2, self.control = (partial(launch.run, buffers, {}) for launch in plan.launches)
         self.calls: dict[Subject, Callable[[], object]] = {}
+        self.restorers: dict[Subject, Callable[[], object]] = {}
         self.profiler: Any = None
 
 
@@ -45,8 +45,11 @@ def rehearse(site: Site, subject: Subject) -> bool | Rejection:
     """A first call, outside the trace, takes the loading and set-up. False if there is no such call."""
     call: Callable[[], object] | None
     if isinstance(subject, Config):
-        call = partial(_run, site, on_device.prepare(site, subject).plan)
+        prepared = on_device.prepare(site, subject)
+        call = prepared.run
+        _recorders[site].restorers[subject] = prepared.restore
         call()
+        prepared.restore()
     else:
         try:
             call = on_device.vendor_call(site)
@@ -87,6 +90,8 @@ def call(site: Site, subject: Subject) -> None:
     recorder.calls[subject]()
     # A vendor's call may use other streams, whose kernels must not start after the marker.
     site.device.api.synchronize()
+    if restore := recorder.restorers.get(subject):
+        restore()
     recorder.clear_l2()
     site.device.api.synchronize()
 
@@ -95,8 +100,3 @@ def stop(site: Site) -> None:
     """Returns when the files are written. The profiler prints its errors, and raises none."""
     if profiler := _recorders.pop(site).profiler:
         profiler.stop()
-
-
-def _run(site: Site, plan: Plan) -> None:
-    # Outputs last for one call, so a batch needs no more memory than one config.
-    plan.run({**on_device.inputs_at(site), **plan.allocate(str(site.device))})

@@ -1,0 +1,241 @@
+"""What a decorated function does on each call in a model: it looks a config up, and is counted."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..core.calls import call_text
+from ..core.config import Config
+from ..core.errors import InputError
+from ..core.snapshot import family_of
+from ..core.workload import Workload
+from ..runtime import Choice, Dispatcher, dispatcher_for
+from ..runtime.choice import record, traces
+from ..runtime.problems import Problems
+from ..runtime.process import is_set_up
+from . import tracing
+from .describing import describe
+from .tuned import Arguments, Settings, Tuned, is_tensor, word
+
+FIRST_WAIT_SECONDS = 0.5
+"""What a function's first call gives the service. Compiling a config that is then replaced takes longer."""
+MAX_SHAPES = 8192
+MAX_BACKUP_BYTES = 256 << 20
+
+observers: list[Callable[[Tuned, Arguments, Workload], None]] = []
+"""Each is told of every new kind of call, before it runs."""
+
+_BY_VALUE = frozenset({bool, int, float, str, type(None)})
+_problems = Problems()
+_silent: set[Dispatcher] = set()
+
+
+@dataclass(slots=True, eq=False)
+class _Shape:
+    """Calls with equal shapes, dtypes and scalars, and what they last ran."""
+
+    settings: Settings
+    workload: Workload | None = None
+    """None where there is nothing to look up."""
+    chip: str = ""
+    is_capturing: Callable[[], bool] = bool
+    choice: Choice | None = None
+    """The dispatcher's answer that `settings` follow."""
+    config: Config | None = None
+
+
+class Lookup:
+    def __init__(self, function: Tuned, run: Callable[..., Any], has_own_default: bool = True) -> None:
+        self._function, self._run, self._has_own_default = function, run, has_own_default
+        self._positional = function.positional
+        self._shapes: dict[tuple[object, ...], _Shape] = {}
+        self._ignored: frozenset[str] = frozenset()
+        """Arguments that do not tell workloads apart, and may differ in every call."""
+        self._compiled: dict[object, dict[Config | None, None]] = {}
+        """By family and chip, the configs that have run, the latest last."""
+        self._dispatcher: Dispatcher | None = None
+        self.number = tracing.enrol(self._settings_in_graph)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            return self._run(*args, **kwargs, **tracing.settings(torch, self.number, args, kwargs))
+        is_served = is_set_up() or observers or traces
+        if self._has_own_default and not is_served:
+            return self._run(*args, **kwargs)
+        try:
+            key = self._key(torch.Tensor if torch else (), args, kwargs)
+            shape = self._shapes.get(key)
+        except TypeError:  # A tracer's symbolic sizes have no hash.
+            return self._run(*args, **kwargs, **self._own(self._function.bind(args, kwargs)))
+        if shape is None:
+            shape = self._new_shape(key, args, kwargs)
+        if shape.workload is None or not is_served:
+            return self._run(*args, **kwargs, **shape.settings)
+        dispatcher = dispatcher_for(shape.chip)
+        if shape.choice is None or dispatcher is not self._dispatcher:
+            self._introduce(shape, dispatcher, self._function.bind(args, kwargs))
+        choice = dispatcher.answer(shape, shape.workload)
+        if shape.is_capturing():
+            self._hold(shape, dispatcher, choice, self._function.bind(args, kwargs))
+        elif choice is not shape.choice:
+            return self._switch(shape, dispatcher, choice, args, kwargs)
+        if traces:
+            self._trace(shape, choice, self._function.bind(args, kwargs))
+        return self._run(*args, **kwargs, **shape.settings)
+
+    def _key(self, tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[object, ...]:
+        key: list[object] = [len(args), *kwargs]
+        device, ignored = None, self._ignored
+        names = self._positional if not kwargs else [*self._positional[: len(args)], *kwargs]
+        if len(args) > len(self._positional):
+            names = [*self._positional, *[""] * (len(args) - len(self._positional)), *kwargs]
+        for name, value in zip(names, (*args, *kwargs.values()), strict=False):
+            if name in ignored and value is not None:
+                key.append(type(value))
+            elif type(value) in _BY_VALUE:
+                key.append(value)
+            elif isinstance(value, tensor):
+                key += value.shape, value.dtype
+                device = device or value.device
+            else:
+                key.append(word(value))
+        return device, *key
+
+    def _new_shape(self, key: tuple[object, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Shape:
+        arguments = self._function.bind(args, kwargs)
+        shape = self._shape_of(arguments)
+        if len(self._shapes) >= MAX_SHAPES:
+            self._shapes.clear()
+        self._shapes[key] = shape
+        if shape.workload:
+            self._ignored |= self._function.without_bearing(arguments)
+            for observer in observers:
+                observer(self._function, arguments, shape.workload)
+        return shape
+
+    def _shape_of(self, arguments: Arguments, device: Any = None) -> _Shape:
+        function, shape = self._function, _Shape(self._own(arguments))
+        with _problems.tolerating(f"{function.name} runs its own default"):
+            if not any(map(is_tensor, arguments.values())):
+                return shape
+            from ..kernels.devices import can_run, chip_of  # It loads torch, which the tensors have done.
+
+            device = device or function.main_tensor(arguments).device
+            if can_run(device) and all(function.shape(arguments)[:2]) and function.default(arguments):
+                shape.chip = chip_of(device).name
+                module = sys.modules["torch"].get_device_module(device)
+                shape.is_capturing = getattr(module, "is_current_stream_capturing", bool)
+                shape.workload = function.workload(arguments)
+        return shape
+
+    def _own(self, arguments: Arguments) -> Settings:
+        function = self._function
+        return {} if self._has_own_default else function.settings(arguments, function.default(arguments))
+
+    def _introduce(self, shape: _Shape, dispatcher: Dispatcher, arguments: Arguments) -> None:
+        """Tell the dispatcher of a new call. Of a new function, wait a moment for its champions."""
+        assert shape.workload is not None
+        if not dispatcher.is_idle:
+            with _problems.tolerating(f"the calls of {self._function.name} cannot be reported"):
+                call = describe(self._function, arguments).call
+                call_text(call)
+                dispatcher.describe(shape.workload, call)
+        if dispatcher is not self._dispatcher:
+            self._dispatcher = dispatcher
+            for other in list(self._shapes.values()):
+                other.choice = None
+            dispatcher.feed.cover(self._function.name)
+            may_wait = dispatcher not in _silent and not dispatcher.frozen and not shape.is_capturing()
+            if may_wait and not dispatcher.refresh(FIRST_WAIT_SECONDS):
+                _silent.add(dispatcher)
+
+    def _offered(self, arguments: Arguments, config: Config | None) -> tuple[Config | None, Settings]:
+        """The config if it is among this call's choices, which may follow its row count. Else the default."""
+        with suppress(InputError):
+            if config is not None:
+                return config, self._function.settings(arguments, config)
+        return None, self._own(arguments)
+
+    def _ran(self, shape: _Shape) -> dict[Config | None, None]:
+        assert shape.workload is not None
+        return self._compiled.setdefault((family_of(shape.workload), shape.chip), {})
+
+    def _hold(self, shape: _Shape, dispatcher: Dispatcher, choice: Choice, arguments: Arguments) -> None:
+        """While a graph is captured, run only what has run, since anything else would be compiled."""
+        assert shape.workload is not None
+        dispatcher.captured(shape.workload)
+        if shape.choice is None:
+            ran = self._ran(shape)
+            config = choice.config if choice.config in ran else next(reversed(ran), None)
+            shape.config, shape.settings = self._offered(arguments, config)
+
+    def _switch(
+        self, shape: _Shape, dispatcher: Dispatcher, choice: Choice, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        arguments, ran = self._function.bind(args, kwargs), self._ran(shape)
+        config, settings = self._offered(arguments, choice.config)
+        if config is None or config in ran:
+            result = self._run(*args, **kwargs, **settings)
+        else:
+            restore = _backup(arguments)
+            try:
+                result = self._run(*args, **kwargs, **settings)
+            except Exception as error:
+                if restore is None:
+                    dispatcher.reject(choice, error)
+                    raise
+                restore()
+                config, settings = None, self._own(arguments)
+                # Only if the default runs was the config at fault, and not the arguments or the device.
+                result = self._run(*args, **kwargs, **settings)
+                if type(error).__name__ != "OutOfMemoryError":
+                    choice = dispatcher.reject(choice, error)
+        shape.config, shape.settings, shape.choice = config, settings, choice
+        ran.pop(config, None)
+        ran[config] = None
+        if traces:
+            self._trace(shape, choice, arguments)
+        return result
+
+    def _trace(self, shape: _Shape, choice: Choice, arguments: Arguments) -> None:
+        if shape.config != choice.config:
+            reason = "the champion's config is not among this call's choices, or a graph is being captured"
+            choice = Choice(choice.workload, "nearest" if shape.config else "default", reason)
+        record(replace(choice, config=shape.config or self._function.default(arguments)))
+
+    def _settings_in_graph(self, args: tuple[Any, ...], kwargs: dict[str, Any], device: Any) -> Settings:
+        """For `torch.compile`, whose graph keeps them and then runs none of this."""
+        arguments = self._function.bind(args, kwargs)
+        shape = self._shape_of(arguments, device) if device else _Shape(self._own(arguments))
+        if shape.workload is None or not (is_set_up() or observers):
+            return shape.settings
+        for observer in observers:
+            observer(self._function, arguments, shape.workload)
+        dispatcher = dispatcher_for(shape.chip)
+        self._introduce(shape, dispatcher, arguments)
+        dispatcher.captured(shape.workload)
+        return self._offered(arguments, dispatcher.choose(shape.workload).config)[1]
+
+
+def _backup(arguments: Arguments) -> Callable[[], None] | None:
+    """A launcher that fails halfway may have changed its arguments. None if they are too large to copy."""
+    values = (
+        item for value in arguments.values() for item in (value if type(value) in (tuple, list) else [value])
+    )
+    tensors = [value.detach() for value in values if is_tensor(value)]
+    if sum(tensor.nbytes for tensor in tensors) > MAX_BACKUP_BYTES:
+        return None
+    try:
+        copies = [tensor.clone() for tensor in tensors]
+    except RuntimeError:
+        return None
+
+    def restore() -> None:
+        for tensor, copy in zip(tensors, copies, strict=True):
+            if not tensor.equal(copy):
+                tensor.data.copy_(copy)
+
+    return restore
