@@ -1,5 +1,6 @@
 """Builds the service."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -15,6 +16,7 @@ from .description import Service
 from .errors import answer_errors
 from .freshness import IndexWatch
 from .guard import Guard
+from .intake import Intake
 from .metrics import new_registry
 from .observer import Observer
 from .routes import (
@@ -24,6 +26,7 @@ from .routes import (
     health,
     jobs,
     metrics,
+    models,
     nightly,
     operators,
     pins,
@@ -41,6 +44,7 @@ ROUTERS = (
     pins.router,
     runs.router,
     demand.router,
+    models.router,
     jobs.router,
     workers.router,
     nightly.router,
@@ -77,7 +81,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.settings = settings
     app.state.store = store
-    app.state.indexes = IndexWatch(store.served)
+    app.state.indexes = IndexWatch(store.served, store.expiry)
+    app.state.one_snapshot = asyncio.Lock()
+    app.state.intake = Intake(store.demand)
     app.state.access = access
     app.state.metrics = new_registry(store)
     app.add_middleware(Guard, access=access)
