@@ -39,7 +39,7 @@ def nightly(
 ) -> None:
     """Make a nightly run now, in this process.
 
-    Times the champions again, then tunes what changed or is in demand.
+    Times champions again and tunes what changed or is in demand, first where production gains most.
     Prints a report in Markdown, and posts it to TILETUNE_NIGHTLY_WEBHOOK if that is set.
     Exit status 1 means that something failed, and 3 that a regression is open.
     """
@@ -76,9 +76,15 @@ def nightly(
 def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Document:
     from ..nightly.plan import make_plan
     from ..nightly.run import environment_of
+    from ..nightly.traffic import other_toolchains
 
-    steps = [task.to_json() for task in make_plan(backend, store, chosen.suite)]
-    return {**asdict(environment_of(backend)), **asdict(chosen.limits), "steps": steps}
+    environment = environment_of(backend)
+    return {
+        **asdict(environment),
+        **asdict(chosen.limits),
+        "steps": [task.to_json() for task in make_plan(backend, store, chosen.suite, chosen.limits)],
+        "other_toolchains": other_toolchains(store, environment),
+    }
 
 
 def _run(
@@ -100,7 +106,7 @@ def _run(
     environment, device = environment_of(backend), Device(backend, number)
     worker_id = store.workers.register(environment, number, None, lost_seconds, in_pool=False)
     with heartbeat(store, worker_id, lost_seconds), device.job_lock():
-        plan = make_plan(backend, store, chosen.suite)
+        plan = make_plan(backend, store, chosen.suite, chosen.limits)
         night = store.nightly.begin(environment, chosen.limits, plan, worker_id)
         ending: tuple[NightEnding, str | None] = "interrupted", None
         try:

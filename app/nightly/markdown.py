@@ -37,7 +37,7 @@ def format_report(report: Mapping[str, Any]) -> str:
         )
         for step in report["tuned"]
     )
-    problems = ((one["workload"], one["reason"], one["status"], one["error"]) for one in report["problems"])
+    problems = ((_subject(one), one["reason"], one["status"], one["error"]) for one in report["problems"])
     counts = [(reason, *tally.values()) for reason, tally in report["counts"].items() if any(tally.values())]
     used = f"{report['used_seconds']:,.0f} s of {report['budget_seconds']:,g} s"
     return _document(
@@ -50,6 +50,7 @@ def format_report(report: Mapping[str, Any]) -> str:
             ("Workload", "Slowdown", "Before", "Found", "Now", "Change", "State", *method),
             regressions,
         ),
+        _other_toolchains(report),
         _table("Problems", ("Workload", "Step", "Outcome", "Cause"), problems),
         _table("Tuned", ("Workload", "Why", "Time", "Vs default", "Vs vendor", *method), tuned),
         _table("Steps", ("Reason", "Done", "Failed", "Skipped", "Deferred"), counts),
@@ -57,18 +58,32 @@ def format_report(report: Mapping[str, Any]) -> str:
 
 
 def format_plan(plan: Mapping[str, Any]) -> str:
-    steps = [(n, one["reason"], one["workload"], one["detail"]) for n, one in enumerate(plan["steps"], 1)]
+    steps = [(n, one["reason"], _subject(one), one["detail"]) for n, one in enumerate(plan["steps"], 1)]
     return _document(
         f"# Nightly plan for {_text(plan['chip'])}",
         f"{_conditions(plan)} Steps are taken in order until {plan['budget_seconds']:,g} s are used.",
         _table("Steps", ("No.", "Reason", "Workload", "Detail"), steps)
-        or "There is nothing to do: no champions, no untuned demand and no suite.",
+        or "There is nothing to do: no champion is due for timing, and no demand or suite is untuned.",
+        _other_toolchains(plan),
     )
 
 
 def _conditions(document: Mapping[str, Any]) -> str:
     estimated = " Times are estimates; nothing runs on a device." if is_estimate(document["source"]) else ""
     return _text(f"Backend {document['backend']}, with {Toolchain(**document['toolchain'])}.{estimated}")
+
+
+def _subject(step: Mapping[str, Any]) -> str:
+    others = ", ".join(map(str, step.get("other_rows", ())))
+    return f"{step['workload']}, and {others} rows" if others else str(step["workload"])
+
+
+def _other_toolchains(document: Mapping[str, Any]) -> str:
+    found = document.get("other_toolchains", ())
+    rows = ((Toolchain(**one["toolchain"]), f"{one['daily_calls']:,}") for one in found)
+    return _table(
+        "Clients that need a worker with their toolchain", ("Toolchain", "Untuned calls a day"), rows
+    )
 
 
 def _reason(step: Mapping[str, Any]) -> str:

@@ -1,112 +1,91 @@
 """What a night would do with time enough, in the order of its worth."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from statistics import fmean
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import get_args
 
 from ..backends.base import Backend
-from ..core.catalogue import specs
-from ..core.results import Champion
-from ..core.target import Target
+from ..core.snapshot import family_of
 from ..core.workload import Workload
+from ..settings import load_settings
 from ..store import Store
-from ..store.champions.records import StoredChampion, champion_for
-from ..store.champions.regressions import Regression, describe_change
-from ..store.pool.nightly_steps import Task
+from ..store.pool.nightly import Limits
+from ..store.pool.nightly_steps import Reason, Task
+from ..tuner.budget import Budget
+from ..tuner.cost import expected_seconds
+from .failures import Failures
+from .needs import Need, Needs
+from .run import environment_of
+from .traffic import Rank
 
 MAX_DEMAND = 1000
-"""The most costly untuned workloads that are considered: more than any night can tune."""
-ASSUMED_SAVING = 0.1
-"""Of an operator's time. It counts as one champion, so that an operator with none yet is not passed over."""
+"""The most steps for demand that a plan holds: more than any night can take."""
+TIMING_COST = 0.25
+"""Of a tuning's time."""
+STEP_FILL = 0.7
+"""Of a step's time, which leaves room for a search that is slower than expected."""
 
 
-def make_plan(backend: Backend, store: Store, suite: Sequence[Workload] = ()) -> list[Task]:
-    """A workload is tuned once, for its first reason. Operators that this host lacks are left out."""
-    targets = {spec.name: backend.target(spec.name) for spec in specs()}
-    served = _served(store.timings.champions(backend.chip.name, backend.source), targets)
-    retired = _served(store.timings.champions(backend.chip.name, backend.source, retired=True), targets)
-    unfinished = _unfinished(store, served.values(), targets)
-    tunings: dict[Workload, Task] = {}
-    for task in (
-        *_regressed(backend, store, served, targets),
-        *_changed((retired | served).values(), targets),
-        *unfinished[1],
-        *_demanded(backend, store, [one.champion for one in served.values()], targets),
-        *(Task("suite", workload) for workload in suite if workload not in served),
-        # A race that no step is long enough for must not keep new work waiting, night after night.
-        *unfinished[2],
-    ):
-        tunings.setdefault(task.workload, task)
-    retimings = [Task("retime", workload, "pinned" if one.pinned else "") for workload, one in served.items()]
-    return [*retimings, *tunings.values()]
-
-
-def regression_task(regression: Regression) -> Task:
-    change = f" after {regression.change}" if regression.change else ""
-    return Task("regression", regression.workload, f"{regression.slowdown:.1%} slower{change}")
-
-
-def is_held(stored: StoredChampion, target: Target) -> bool:
-    """Whether tuning could change nothing. A pin holds for its own target."""
-    return stored.pinned and stored.champion.target == target
-
-
-def _served(
-    champions: Iterable[StoredChampion], targets: Mapping[str, Target]
-) -> dict[Workload, StoredChampion]:
-    """The one timed longest ago first, so that all get their turn when a night is too short."""
-    by_workload = defaultdict(list)
-    for stored in champions:
-        if stored.champion.workload.op in targets:
-            by_workload[stored.champion.workload].append(stored)
-    chosen = (champion_for(all_, targets[workload.op]) for workload, all_ in by_workload.items())
-    return {one.champion.workload: one for one in sorted(chosen, key=lambda one: one.revision)}
-
-
-def _regressed(
-    backend: Backend, store: Store, served: Mapping[Workload, StoredChampion], targets: Mapping[str, Target]
-) -> Iterator[Task]:
-    for regression in store.regressions.worst_first(backend.chip.name, backend.source):
-        stored = served.get(regression.workload)
-        if stored and not regression.tuned_at:
-            target = targets[regression.workload.op]
-            if store.regressions.bears_on(regression, target) and not is_held(stored, target):
-                yield regression_task(regression)
-
-
-def _changed(served: Iterable[StoredChampion], targets: Mapping[str, Target]) -> Iterator[Task]:
-    for champion in (stored.champion for stored in served):
-        if change := describe_change(champion.target, targets[champion.workload.op]):
-            yield Task("changed", champion.workload, change)
-
-
-def _unfinished(
-    store: Store, served: Iterable[StoredChampion], targets: Mapping[str, Target]
-) -> dict[int, list[Task]]:
-    """By how many of the last two tunings in a row were cut short."""
-    tasks = defaultdict(list)
-    for champion in (stored.champion for stored in served if not stored.pinned):
-        latest = store.runs.last_statuses(
-            champion.workload, targets[champion.workload.op], champion.source, 2
+def make_plan(
+    backend: Backend, store: Store, suite: Sequence[Workload] = (), limits: Limits | None = None
+) -> list[Task]:
+    """A workload is tuned once, and those of one family in one search where a step is long enough."""
+    if limits is None:
+        settings = load_settings()
+        limits = Limits(
+            settings.nightly_budget_seconds, settings.nightly_step_seconds, settings.nightly_trials
         )
-        if latest[:1] == ["interrupted"]:
-            task = Task("unfinished", champion.workload, "its last tuning was cut short")
-            tasks[latest.count("interrupted")].append(task)
-    return tasks
+    needs, failures = Needs(backend, store, suite), Failures(store, environment_of(backend))
+    budget, longest = Budget(limits.trials), STEP_FILL * min(limits.step_seconds, limits.budget_seconds)
+
+    def seconds(step: Sequence[Need]) -> float:
+        tuning = expected_seconds([need.workload for need in step], backend.spec, budget)
+        return tuning * TIMING_COST if step[0].reason == "retime" else tuning
+
+    def ranked(found: Iterable[Need]) -> Iterator[Need]:
+        for need in found:
+            is_failing = failures.keeps_failing(need.workload, need.reason == "retime")
+            yield replace(need, load=replace(need.load, rank=Rank.FAILING)) if is_failing else need
+
+    def place(step: Sequence[Need]) -> tuple[Rank, int, float]:
+        """Where nothing is called, the reason decides, and then the demand that has faded."""
+        rank, worth = step[0].load.rank, sum(need.saved_us for need in step) / seconds(step)
+        return rank, get_args(Reason).index(step[0].reason) if rank >= Rank.UNCALLED else 0, -worth
+
+    tunings = list(ranked(needs.tunings()))
+    steps = [[need] for need in ranked(needs.timings(need.workload for need in tunings))]
+    for family in _searches(tunings):
+        steps.append(family[:1])
+        for need in family[1:]:
+            if seconds([*steps[-1], need]) > longest:
+                steps.append([])
+            steps[-1].append(need)
+    tasks = [_task(step) for step in sorted(steps, key=place)]
+    beyond = set([task for task in tasks if task.reason == "demand"][MAX_DEMAND:])
+    return [task for task in tasks if task not in beyond]
 
 
-def _demanded(
-    backend: Backend, store: Store, champions: Iterable[Champion], targets: Mapping[str, Target]
-) -> Iterator[Task]:
-    """By the time that production spends on each, times what tuning has saved on its operator so far."""
-    savings: dict[str, list[float]] = defaultdict(lambda: [ASSUMED_SAVING])
-    for champion in champions:
-        if champion.default_time_us:
-            savings[champion.workload.op].append(max(1 - champion.time_us / champion.default_time_us, 0))
-    share = {op: fmean(savings[op]) for op in targets}
-    untuned = store.demand.untuned(backend.chip.name, backend.source, MAX_DEMAND)
-    expected = [(one.cost_us * share[one.workload.op], one) for one in untuned if one.workload.op in targets]
-    for saved_us, one in sorted(expected, key=lambda pair: -pair[0]):
-        yield Task(
-            "demand", one.workload, f"{one.calls} calls, an estimated {saved_us / 1000:,.1f} ms to save"
-        )
+def _searches(needs: Iterable[Need]) -> Iterator[list[Need]]:
+    """Those that can share a search, the most worthwhile first."""
+    groups: dict[Hashable, list[Need]] = defaultdict(list)
+    for need in needs:
+        # A regression's search forgets the stored trials, so no other joins it.
+        is_apart = need.reason == "regression" or need.load.rank >= Rank.UNCALLED
+        groups[family_of(need.workload), need.load.rank, is_apart and need.reason].append(need)
+    return (sorted(group, key=lambda need: -need.saved_us) for group in groups.values())
+
+
+def _task(step: Sequence[Need]) -> Task:
+    first, *others = step
+    notes = [first.detail]
+    if calls := sum(need.load.calls for need in step):
+        saved_ms = sum(need.saved_us for need in step) / 1000
+        worth = f"{calls:,.0f} calls a day, an estimated {saved_ms:,.1f} ms a day to save"
+        notes.append(worth if calls >= 1 else "not called lately")
+    if first.load.rank == Rank.OTHER_CLIENTS:
+        notes.append("its clients are on another target, or run the vendor's call")
+    if first.load.rank == Rank.FAILING and first.reason != "unfinished":
+        notes.append("it failed on earlier nights")
+    rows = tuple(sorted(need.workload.rows for need in others))
+    return Task(first.reason, first.workload, "; ".join(filter(None, notes)), rows)

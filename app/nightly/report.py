@@ -3,8 +3,8 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from typing import Any, get_args
 
 from ..core.client import NoAnswer, exchange
@@ -14,6 +14,7 @@ from ..store import Store
 from ..store.db.columns import storable
 from ..store.pool.nightly import Night, NightEnding
 from ..store.pool.nightly_steps import Reason, Step
+from .traffic import other_toolchains
 
 VERSION = 1
 EXIT_FAILED = 1
@@ -50,7 +51,8 @@ def conclude(
         "used_seconds": round(night.used_seconds, 3),
         "counts": _counts(steps),
         "regressions": [regression.to_json() for regression in regressions],
-        "tuned": [step.to_json() for step in steps if step.status == "done" and step.task.reason != "retime"],
+        "tuned": [item for step in steps for item in _tuned(step)],
+        "other_toolchains": other_toolchains(store, environment),
         "problems": [step.to_json() for step in steps if step.error],
     }
     return report if store.nightly.end(night.id, status, error, report) else None
@@ -87,6 +89,14 @@ def post_json(url: str, body: object) -> None:
     raise HostError(f"the webhook {problem}")
 
 
+def _tuned(step: Step) -> Iterator[dict[str, Any]]:
+    """An item for each row count. They share the step's seconds."""
+    results = {} if step.task.reason == "retime" else step.results()
+    for workload, result in results.items():
+        task = replace(step.task, workload=workload, other_rows=())
+        yield replace(step, task=task, result=result, seconds=step.seconds / len(results)).to_json()
+
+
 def _methods(steps: Sequence[Step]) -> list[Method]:
     """The workers of one pool need not all time alike."""
     return sorted({method for step in steps if step.result and (method := step.result.get("method"))})
@@ -100,6 +110,7 @@ def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:
 
 def _summary(night: Night, status: NightEnding, steps: Sequence[Step], still_open: int) -> str:
     retimed = sum(step.status == "done" and step.task.reason == "retime" for step in steps)
+    tuned = sum(1 for step in steps for _ in _tuned(step))
     endings = Counter(step.status for step in steps)
     source = night.environment.source
     times: str = "estimates, not measured" if is_estimate(source) else source
@@ -107,6 +118,6 @@ def _summary(night: Night, status: NightEnding, steps: Sequence[Step], still_ope
         times += f" {' and '.join(methods)}"
     return (
         f"Nightly run {night.id} on {night.environment.chip} ({times}) {status}: {retimed} timed again, "
-        f"{endings['done'] - retimed} tuned, {endings['failed']} failed, {endings['deferred']} deferred. "
+        f"{tuned} tuned, {endings['failed']} failed, {endings['deferred']} deferred. "
         f"Open regressions: {still_open}."
     )

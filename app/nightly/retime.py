@@ -12,6 +12,7 @@ from ..store import Store
 from ..store.champions.records import StoredChampion
 from ..store.champions.regressions import Regression, Slowdown
 from ..tuner import evaluate
+from ..tuner.calls import ready
 from ..tuner.run import stored_run
 from ..tuner.trial_log import count_trials
 from . import detect
@@ -43,7 +44,7 @@ def retime(
     workload, source, target = champion.workload, backend.source, backend.target(champion.workload.op)
     method = method_of(source, backend.method)
     exact = is_estimate(source)
-    default = backend.default(workload)
+    default = backend.default(ready(workload, backend.chip, store))
     subjects = _checked(backend, store, champion, default, deadline)
 
     def read() -> Readings:

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..backends.base import Backend
-from ..core.errors import HostError, describe_error
+from ..core.catalogue import known_spec
+from ..core.errors import HostError, InputError, TiletuneError, describe_error
+from ..core.workload import Workload
 from ..store import Store
 from ..store.champions.records import champion_for
+from ..store.pool.nightly import Night
 from ..store.pool.nightly_steps import Outcome, Step, Task
 from ..store.pool.workers import Environment
 from ..tuner.budget import Budget
-from ..tuner.tune import tune
-from .plan import is_held, regression_task
+from ..tuner.ranges import tune_rows
+from .needs import is_held, regression_task
 from .retime import Unusable, retime
 
 _log = logging.getLogger(__name__)
@@ -40,22 +43,46 @@ def run_step(
         if task.reason == "retime":
             outcome = _retime(step, backend, store, deadline)
         else:
-            # After a slowdown the stored times are out of date, except those of an earlier attempt tonight.
-            subject = task.workload, backend.target(task.workload.op), backend.source
-            fresh = task.reason == "regression" and not store.runs.began_fresh(
-                *subject, backend.method, since=night.started_at
-            )
-            budget = Budget(night.limits.trials, deadline)
-            result = tune(task.workload, backend, store, budget, fresh=fresh, on_progress=on_progress)
-            outcome = Outcome("done", result.to_json())
+            outcome = _tune(task, night, backend, store, deadline, on_progress)
     except HostError:
         raise
     except Exception as error:
         budget_ended = time.monotonic() >= deadline and step.seconds < night.limits.step_seconds
-        outcome = Outcome("waiting") if budget_ended else Outcome("failed", error=describe_error(error))
+        spec = known_spec(task.workload.op)
+        if isinstance(error, InputError) and spec and spec.decorated:
+            # Only the user's own program can make this call, so nothing is wrong with the night.
+            outcome = Outcome("skipped", error=describe_error(error))
+        else:
+            outcome = Outcome("waiting") if budget_ended else Outcome("failed", error=describe_error(error))
     fields = {"nightly": night.id, "reason": task.reason, "status": outcome.status, "error": outcome.error}
     _log.info("step ended", extra={**fields, "workload": task.workload.key})
     return replace(outcome, seconds=time.monotonic() - start)
+
+
+def _tune(
+    task: Task, night: Night, backend: Backend, store: Store, deadline: float, report: Callable[..., None]
+) -> Outcome:
+    """The result is that of the task's own workload if it has one, with the rest under `others`."""
+    # After a slowdown the stored times are out of date, except those of an earlier attempt tonight.
+    conditions = backend.target(task.workload.op), backend.source, backend.method
+    fresh = task.reason == "regression" and not any(
+        store.runs.began_fresh(workload, *conditions, since=night.started_at) for workload in task.workloads
+    )
+    budget = Budget(night.limits.trials, deadline)
+    failures: dict[Workload, TiletuneError] = {}
+    results = tune_rows(
+        task.workloads,
+        backend,
+        store,
+        budget,
+        fresh=fresh,
+        on_progress=report,
+        on_failure=failures.__setitem__,
+    )
+    results.sort(key=lambda one: one.champion.workload != task.workload)
+    first, *others = (one.to_json() for one in results)
+    problems = "; ".join(f"{one.rows} rows: {describe_error(error)}" for one, error in failures.items())
+    return Outcome("done", {**first, "others": others} if others else first, problems or None)
 
 
 def _retime(step: Step, backend: Backend, store: Store, deadline: float) -> Outcome:

@@ -21,6 +21,8 @@ from .pool.workers import Workers
 from .prune import Pruner
 from .reports.evidence import Evidence
 from .reports.listing import Listing
+from .reports.models import Models
+from .reports.planning import Planning
 from .reports.totals import Totals
 from .runs.neighbours import Neighbours
 from .runs.records import Runs
@@ -43,7 +45,7 @@ class Store:
         self.pins = Pins(database)
         self.totals = Totals(database)
         self.served = ServedChampions(database)
-        self.demand = Demand(database)
+        self.demand = Demand(database, self.served)
         self.calls = Calls(database)
         self.jobs = Jobs(database)
         self.workers = Workers(database)
@@ -53,6 +55,8 @@ class Store:
         self.regressions = Regressions(database)
         self.listing = Listing(database)
         self.evidence = Evidence(database)
+        self.models = Models(self.demand, self.served)
+        self.planning = Planning(database)
         self.expiry = Expiry(database, expiry_days)
         self.pruner = Pruner(database, self.expiry)
 

@@ -7,11 +7,10 @@ import pytest
 from tests.support.databases import sqlite_only
 from tests.support.fake_backend import FakeBackend
 from tests.support.receiver import receiving
-from tests.support.records import CHIP, make_champion, make_target, make_workload, store_champion
+from tests.support.records import make_champion, make_target, make_workload, store_champion
 from tests.support.server import running_server
 from tiletune.core.errors import DeviceError
 from tiletune.core.results import Rejection
-from tiletune.core.usage import Usage
 from tiletune.nightly.run import environment_of, run_step
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import Task
@@ -60,27 +59,21 @@ def done(report):
     return {reason: tally["done"] for reason, tally in report["counts"].items() if tally["done"]}
 
 
-def test_the_plan_takes_champions_then_changes_then_demand_then_suites(night, store, champion, suite):
+def test_without_demand_the_plan_takes_champions_then_changes_then_suites(night, store, champion, suite):
     here = champion.champion.target
     for rows, target in ((2, make_target(cann="8.3.0", kernel_hash=here.kernel_hash)), (3, make_target())):
         store_champion(store, make_champion(make_workload(shape=(rows, 1024)), target, time_us=20))
     store_champion(store, make_champion(make_workload(shape=(4, 1024)), here, source="estimate"))
     store_champion(store, make_champion(make_workload(shape=(5, 1024)), make_target("Ascend910B3")))
-    gainful = make_workload("softmax", shape=(6, 1024))
-    store_champion(store, make_champion(gainful, device().target("softmax"), time_us=5))
-    # Tuning has saved far more on softmax, which outweighs its fewer calls.
-    calls = {make_workload(shape=(4, 1024)): 900, gainful.with_rows(7): 300, WORKLOAD: 10**6}
-    store.demand.add(CHIP, [Usage(workload, count) for workload, count in calls.items()])
 
-    backend = device()
+    backend = device(method="trace")
     plan = night(backend, "--dry-run", "--json", *suite(5, 4, 4096)).json
-    assert [(step["reason"], step["shape"][0]) for step in plan["steps"]] == [
-        *(("retime", rows) for rows in (4096, 2, 3, 6)),
-        *(("changed", 2), ("changed", 3), ("demand", 7), ("demand", 4), ("suite", 5)),
+    assert [(step["reason"], step["shape"][0], *step["other_rows"]) for step in plan["steps"]] == [
+        *(("retime", rows) for rows in (4096, 2, 3)),
+        *(("changed", 2, 3), ("suite", 5, 4)),
     ]
-    assert plan["steps"][4]["detail"] == "CANN 8.3.0 -> 8.5.0"
-    assert plan["steps"][5]["detail"].startswith("kernel source 0123")
-    assert "| 5 | changed | rms_norm fp16 2x1024 | CANN 8.3.0 -> 8.5.0 |" in night(backend, "--dry-run").out
+    shown = night(backend, "--dry-run").out
+    assert "| 4 | changed | rms_norm fp16 2x1024, and 3 rows | CANN 8.3.0 -> 8.5.0 |" in shown
     assert (backend.batches, store.nightly.page().total) == ([], 0)
 
 

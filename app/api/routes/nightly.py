@@ -48,6 +48,7 @@ class NightReply(EnvironmentReply):
 class StepReply(WorkloadReply):
     reason: Reason
     attrs: dict[str, Value]
+    other_rows: list[int] = Field(description="The other row counts that the same search tunes.")
     detail: str
     status: StepStatus
     seconds: float

@@ -124,7 +124,8 @@ def add_night(
     if nightly_id is None:
         return None
     if tasks:
-        connection.execute(insert(nightly_steps), [step_values(nightly_id, task) for task in tasks])
+        values = [step_values(nightly_id, task, place) for place, task in enumerate(tasks)]
+        connection.execute(insert(nightly_steps), values)
     return _find(connection, nightly_runs.c.id == nightly_id)[0]
 
 

@@ -1,7 +1,8 @@
 """The steps of a nightly run, and the budget that any number of devices share."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from sqlalchemy import Connection, Row, RowMapping, case, delete, func, insert, select, update
@@ -16,7 +17,7 @@ from .tables import nightly_steps as steps
 from .workers import any_alive
 
 Reason = Literal["retime", "regression", "changed", "unfinished", "demand", "suite"]
-"""In the order in which they are taken. All but the first are reasons to tune."""
+"""In their order where demand does not decide it. All but the first are reasons to tune."""
 StepEnding = Literal["done", "failed", "skipped"]
 StepStatus = Literal["waiting", "running", "deferred", StepEnding]
 
@@ -31,10 +32,16 @@ class Task:
     reason: Reason
     workload: Workload
     detail: str = ""
+    other_rows: tuple[int, ...] = ()
+    """The family's other row counts that the same search tunes."""
+
+    @property
+    def workloads(self) -> list[Workload]:
+        return [self.workload, *map(self.workload.with_rows, self.other_rows)]
 
     def to_json(self) -> dict[str, Any]:
         subject = {"workload": self.workload.key, **self.workload.to_json()}
-        return {"reason": self.reason, **subject, "detail": self.detail}
+        return {"reason": self.reason, **subject, "other_rows": list(self.other_rows), "detail": self.detail}
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,12 @@ class Step:
     worker_id: int | None
     broken_worker_id: int | None
 
+    def results(self) -> dict[Workload, dict[str, Any]]:
+        """Of a step that is done. A row count that failed, or that the time did not reach, has none."""
+        first, workload = dict(self.result or {}), self.task.workload
+        found = [first, *first.pop("others", ())] if self.status == "done" else []
+        return {workload.with_rows(one.get("shape", workload.shape)[0]): one for one in found}
+
     def to_json(self) -> dict[str, Any]:
         outcome = {"status": self.status, "result": self.result, "error": self.error}
         return {**self.task.to_json(), **outcome, "seconds": round(self.seconds, 3)}
@@ -80,7 +93,8 @@ class NightlySteps(Resource):
             seconds, reasons = allowance(connection, nightly_id)
             for reason in reasons:
                 waiting = equalities(steps, nightly_id=nightly_id, status="waiting", reason=reason)
-                if step_id := connection.scalar(select(func.min(steps.c.id)).where(*waiting)):
+                first = select(steps.c.id).where(*waiting).order_by(steps.c.stage, steps.c.id).limit(1)
+                if step_id := connection.scalar(first):
                     return start_step(connection, step_id, seconds, worker_id)
             return None
 
@@ -114,7 +128,7 @@ class NightlySteps(Resource):
                 shown.label("status"),
                 case((lost, 0.0), else_=steps.c.seconds).label("seconds"),
             ).where(steps.c.nightly_id == nightly_id, *([shown == status] if status else []))
-            return fetch_page(connection, query.order_by(steps.c.stage, steps.c.id), window, _read)
+            return fetch_page(connection, query.order_by(steps.c.stage, steps.c.id), window, read_step)
 
 
 def lock_night(connection: Connection, nightly_id: int) -> Row[Any]:
@@ -131,10 +145,13 @@ def allowance(connection: Connection, nightly_id: int) -> tuple[float, list[Reas
     free = night.budget_seconds - night.used_seconds - connection.scalar(spent.where(running))
     if night.status != "running" or free < SMALLEST_SHARE * min(night.step_seconds, night.budget_seconds):
         return 0, []
-    reasons = list(get_args(Reason))
+    waiting = equalities(steps, nightly_id=nightly_id, status="waiting")
+    heads = select(steps.c.reason, func.min(steps.c.stage)).where(*waiting).group_by(steps.c.reason)
+    places = {head[0]: head[1] for head in connection.execute(heads)}
+    reasons: list[Reason] = sorted(get_args(Reason), key=lambda reason: places.get(reason, math.inf))
     retiming = connection.scalar(spent.where(~running, steps.c.reason == "retime"))
     if retiming > RETIME_SHARE * night.budget_seconds:
-        reasons.append(reasons.pop(0))
+        reasons.sort(key=lambda reason: reason == "retime")
     return min(free, night.step_seconds), reasons
 
 
@@ -142,7 +159,7 @@ def start_step(connection: Connection, step_id: int, seconds: float, worker_id: 
     started = {"status": "running", "error": None, "started_at": shared_now(connection)}
     statement = update(steps).where(steps.c.id == step_id)
     statement = statement.values(**started, seconds=seconds, worker_id=worker_id)
-    return _read(connection.execute(statement.returning(steps)).mappings().one())
+    return read_step(connection.execute(statement.returning(steps)).mappings().one())
 
 
 def end_step(connection: Connection, step: Step, outcome: Outcome, **noted: int) -> FollowUp | None:
@@ -156,35 +173,51 @@ def end_step(connection: Connection, step: Step, outcome: Outcome, **noted: int)
     connection.execute(update(steps).where(*running).values(**ending, **noted, seconds=seconds))
     charge = update(nightly_runs).where(nightly_runs.c.id == night.id)
     connection.execute(charge.values(used_seconds=night.used_seconds + seconds))
-    if not (task := outcome.follow_up):
-        return None
-    same = equalities(steps, nightly_id=night.id, status="waiting", workload_key=task.workload.key)
-    replaced = delete(steps).where(*same, steps.c.reason != "retime").returning(steps.c.id)
-    ids = list(connection.scalars(replaced))
-    added = connection.execute(insert(steps).values(step_values(night.id, task)).returning(steps))
-    return _read(added.mappings().one()), ids
+    return _follow_up(connection, step, outcome.follow_up) if outcome.follow_up else None
+
+
+def _follow_up(connection: Connection, after: Step, task: Task) -> FollowUp:
+    """It takes the place and the row counts of a waiting tuning of its workload, or else comes next."""
+    workload = task.workload
+    near = equalities(steps, nightly_id=after.nightly_id, op=workload.op, width=workload.width)
+    waiting = select(steps).where(*near, steps.c.status == "waiting", steps.c.reason != "retime")
+    replaced = [row for row in connection.execute(waiting).mappings() if workload in _task(row).workloads]
+    row_counts = {one.rows for row in replaced for one in _task(row).workloads} - {workload.rows}
+    places = [row["stage"] for row in replaced]
+    places = places or list(connection.scalars(select(steps.c.stage).where(steps.c.id == after.id)))
+    ids = [row["id"] for row in replaced]
+    connection.execute(delete(steps).where(steps.c.id.in_(ids)))
+    values = step_values(after.nightly_id, replace(task, other_rows=tuple(sorted(row_counts))), min(places))
+    return read_step(connection.execute(insert(steps).values(values).returning(steps)).mappings().one()), ids
 
 
 def get_step(connection: Connection, step_id: int) -> Step:
-    return _read(connection.execute(select(steps).where(steps.c.id == step_id)).mappings().one())
+    return read_step(connection.execute(select(steps).where(steps.c.id == step_id)).mappings().one())
 
 
 def steps_of(connection: Connection, nightly_id: int, status: StepStatus | None = None) -> list[Step]:
     query = select(steps).where(*equalities(steps, nightly_id=nightly_id, status=status))
-    return [_read(row) for row in connection.execute(query.order_by(steps.c.stage, steps.c.id)).mappings()]
+    return [
+        read_step(row) for row in connection.execute(query.order_by(steps.c.stage, steps.c.id)).mappings()
+    ]
 
 
-def step_values(nightly_id: int, task: Task) -> dict[str, Any]:
+def step_values(nightly_id: int, task: Task, place: int) -> dict[str, Any]:
     return {
         **rows.workload_values(task.workload),
         "nightly_id": nightly_id,
         "reason": task.reason,
-        "stage": get_args(Reason).index(task.reason),
+        "other_rows": list(task.other_rows) or None,
+        "stage": place,
         "detail": task.detail,
         "status": "waiting",
         "seconds": 0,
     }
 
 
-def _read(row: RowMapping) -> Step:
-    return rows.from_row(Step, row, task=rows.from_row(Task, row), result=rows.read_outcome(row["result"]))
+def read_step(row: RowMapping) -> Step:
+    return rows.from_row(Step, row, task=_task(row), result=rows.read_outcome(row["result"]))
+
+
+def _task(row: RowMapping) -> Task:
+    return rows.from_row(Task, row, other_rows=tuple(row["other_rows"] or ()))

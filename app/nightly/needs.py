@@ -1,0 +1,230 @@
+"""Which workloads need timing or tuning on this host, and what each should save in production."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from statistics import fmean
+
+from ..backends.base import Backend
+from ..core import serving
+from ..core.catalogue import specs
+from ..core.errors import describe_error
+from ..core.results import Champion, is_estimate
+from ..core.snapshot import Family, family_of
+from ..core.target import Target
+from ..core.workload import Workload
+from ..store import Store
+from ..store.champions.records import StoredChampion, champion_for
+from ..store.champions.regressions import Regression, describe_change
+from ..store.db.columns import now
+from ..store.pool.nightly_steps import Reason, Task
+from .traffic import Load, Rank, Traffic
+
+ASSUMED_SAVING = 0.1
+"""Of an operator's time. It counts as one champion, so that an operator with none yet is not passed over."""
+LEFT_TO_SAVE = 0.2
+"""Of that saving, where a neighbour's champion or the winner of an unfinished search serves already."""
+NIGHTLY_RISK = 0.001
+"""Of a champion's time, for each day since it was timed: a slowdown of a tenth, once in a hundred days."""
+IDLE_TIMING = timedelta(days=6.5)
+NEAR = 1.25
+"""Of untuned row counts within this ratio, one is tuned."""
+NEAR_CHAMPION = 1.5
+"""A row count within this ratio of a champion that suits it gets none of its own."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Need:
+    reason: Reason
+    workload: Workload
+    detail: str
+    load: Load
+    saving: float
+    """As a part of the load's time."""
+
+    @property
+    def saved_us(self) -> float:
+        """A day, by estimate."""
+        return self.load.time_us * self.saving
+
+
+def regression_task(regression: Regression) -> Task:
+    change = f" after {regression.change}" if regression.change else ""
+    return Task("regression", regression.workload, f"{regression.slowdown:.1%} slower{change}")
+
+
+def is_held(stored: StoredChampion, target: Target) -> bool:
+    """Whether tuning could change nothing. A pin holds for its own target."""
+    return stored.pinned and stored.champion.target == target
+
+
+class Needs:
+    """Operators that this host lacks are left out, and so are expired champions."""
+
+    def __init__(self, backend: Backend, store: Store, suite: Sequence[Workload]) -> None:
+        self._backend, self._store, self._targets = backend, store, _targets(backend)
+        self._suite = [workload for workload in suite if workload.op in self._targets]
+        chip = backend.chip.name
+        self._expired = store.expiry.of(chip)
+        self._served = self._champions(retired=False)
+        self._regressions = store.regressions.worst_first(chip, backend.source)
+        champions = [stored.champion for stored in self._served.values()]
+        known_us = {one.workload: one.default_time_us or one.time_us for one in champions}
+        self._traffic = Traffic(store, chip, self._targets, known_us)
+        self._abandoned = self._traffic.abandoned - set(map(family_of, self._suite))
+        self._op_saving = _savings(champions)
+        rungs: dict[Family, list[serving.Rung[Champion]]] = defaultdict(list)
+        for champion in filter(self._is_own, champions):
+            rungs[family_of(champion.workload)].append((champion.workload.rows, 0, champion))
+        self._own = {family: serving.ladder(own) for family, own in rungs.items()}
+        self._carried: dict[Workload, Load] = defaultdict(Load)
+        """By the workload of a champion: all that it serves."""
+        for workload, load in self._traffic.loads.items():
+            serves = self._own_champion(workload)
+            for carrier in {workload, serves.workload if serves else workload}:
+                self._carried[carrier] += load
+
+    def tunings(self) -> list[Need]:
+        """A workload has one need, for its first reason."""
+        found: dict[Workload, Need] = {}
+        changed = {need.workload: need for need in self._changed()}
+        for need in (*self._regressed(), *self._unfinished(), *self._demanded(changed), *changed.values()):
+            found.setdefault(need.workload, need)
+        for workload in self._suite:
+            if workload not in self._served:
+                found.setdefault(workload, Need("suite", workload, "", Load(), 0))
+        return list(found.values())
+
+    def timings(self, tuned: Iterable[Workload]) -> Iterator[Need]:
+        """The one timed longest ago first. Another target's champion is timed only with its tuning."""
+        moment, tonight = now(), set(tuned)
+        watched = {*self._suite, *(regression.workload for regression in self._regressions)}
+        for workload, stored in self._served.items():
+            load, untimed = self._carried[workload], moment - stored.updated_at
+            load = load if load.rank == Rank.LIVE else Load()
+            if self._is_own(stored.champion):
+                is_idle = self._traffic.has_clients and load.rank != Rank.LIVE and workload not in watched
+                is_due = not is_idle or untimed >= IDLE_TIMING
+            else:
+                is_due, untimed = workload in tonight, timedelta()
+            if is_due:
+                risk = NIGHTLY_RISK * max(untimed / timedelta(days=1), 1)
+                yield Need("retime", workload, "pinned" if stored.pinned else "", load, risk)
+
+    def _regressed(self) -> Iterator[Need]:
+        for regression in self._regressions:
+            workload = regression.workload
+            if (stored := self._served.get(workload)) and not regression.tuned_at:
+                target = self._targets[workload.op]
+                if self._store.regressions.bears_on(regression, target) and not is_held(stored, target):
+                    lost = regression.slowdown / (1 + regression.slowdown)
+                    # Without a champion of their own target, clients run the default.
+                    saving = lost if self._is_own(stored.champion) else max(lost, self._saving(workload))
+                    detail = regression_task(regression).detail
+                    yield Need("regression", workload, detail, self._carried[workload], saving)
+
+    def _changed(self) -> Iterator[Need]:
+        for workload, stored in (self._champions(retired=True) | self._served).items():
+            change = describe_change(stored.champion.target, self._targets[workload.op])
+            if change and family_of(workload) not in self._abandoned and not self._has_near(workload):
+                yield Need("changed", workload, change, Load(), 0)
+
+    def _unfinished(self) -> Iterator[Need]:
+        for workload, stored in self._served.items():
+            if stored.pinned or not self._is_own(stored.champion) or family_of(workload) in self._abandoned:
+                continue
+            latest = self._store.runs.last_statuses(
+                workload, self._targets[workload.op], self._backend.source, 2
+            )
+            if latest[:1] == ["interrupted"]:
+                load = self._carried[workload]
+                # A race that no step is long enough for must not keep new work waiting, night after night.
+                load = replace(load, rank=Rank.FAILING) if latest.count("interrupted") == 2 else load
+                saving = LEFT_TO_SAVE * self._op_saving[workload.op]
+                yield Need("unfinished", workload, "its last tuning was cut short", load, saving)
+
+    def _demanded(self, changed: Mapping[Workload, Need]) -> Iterator[Need]:
+        """The most costly row count of each neighbourhood, which carries the others' calls."""
+        chosen: dict[Family, list[Need]] = defaultdict(list)
+        measured = is_estimate(self._backend.source) and self._store.served.of(self._backend.chip.name)
+        for workload, load in sorted(self._traffic.loads.items(), key=_busiest_first):
+            family = family_of(workload)
+            if family in self._abandoned or self._has_near(workload):
+                continue
+            found = measured and workload not in changed and measured.best(workload, serving.Wanted())
+            if found and not is_estimate(found[0].source):
+                continue
+            saving = self._saving(workload) * (LEFT_TO_SAVE if self._own_champion(workload) else 1)
+            for place, other in enumerate(needs := chosen[family]):
+                if workload not in changed and _ratio(other.workload, workload) < NEAR:
+                    needs[place] = replace(other, load=other.load + load)
+                    break
+            else:
+                need = changed.get(workload) or Need("demand", workload, "", load, saving)
+                needs.append(replace(need, load=load, saving=saving))
+        return (need for needs in chosen.values() for need in needs)
+
+    def _champions(self, retired: bool) -> dict[Workload, StoredChampion]:
+        """The one timed longest ago first, so that all get their turn when a night is too short."""
+        by_workload = defaultdict(list)
+        for stored in self._store.timings.champions(
+            self._backend.chip.name, self._backend.source, None, retired
+        ):
+            one = stored.champion
+            is_expired = self._expired.covers(one.workload.op, one.source, one.target, stored.pinned)
+            # This host is about to use its own target, which brings that back.
+            if one.workload.op in self._targets and (self._is_own(one) or not is_expired):
+                by_workload[one.workload].append(stored)
+        chosen = (champion_for(all_, self._targets[workload.op]) for workload, all_ in by_workload.items())
+        return {one.champion.workload: one for one in sorted(chosen, key=lambda one: one.revision)}
+
+    def _is_own(self, champion: Champion) -> bool:
+        return champion.target == self._targets[champion.workload.op]
+
+    def _own_champion(self, workload: Workload) -> Champion | None:
+        rungs, fit = self._own.get(family_of(workload), ()), (False,) * 5
+        found = serving.choose(workload.rows, [(fit, rungs)], lambda champion: champion.suits)
+        return found and found[0]
+
+    def _has_near(self, workload: Workload) -> bool:
+        champion = self._own_champion(workload)
+        return bool(champion and _ratio(champion.workload, workload) < NEAR_CHAMPION)
+
+    def _saving(self, workload: Workload) -> float:
+        """What tuning has saved on its operator, and on the workload itself under another target."""
+        stored = self._served.get(workload)
+        return fmean([self._op_saving[workload.op], *(_saved([stored.champion]) if stored else ())])
+
+
+def _targets(backend: Backend) -> dict[str, Target]:
+    targets = {}
+    for spec in specs():
+        try:
+            targets[spec.name] = backend.target(spec.name)
+        except Exception as error:  # One plugin without readable source must not cost the others their night.
+            _log.warning("operator left out", extra={"op": spec.name, "error": describe_error(error)})
+    return targets
+
+
+def _savings(champions: Iterable[Champion]) -> dict[str, float]:
+    by_op = defaultdict(list)
+    for champion in champions:
+        by_op[champion.workload.op].append(champion)
+    means = {op: fmean([ASSUMED_SAVING, *_saved(own)]) for op, own in by_op.items()}
+    return defaultdict(lambda: ASSUMED_SAVING, means)
+
+
+def _saved(champions: Iterable[Champion]) -> list[float]:
+    return [max(1 - one.time_us / one.default_time_us, 0) for one in champions if one.default_time_us]
+
+
+def _ratio(one: Workload, other: Workload) -> float:
+    return max(one.rows / other.rows, other.rows / one.rows)
+
+
+def _busiest_first(pair: tuple[Workload, Load]) -> tuple[Rank, float]:
+    return pair[1].rank, -pair[1].time_us

@@ -1,0 +1,36 @@
+"""What the plan of a night needs to know of earlier nights and of imported profiles."""
+
+from sqlalchemy import select, tuple_
+
+from ...core.workload import Workload
+from ..db import rows
+from ..db.queries import Window
+from ..db.resource import Resource
+from ..db.tables import workload_columns
+from ..demand.tables import EVERY_CHIP, demand
+from ..pool.nightly import Nightly
+from ..pool.nightly_steps import Step, read_step
+from ..pool.tables import nightly_steps
+from ..pool.workers import Environment
+
+
+class Planning(Resource):
+    def profiled(self, chip: str) -> list[Workload]:
+        query = select(*(demand.c[one.name] for one in workload_columns()))
+        query = query.where(demand.c.chip.in_([chip, EVERY_CHIP]))
+        return self._all(
+            query.where((demand.c.profiled_calls > 0) | (demand.c.chip == EVERY_CHIP)), rows.read_workload
+        )
+
+    def troubled_steps(self, environment: Environment, nights: int) -> list[Step]:
+        """The last nights' ended steps on each operator and width where one went wrong, oldest first."""
+        latest = Nightly(self._database).page(Window(nights), environment.chip, environment.backend)
+        step = nightly_steps.c
+        recent = step.nightly_id.in_([one.id for one in latest.items if one.environment == environment])
+        troubled = select(step.op, step.width).where(recent, step.error.is_not(None))
+        query = select(nightly_steps).where(
+            recent,
+            step.status.in_(("done", "failed", "skipped")),
+            tuple_(step.op, step.width).in_(troubled.correlate(None)),
+        )
+        return self._all(query.order_by(step.nightly_id, step.id), read_step)
