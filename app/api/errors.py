@@ -22,7 +22,7 @@ _MEANINGS = {
     414: "The URL is too long.",
     415: "The body is not declared as JSON.",
     422: "The request is wrong; `detail` names the cause.",
-    503: "The database cannot be used; `detail` names the cause.",
+    503: "The database cannot be used, or the server is busy; `detail` names the cause.",
 }
 _PROBLEMS_SHOWN = 5
 

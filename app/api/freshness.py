@@ -7,9 +7,11 @@ from time import monotonic
 from starlette.concurrency import run_in_threadpool
 
 from ..core.errors import HostError
-from ..store.champions.served import ChipIndex, ServedChampions
+from ..store.champions.expiry import Expired, Expiry
+from ..store.champions.served import NOTHING_EXPIRED, ChipIndex, ServedChampions
 
 MAX_AGE_SECONDS = 0.25
+EXPIRY_AGE_SECONDS = 60.0
 FREE_LOOKS = 100
 """A quiet server asks the database every time. It earns one such look back in `MAX_AGE_SECONDS`."""
 
@@ -17,8 +19,10 @@ FREE_LOOKS = 100
 class IndexWatch:
     """The chips' indexes: exact on a quiet server, and a fraction of a second old on a busy one."""
 
-    def __init__(self, served: ServedChampions) -> None:
-        self._served = served
+    def __init__(self, served: ServedChampions, expiry: Expiry | None = None) -> None:
+        self._served, self._expiry = served, expiry
+        self._expired: dict[str, tuple[float, Expired]] = {}
+        self._one_expiry = asyncio.Lock()
         self._one_look = asyncio.Lock()
         self._looked_at = -math.inf
         self._rested_at = -math.inf
@@ -40,6 +44,21 @@ class IndexWatch:
         if self._fault:
             raise HostError(self._fault)
         return self._chips.get(chip) or ChipIndex(chip)
+
+    async def expired(self, index: ChipIndex) -> Expired:
+        """It changes over days, and is costly to read. While one request renews it, the others go on."""
+        if not (self._expiry and index.revision):
+            return NOTHING_EXPIRED
+        chip = index.chip
+
+        def is_old() -> bool:
+            return chip not in self._expired or monotonic() - self._expired[chip][0] > EXPIRY_AGE_SECONDS
+
+        if is_old() and not (chip in self._expired and self._one_expiry.locked()):
+            async with self._one_expiry:
+                if is_old():
+                    self._expired[chip] = monotonic(), await run_in_threadpool(self._expiry.of, chip)
+        return self._expired[chip][1]
 
     def expire(self) -> None:
         """After this server's own write, which its caller expects to see at once."""

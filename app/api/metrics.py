@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ..core.errors import HostError
+from ..core.usage import UNKNOWN
 from ..store import Store
 from ..store.db.queries import Window
 from ..store.reports.totals import Tally
 
 _MAX_WORKERS = 100_000
 _BY_SOURCE, _BY_BACKEND = ("chip", "source"), ("chip", "backend")
+_BY_OUTCOME = ("chip", "ran", "why")
 _GAUGES = (
     ("champions", "Champions.", _BY_SOURCE),
     ("pinned_champions", "Champions that are pinned.", _BY_SOURCE),
@@ -23,6 +26,8 @@ _GAUGES = (
     ("workers", "Workers heard from within a day.", (*_BY_BACKEND, "state")),
     ("oldest_waiting_job_timestamp_seconds", "When the oldest waiting job was submitted.", _BY_BACKEND),
     ("last_nightly_timestamp_seconds", "When a nightly run last finished.", _BY_BACKEND),
+    ("demand_calls", "Calls that clients reported, by what they ran.", _BY_OUTCOME),
+    ("demand_daily_calls", "The same as today's calls a day, in which older calls count less.", _BY_OUTCOME),
 )
 
 
@@ -39,12 +44,17 @@ class _StoreCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
-            tallies = {**self._store.totals.tallies(), "workers": self._workers()}
+            tallies = {**self._store.totals.tallies(), "workers": self._workers(), **self._demand()}
             gauges = [_gauge(name, meaning, labels, tallies[name]) for name, meaning, labels in _GAUGES]
         except HostError:
             gauges = []
         yield GaugeMetricFamily("tiletune_database_up", "Whether the database answered.", float(bool(gauges)))
         yield from gauges
+
+    def _demand(self) -> dict[str, Any]:
+        found = {(one.chip, one.ran or UNKNOWN, one.why or ""): one for one in self._store.demand.outcomes()}
+        names = "calls", "daily_calls"
+        return {f"demand_{name}": {key: getattr(one, name) for key, one in found.items()} for name in names}
 
     def _workers(self) -> Tally:
         workers = self._store.workers.page(Window(_MAX_WORKERS)).items

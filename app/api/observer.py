@@ -62,6 +62,8 @@ class Observer:
 
 def _level(method: str, path: str, status: int) -> int:
     """A fleet polls and posts demand all day, which would bury the lines that matter."""
+    if status == 503 and path == "/v1/demand":
+        return logging.DEBUG  # Its cause has a line of its own.
     if status >= 500:
         return logging.ERROR
     if status >= 400 and status != 404:

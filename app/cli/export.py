@@ -27,21 +27,25 @@ def export(
     name = chip_name(chip)
     with open_store() as store:
         index = store.served.of(name)
-        champions = sum(len(rungs) for _, rungs in index.ladders())
+        expired = store.expiry.of(name)
+        served = index.unexpired(expired)
+        champions = len(served)
         tuned_chips = "" if champions else ", ".join(store.served.by_chip()) or "none"
         database = store.database.name
-    data = index.snapshot()
-    estimates = sum(len(rungs) for (source, _), rungs in index.ladders() if is_estimate(source))
+    data = index.snapshot(expired)
+    estimates = sum(is_estimate(one.source) for one in served)
     if str(output) == "-":
         sys.stdout.write(data.decode())
     else:
         _write(output, data)
         if as_json:
             counts = {"champions": champions, "estimates": estimates}
-            print_json({"chip": name, "file": str(output), "revision": index.etag, **counts})
+            print_json({"chip": name, "file": str(output), "revision": index.etag_without(expired), **counts})
     note(f"Champions of {name} written to {output}: {champions}.")
     if not champions:
         note(f"The snapshot is empty. Chips with champions in {database}: {tuned_chips}.")
+    if left_out := sum(len(rungs) for _, rungs in index.ladders()) - champions:
+        note(f"Left out, since their toolchain or kernels are no longer used: {left_out}.")
     if estimates:
         note(f"Estimates among them: {estimates}. Only TILETUNE_ALLOW_ESTIMATES=1 uses those.")
 

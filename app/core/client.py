@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from http.client import HTTPException, HTTPMessage, HTTPResponse, InvalidURL
 from urllib import request
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from .addresses import leads_to_this_host
 from .errors import HostError, InputError
 
 TRANSFER_SECONDS = 120.0
+LONGEST_RETRY_SECONDS = 3600.0
 _CHUNK_BYTES = 1 << 20
 
 
@@ -29,6 +31,18 @@ class Reply:
     reason: str
     headers: HTTPMessage
     body: bytes
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the server asks to be left alone for."""
+        text = self.headers.get("Retry-After", "").strip()
+        try:
+            seconds = (
+                float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
+            )
+        except (ValueError, OverflowError):
+            return None
+        return min(seconds, LONGEST_RETRY_SECONDS) if seconds > 0 else None
 
 
 class Client:

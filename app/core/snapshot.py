@@ -9,14 +9,16 @@ from functools import lru_cache
 from itertools import starmap
 from operator import index
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 from .catalogue import BUILTIN_SPECS
 from .config import MAX_CONFIG_VALUE, Config
 from .errors import InputError, quoted
+from .policy import WITHHELD
 from .results import TIMES, Method, OtherTimes, Source, method_of
 from .row_ranges import RowRange, suited
 from .target import Target, Toolchain
+from .usage import Why
 from .values import Value
 from .workload import MAX_ROWS, Workload
 
@@ -83,15 +85,24 @@ class Entry(OtherTimes):
         )
 
 
+class Withheld(NamedTuple):
+    """Families that a filtered snapshot has no champion for, though the service has one of this target."""
+
+    why: Why
+    target: Target
+    families: tuple[Family, ...]
+
+
 @dataclass(frozen=True)
 class Snapshot:
     chip: str
     revision: str
-    """Equal for two snapshots only if their champions are."""
+    """Equal for two snapshots only if they serve alike."""
     records: tuple[Record, ...] = ()
     """Of two that fit a caller equally well, the later is preferred: pinned ones last, and else by age."""
     malformed: int = 0
     """How many entries could not be read."""
+    withheld: tuple[Withheld, ...] = ()
 
 
 def family_of(workload: Workload) -> Family:
@@ -108,9 +119,14 @@ def encode(chip: str, revision: str, champions: Iterable[Mapping[str, Any]]) -> 
     return assemble(chip, revision, (encode_entry(one).encode() for one in champions))
 
 
-def assemble(chip: str, revision: str, entries: Iterable[bytes]) -> bytes:
+def assemble(chip: str, revision: str, entries: Iterable[bytes], withheld: Iterable[Withheld] = ()) -> bytes:
     """Each entry gets a line of its own, for `grep` and `diff`."""
-    header = encode_entry({"format": FORMAT, "version": VERSION, "chip": chip, "revision": revision})
+    fields = {"format": FORMAT, "version": VERSION, "chip": chip, "revision": revision}
+    if listed := [
+        {"why": why, "target": target.to_json(), "families": some} for why, target, some in withheld
+    ]:
+        fields["withheld"] = listed
+    header = encode_entry(fields)
     return b'%s,"champions":[\n%s\n]}\n' % (header[:-1].encode(), b",\n".join(entries))
 
 
@@ -134,7 +150,7 @@ def decode(data: bytes) -> Snapshot:
     records = tuple(record for record in champions if isinstance(record, tuple))
     if champions and not records:
         raise InputError("none of its champions can be read")
-    return Snapshot(str(chip), str(revision), records, len(champions) - len(records))
+    return Snapshot(str(chip), str(revision), records, len(champions) - len(records), _withheld(document))
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -186,6 +202,25 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
             return None
 
     return read
+
+
+def _withheld(document: dict[str, Any]) -> tuple[Withheld, ...]:
+    """It only explains, so a list that cannot be read costs no champion."""
+    try:
+        return tuple(
+            Withheld(
+                one["why"],
+                target_of(_target(*map(one["target"].get, _TARGET_PARTS))),
+                tuple(
+                    _family(op, dtype, width, *map(tuple, attrs))
+                    for op, dtype, width, attrs in one["families"]
+                ),
+            )
+            for one in document.get("withheld", ())
+            if one["why"] in WITHHELD
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return ()
 
 
 def _is_word(value: object) -> bool:

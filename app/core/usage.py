@@ -59,8 +59,7 @@ class Usage:
     """Their time in all."""
     kernel_hash: str | None = None
     ran: Ran | None = None
-    why: str | None = None
-    """A `Why`, or a later release's word."""
+    why: Why | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(

@@ -1,23 +1,39 @@
 """Counts of a process's calls, and their way to the service."""
 
 import json
+import math
+import time
+import uuid
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
+from ..core.calls import Call
 from ..core.client import Client, Reply
 from ..core.errors import InputError, quoted
 from ..core.integers import next_power_of_two
-from ..core.usage import ConfigFailure
+from ..core.usage import ConfigFailure, Ran, Why
 from ..core.workload import Workload
 from .sources import refusal
+from .table import host_toolchain, own_hash
 
 MAX_COUNTERS = 4096
 MAX_FAILURES = 1000
 
 # Far enough below the service's limits, of 1000 items and 1 MiB a post, for the longest items.
 _WORKLOADS_A_POST = 500
+_WORKLOAD_BYTES_A_POST = 1 << 19
 _FAILURES_A_POST = 25
 _REFUSED_FOR_GOOD = (400, 413, 422)
+_UNKNOWN_FIELD = b"Extra inputs are not permitted"
+_OLD_SERVICE_SECONDS = 600.0
+_OLD_FIELDS = ("op", "dtype", "shape", "attrs", "calls")
+
+Outcome = tuple[Ran, Why | None]
+Descriptions = Mapping[Workload, tuple[Workload, Call]]
+"""By bucket: the workload that was described, and its call."""
+Document = dict[str, Any]
 
 
 def bucket(workload: Workload) -> Workload:
@@ -37,14 +53,28 @@ class Counter:
     """Callers only add to `calls` and the poster only to `posted`, so neither needs a lock."""
 
     workload: Workload
+    outcome: Outcome
     calls: int = 0
     posted: int = 0
+    captured: bool = False
+    """A graph holds the call. Its replays cannot be counted, so each post has at least one."""
+
+    @property
+    def unposted(self) -> int:
+        return max(self.calls - self.posted, self.captured)
 
 
 class Demand:
-    def __init__(self) -> None:
-        self._counters: dict[Workload, Counter] = {}
+    """Of one process. Only one thread may post."""
+
+    def __init__(self, chip: str, model: str | None, descriptions: Descriptions) -> None:
+        self._chip, self._model, self._descriptions = chip, model, descriptions
+        self._counters: dict[tuple[Workload, Outcome], Counter] = {}
         self.failures: deque[ConfigFailure] = deque(maxlen=MAX_FAILURES)
+        self._sender, self._sequence = uuid.uuid4().hex, 0
+        self._unanswered: Document | None = None
+        """It is sent again as it is, under its number, since the service may have stored it."""
+        self._service_is_old_until = -math.inf
 
     @property
     def is_full(self) -> bool:
@@ -52,45 +82,97 @@ class Demand:
 
     @property
     def is_pending(self) -> bool:
-        return bool(self.failures) or any(counter.calls > counter.posted for counter in self.counters())
+        return bool(self._unanswered or self.failures) or any(one.unposted for one in self.counters())
 
     def counters(self) -> list[Counter]:
         return list(self._counters.values())
 
-    def counter(self, workload: Workload) -> Counter:
+    def counter(self, workload: Workload, outcome: Outcome) -> Counter:
         """While there is no room, a new bucket gets a counter that nobody reads."""
-        key = bucket(workload)
+        key = bucket(workload), outcome
         if self.is_full:
-            return self._counters.get(key) or Counter(key)
-        return self._counters.setdefault(key, Counter(key))
+            return self._counters.get(key) or Counter(*key)
+        return self._counters.setdefault(key, Counter(*key))
+
+    def capture(self, counter: Counter) -> None:
+        self._counters.setdefault((counter.workload, counter.outcome), counter).captured = True
 
     def make_room(self) -> None:
         """Keep the busier half. Whoever holds one of the other counters must ask again."""
-        for counter in sorted(self.counters(), key=lambda counter: counter.calls)[: MAX_COUNTERS // 2]:
-            del self._counters[counter.workload]
+        free = (counter for counter in self.counters() if not counter.captured)
+        for counter in sorted(free, key=lambda counter: counter.calls)[: MAX_COUNTERS // 2]:
+            del self._counters[counter.workload, counter.outcome]
 
-    def post(self, client: Client, chip: str) -> str | None:
+    def read_hashes(self) -> None:
+        """The slow part of a first post."""
+        for op in {counter.workload.op for counter in self.counters()}:
+            own_hash(op)
+
+    def post(self, client: Client) -> str | None:
         """What could not be delivered is kept for the next time; what the service refuses is not.
 
         Returns the service's first reason for refusing something.
         """
-        refusals = []
-        news = [(counter, counter.calls - counter.posted) for counter in self.counters()]
-        news = [(counter, calls) for counter, calls in news if calls]
-        while news or self.failures:
-            batch, news = news[:_WORKLOADS_A_POST], news[_WORKLOADS_A_POST:]
-            workloads = [{**counter.workload.to_json(), "calls": calls} for counter, calls in batch]
-            failures = [
-                {**one.workload.to_json(), "config": dict(one.config), "reason": one.reason}
-                for one in list(self.failures)[:_FAILURES_A_POST]
-            ]
-            document = {"chip": chip, "workloads": workloads, "failures": failures}
-            refusals.append(_reason_refused(client.send("POST", "/v1/demand", document)))
-            for counter, calls in batch:
-                counter.posted += calls
-            for _ in failures:
-                self.failures.popleft()
+        refusals = [self._deliver(client, self._unanswered)] if self._unanswered else []
+        refusals += [self._deliver(client, document) for document in self._documents()]
         return next(filter(None, refusals), None)
+
+    def _documents(self) -> Iterator[Document]:
+        """The calls of each count as posted once it is made."""
+        waiting = deque(counter for counter in self.counters() if counter.unposted)
+        hashes = {op: own_hash(op) for op in {counter.workload.op for counter in waiting}}
+        toolchain = asdict(host_toolchain(self._chip))
+        while waiting or self.failures:
+            self._sequence += 1
+            workloads: list[Document] = []
+            failures: list[Document] = []
+            self._unanswered = document = {
+                "chip": self._chip,
+                "workloads": workloads,
+                "failures": failures,
+                "model": self._model,
+                "toolchain": toolchain,
+                "sender": self._sender,
+                "sequence": self._sequence,
+            }
+            size = 0
+            while waiting and len(workloads) < _WORKLOADS_A_POST and size < _WORKLOAD_BYTES_A_POST:
+                counter = waiting.popleft()
+                workloads.append(self._take(counter) | {"kernel_hash": hashes[counter.workload.op]})
+                size += len(json.dumps(workloads[-1]))
+            while self.failures and len(failures) < _FAILURES_A_POST:
+                one = self.failures.popleft()
+                failures.append({**one.workload.to_json(), "config": dict(one.config), "reason": one.reason})
+            yield document
+
+    def _take(self, counter: Counter) -> Document:
+        workload, described = counter.workload, {}
+        if found := self._descriptions.get(workload):
+            described["call"] = found[1]
+            if not found[1].get("any_rows"):
+                workload = found[0]
+        calls = counter.calls - counter.posted
+        counter.posted += calls
+        ran, why = counter.outcome
+        return {**workload.to_json(), "calls": max(calls, 1), "ran": ran, "why": why, **described}
+
+    def _deliver(self, client: Client, document: Document) -> str | None:
+        reply = None
+        if time.monotonic() >= self._service_is_old_until:
+            reply = client.send("POST", "/v1/demand", document)
+            if reply.status == 422 and _UNKNOWN_FIELD in reply.body:
+                self._service_is_old_until = time.monotonic() + _OLD_SERVICE_SECONDS
+        # A post that is refused as a whole has stored nothing.
+        if reply is None or reply.status in _REFUSED_FOR_GOOD:
+            reply = client.send("POST", "/v1/demand", _for_old_service(document))
+        reason = _reason_refused(reply)
+        self._unanswered = None
+        return reason
+
+
+def _for_old_service(document: Document) -> Document:
+    workloads = [{name: item[name] for name in _OLD_FIELDS} for item in document["workloads"]]
+    return {"chip": document["chip"], "workloads": workloads, "failures": document["failures"]}
 
 
 def _reason_refused(reply: Reply) -> str | None:

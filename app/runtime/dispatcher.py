@@ -11,23 +11,25 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..core.addresses import server_url
+from ..core.calls import Call, call_text
 from ..core.chips import chip_name
 from ..core.client import Client
 from ..core.config import Config
+from ..core.policy import Policy
 from ..core.snapshot import MAX_BYTES, Family, family_of
 from ..core.target import triton_version
-from ..core.usage import ConfigFailure
+from ..core.usage import ConfigFailure, Why
 from ..core.workload import Workload
 from . import settings
 from .background import Background
 from .choice import Choice
 from .compilers import Compiler, compilers
-from .demand import Counter, Demand
+from .demand import Counter, Demand, bucket
 from .feed import Feed
 from .problems import Problems, describe
 from .settings import log
 from .sources import FileSource, ServerSource
-from .table import Policy, Table
+from .table import Table
 
 FIRST_WAIT_SECONDS = 1.5
 WAIT_SECONDS = 10.0
@@ -35,6 +37,11 @@ SILENCE_SECONDS = 30.0
 MAX_ANSWERS = 16384
 _EXIT_WAIT_SECONDS = 1.0
 _POSTING = "demand was not posted"
+_WARNINGS: dict[Why | None, str] = {
+    "other_toolchain": "calls run the default, since their champions are for another toolchain",
+    "other_kernel": "calls run the default, since their champions are for other kernels",
+}
+_VENDOR = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,10 +88,13 @@ class Dispatcher:
             with self._problems.tolerating("the service is not used"):
                 address = server_url(url, "TILETUNE_URL")
                 self._client = Client(address, settings.text("CLIENT_TOKEN"), SILENCE_SECONDS, MAX_BYTES)
-        server = ServerSource(self._client, self.chip) if self._client else None
+        server = ServerSource(self._client, policy) if self._client else None
         file = FileSource(Path(snapshot), self.chip) if snapshot else None
         self.feed = Feed(server, file, policy, self._interval, self._problems, self._follow)
         self._failed: dict[tuple[Family, Config], str] = {}
+        self._model = settings.model()
+        self._descriptions: dict[Workload, tuple[Workload, Call]] = {}
+        self._warned_of: dict[Why, Workload] = {}
         self._frozen = False
         self._begin_process(self.feed.latest)
         _living.add(self)
@@ -122,9 +132,27 @@ class Dispatcher:
         counter.calls += 1
         return choice
 
-    def counter(self, workload: Workload) -> Counter:
-        """The count of the workload's calls, for a caller that has more to say about them."""
-        return self._demand.counter(workload)
+    def count_vendor(self, workload: Workload) -> None:
+        """Count a call that ran the vendor's operator."""
+        answers, key = self._view.answers, (_VENDOR, workload)
+        if (answer := answers.get(key)) is None:
+            answer = answers[key] = self.choose(workload, 0), self._demand.counter(workload, ("vendor", None))
+        answer[1].calls += 1
+
+    def describe(self, workload: Workload, call: Call) -> None:
+        """Post this description of a decorated function's call with its demand, so that it can be tuned."""
+        with self._problems.tolerating(f"the calls of {workload.op} cannot be described to the service"):
+            call_text(call)
+            key = bucket(workload)
+            # A bucket keeps its first workload, or its demand would scatter over many row counts.
+            if self._descriptions.get(key, (workload,))[0] == workload:
+                self._descriptions[key] = workload, call
+            if len(self._descriptions) > MAX_ANSWERS:
+                self._descriptions.pop(next(iter(self._descriptions)), None)
+
+    def captured(self, workload: Workload) -> None:
+        """Count a workload at least once in each post from now on: a graph's replays run no Python."""
+        self._demand.capture((self._view.answers.get(workload) or self._answer(workload, workload))[1])
 
     def reject(self, choice: Choice, error: Exception) -> Choice:
         """Stop serving a config that does not compile here, and give the choice that takes its place."""
@@ -165,12 +193,12 @@ class Dispatcher:
         families = {family_of(workload) for workload in (*wanted, *counted)}
         was_frozen, self._frozen = self._frozen, True
         try:
-            self.refresh(timeout)
+            self.feed.refresh(timeout, exact=True)
             table = self.feed.latest
             wanted += table.workloads(families or None)
             choices = [self._warm(table, workload, compiler) for workload in dict.fromkeys(wanted)]
             with self._lock:
-                self._view = _View(table)
+                self._switch_to(table)
         finally:
             if not was_frozen:
                 self.unfreeze()
@@ -190,6 +218,11 @@ class Dispatcher:
         return self._frozen
 
     @property
+    def is_idle(self) -> bool:
+        """Whether there is neither a service nor a snapshot file, so that every call runs the default."""
+        return not self.feed.has_source
+
+    @property
     def revision(self) -> str | None:
         """Of the snapshot in effect. Ranks with one toolchain and one revision are served alike."""
         snapshot = self._view.table.snapshot
@@ -204,7 +237,9 @@ class Dispatcher:
         """Post the last demand and end the threads. Lookups still answer."""
         _living.discard(self)
         self.feed.stop()
-        self.flush(_EXIT_WAIT_SECONDS)
+        if self._client and self._demand.is_pending:
+            self._demand.read_hashes()
+            self._poster.run(_EXIT_WAIT_SECONDS, last_chance=True)
         self._poster.stop()
 
     def __enter__(self) -> Self:
@@ -215,7 +250,7 @@ class Dispatcher:
 
     def _begin_process(self, table: Table) -> None:
         self._lock = threading.Lock()
-        self._demand = Demand()
+        self._demand = Demand(self.chip, self._model, self._descriptions)
         self._view = _View(table)
         interval = self._interval or settings.DEFAULT_REFRESH_SECONDS
         self._poster = Background(self._post, interval, "tiletune-demand")
@@ -226,18 +261,30 @@ class Dispatcher:
             self._started = True
             if self._client:
                 self._poster.start()
+                _close_with_multiprocessing()
             self.feed.start(wait)
 
     def _follow(self) -> None:
         with self._lock:
             if not self._frozen and self._view.table is not self.feed.latest:
-                self._view = _View(self.feed.latest)
+                self._switch_to(self.feed.latest)
+
+    def _switch_to(self, table: Table) -> None:
+        self._view = _View(table)
+        for why, workload in self._warned_of.copy().items():
+            if table.outcome(table.resolve(workload))[1] != why:
+                self._warned_of.pop(why, None)
+                self._problems.causes.pop(_WARNINGS[why], None)
 
     def _answer(self, key: object, workload: Workload) -> tuple[Choice, Counter]:
         view = self._view
         if len(view.answers) >= MAX_ANSWERS:
             view.answers.clear()
-        answer = view.answers[key] = self._resolve(view.table, workload), self._demand.counter(workload)
+        choice = self._resolve(view.table, workload)
+        _, why = outcome = view.table.outcome(choice)
+        answer = view.answers[key] = choice, self._demand.counter(workload, outcome)
+        if why and why in _WARNINGS and self._warned_of.setdefault(why, workload) is workload:
+            self._problems.note(_WARNINGS[why], f"{workload}: {choice.reason}")
         self.feed.cover(workload.op)
         self._start()
         return answer
@@ -260,15 +307,17 @@ class Dispatcher:
             return self.reject(choice, error)
         return choice
 
-    def _post(self) -> None:
+    def _post(self) -> float | None:
+        return self._problems.attempt(_POSTING, self._send_demand)
+
+    def _send_demand(self) -> None:
         assert self._client is not None
-        with self._problems.tolerating(_POSTING):
-            if refusal := self._demand.post(self._client, self.chip):
-                self._problems.note("the service refused some demand", refusal)
-            if self._demand.is_full:
-                self._demand.make_room()
-                with self._lock:
-                    self._view = _View(self._view.table)
+        if refusal := self._demand.post(self._client):
+            self._problems.note("the service refused some demand", refusal)
+        if self._demand.is_full:
+            self._demand.make_room()
+            with self._lock:
+                self._view = _View(self._view.table)
 
 
 def _after_failure(choice: Choice, reason: str) -> Choice:
@@ -276,6 +325,7 @@ def _after_failure(choice: Choice, reason: str) -> Choice:
 
 
 _living: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
+_finalised: set[int] = set()
 
 
 def _after_fork() -> None:
@@ -289,6 +339,14 @@ def _after_fork() -> None:
 def _close_all() -> None:
     for dispatcher in list(_living):
         dispatcher.close()
+
+
+def _close_with_multiprocessing() -> None:
+    """Its forked children skip `atexit`. They drop inherited finalisers, so this waits for a call."""
+    process = sys.modules.get("multiprocessing.process")
+    if process and process.parent_process() and os.getpid() not in _finalised:
+        _finalised.add(os.getpid())
+        sys.modules["multiprocessing.util"].Finalize(None, _close_all, exitpriority=0)
 
 
 os.register_at_fork(after_in_child=_after_fork)

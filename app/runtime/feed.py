@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from ..core.catalogue import BUILTIN_SPECS, registered_names, specs
+from ..core.policy import Policy
 from ..core.snapshot import Snapshot
 from .background import Background
 from .problems import Problems
 from .settings import log
 from .sources import FileSource, ServerSource
-from .table import Policy, Table
+from .table import Table
 
 _INDEXING = "the snapshot cannot be indexed"
 
@@ -37,8 +39,13 @@ class Feed:
 
     def begin_process(self) -> None:
         self._must_fetch = self._fetched is None
+        self._must_be_exact = False
         self._indexing = threading.Lock()
         self._thread = Background(self._load, self._interval or None, "tiletune-snapshot")
+
+    @property
+    def has_source(self) -> bool:
+        return bool(self._server or self._file)
 
     def start(self, wait: float = 0) -> None:
         """With a `wait`, a file is read by the caller, and a service gets that long to answer."""
@@ -53,10 +60,11 @@ class Feed:
         if wait > 0:
             self._index_plugins()
 
-    def refresh(self, timeout: float) -> bool:
+    def refresh(self, timeout: float, exact: bool = False) -> bool:
         source = self._server or self._file
         if source is None:
             return True
+        self._must_be_exact |= exact
         self._must_fetch = True
         ended = self._thread.run(timeout)
         self._index_plugins()
@@ -72,13 +80,15 @@ class Feed:
         """Have the champions of a plugin indexed in the background, if it was registered after they came."""
         if op not in self._operators:
             self._operators.add(op)
-            if self._server or self._file:
+            if self.has_source:
                 self._thread.run()
 
     def stop(self) -> None:
         self._thread.stop()
 
-    def _load(self) -> None:
+    def _load(self) -> float | None:
+        """Returns the seconds that the service asked to be left alone for."""
+        hold = None
         if self._interval or self._must_fetch:
             self._must_fetch = False
             if self._server and self._fetched is None:
@@ -86,16 +96,33 @@ class Feed:
             if self._file and not (self._server and self._fetched):
                 self._fetch(_not_used(self._file), self._file.fetch)
             if self._server:
-                self._fetch(_not_used(self._server), self._server.fetch)
+                hold = self._ask(self._server)
         self._index()
+        return hold
 
-    def _fetch(self, consequence: str, fetch: Callable[[], Snapshot | None]) -> None:
-        with self._problems.tolerating(consequence):
+    def _ask(self, server: ServerSource) -> float | None:
+        exact, self._must_be_exact = self._must_be_exact, False
+        fetch = partial(server.fetch, exact)
+        server.named |= self.latest.hashed
+        hold = self._fetch(_not_used(server), fetch)
+        # At once, and not at the next poll, so that all ranks hold one revision from the start.
+        if not hold and self.latest.has_other_kernels and self.latest.hashed - server.named:
+            server.named |= self.latest.hashed
+            hold = self._fetch(_not_used(server), fetch)
+        if hold:
+            self._must_fetch = True
+        return hold
+
+    def _fetch(self, consequence: str, fetch: Callable[[], Snapshot | None]) -> float | None:
+        def take() -> None:
             if snapshot := fetch():
                 if snapshot.malformed:
                     log.warning("tiletune: malformed champions that are left out: %d", snapshot.malformed)
                 self._fetched = snapshot
+
+        hold = self._problems.attempt(consequence, take)
         self._index()
+        return hold
 
     def _index(self) -> None:
         with self._indexing, self._problems.tolerating(_INDEXING):

@@ -1,10 +1,11 @@
 """Faults as warnings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ..core.errors import TiletuneError
 from .settings import log
+from .sources import Refused
 
 _REASON_LENGTH = 500
 
@@ -23,6 +24,17 @@ class Problems:
             self.note(consequence, describe(error))
         else:
             self.causes.pop(consequence, None)
+
+    def attempt(self, consequence: str, job: Callable[[], None]) -> float | None:
+        """Tolerate a job. Returns the seconds that the service asked to be left alone for, if it did."""
+        hold = None
+        with self.tolerating(consequence):
+            try:
+                job()
+            except Refused as error:
+                hold = error.retry_after
+                raise
+        return hold
 
     def note(self, consequence: str, cause: str) -> None:
         if consequence not in self.causes:

@@ -5,6 +5,7 @@ import math
 import os
 
 from ..core.errors import InputError, quoted
+from ..core.usage import model_name
 from ..core.values import parse_like
 
 log = logging.getLogger("tiletune.runtime")
@@ -24,6 +25,14 @@ def flag(name: str) -> bool:
     except InputError as error:
         log.warning("%s; taken as false", error)
         return False
+
+
+def model() -> str | None:
+    try:
+        return model_name(text("MODEL") or "")
+    except InputError as error:
+        log.warning("TILETUNE_MODEL is ignored: %s", error)
+        return None
 
 
 def refresh_seconds(given: float | None) -> float:

@@ -3,20 +3,33 @@
 import hashlib
 import stat
 from pathlib import Path
+from urllib.parse import quote, urlencode
 
 from ..core.client import Client, Reply
 from ..core.errors import HostError, InputError, quoted
 from ..core.paths import cache_folder
+from ..core.policy import Policy
 from ..core.snapshot import MAX_BYTES, Snapshot, decode, write_atomically
 from .settings import log
+from .table import host_toolchain, own_hash
+
+_MAX_NAMED_KERNELS = 80
+"""Keeps the URL within what proxies take."""
 
 
-def refusal(reply: Reply) -> HostError:
+class Refused(HostError):
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+def refusal(reply: Reply) -> Refused:
     if reply.status in (401, 403):
-        return HostError(f"HTTP {reply.status}; TILETUNE_CLIENT_TOKEN is missing or wrong")
+        return Refused(f"HTTP {reply.status}; TILETUNE_CLIENT_TOKEN is missing or wrong")
     if reply.status // 100 == 3:
-        return HostError(f"HTTP {reply.status}; redirects are not followed, so give the final address")
-    return HostError(f"HTTP {reply.status}: {quoted(reply.body[:200].decode(errors='replace'))}")
+        return Refused(f"HTTP {reply.status}; redirects are not followed, so give the final address")
+    text = quoted(reply.body[:200].decode(errors="replace"))
+    return Refused(f"HTTP {reply.status}: {text}", reply.retry_after)
 
 
 class FileSource:
@@ -42,35 +55,55 @@ class FileSource:
 
 
 class ServerSource:
-    def __init__(self, client: Client, chip: str) -> None:
+    """It says what this host can use. A service that is too old to filter ignores that."""
+
+    def __init__(self, client: Client, policy: Policy) -> None:
         self._client = client
-        self._chip = chip
+        self._policy = policy
         self._etag: str | None = None
+        self._exact_etag: str | None = None
         self._has_warned = False
+        self.named: frozenset[str] = frozenset()
+        """The operators whose kernel hash is sent. To work out all of them would delay the first snapshot."""
 
     def __str__(self) -> str:
         return self._client.url
 
     def last_good(self) -> Snapshot | None:
-        """The copy on disk of what this service last sent, to any process of this user."""
+        """The copy on disk of what this service last sent, to any process of this user that asked alike."""
         try:
-            snapshot = FileSource(self._copy_path(), self._chip).fetch()
+            snapshot = FileSource(self._copy_path(), self._policy.chip).fetch()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        self._etag = f'"{snapshot.revision}"' if snapshot and snapshot.revision.isascii() else None
+        self._etag = self._exact_etag = (
+            f'"{snapshot.revision}"' if snapshot and snapshot.revision.isascii() else None
+        )
         return snapshot
 
-    def fetch(self) -> Snapshot | None:
-        reply = self._client.send("GET", f"/v1/snapshot?chip={self._chip}", etag=self._etag)
-        if reply.status == 304 and self._etag:
+    def fetch(self, exact: bool = False) -> Snapshot | None:
+        """Unless `exact`, the snapshot may stand though it differs on a near tie with the vendor's call."""
+        hashes = ((op, own_hash(op)) for op in sorted(self.named)[:_MAX_NAMED_KERNELS])
+        kernels = "".join(f"&kernel={op}:{quote(found)}" for op, found in hashes if found)
+        known = self._exact_etag if exact else self._etag
+        reply = self._client.send("GET", f"/v1/snapshot?{self._query()}{kernels}", etag=known)
+        etag = reply.headers.get("ETag", "")
+        if reply.status == 304 and known:
+            self._etag = etag if etag and etag.isprintable() else known
             return None
         if reply.status != 200:
             raise refusal(reply)
-        snapshot = _decode_for(self._chip, reply.body)
+        snapshot = _decode_for(self._policy.chip, reply.body)
         self._keep(reply.body)
-        etag = reply.headers.get("ETag", "")
         self._etag = etag if etag.isprintable() else None
+        is_filtered = snapshot.revision.isascii() and f'"{snapshot.revision}.' in etag
+        self._exact_etag = f'"{snapshot.revision}"' if is_filtered else self._etag
         return snapshot
+
+    def _query(self) -> str:
+        policy = self._policy
+        allowed = {"allow_estimates": int(policy.allow_estimates), "allow_stale": int(policy.allow_stale)}
+        versions = {name: version for name, version in vars(host_toolchain(policy.chip)).items() if version}
+        return urlencode({"chip": policy.chip, **versions, **allowed})
 
     def _keep(self, data: bytes) -> None:
         try:
@@ -83,8 +116,8 @@ class ServerSource:
             self._has_warned = True
 
     def _copy_path(self) -> Path:
-        service = hashlib.sha256(self._client.url.encode()).hexdigest()[:16]
-        return cache_folder() / "snapshots" / f"{self._chip}-{service}.json"
+        service = hashlib.sha256(f"{self._client.url}?{self._query()}".encode()).hexdigest()[:16]
+        return cache_folder() / "snapshots" / f"{self._policy.chip}-{service}.json"
 
 
 def _decode_for(chip: str | None, data: bytes) -> Snapshot:

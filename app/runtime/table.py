@@ -3,28 +3,24 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cache
 from operator import itemgetter
 
 from ..core.kernel_hash import kernel_hash
+from ..core.policy import WITHHELD, Policy
 from ..core.results import Source, is_estimate
 from ..core.row_ranges import spell_range
-from ..core.serving import Ladder, Misfit, Rung, Wanted, choose, is_banned, is_stale, ladder, misfit
+from ..core.serving import Ladder, Misfit, Rung, choose, is_stale, ladder
 from ..core.snapshot import Entry, Family, Record, Snapshot, TargetParts, family_of, target_of
-from ..core.target import Toolchain, cann_version, package_version, triton_version
+from ..core.target import Target, Toolchain, cann_version, package_version, triton_version
+from ..core.usage import UNKNOWN, ClientTarget, Ran, Why
 from ..core.workload import Workload
 from .choice import Choice
 
-_UNKNOWN = "unknown"
 _SUITS = itemgetter(8)
 
-
-@dataclass(frozen=True)
-class Policy:
-    chip: str
-    allow_estimates: bool
-    allow_stale: bool
+Refusal = tuple[Why, str]
+"""Why the default runs, as a word for the service and as a sentence."""
 
 
 class Table:
@@ -34,16 +30,20 @@ class Table:
         """Only `operators` are indexed: to ask about another could import a plugin."""
         self.snapshot = snapshot
         self.unindexed: set[str] = set()
+        self.hashed: set[str] = set()
+        """The operators whose kernel hash it has worked out."""
+        self.has_other_kernels = False
+        """Whether the snapshot holds champions that are for other kernel sources."""
         self._ladders: dict[Family, tuple[tuple[Misfit, Ladder[Record]], ...]] = {}
-        self._withheld: dict[Family, str] = {}
-        if snapshot and snapshot.records:
-            self._index(snapshot.records, policy, operators)
+        self._withheld: dict[Family, Refusal] = {}
+        if snapshot and (snapshot.records or snapshot.withheld):
+            self._index(snapshot, policy, operators)
 
     def resolve(self, workload: Workload) -> Choice:
         family = family_of(workload)
         found = choose(workload.rows, self._ladders.get(family, ()), _SUITS)
         if found is None:
-            return Choice(workload, "default", self._why_none(family, workload.rows))
+            return Choice(workload, "default", self.why_none(family, workload.rows)[1])
         entry, stale = Entry.of(found[0]), is_stale(found[1])
         exact = entry.workload.rows == workload.rows
         reason = (
@@ -62,75 +62,111 @@ class Table:
             for rows, _, _ in min(ladders)[1]
         ]
 
-    def _why_none(self, family: Family, rows: int) -> str:
+    def outcome(self, choice: Choice) -> tuple[Ran, Why | None]:
+        """What a choice of this table runs, for the service."""
+        if choice.champion is None:
+            return "default", self.why_none(family_of(choice.workload), choice.workload.rows)[0]
+        if choice.config is None:
+            return "default", "failed"
+        return "estimate" if is_estimate(
+            choice.champion.source
+        ) else "stale" if choice.stale else "measured", None
+
+    def why_none(self, family: Family, rows: int) -> Refusal:
         if self.snapshot is None:
-            return "no snapshot is loaded"
+            return "no_snapshot", "no snapshot is loaded"
         if family[0] in self.unindexed:
-            return "the operator was registered after the snapshot was loaded; its champions are not in yet"
+            late = "the operator was registered after the snapshot was loaded; its champions are not in yet"
+            return "no_snapshot", late
         if nearest := choose(rows, self._ladders.get(family, ())):
             suits = spell_range(_SUITS(nearest[0]))
-            other = f". Of another, {self._withheld[family]}" if family in self._withheld else ""
-            return f"no usable champion suits this row count; the nearest suits {suits} rows{other}"
-        return self._withheld.get(family, "no row count is tuned for this width, dtype and attributes")
+            other = f". Of another, {self._withheld[family][1]}" if family in self._withheld else ""
+            return (
+                "other_rows",
+                f"no usable champion suits this row count; the nearest suits {suits} rows{other}",
+            )
+        untuned: Refusal = "untuned", "no row count is tuned for this width, dtype and attributes"
+        return self._withheld.get(family, untuned)
 
-    def _index(self, records: tuple[Record, ...], policy: Policy, operators: Collection[str]) -> None:
-        host = _host_toolchain(policy.chip)
-        # As a tuning run on this host names its target: a compiler counts only where there is no CANN.
-        own = _comparable(host, host)._replace(compiler=None if host.cann else host.compiler)
+    def _index(self, snapshot: Snapshot, policy: Policy, operators: Collection[str]) -> None:
+        host = host_toolchain(policy.chip)
 
         @cache
-        def judge(op: str, parts: TargetParts, source: Source, bans: tuple[TargetParts, ...]) -> str | Misfit:
-            """Why such a champion is withheld, or else how well it fits."""
-            target = target_of(parts)
-            fit = misfit(source, target, _comparable(host, target.toolchain))
-            if target.chip != policy.chip:
-                return f"the champion is for {target.chip}"
-            if target.kernel_hash != _own_hash(op):
-                return (
-                    f"the champion is for kernel source {target.kernel_hash}; this host has {_own_hash(op)}"
-                )
-            if is_banned(target, map(target_of, bans), own._replace(kernel_hash=target.kernel_hash)):
-                return "the champion's config gave a wrong output with this host's toolchain"
-            if is_estimate(source) and not policy.allow_estimates:
-                return "the champion is an estimate, which TILETUNE_ALLOW_ESTIMATES=1 would use"
-            if is_stale(fit) and not policy.allow_stale:
-                return (
-                    f"the champion was tuned with {target.toolchain}, and this host has {host}; "
-                    "TILETUNE_ALLOW_STALE=1 would use it"
-                )
-            return fit
+        def client(op: str) -> ClientTarget:
+            self.hashed.add(op)
+            return ClientTarget(host, _hash_or_fault(op)[0])
+
+        @cache
+        def judge(op: str, parts: TargetParts, source: Source, bans: tuple[TargetParts, ...]) -> Why | Misfit:
+            return policy.judge(client(op), source, target_of(parts), map(target_of, bans))
+
+        @cache
+        def explained(op: str, why: Why, parts: TargetParts) -> Refusal:
+            return _explained(why, target_of(parts), client(op))
 
         usable: dict[Family, dict[Misfit, list[Rung[Record]]]] = defaultdict(lambda: defaultdict(list))
         # A snapshot is in the order of precedence.
-        for position, record in enumerate(records):
-            family, rows, target, source, _, _, _, bans, _ = record
+        for position, record in enumerate(snapshot.records):
+            family, rows, parts, source, _, _, _, bans, _ = record
             if family[0] not in operators:
                 self.unindexed.add(family[0])
-            elif isinstance(fit := judge(family[0], target, source, bans), str):
-                self._withheld[family] = fit
+            elif parts[0] != policy.chip:
+                self._withheld.setdefault(family, ("untuned", f"the champion is for {parts[0]}"))
+            elif isinstance(fit := judge(family[0], parts, source, bans), str):
+                self._withhold(family, explained(family[0], fit, parts))
+                self.has_other_kernels |= fit == "other_kernel"
             else:
                 usable[family][fit].append((rows, position, record))
         for family, by_fit in usable.items():
             self._ladders[family] = tuple((fit, ladder(rungs)) for fit, rungs in by_fit.items())
+        for why, target, families in snapshot.withheld:
+            for family in families:
+                # Only this reason names the host's hash, which is slow to work out.
+                if why != "other_kernel":
+                    self._withhold(family, _explained(why, target, ClientTarget(host)))
+                elif family[0] not in operators:
+                    self.unindexed.add(family[0])
+                else:
+                    self._withhold(family, _explained(why, target, client(family[0])))
+
+    def _withhold(self, family: Family, refusal: Refusal) -> None:
+        known = self._withheld.get(family, refusal)[0]
+        if known not in WITHHELD or WITHHELD.index(refusal[0]) <= WITHHELD.index(known):
+            self._withheld[family] = refusal
 
 
-def _own_hash(op: str) -> str:
+def _explained(why: Why, target: Target, host: ClientTarget) -> Refusal:
+    if why == "other_kernel":
+        return (
+            why,
+            f"the champion is for kernel source {target.kernel_hash}; this host has {host.kernel_hash}",
+        )
+    if why == "banned":
+        return why, "the champion's config gave a wrong output with this host's toolchain"
+    if why == "estimate":
+        return why, "the champion is an estimate, which TILETUNE_ALLOW_ESTIMATES=1 would use"
+    return why, (
+        f"the champion was tuned with {target.toolchain}, and this host has {host.toolchain}; "
+        "TILETUNE_ALLOW_STALE=1 would use it"
+    )
+
+
+def own_hash(op: str) -> str | None:
+    found, is_fault = _hash_or_fault(op)
+    return None if is_fault else found
+
+
+def _hash_or_fault(op: str) -> tuple[str, bool]:
     try:
-        return kernel_hash(op)
+        return kernel_hash(op), False
     except Exception as error:  # One plugin without readable source must not cost the others their configs.
-        return f"none ({error})"
+        return f"none ({error})", True
 
 
-def _host_toolchain(chip: str) -> Toolchain:
-    triton = triton_version() or _UNKNOWN
+def host_toolchain(chip: str) -> Toolchain:
+    triton = triton_version() or UNKNOWN
     if chip.startswith("NVIDIA"):
         cuda = getattr(sys.modules.get("torch.version"), "cuda", None)
         return Toolchain(triton, compiler=cuda and f"cuda {cuda}")
     packaged = package_version("ascendnpu-ir")
     return Toolchain(triton, cann_version(), packaged and f"ascendnpu-ir {packaged}")
-
-
-def _comparable(ours: Toolchain, theirs: Toolchain) -> Wanted:
-    """Only what both sides know can differ."""
-    known = (name for name in vars(ours) if not {vars(ours)[name], vars(theirs)[name]} & {None, _UNKNOWN})
-    return Wanted(**{name: vars(ours)[name] for name in known})

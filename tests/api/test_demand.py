@@ -1,7 +1,12 @@
+import asyncio
 import sys
+import threading
+
+import httpx
 
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_champion, make_config, make_workload, store_champion
+from tiletune.api import intake
 
 ITEM = {"op": "rms_norm", "dtype": "fp16", "shape": [64, 1024], "attrs": {}}
 
@@ -25,7 +30,8 @@ def test_posts_add_up_under_the_canonical_key_and_are_listed(client, store):
     for query in ("untuned_for=msprof", "op=Softmax", "offset=1"):
         assert [item["op"] for item in client.get(f"/v1/demand?{query}").json()["items"]] == ["softmax"]
     coverage = client.get("/v1/demand/coverage", params={"chip": CHIP}).json()
-    assert coverage == {"chip": CHIP, "calls": 8, "measured_calls": 7, "estimated_calls": 0}
+    assert {"chip": CHIP, "calls": 8, "measured_calls": 7, "estimated_calls": 0}.items() <= coverage.items()
+    assert coverage["ran"] == {"measured": 7, "unknown": 1}
     [reported] = client.get("/v1/demand/failures").json()["items"]
     assert {**failure, "reports": 1}.items() <= reported.items()
 
@@ -80,3 +86,57 @@ def test_the_reply_names_what_there_was_no_room_for(client, monkeypatch):
     reply = post(client, {**ITEM, "calls": 100}, {**ITEM, "op": "softmax", "calls": 1}).json()
     assert (reply["accepted"], [refusal["index"] for refusal in reply["refused"]]) == (1, [1])
     assert "limit" in reply["refused"][0]["reason"]
+
+
+@sqlite_only
+def test_a_repeated_post_counts_once(client):
+    item = {**ITEM, "calls": 5, "ran": "default", "why": "a_later_reason"}
+    replies = [post(client, item, sender="a", sequence=number).json() for number in (1, 1, 2)]
+    assert [reply.get("repeated") for reply in replies] == [None, True, None]
+    assert post(client, item, sender="a").status_code == post(client, item, model="a\nb").status_code == 422
+    assert f'tiletune_demand_calls{{chip="{CHIP}",ran="default",why=""}} 10.0' in client.get("/metrics").text
+
+
+def test_a_decorated_function_is_taken_as_data(client, store):
+    mine = {**ITEM, "op": "my_norm", "attrs": {"gated": True}}
+    call = {"any_rows": True, "arguments": ["\0é"]}
+    items = [{**mine, "call": call}, mine, {**ITEM, "call": call}, {**mine, "call": {"a": "x" * 20_000}}]
+    failure = {**mine, "config": {"BT": 4}, "reason": "no"}
+    reply = post(client, *({**item, "calls": 1} for item in items), failures=[failure]).json()
+    causes = ["unknown operator", "needs another name", "more than 16384 bytes"]
+    assert all(cause in one["reason"] for cause, one in zip(causes, reply["refused"], strict=True))
+    assert list(store.calls.of_width("my_norm", 1024).values()) == [call]
+    assert post(client, failures=[failure]).json()["accepted"] == 1
+    assert client.get("/v1/demand/failures").json()["items"][0]["reports"] == 2
+    assert client.get("/v1/operators").json()["items"][-1]["name"] == "my_norm"
+
+
+@sqlite_only
+def test_posts_share_transactions_and_a_full_queue_turns_them_away(client, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_WAITING_ITEMS", 6)
+    demand, batches, writing, go = client.app.state.store.demand, [], threading.Event(), threading.Event()
+    add_posts = demand.add_posts
+
+    def slowly(posts):
+        batches.append(len(posts))
+        writing.set()
+        go.wait(30)
+        return add_posts(posts)
+
+    monkeypatch.setattr(demand, "add_posts", slowly)
+
+    async def fleet():
+        transport = httpx.ASGITransport(client.app)
+        async with httpx.AsyncClient(transport=transport, base_url=str(client.base_url)) as http:
+            first = asyncio.create_task(post(http, {**ITEM, "calls": 1}))
+            await asyncio.to_thread(writing.wait, 30)
+            others = [asyncio.create_task(post(http, {**ITEM, "calls": 10})) for _ in range(4)]
+            [shed], _ = await asyncio.wait(others, return_when=asyncio.FIRST_COMPLETED)
+            assert (await http.get("/healthz")).status_code == 200
+            go.set()
+            return shed.result(), await asyncio.gather(first, *others)
+
+    shed, replies = asyncio.run(fleet())
+    assert (shed.status_code, shed.headers["Retry-After"]) == (503, "5")
+    assert (batches, [reply.status_code for reply in replies].count(200)) == ([1, 3], 4)
+    assert client.get("/v1/demand").json()["items"][0]["calls"] == 31

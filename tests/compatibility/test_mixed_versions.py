@@ -57,6 +57,8 @@ def check_a_model_against(server, env):
         "TILETUNE_URL": server.url,
         "TILETUNE_CLIENT_TOKEN": TOKENS["TILETUNE_CLIENT_TOKEN"],
         "TILETUNE_ALLOW_STALE": "1",
+        "TILETUNE_REFRESH_SECONDS": "86400",
+        "TILETUNE_MODEL": "a-model",
         "no_proxy": "*",
     }
     seen = json.loads(python(HERE / "model.py", CHIP, env=env | settings))

@@ -1,14 +1,18 @@
+import multiprocessing
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.records import CHIP
-from tests.support.snapshots import eventually
+from tests.support.snapshots import champion, eventually, snapshot_of
+from tiletune.core.client import Client, Reply
+from tiletune.core.kernel_hash import kernel_hash
 from tiletune.core.workload import MAX_ROWS, Workload
-from tiletune.runtime import demand
+from tiletune.runtime import background, demand
 
 
 def test_calls_are_posted_in_buckets_as_increments(service, connect):
@@ -26,8 +30,11 @@ def test_calls_are_posted_in_buckets_as_increments(service, connect):
         "shape": [64, 512],
         "attrs": {"param_dtype": "fp32"},
         "calls": 1,
+        "ran": "default",
+        "why": "untuned",
+        "kernel_hash": kernel_hash("rms_norm"),
     }
-    assert service.posts[1:] == [{"chip": CHIP, "workloads": [item], "failures": []}]
+    assert [(post["workloads"], post["sequence"]) for post in service.posts[1:]] == [([item], 2)]
 
 
 def test_demand_is_posted_in_the_background(service, connect):
@@ -77,3 +84,104 @@ def test_a_short_job_reports_as_it_exits(service):
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
     assert service.calls() == {(8, 77): 1}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_multiprocessing_child_reports_as_it_exits(service, connect, monkeypatch):
+    monkeypatch.setattr("tiletune.runtime.dispatcher._EXIT_WAIT_SECONDS", 30)
+    dispatcher = connect()
+    dispatcher.lookup("rms_norm", "fp16", (4, 77))
+    dispatcher.describe(Workload.create("rms_norm", "fp16", (8, 77)), {"any_rows": True})
+    child = multiprocessing.get_context("fork").Process(
+        target=dispatcher.lookup, args=("rms_norm", "fp16", (8, 77))
+    )
+    child.start()
+    child.join(60)
+    assert service.calls() == {(8, 77): 1} and dispatcher.flush()
+    assert service.posts[0]["workloads"][0]["call"] == {"any_rows": True}
+    assert len({post["sender"] for post in service.posts}) == 2
+
+
+def test_a_call_that_cannot_be_rebuilt_at_other_rows_is_posted_at_its_own(service, connect):
+    dispatcher = connect()
+    for rows, any_rows in ((60, False), (70, False), (250, True)):
+        workload = Workload.of_decorated("rms_norm", "fp16", (rows, 8))
+        dispatcher.choose(workload)
+        dispatcher.describe(workload, {"any_rows": any_rows, "rows": rows})
+    assert dispatcher.flush() and service.calls() == {(60, 8): 2, (256, 8): 1}
+    assert [item["call"]["rows"] for item in service.posts[0]["workloads"]] == [60, 250]
+
+
+def test_long_descriptions_are_spread_over_posts(service, connect):
+    dispatcher = connect()
+    for workload in (Workload.create("rms_norm", "fp16", (8, width)) for width in range(1, 81)):
+        dispatcher.choose(workload)
+        dispatcher.describe(workload, {"text": "x" * 16000})
+    assert dispatcher.flush() and len(service.calls()) == 80
+    assert max(len(repr(post)) for post in service.posts) < 1 << 20
+
+
+def test_a_captured_call_is_in_every_post_as_what_the_graph_holds(service, connect):
+    service.body = snapshot_of(champion((8, 77)))
+    dispatcher, workload = connect(), Workload.create("rms_norm", "fp16", (8, 77))
+    dispatcher.choose(workload, 5)
+    dispatcher.captured(workload)
+    service.body = snapshot_of()
+    assert dispatcher.refresh() and dispatcher.flush() and dispatcher.flush()
+    dispatcher.count_vendor(workload)
+    assert dispatcher.flush()
+    posted = [[(item["ran"], item["calls"]) for item in post["workloads"]] for post in service.posts]
+    assert [one for post in posted for one in post] == [
+        ("measured", 5),
+        *[("measured", 1)] * 2,
+        ("vendor", 1),
+    ]
+
+
+def test_a_busy_service_is_left_alone_until_the_process_ends(service, connect, monkeypatch):
+    monkeypatch.setattr("tiletune.runtime.dispatcher._EXIT_WAIT_SECONDS", 30)
+    asked = []
+
+    def send(_, method, *args, **kwargs):
+        asked.append(method)
+        return Reply(503, "busy", {"Retry-After": "600"}, b"")
+
+    with monkeypatch.context() as busy:
+        busy.setattr(Client, "send", send)
+        dispatcher = connect(refresh_seconds=0.01)
+        dispatcher.lookup("rms_norm", "fp16", (8, 77))
+        eventually(lambda: len(dispatcher.problems) == 2)
+        assert not dispatcher.flush(0.1) and not dispatcher.refresh(0.1)
+        assert asked == ["GET", "POST"]
+    dispatcher.close()
+    assert service.calls() == {(8, 77): 1}
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        ("7", 7),
+        ("9" * 400, 3600),
+        ("Fri, 31 Dec 2999 23:59:59 GMT", 3600),
+        ("-1", None),
+        ("²", None),
+        ("", None),
+    ],
+)
+def test_retry_after_is_read_in_both_forms(header, seconds):
+    assert Reply(503, "busy", {"Retry-After": header}, b"").retry_after == seconds
+
+
+def test_processes_that_start_together_spread_over_the_whole_period(monkeypatch):
+    pauses = []
+
+    def note(self, due):
+        pauses.append(due - time.monotonic())
+        self.stop()
+        return 0
+
+    monkeypatch.setattr(background.Background, "_pause", note)
+    for _ in range(200):
+        background.Background(monkeypatch.undo, 60, "test").start()
+    eventually(lambda: len(pauses) == 200)
+    assert {int(pause // 15) for pause in pauses} == {0, 1, 2, 3}

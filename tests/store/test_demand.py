@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -49,11 +50,11 @@ def test_demand_without_a_chip_counts_for_every_chip(store):
 def test_an_estimate_leaves_a_workload_untuned_for_a_device(store):
     assert store.demand.coverage(CHIP) == Coverage(0, 0, 0)
     store.demand.add(None, [Usage(SMALL, 1), Usage(MEDIUM, 10), Usage(LARGE, 100)])
-    store_champion(store, make_champion(SMALL, make_target(OTHER_CHIP)))
-    store_champion(store, make_champion(MEDIUM, source="estimate"))
-    store_champion(store, make_champion(LARGE, source="estimate"))
+    store_champion(store, make_champion(SMALL, make_target(OTHER_CHIP), max_rows=0))
+    store_champion(store, make_champion(MEDIUM, source="estimate", max_rows=0))
+    store_champion(store, make_champion(LARGE, source="estimate", max_rows=0))
     for cann in ("8.5.0", "9.0.0"):
-        store_champion(store, make_champion(LARGE, make_target(cann=cann)))
+        store_champion(store, make_champion(LARGE, make_target(cann=cann), max_rows=0))
 
     def untuned(source):
         return [(item.workload, item.champion) for item in store.demand.untuned(CHIP, source)]
@@ -190,3 +191,22 @@ def test_a_description_goes_with_the_last_demand_for_it(store, monkeypatch):
     assert store.calls.of_width("mine", 64) == {mine: {"a": 1}}
     store.demand.add(CHIP, [Usage(LARGE, 100)])
     assert store.calls.operators() == []
+
+
+def test_a_workload_is_tuned_only_for_clients_that_can_use_its_champion(store, days):
+    target = make_target(cann="8.5.0")
+    old, new = target.toolchain, replace(target.toolchain, cann="8.5.1")
+    store_champion(store, make_champion(MEDIUM, target, min_rows=16, max_rows=1024))
+    store.demand.add(CHIP, [Usage(one, 100, ran="measured") for one in (SMALL, MEDIUM)], toolchain=old)
+    store.demand.add(CHIP, [Usage(LARGE, 1, ran="default", why="other_rows")], toolchain=old)
+
+    def untuned(toolchain=None):
+        return {one.workload for one in store.demand.untuned(CHIP, "msprof", toolchain=toolchain)}
+
+    assert untuned() == {LARGE}
+    days(20)
+    store.demand.add(CHIP, [Usage(MEDIUM, 10, ran="default", why="other_toolchain")], toolchain=new)
+    assert (untuned(), untuned(old), untuned(new)) == ({LARGE, MEDIUM}, {LARGE}, {MEDIUM})
+    coverage = store.demand.coverage(CHIP)
+    assert (coverage, coverage.ran) == (Coverage(211, 200, 0), {"measured": 200, "default": 11})
+    assert coverage.defaults_today["other_toolchain"] > 0.95 * sum(coverage.today.values())

@@ -1,74 +1,30 @@
 """What production calls, and the served configs that failed there."""
 
-from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StrictBool, StrictInt, ValidationError
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
 
 from ...core.chips import chip_name
-from ...core.config import Config
-from ...core.errors import InputError, quoted
 from ...core.results import Source
-from ...core.usage import ConfigFailure, Usage
 from ...core.values import Value
 from ...core.workload import Workload
 from ...store.demand.records import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
 from ..errors import error_replies
-from ..parameters import MAX_INTEGER, ChipPaging, Parameters, TheStore, Word
+from ..parameters import ChipPaging, Parameters, TheStore, Word
+from ..posts import DemandPost, PostReader, Refusal
+from ..posts import PostedWorkload as PostedWorkload
 from ..replies import Listing, WorkloadReply, listing
 
 router = APIRouter(prefix="/v1/demand", tags=["demand"], responses=error_replies(422, 503))
-
-MAX_ITEMS = 1000
-MAX_REFUSAL_LENGTH = 500
-
-Accepted = TypeVar("Accepted")
-ListName = Literal["workloads", "failures"]
-Setting = StrictBool | Annotated[StrictInt, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)] | Word
-Settings = Annotated[dict[Word, Setting], Field(max_length=64)]
-
-
-class PostedWorkload(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    op: Word = Field(examples=["rms_norm"])
-    dtype: Word = Field(examples=["fp16"])
-    shape: tuple[StrictInt, StrictInt] | Word = Field(examples=[[4096, 1024]])
-    attrs: Settings = {}
-
-    def workload(self) -> Workload:
-        return Workload.create(self.op, self.dtype, self.shape, self.attrs)
-
-
-class PostedCalls(PostedWorkload):
-    calls: StrictInt = Field(ge=1, description="Since the client's last post, tuned or not.")
-
-
-class PostedFailure(PostedWorkload):
-    config: Settings
-    reason: str
-
-
-class DemandPost(Parameters):
-    chip: Word = Field(examples=["Ascend910_9382"])
-    # Items are checked one by one, so that a bad one does not cost the rest.
-    workloads: list[SkipValidation[PostedCalls]] = Field(default=[], max_length=MAX_ITEMS)
-    failures: list[SkipValidation[PostedFailure]] = Field(
-        default=[], max_length=MAX_ITEMS, description="Served configs that did not compile on the client."
-    )
-
-
-class Refusal(BaseModel):
-    field: ListName
-    index: int = Field(description="The item's place in that list, from 0.")
-    reason: str
 
 
 class Receipt(BaseModel):
     accepted: int = Field(description="Workloads and failures together.")
     refused: list[Refusal] = Field(description="Posting these again will not help.")
+    repeated: bool = Field(default=False, description="Present if the post had been counted before.")
 
 
 class FailureQuery(ChipPaging):
@@ -97,11 +53,14 @@ class Seen(WorkloadReply):
 
 class DemandReply(Seen):
     calls: int
+    daily_calls: float = Field(description="Today's rate, in which older calls count less.")
     cost_us: float = Field(description="The calls times the time of one: a weight, not a measurement.")
     cost_basis: Literal["profile", "bytes"] = Field(
         description="Whether that time is a profile's mean, or estimated from the tensor's size."
     )
-    champion: Tuned | None = Field(description="The best that the chip has for exactly this workload.")
+    champion: Tuned | None = Field(
+        description="What serves this row count, on the target that calls it most today."
+    )
 
 
 class FailureReply(Seen):
@@ -114,29 +73,41 @@ class CoverageReply(BaseModel):
     chip: str
     calls: int
     measured_calls: int
-    estimated_calls: int = Field(description="Those whose only champion is an estimate.")
+    estimated_calls: int = Field(description="Those that ran an estimate.")
+    ran: dict[str, int] = Field(description="All calls by what they ran; `unknown` where no client said.")
+    today: dict[str, float] = Field(description="The same as today's calls a day.")
+    defaults_today: dict[str, float] = Field(description="Today's calls a day that ran the default, by why.")
 
 
-@router.post("")
-def post_demand(post: DemandPost, store: TheStore) -> Receipt:
-    """Add calls to a chip's demand. An item that this server cannot accept does not cost the others."""
-    chip = chip_name(post.chip)
-    refused: list[Refusal] = []
-    usages = _accept("workloads", post.workloads, _usage, refused)
-    failures = _accept("failures", post.failures, _failure, refused)
-    dropped = store.demand.add(chip, usages.values(), failures.values())
-    no_room = f"the server holds its limit of {MAX_WORKLOADS} workloads, none of them less costly"
-    refused += [
+@router.post("", response_model_exclude_defaults=True)
+async def post_demand(post: DemandPost, store: TheStore, request: Request) -> Receipt:
+    """Add calls to a chip's demand. An item that this server cannot accept does not cost the others.
+
+    A busy server answers 503 with `Retry-After`, and stores nothing.
+    """
+    intake = request.app.state.intake
+    intake.admit()
+    reader = PostReader(post)
+    # The operator of a failure may be known only to the database.
+    read = (
+        await run_in_threadpool(reader.post, store.calls.workload)
+        if post.failures
+        else reader.post(Workload.create)
+    )
+    outcome = await intake.add(read)
+    no_room = f"the server holds its limit of {MAX_WORKLOADS} workloads, none of them less costly today"
+    refused = reader.refused + [
         Refusal(field="workloads", index=index, reason=no_room)
-        for index, usage in usages.items()
-        if usage.workload in dropped
+        for index, usage in (reader.usages.items() if outcome.dropped else ())
+        if usage.workload in outcome.dropped
     ]
-    return Receipt(accepted=len(post.workloads) + len(post.failures) - len(refused), refused=refused)
+    accepted = len(post.workloads) + len(post.failures) - len(refused)
+    return Receipt(accepted=accepted, refused=refused, repeated=outcome.repeated)
 
 
 @router.get("")
 def list_demand(query: Annotated[DemandQuery, Query()], store: TheStore) -> Listing[DemandReply]:
-    """Most costly first. A chip's demand includes that of the profiles which named no chip."""
+    """Most costly today first. A chip's demand includes that of the profiles which named no chip."""
     page = store.demand.page(
         query.chip_name(), query.window(), op=query.op_name(), untuned_for=query.untuned_for
     )
@@ -145,7 +116,7 @@ def list_demand(query: Annotated[DemandQuery, Query()], store: TheStore) -> List
 
 @router.get("/coverage")
 def demand_coverage(query: Annotated[CoverageQuery, Query()], store: TheStore) -> CoverageReply:
-    """A chip's calls, and how many of them have a champion for exactly their workload."""
+    """A chip's calls by what they ran. Where no client said, they count by what is served for them now."""
     chip = chip_name(query.chip)
     return CoverageReply(chip=chip, **vars(store.demand.coverage(chip)))
 
@@ -155,35 +126,6 @@ def list_failures(query: Annotated[FailureQuery, Query()], store: TheStore) -> L
     """Served configs that did not compile on a client, the latest report first."""
     page = store.demand.failures(query.chip_name(), query.window(), op=query.op_name())
     return listing(page, query, lambda item: FailureReply(**_fields(item)))
-
-
-def _accept(
-    field: ListName, items: Sequence[object], read: Callable[[object], Accepted], refused: list[Refusal]
-) -> dict[int, Accepted]:
-    accepted = {}
-    for index, item in enumerate(items):
-        try:
-            accepted[index] = read(item)
-        except (InputError, ValidationError) as error:
-            refused.append(Refusal(field=field, index=index, reason=_reason(error)[:MAX_REFUSAL_LENGTH]))
-    return accepted
-
-
-def _reason(error: InputError | ValidationError) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    problem = error.errors()[0]
-    return f"{quoted(problem['loc'][0])}: {problem['msg']}" if problem["loc"] else "it must be a JSON object"
-
-
-def _usage(item: object) -> Usage:
-    posted = PostedCalls.model_validate(item)
-    return Usage(posted.workload(), posted.calls)
-
-
-def _failure(item: object) -> ConfigFailure:
-    posted = PostedFailure.model_validate(item)
-    return ConfigFailure(posted.workload(), Config(posted.config), posted.reason)
 
 
 def _fields(item: Demanded | ReportedFailure) -> dict[str, Any]:

@@ -3,10 +3,14 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from ...core.catalogue import specs
+from ...core.catalogue import known_spec, specs
 from ...core.values import Value
+from ..errors import error_replies
+from ..parameters import TheStore
 
 router = APIRouter(tags=["operators"])
+
+_DESCRIBED = "A decorated function, known from the descriptions of its calls."
 
 
 class AttributeReply(BaseModel, from_attributes=True):
@@ -29,8 +33,13 @@ class Catalogue(BaseModel):
     total: int
 
 
-@router.get("/v1/operators")
-def list_operators() -> Catalogue:
-    """The built-in operators and those of the server's plugins."""
+@router.get("/v1/operators", responses=error_replies(503))
+def list_operators(store: TheStore) -> Catalogue:
+    """The built-in operators, those of the server's plugins, and the decorated functions in the database."""
     items = [OperatorReply.model_validate(spec) for spec in specs()]
+    items += [
+        OperatorReply(name=name, summary=_DESCRIBED, dtypes=[], variants=[], attributes=[])
+        for name in store.calls.operators()
+        if known_spec(name) is None
+    ]
     return Catalogue(items=items, total=len(items))

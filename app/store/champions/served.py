@@ -4,18 +4,20 @@ import hashlib
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cache, lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
 
 from sqlalchemy import Connection, Text, select
 
 from ...core import serving, snapshot
+from ...core.policy import Policy
 from ...core.results import TIMES, Method, Source, entry_json
 from ...core.row_ranges import RowRange, suited
 from ...core.serving import Ladder, Misfit, Rung, Wanted
-from ...core.target import Target
+from ...core.target import Target, Toolchain
+from ...core.usage import UNKNOWN, ClientTarget
 from ...core.workload import Workload
 from ..db.database import Database
 from ..db.queries import equalities
@@ -23,13 +25,18 @@ from ..db.resource import Resource
 from ..db.rows import family_key, read_target_key
 from ..db.tables import champion_events, champions, chip_revisions
 from .bans import read_banned_on
+from .expiry import Expired
+from .removals import removed_after
 from .revisions import Revision
+from .vendor_verdicts import Verdicts, verdicts
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 Conditions = tuple[Source, Target]
 
-_REMEMBERED = 16
+_REMEMBERED = 64
+_ANY_CLIENT = ClientTarget(Toolchain(UNKNOWN))
+NOTHING_EXPIRED = Expired()
 
 
 class Served(NamedTuple):
@@ -49,6 +56,9 @@ class Served(NamedTuple):
     vendor_time_us: float | None
     entry: bytes
     suits: RowRange
+    gist: bytes
+    """A hash of what a client acts on, which leaves out the times."""
+    verdicts: Verdicts
 
 
 class ChipIndex:
@@ -75,25 +85,65 @@ class ChipIndex:
         suits = None if any_rows else _SUITS
         return serving.choose(workload.rows, ladders, suits, lambda one: self._is_banned(one, wanted))
 
+    def for_client(self, family: str, rows: int, client: ClientTarget | None) -> Served | None:
+        """What a client that allows estimates would run. Where its target is unknown, any champion fits."""
+        if family not in self._families:
+            return None
+        policy, own = Policy(self.chip, True, False), client or _ANY_CLIENT
+        fits = ((policy.judge(own, *key, ()), rungs) for key, rungs in self._families[family].items())
+
+        def is_banned(one: Served) -> bool:
+            bans = self._banned_on.get(one.id)
+            return bool(bans and policy.judge(own, one.source, one.target, bans) == "banned")
+
+        found = serving.choose(
+            rows, [(fit, rungs) for fit, rungs in fits if not isinstance(fit, str)], _SUITS, is_banned
+        )
+        return found[0] if found else None
+
+    def families(self) -> Mapping[str, Mapping[Conditions, Ladder[Served]]]:
+        return self._families
+
+    def banned_on(self, served: Served) -> tuple[Target, ...]:
+        return tuple(self._banned_on.get(served.id, ()))
+
     def ladders(self) -> Iterator[tuple[Conditions, Ladder[Served]]]:
         """One is empty if all its champions are retired."""
         return (pair for family in self._families.values() for pair in family.items())
 
-    def snapshot(self) -> bytes:
+    def unexpired(self, expired: Expired) -> list[Served]:
+        """In rising precedence."""
         rungs = sorted((rung for _, rungs in self.ladders() for rung in rungs), key=itemgetter(1))
-        return snapshot.assemble(self.chip, self.etag, [self._entry(served) for _, _, served in rungs])
+        if expired == NOTHING_EXPIRED:
+            return [one for _, _, one in rungs]
+        return [one for _, _, one in rungs if not expired.covers(one.op, one.source, one.target, one.pinned)]
+
+    def snapshot(self, expired: Expired = NOTHING_EXPIRED) -> bytes:
+        entries = [self.entry(served) for served in self.unexpired(expired)]
+        return snapshot.assemble(self.chip, self.etag_without(expired), entries)
+
+    def etag_without(self, expired: Expired) -> str:
+        """The chip's revision does not move when a toolchain expires."""
+        return self.etag if expired == NOTHING_EXPIRED else f"{self.etag}-{_digest(expired)}"
 
     def remember(
         self, compute: Callable[["ChipIndex", *Arguments], Result], *arguments: *Arguments
     ) -> Result:
         """`compute(self, *arguments)`, worked out once for all who ask until a champion changes."""
         if len(self._memory) > _REMEMBERED:
-            self._memory.clear()
+            self._memory.pop(next(iter(self._memory.copy())), None)
         computing, result = self._memory.setdefault((compute, arguments), (threading.Lock(), []))
         with computing:
             if not result:
                 result.append(compute(self, *arguments))
         return cast(Result, result[0])
+
+    def recall(
+        self, compute: Callable[["ChipIndex", *Arguments], Result], *arguments: *Arguments
+    ) -> Result | None:
+        """What `remember` has ready. It never waits."""
+        _, result = self._memory.get((compute, arguments), (None, None))
+        return cast(Result, result[0]) if result else None
 
     def updated(self, connection: Connection, revision: Revision) -> "ChipIndex":
         """The index at `revision`, for which only the champions that changed are read."""
@@ -102,6 +152,8 @@ class ChipIndex:
         new._newest_event = connection.execute(events).first()
         # After a restore or a fresh start, the history is another one, and all is read again.
         known = self._newest_event
+        if self.revision and removed_after(connection, self.chip, self.revision.number):
+            known = None
         if known and connection.execute(events.where(champion_events.c.id == known.id)).first() == known:
             new._families, new._read_up_to = dict(self._families), self._read_up_to
         new._read(connection)
@@ -124,7 +176,7 @@ class ChipIndex:
     def _is_banned(self, served: Served, wanted: Wanted) -> bool:
         return serving.is_banned(served.target, self._banned_on.get(served.id, ()), wanted)
 
-    def _entry(self, served: Served) -> bytes:
+    def entry(self, served: Served) -> bytes:
         if served.id not in self._banned_on:
             return served.entry
         bans = {"banned_on": [target.to_json() for target in self._banned_on[served.id]]}
@@ -158,10 +210,29 @@ class ChipIndex:
             row.update(suits=suits, min_rows=suits[0], max_rows=suits[1])
             entry = snapshot.encode_entry(entry_json(workload.to_json(), target_json(row["target_key"]), row))
             row.update(op=op, rows=rows, source=source, method=shared(row["method"]), entry=entry.encode())
+            key = row["family_key"], (source, row["target"])
+            gist = (
+                f"{row['workload_key']} {row['target_key']} {source} {suits} {sorted(row['config'].items())}"
+            )
+            row["gist"] = hashlib.blake2b(gist.encode(errors="replace"), digest_size=12).digest()
+            row["verdicts"] = verdicts(row, self._earlier_verdicts(*key, rows, row["gist"]))
             rung = rows, serving.precedence(row["pinned"], row["revision"]), Served._make(_FIELDS(row))
-            changes[row["family_key"], (source, row["target"])][rows] = None if row["retired"] else rung
+            changes[key][rows] = None if row["retired"] else rung
             self._read_up_to = max(self._read_up_to, row["revision"])
         return changes
+
+    def _earlier_verdicts(
+        self, family: str, conditions: Conditions, rows: int, gist: bytes
+    ) -> Verdicts | None:
+        rungs = self._families[family].get(conditions, ()) if family in self._families else ()
+        return next((one.verdicts for tuned, _, one in rungs if tuned == rows and one.gist == gist), None)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _digest(expired: Expired) -> str:
+    return hashlib.sha256(repr(sorted(map(repr, expired.toolchains | expired.kernels))).encode()).hexdigest()[
+        :8
+    ]
 
 
 _FIELDS = itemgetter(*Served._fields)

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, RowMapping, Select, case, func, null, select
 
 from ...core.target import Toolchain
-from ...core.usage import ClientTarget, Ran
+from ...core.usage import ClientTarget, Ran, Why
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
@@ -16,7 +16,7 @@ from ..db.tables import workload_columns
 from .decay import daily_calls
 from .tables import EVERY_CHIP, demand
 
-_CLIENT = ("triton", "cann", "compiler", "kernel_hash")
+CLIENT = ("triton", "cann", "compiler", "kernel_hash")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Share:
     client: ClientTarget | None
     """None for a profile, and for a client that does not say."""
     ran: Ran | None
-    why: str | None
+    why: Why | None
     """Why the default ran."""
     calls: int
     """Ever."""
@@ -48,13 +48,22 @@ class Sighting:
     last_seen_at: datetime
 
 
+@dataclass(frozen=True)
+class Outcome:
+    chip: str
+    ran: Ran | None
+    why: Why | None
+    calls: int
+    daily_calls: float
+
+
 def call_us(profiled_calls: Any, profiled_us: Any, nominal_us: Any) -> ColumnElement[float]:
     return case((profiled_calls > 0, profiled_us / profiled_calls), else_=nominal_us)
 
 
 def shares(chip: str, by_model: bool) -> Select[Any]:
     column = demand.c
-    split = [*column[("workload_key", *_CLIENT, "ran", "why")], *([column.model] if by_model else [])]
+    split = [*column[("workload_key", *CLIENT, "ran", "why")], *([column.model] if by_model else [])]
 
     def of_workload(name: str) -> ColumnElement[Any]:
         return func.sum(func.sum(column[name])).over(partition_by=column.workload_key).label(name)
@@ -75,7 +84,7 @@ def shares(chip: str, by_model: bool) -> Select[Any]:
     return (
         select(
             *total.c["calls", "daily_calls", "last_seen_at"],
-            *column[(*(one.name for one in workload_columns()), *_CLIENT, "ran", "why")],
+            *column[(*(one.name for one in workload_columns()), *CLIENT, "ran", "why")],
             column.model if by_model else null().label("model"),
             time.label("call_us"),
         )
@@ -86,23 +95,29 @@ def shares(chip: str, by_model: bool) -> Select[Any]:
 
 def read_share(row: RowMapping) -> Share:
     return rows.from_row(
-        Share, row, client=_read_client(row), calls=int(row["calls"]), call_us=float(row["call_us"])
+        Share, row, client=read_client(row), calls=int(row["calls"]), call_us=float(row["call_us"])
     )
+
+
+def outcomes() -> Select[Any]:
+    split = demand.c["chip", "ran", "why"]
+    daily = func.sum(daily_calls(demand.c.log_weight, now())).label("daily_calls")
+    return select(*split, func.sum(demand.c.calls).label("calls"), daily).group_by(*split)
 
 
 def sightings(chip: str | None) -> Select[Any]:
     column = demand.c
-    split = column[("chip", "op", *_CLIENT)]
+    split = column[("chip", "op", *CLIENT)]
     posted = column.chip != EVERY_CHIP, column.calls > column.profiled_calls
     query = select(*split, func.max(column.last_seen_at).label("last_seen_at"))
     return query.where(*posted, *equalities(demand, chip=chip)).group_by(*split)
 
 
 def read_sighting(row: RowMapping) -> Sighting:
-    return rows.from_row(Sighting, row, client=_read_client(row))
+    return rows.from_row(Sighting, row, client=read_client(row))
 
 
-def _read_client(row: RowMapping) -> ClientTarget | None:
+def read_client(row: RowMapping) -> ClientTarget | None:
     if row["triton"] is None:
         return None
     return ClientTarget(Toolchain(row["triton"], row["cann"], row["compiler"]), row["kernel_hash"])

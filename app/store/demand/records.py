@@ -5,40 +5,40 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache, partial
+from itertools import islice
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
     Delete,
-    RowMapping,
-    Select,
     Table,
     case,
     delete,
-    exists,
     func,
     insert,
-    null,
     select,
 )
 
 from ...core.config import Config
-from ...core.results import ESTIMATE, Source, is_estimate
+from ...core.results import Source
 from ...core.target import Toolchain
 from ...core.usage import ConfigFailure, Post, Usage
 from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
+from ..champions.served import ServedChampions
 from ..db import rows
 from ..db.columns import now
-from ..db.database import upsert
+from ..db.database import Database, upsert
 from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
-from ..db.tables import IS_ESTIMATE, IS_SERVED, champions, workload_columns
-from . import decay, production
+from . import decay, production, ranking
 from .calls import KEYS_AT_ONCE, forget_calls, keep_calls
-from .production import Share, Sighting, call_us
+from .production import Outcome, Share, Sighting, call_us
+from .ranking import Coverage as Coverage
+from .ranking import Demanded as Demanded
+from .ranking import Tuned as Tuned
 from .senders import take_new
 from .tables import EVERY_CHIP, ORIGIN, config_failures, demand, demand_imports
 
@@ -57,34 +57,6 @@ _NEWEST_SPARED = 0.1
 # Round figures for current chips. They only put unprofiled workloads in order.
 _BYTES_PER_US = 1e6
 _LAUNCH_US = 2.0
-
-Tuned = Literal["measured", "estimate"]
-
-
-@dataclass(frozen=True)
-class Demanded:
-    workload: Workload
-    chip: str | None
-    """None where the demand counts for every chip."""
-    calls: int
-    daily_calls: float
-    """Today's rate, in which older calls count less. The order follows it."""
-    cost_us: float
-    """The calls times the time of one: a weight, not a measurement."""
-    cost_basis: Literal["profile", "bytes"]
-    """Whether that time is a profile's mean, or estimated from the tensor's size."""
-    champion: Tuned | None
-    """The best that the chip has for exactly this workload."""
-    first_seen_at: datetime
-    last_seen_at: datetime
-
-
-@dataclass(frozen=True)
-class Coverage:
-    calls: int
-    measured_calls: int
-    estimated_calls: int
-    """Those whose only champion is an estimate."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +94,10 @@ class PostOutcome:
 
 
 class Demand(Resource):
+    def __init__(self, database: Database, served: ServedChampions | None = None) -> None:
+        super().__init__(database)
+        self._served = served or ServedChampions(database)
+
     def add(
         self,
         chip: str | None,
@@ -169,9 +145,18 @@ class Demand(Resource):
         """When a client last reported each toolchain and kernel hash."""
         return self._all(production.sightings(chip), production.read_sighting)
 
-    def untuned(self, chip: str, source: Source, limit: int | None = None) -> list[Demanded]:
-        """What a backend with this source has left to tune, most costly first."""
-        return self._all(_ranked(chip, None, source).limit(limit), _read)
+    def untuned(
+        self, chip: str, source: Source, limit: int | None = None, toolchain: Toolchain | None = None
+    ) -> list[Demanded]:
+        """What a backend with this source has left to tune, most costly today first.
+
+        With the backend's `toolchain`, the calls of clients that could not use its champions are left out.
+        """
+        tuned = self._tuned(chip)
+        query = ranking.ranked(chip, None, toolchain)
+        with self._database.reading() as connection:
+            left = ranking.untuned(connection.execute(query).mappings(), tuned, source)
+            return [ranking.read(tuned, row) for row in islice(left, limit)]
 
     def page(
         self,
@@ -181,16 +166,24 @@ class Demand(Resource):
         op: str | None = None,
         untuned_for: Source | None = None,
     ) -> Page[Demanded]:
-        """Most costly first. A chip's demand includes that for every chip; with no chip, none is merged."""
-        return self._page(_ranked(chip, op, untuned_for), window, _read)
+        """In the same order. A chip's demand includes that for every chip; with no chip, none is merged."""
+        tuned, query = self._tuned(chip), ranking.ranked(chip, op)
+        if not untuned_for:
+            return self._page(query, window, partial(ranking.read, tuned))
+        left = list(ranking.untuned(self._all(query, lambda row: row), tuned, untuned_for))
+        return Page([ranking.read(tuned, row) for row in left[window.offset :][: window.limit]], len(left))
 
     def coverage(self, chip: str) -> Coverage:
-        best = _best_champion(demand.c.workload_key, chip).label("best")
-        each = select(demand.c.calls, best).where(demand.c.chip.in_([chip, EVERY_CHIP])).subquery()
-        query = select(each.c.best, func.sum(each.c.calls)).group_by(each.c.best)
+        tuned = self._tuned(chip)
         with self._database.reading() as connection:
-            calls = {kind: int(total) for kind, total in connection.execute(query)}
-        return Coverage(sum(calls.values()), calls.get("measured", 0), calls.get(ESTIMATE, 0))
+            return ranking.coverage(connection, chip, tuned)
+
+    def outcomes(self) -> list[Outcome]:
+        """Of all chips, as clients reported them."""
+        query = production.outcomes().where(
+            demand.c.chip != EVERY_CHIP, demand.c.calls > demand.c.profiled_calls
+        )
+        return self._all(query, lambda row: rows.from_row(Outcome, row, calls=int(row["calls"])))
 
     def chips(self) -> list[str]:
         """Those that have demand of their own."""
@@ -205,6 +198,9 @@ class Demand(Resource):
         query = select(config_failures).where(*equalities(config_failures, chip=chip, op=op))
         query = query.order_by(config_failures.c.last_seen_at.desc(), config_failures.c.id)
         return self._page(query, window, partial(rows.from_row, ReportedFailure))
+
+    def _tuned(self, chip: str | None) -> ranking.IsTuned:
+        return partial(ranking.serving_kind, self._served.by_chip(chip), chip)
 
 
 def nominal_time_us(workload: Workload) -> float:
@@ -358,43 +354,3 @@ def _trim(connection: Connection, table: Table, limit: int, *worth: ColumnElemen
         excess = max(connection.execute(select(func.count()).select_from(table)).scalar_one() - limit, 0)
     least = select(table.c.id).order_by(*worth, table.c.id.desc()).limit(excess)
     return delete(table).where(table.c.id.in_(least.with_for_update(skip_locked=True)))
-
-
-def _best_champion(workload_key: ColumnElement[str], chip: ColumnElement[str] | str) -> ColumnElement[Any]:
-    # The chip is compared as an expression, or a planner without statistics scans all of its champions.
-    on_chip = champions.c.chip.concat("") == chip
-    found = exists().where(champions.c.workload_key == workload_key, on_chip, IS_SERVED)
-    return case((found.where(~IS_ESTIMATE), "measured"), (found, ESTIMATE), else_=null())
-
-
-def _ranked(chip: str | None, op: str | None, untuned_for: Source | None) -> Select[Any]:
-    column = demand.c
-    grouped = select(
-        func.min(column.id).label("id"),
-        *(func.sum(column[name]).label(name) for name in ("calls", "profiled_calls", "profiled_us")),
-        func.sum(decay.daily_calls(column.log_weight, now())).label("daily_calls"),
-        func.min(column.first_seen_at).label("first_seen_at"),
-        func.max(column.last_seen_at).label("last_seen_at"),
-        func.max(column.chip).label("chip"),
-    ).where(*equalities(demand, op=op))
-    if chip:
-        grouped = grouped.where(column.chip.in_([chip, EVERY_CHIP])).group_by(column.workload_key)
-    else:
-        grouped = grouped.group_by(column.workload_key, column.chip)
-    total = grouped.subquery()
-    time = call_us(total.c.profiled_calls, total.c.profiled_us, column.nominal_us)
-    cost = (total.c.calls * time).label("cost")
-    best = _best_champion(column.workload_key, chip or column.chip)
-    workload = (column[declared.name] for declared in workload_columns())
-    query = select(total, *workload, cost, best.label("champion")).join_from(
-        total, demand, column.id == total.c.id
-    )
-    if untuned_for:
-        query = query.where(best.is_(None) if is_estimate(untuned_for) else best.is_distinct_from("measured"))
-    return query.order_by((total.c.daily_calls * time).desc(), total.c.id)
-
-
-def _read(row: RowMapping) -> Demanded:
-    cost = {"cost_us": float(row["cost"]), "cost_basis": "profile" if row["profiled_calls"] else "bytes"}
-    chip, calls = row["chip"] or None, int(row["calls"])
-    return rows.from_row(Demanded, row, chip=chip, calls=calls, champion=row["champion"], **cost)

@@ -1,0 +1,187 @@
+"""Real dispatchers against the real application, without the sockets between them."""
+
+import json
+import random
+from dataclasses import replace
+
+import pytest
+
+from tests.support.calendar import calendar  # noqa: F401
+from tests.support.databases import sqlite_only
+from tests.support.records import CHIP, make_config, store_champion
+from tests.support.snapshots import champion, own_dispatchers, own_target, snapshot_of  # noqa: F401
+from tiletune.core.client import Client, NoAnswer, Reply
+from tiletune.core.snapshot import Entry, decode
+from tiletune.runtime import Choice, Dispatcher
+from tiletune.store.champions.vendor_verdicts import probed_rows, verdicts
+
+CALL = "rms_norm", "fp16", (64, 1024)
+
+
+class Fleet:
+    def __init__(self, client, monkeypatch):
+        self.client, self._monkeypatch = client, monkeypatch
+        self.downloads, self.dispatchers, self.replies_lost = [], [], 0
+
+    def send(self, method, path, document=None, etag=None):
+        reply = self.client.request(method, path, json=document, headers={"If-None-Match": etag or ""})
+        if method == "GET" and reply.status_code == 200:
+            self.downloads.append(reply.json())
+        if method == "POST" and self.replies_lost:
+            self.replies_lost -= 1
+            raise NoAnswer("timed out")
+        return Reply(reply.status_code, reply.reason_phrase, reply.headers, reply.content)
+
+    def start(self, cann="8.5.0", **options):
+        self._monkeypatch.setattr("tiletune.runtime.table.cann_version", lambda: cann)
+        self.dispatchers.append(
+            Dispatcher(CHIP, "http://127.0.0.1", refresh_seconds=86400, wait=30, **options)
+        )
+        return self.dispatchers[-1]
+
+    def downloads_again(self, dispatcher):
+        before = len(self.downloads)
+        assert dispatcher.refresh(30)
+        return len(self.downloads) > before
+
+
+@pytest.fixture
+def fleet(client, monkeypatch, own_dispatchers):  # noqa: F811
+    made = Fleet(client, monkeypatch)
+    monkeypatch.setattr(Client, "send", made.send)
+    yield made
+    for dispatcher in made.dispatchers:
+        dispatcher.close()
+
+
+def retime(store, one, **times):
+    [stored] = [
+        found
+        for found in store.timings.champions(CHIP, "msprof", one.workload)
+        if found.champion.target == one.target
+    ]
+    assert store.timings.confirm(stored.id, replace(stored.champion, **times))
+
+
+def test_a_client_on_a_newer_toolchain_warns_and_is_counted_as_it_ran(fleet, store, caplog, monkeypatch):
+    monkeypatch.setenv("TILETUNE_MODEL", " Qwen3-32B ")
+    store_champion(store, champion(target=own_target(cann="8.5.0")))
+    dispatcher = fleet.start("8.5.1")
+    assert [dispatcher.lookup(*CALL), dispatcher.lookup("rms_norm", "fp16", (63, 1024))] == [None, None]
+    [warning] = [one.message for one in caplog.records if one.name == "tiletune.runtime"]
+    assert "CANN 8.5.0" in warning and "CANN 8.5.1" in warning and dispatcher.problems
+    assert dispatcher.flush(30)
+    coverage = fleet.client.get("/v1/demand/coverage", params={"chip": CHIP}).json()
+    assert (coverage["calls"], coverage["measured_calls"], [*coverage["defaults_today"]]) == (
+        2,
+        0,
+        ["other_toolchain"],
+    )
+    assert 'ran="default",why="other_toolchain"} 2.0' in fleet.client.get("/metrics").text
+    assert fleet.client.get("/v1/demand?untuned_for=msprof").json()["total"] == 1
+    [share] = store.demand.today(CHIP, by_model=True)
+    assert share.model == "Qwen3-32B" and share.client.fits(own_target(cann="8.5.1"))
+    assert share.client.kernel_hash == own_target().kernel_hash
+
+    store_champion(store, champion(target=own_target(cann="8.5.1")))
+    assert dispatcher.refresh(30) and dispatcher.lookup(*CALL) and dispatcher.problems == []
+    assert dispatcher.flush(30) and store.demand.coverage(CHIP).ran == {"default": 2, "measured": 1}
+
+
+@sqlite_only
+def test_each_outcome_reaches_the_store(fleet, store):
+    store_champion(store, champion((64, 1), min_rows=64, max_rows=64))
+    store_champion(store, champion((64, 2), source="estimate"))
+    store_champion(store, champion((64, 3), target=own_target(cann="8.4")))
+    store_champion(store, champion((64, 4), target=own_target(kernel_hash="other")))
+    for dispatcher in (fleet.start(), fleet.start(allow_estimates=True, allow_stale=True)):
+        for shape in ((64, 1), (8, 1), (64, 2), (64, 3), (64, 4), (64, 5)):
+            dispatcher.lookup("rms_norm", "fp16", shape)
+        dispatcher.reject(dispatcher.explain("rms_norm", "fp16", (64, 1)), RuntimeError("too large"))
+        dispatcher.lookup("rms_norm", "fp16", (64, 1))
+        assert dispatcher.flush(30)
+    assert {(one.workload.width, one.why or one.ran, one.calls) for one in store.demand.today(CHIP)} == {
+        *((1, word, 2) for word in ("measured", "other_rows", "failed")),
+        (2, "estimate", 1),
+        (3, "other_toolchain", 1),
+        (3, "stale", 1),
+        (4, "other_kernel", 2),
+        (5, "untuned", 2),
+    }
+
+
+def test_a_post_whose_reply_was_lost_counts_once(fleet, store):
+    dispatcher = fleet.start()
+    fleet.replies_lost = 2
+    for works in (False, False, True):
+        dispatcher.lookup(*CALL)
+        assert dispatcher.flush(30) == works
+    assert store.demand.coverage(CHIP).calls == 3
+
+
+@sqlite_only
+def test_a_client_downloads_only_what_it_can_use_and_only_when_that_changes(fleet, store):
+    own = champion(time_us=10.0, vendor_time_us=12.0)
+    for one in (own, champion((128, 1024)), champion(target=own_target(kernel_hash="other"))):
+        store_champion(store, one)
+    dispatcher = fleet.start()
+    assert len(fleet.downloads[-1]["champions"]) == 2
+    retime(store, own, time_us=10.5, default_time_us=30.0, vendor_time_us=11.5)
+    store_champion(store, champion((64, 8), source="estimate"))
+    store_champion(store, champion(BT=2, target=own_target(cann="9")))
+    store_champion(store, champion((8, 8), target=own_target(kernel_hash="other")))
+    assert not fleet.downloads_again(dispatcher)
+    assert fleet.start().revision == dispatcher.revision and len(fleet.downloads) == 2
+
+    retime(store, own, min_rows=64)
+    assert fleet.downloads_again(dispatcher)
+    store_champion(store, replace(own, config=make_config(16, BLOCK_N=1024), time_us=5.0))
+    assert fleet.downloads_again(dispatcher) and dispatcher.lookup(*CALL)["BT"] == 16
+
+
+@sqlite_only
+def test_new_times_reach_a_client_when_they_clearly_change_the_faster_side(fleet, store):
+    own = champion(time_us=10.0, vendor_time_us=10.1)
+    store_champion(store, own)
+    dispatcher = fleet.start()
+
+    def after(vendor_time_us):
+        retime(store, own, vendor_time_us=vendor_time_us)
+        return fleet.downloads_again(dispatcher), dispatcher.explain(*CALL).vendor_is_faster(False)
+
+    assert [after(9.9), after(10.2), after(9.0), after(8.0), after(10.1)] == [
+        *[(False, False)] * 2,
+        (True, True),
+        *[(False, True)] * 2,
+    ]
+    dispatcher.warmup()
+    assert not dispatcher.explain(*CALL).vendor_is_faster(False), "ranks that warm up together are alike"
+    assert after(9.0) == (True, True)
+
+
+def test_the_server_judges_the_vendor_as_the_dispatcher_does():
+    chance = random.Random(0)
+    for _ in range(100):
+        times = {name: chance.uniform(5, 15) for name in ("time_us", "vendor_time_us")}
+        times |= {
+            name: chance.choice([None, chance.uniform(5, 50)])
+            for name in ("host_time_us", "vendor_host_time_us")
+        }
+        entry = Entry.of(decode(snapshot_of(champion(**times))).records[0])
+        found = verdicts({**times, "source": "msprof", "rows": 64, "suits": (2, 900), "revision": 1}, None)
+        asked = [*((int(rows), True) for rows in probed_rows(64, (2, 900))), (64, False)]
+        choices = (Choice(entry.workload.with_rows(rows), "exact", "", None, entry) for rows, _ in asked)
+        expected = [one.vendor_is_faster(eager) for one, (_, eager) in zip(choices, asked, strict=True)]
+        assert [bool(found.vendor >> bit & 1) for bit in range(len(asked))] == expected
+
+
+@sqlite_only
+def test_an_unused_toolchain_leaves_snapshots_but_for_its_own_clients(fleet, store, calendar, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("tiletune.api.freshness.EXPIRY_AGE_SECONDS", -1)
+    for calendar.day, width, cann in ((-100, 1024, "8.0"), (-90, 1, "8.5.0"), (0, 2, "8.5.0")):
+        store_champion(store, champion((64, width), target=own_target(cann=cann)))
+    whole = json.loads(fleet.client.get("/v1/snapshot", params={"chip": CHIP}).content)
+    assert [one["target"]["cann"] for one in whole["champions"]] == ["8.5.0"] * 2
+    assert whole["revision"] != store.served.of(CHIP).etag
+    assert fleet.start(allow_stale=True).explain(*CALL).config is None
+    assert fleet.start("8.0", allow_stale=True).explain(*CALL).match == "exact"
