@@ -57,6 +57,8 @@ def snapshot(champions: int, revision: str = "1") -> bytes:
             "source": "msprof",
             "config": {"variant": "whole_row", "BT": 1 + step, "BLOCK_N": width, **common},
             "time_us": 10.0,
+            "min_rows": ROW_COUNTS[step],
+            "max_rows": 2 * ROW_COUNTS[step],
         }
 
     return encode(OFFLINE_CHIP, revision, map(champion, range(champions)))
@@ -216,7 +218,7 @@ def lookups(folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    parts = {"calls": whole_calls, "lookups": lookups}
+    parts = {"lookups": lookups, "calls": whole_calls}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

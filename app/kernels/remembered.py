@@ -66,7 +66,7 @@ def remembered(function: Callable[P, R]) -> Callable[P, R]:
             ((chip, choice),) = recorded.choices
             config = choice.config or default_in_effect(choice.workload, chip)
             replay = replay_of(recorded.runs[0], tensors, result)
-            known_calls[key] = replay and _Known(chip.name, choice, config, replay)
+            known_calls[key] = _Known(chip.name, choice, config, replay) if replay else None
         return _without_views(result)
 
     @wraps(function)

@@ -23,7 +23,7 @@ class _Slot:
 
 @dataclass(frozen=True, slots=True)
 class _Direct:
-    launchers: list[tuple[Callable[..., object], int, Callable[[list[Any]], Any]]]
+    launchers: Sequence[tuple[Callable[..., object], int, Callable[[list[Any]], Any]]]
     """Each with its grid, and with what picks its arguments from the tensors and constants."""
     constants: list[Any]
     current_stream: Callable[[], int]

@@ -173,7 +173,7 @@ class _Probe:
 
     def expected(self, formula: Formula, inputs: list[Tensor]) -> Tensor:
         x, gate = inputs[0], silu(inputs[-1])
-        rows = (x * gate if formula.kind == "gate_before" else x).unflatten(-1, (formula.groups, -1))
+        rows = torch.unflatten(x * gate if formula.kind == "gate_before" else x, -1, (formula.groups, -1))
         if formula.kind == "centred":
             rows = rows - rows.mean(-1, keepdim=True)
         y = (rows * (rows.square().mean(-1, keepdim=True) + formula.eps).rsqrt()).flatten(-2)
