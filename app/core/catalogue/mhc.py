@@ -8,7 +8,7 @@ SPECS = (
     builtin(
         "mhc_pre_sinkhorn:MhcPreSinkhorn",
         "Gates and mixing matrix of manifold-constrained hyper-connections",
-        ("m_split", "m_k_split"),
+        ("m_split", "m_k_split", "split_phi"),
         (
             Attribute("hc_mult", 4, "residual streams per token", (2, 4, 8)),
             Attribute("num_iters", 20, "Sinkhorn iterations"),
