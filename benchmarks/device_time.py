@@ -1,34 +1,49 @@
 """A simulation of how long an NPU host takes to tune a workload, and of how good the champion is.
 
     python benchmarks/device_time.py [--suite quick] [--runs 100] [--noise 0.05] [--method NAME]... [--json]
+    python benchmarks/device_time.py --suite qwen3-32b [--runs 3] [--model-error 0]
 
 The tuner, the backends' logic, the store and the compiler's verdicts are real, and their time counts as it
 passes. Output checks cost what they were measured to cost here. The other costs are stated in
 `simulated_npu.py`. Each run starts with no stored result and no compiled kernel. Exit status 1 if `trace`,
 with its processes warm, misses an aim.
+
+A suite with ranges of row counts is tuned whole in each run. What is then served is compared with the default
+at row counts between the tuned ones, at each breakpoint, and outside the ranges.
 """
 
 import argparse
 import json
 import os
+import random
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from simulated_npu import START_SECONDS, Facts, Noise, SimulatedNpu, gather_facts
+from simulated_npu import START_SECONDS, Facts, Noise, SimulatedNpu
 
+from tiletune.backends.base import Backend
 from tiletune.backends.registry import METHODS
 from tiletune.compiler.screen import Screen
 from tiletune.core.chips import OFFLINE_CHIP, Chip, find_chip
-from tiletune.store import open_store
-from tiletune.tuner.suite import load_suite
+from tiletune.core.row_ranges import TOLERANCE
+from tiletune.store import Store, open_store
+from tiletune.tuner.groups import spell_group
+from tiletune.tuner.ranges import expected_seconds, tune_rows
+from tiletune.tuner.search.space import Space
+from tiletune.tuner.suite import load_groups
 from tiletune.tuner.tune import tune
 
 AIM_SECONDS = 60.0
 AIM_WITHIN = 1.02
 AIM_SHARE = 0.95
+AIM_MODEL_SECONDS = 20 * 60.0
+SAMPLED_ROWS = 150
 COMMAND_START_SECONDS = 2 * START_SECONDS
 """The device's worker, and then the compile workers together."""
 PURPOSES = ("compiles", "profiler", "launches", "checks")
@@ -42,7 +57,10 @@ class Run:
     over_best: float
 
 
-def simulate(facts: Facts, chip: Chip, method: str, seed: int, arguments: argparse.Namespace) -> Run:
+@contextmanager
+def new_host(
+    facts: Facts, chip: Chip, method: str, seed: int, arguments: argparse.Namespace
+) -> Iterator[tuple[SimulatedNpu, Backend, Store]]:
     npu = SimulatedNpu(
         facts, chip, Noise(arguments.noise, arguments.trace_noise, arguments.model_error), seed
     )
@@ -51,12 +69,88 @@ def simulate(facts: Facts, chip: Chip, method: str, seed: int, arguments: argpar
         open_store(f"sqlite:///{folder}/tiletune.db") as store,
         npu.backend(method) as backend,
     ):
-        result = tune(facts.workload, backend, store)
-        trials = store.runs.search_trials(facts.workload, result.champion.target, "msprof", backend.method)
-    champion_us = npu.true_us[result.champion.config]
-    best_tried_us = min(npu.true_us[trial.config] for trial in trials if trial.time_us)
+        yield npu, backend, store
+
+
+def simulate(facts: Facts, chip: Chip, method: str, seed: int, arguments: argparse.Namespace) -> Run:
+    [workload] = facts.group
+    configs = Space(workload, chip).configs
+    facts.builds(workload, configs)
+    with new_host(facts, chip, method, seed, arguments) as (npu, backend, store):
+        result = tune(workload, backend, store)
+        trials = store.runs.search_trials(workload, result.champion.target, "msprof", backend.method)
+    champion_us = npu.true_us(workload, result.champion.config)
+    best_tried_us = min(npu.true_us(workload, trial.config) for trial in trials if trial.time_us)
+    best_us = min(npu.true_us(workload, config) for config in configs)
     spent = {purpose: float(npu.spent[purpose]) for purpose in PURPOSES}
-    return Run(result.seconds, spent, champion_us / best_tried_us, champion_us / min(npu.true_us.values()))
+    return Run(result.seconds, spent, champion_us / best_tried_us, champion_us / best_us)
+
+
+def simulate_range(
+    facts: Facts, chip: Chip, method: str, seed: int, arguments: argparse.Namespace
+) -> dict[str, float]:
+    """The ratios are of the served config's true time to the default's."""
+    first, last = facts.group[0], facts.group[-1]
+    with new_host(facts, chip, method, seed, arguments) as (npu, backend, store):
+        start = time.monotonic()
+        champions = [result.champion for result in tune_rows(facts.group, backend, store)]
+        seconds = time.monotonic() - start
+        spent = {purpose: float(npu.spent[purpose]) for purpose in PURPOSES}
+
+        def ratio(rows: int) -> float:
+            workload = first.with_rows(max(rows - rows % first.row_multiple, first.row_multiple))
+            if (match := store.champions.best(workload, chip.name)) is None:
+                return 1.0
+            return npu.true_us(workload, match.champion.config) / npu.true_us(
+                workload, backend.default(workload)
+            )
+
+        draw = random.Random(seed)
+        even = [ratio(draw.randint(first.rows, last.rows)) for _ in range(SAMPLED_ROWS)]
+        span = last.rows / first.rows
+        by_ratio = [ratio(round(first.rows * span ** draw.random())) for _ in range(SAMPLED_ROWS)]
+        edges = [ratio(rows + step) for one in champions for rows in one.suits for step in (-1, 0, 1)]
+        return {
+            "seconds": seconds,
+            "expected_seconds": expected_seconds(facts.group, backend.spec),
+            "row_counts": len(champions),
+            "configs": len({one.config for one in champions}),
+            "mean_ratio": fmean(even),
+            "mean_ratio_by_doubling": fmean(by_ratio),
+            "worst_ratio": max(*even, *by_ratio, *edges),
+            **spent,
+        }
+
+
+def run_ranges(facts: list[Facts], chip: Chip, arguments: argparse.Namespace) -> bool:
+    """Whether the aims are met."""
+    method = (arguments.method or ["trace"])[0]
+    seeds = range(arguments.runs or 3)
+    runs = {
+        spell_group(one.group): [simulate_range(one, chip, method, seed, arguments) for seed in seeds]
+        for one in facts
+    }
+    totals = [COMMAND_START_SECONDS + sum(own[seed]["seconds"] for own in runs.values()) for seed in seeds]
+    report = {
+        name: {key: (max if key == "worst_ratio" else fmean)(run[key] for run in own) for key in own[0]}
+        for name, own in runs.items()
+    }
+    if arguments.json:
+        print(json.dumps({"simulation": True, "seconds_from_cold": totals, "ranges": report}, indent=2))
+    else:
+        columns = list(next(iter(report.values())))
+        print(
+            f"A simulation of {method}, at {arguments.noise:.0%} noise. Ratios are to the default's time.\n"
+        )
+        print(f"| Range | {' | '.join(columns).replace('_', ' ')} |\n|---|{'--:|' * len(columns)}")
+        for name, row in report.items():
+            cells = (f"{row[key]:.{3 if 'ratio' in key else 0}f}" for key in columns)
+            print(f"| {name} | {' | '.join(cells)} |")
+        print(
+            f"\nThe whole suite from cold: {fmean(totals) / 60:.1f} min, and {max(totals) / 60:.1f} at worst."
+        )
+    never_slower = all(row["worst_ratio"] <= TOLERANCE and row["mean_ratio"] < 1 for row in report.values())
+    return never_slower and max(totals) <= AIM_MODEL_SECONDS
 
 
 def summarise(runs: list[Run]) -> dict[str, Any]:
@@ -77,7 +171,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--suite", default="quick")
     parser.add_argument("--chip", default=OFFLINE_CHIP)
-    parser.add_argument("--runs", type=int, default=100, help="shared among the suite's workloads")
+    parser.add_argument("--runs", type=int, help="100, shared among the suite's workloads, or 3 of ranges")
     parser.add_argument("--noise", type=float, default=0.05, help="the standard deviation of one reading")
     parser.add_argument("--trace-noise", type=float, default=0.02, help="that of a whole trace's level")
     parser.add_argument("--model-error", type=float, default=0.05, help="that of true times about estimates")
@@ -85,26 +179,30 @@ def main() -> int:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     chip = find_chip(arguments.chip)
-    with Screen(chip) as screen:
-        facts = [gather_facts(workload, screen) for workload in load_suite(arguments.suite)]
-    report = {}
-    with tempfile.TemporaryDirectory() as locks:
+    with Screen(chip) as screen, tempfile.TemporaryDirectory() as locks:
         os.environ["TILETUNE_LOCK_DIR"] = locks
-        for method in arguments.method or METHODS:
-            runs = [
-                simulate(facts[n % len(facts)], chip, method, n, arguments) for n in range(arguments.runs)
-            ]
-            parts = {one.workload.key: runs[n :: len(facts)] for n, one in enumerate(facts[: len(runs)])}
-            report[method] = {name: summarise(part) for name, part in {**parts, "all": runs}.items()}
+        facts = [Facts(group, screen) for group in load_groups(arguments.suite)]
+        run = run_ranges if any(len(one.group) > 1 for one in facts) else run_shapes
+        return 0 if run(facts, chip, arguments) else 1
+
+
+def run_shapes(facts: list[Facts], chip: Chip, arguments: argparse.Namespace) -> bool:
+    """Whether the aims are met."""
+    report = {}
+    for method in arguments.method or METHODS:
+        runs = [
+            simulate(facts[n % len(facts)], chip, method, n, arguments) for n in range(arguments.runs or 100)
+        ]
+        parts = {one.group[0].key: runs[n :: len(facts)] for n, one in enumerate(facts[: len(runs)])}
+        report[method] = {name: summarise(part) for name, part in {**parts, "all": runs}.items()}
     if arguments.json:
         print(json.dumps({"simulation": True, "methods": report}, indent=2))
     else:
         show(report, arguments.noise)
     trace = report.get("trace", {}).get("all")
-    met = not trace or (
+    return not trace or (
         trace["worst_seconds"] <= AIM_SECONDS and trace["within_2_percent"] >= AIM_SHARE * trace["runs"]
     )
-    return 0 if met else 1
 
 
 def show(report: dict[str, dict[str, dict[str, Any]]], noise: float) -> None:

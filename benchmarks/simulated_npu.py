@@ -6,11 +6,12 @@ import math
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
@@ -40,7 +41,6 @@ from tiletune.isolation import Child
 from tiletune.kernels.checks.verify import Reference
 from tiletune.kernels.operator import Plan, load_operator
 from tiletune.kernels.tensors import Tensors
-from tiletune.tuner.search.space import Space
 
 START_SECONDS = 10.0
 TRACE_SECONDS = 5.0
@@ -50,20 +50,47 @@ COMPILE_CORES = 8
 LAUNCH_SECONDS = 50e-6
 """What a launch and the wait for it cost the host."""
 CONTROL_US = 30.0
+_MOST_CHECKED = 1 << 24
+"""Elements. The cost of checking a range's larger row counts is extrapolated."""
 _OTHER_COLUMNS = 32
 """So that a trace's file costs as much to read as a real one."""
 
 
-@dataclass(frozen=True)
-class Facts:
-    """What is real about a workload: its compiled code, and what checking it costs this host."""
+class HostWork(NamedTuple):
+    """The seconds that this host takes for one workload's test data."""
 
-    workload: Workload
-    builds: Mapping[Config, Build | Rejection]
-    estimates_us: Mapping[Config, float]
-    first_check_seconds: float
-    check_seconds: float
-    request_seconds: float
+    first_check: float
+    later_check: float
+    inputs: float
+
+
+class Facts:
+    """What is real about a family of workloads: its compiled code, and what checking it costs this host."""
+
+    def __init__(self, group: Sequence[Workload], screen: Screen) -> None:
+        self.group, self._screen = group, screen
+        self._builds: dict[tuple[Workload, Config], Build | Rejection] = {}
+        self.estimate_us = cache(
+            lambda *key: estimate_of(self.builds(key[0], key[1:])[0], screen.chip).time_us
+        )
+        small = [one for one in group if one.rows * one.width <= _MOST_CHECKED] or group
+        self._checked = {one.rows: _host_work(one, screen.chip) for one in {small[0], small[-1]}}
+        default = load_operator(group[0].op).default(group[0], screen.chip)
+        self.request_seconds = _request_seconds(group[0], default, screen.chip)
+
+    def builds(self, workload: Workload, configs: Sequence[Config]) -> list[Build | Rejection]:
+        new = [one for one in configs if (workload, one) not in self._builds]
+        self._builds.update(
+            zip([(workload, one) for one in new], self._screen.build(workload, new), strict=True)
+        )
+        return [self._builds[workload, one] for one in configs]
+
+    def host_work(self, rows: int) -> HostWork:
+        """On the line through the two row counts at which it was measured."""
+        low, high = min(self._checked), max(self._checked)
+        part = (rows - low) / max(high - low, 1)
+        ends = zip(self._checked[low], self._checked[high], strict=True)
+        return HostWork(*(first + part * max(last - first, 0) for first, last in ends))
 
 
 @dataclass(frozen=True)
@@ -77,19 +104,12 @@ class Noise:
     """Of true times about their estimates."""
 
 
-def gather_facts(workload: Workload, screen: Screen) -> Facts:
-    configs = Space(workload, screen.chip).configs
-    builds = dict(zip(configs, screen.build(workload, configs), strict=True))
-    estimates = {one: us for one, build in builds.items() if (us := estimate_of(build, screen.chip).time_us)}
-    first, later = _check_seconds(workload, configs[0], screen.chip)
-    return Facts(
-        workload, builds, estimates, first, later, _request_seconds(workload, configs[0], screen.chip)
-    )
-
-
-def _check_seconds(workload: Workload, config: Config, chip: Chip) -> tuple[float, float]:
+def _host_work(workload: Workload, chip: Chip) -> HostWork:
     """The real check, of a kernel that copies the right answer."""
     operator, answers = load_operator(workload.op), []
+    config, start = operator.default(workload, chip), time.perf_counter()
+    operator.make_inputs(workload, 0)
+    input_seconds = time.perf_counter() - start
     for seed in (0, 1):
         inputs = {name: one.double() for name, one in operator.make_inputs(workload, seed).items()}
         answers.append(operator.reference(workload, inputs, range(workload.rows)))
@@ -107,7 +127,7 @@ def _check_seconds(workload: Workload, config: Config, chip: Chip) -> tuple[floa
             if problem := reference.verify(config, chip, "cpu"):
                 raise RuntimeError(problem)
             seconds.append(time.perf_counter() - start)
-    return seconds[0], seconds[1]
+    return HostWork(seconds[0], seconds[1], input_seconds)
 
 
 def _request_seconds(workload: Workload, config: Config, chip: Chip) -> float:
@@ -121,29 +141,27 @@ def _request_seconds(workload: Workload, config: Config, chip: Chip) -> float:
 
 
 class SimulatedNpu:
-    """Stands in for the device worker, the compile workers and `msprof op`, for one run on one workload.
+    """Stands in for the device worker, the compile workers and `msprof op`, for one run on one family.
 
-    A config's true time is its estimate, off by a random factor that the tuner cannot know.
+    A config's true time is its estimate, off by a random factor of its code, which the tuner cannot know.
     """
 
     is_running = True
 
     def __init__(self, facts: Facts, chip: Chip, noise: Noise, seed: int) -> None:
         self._facts, self._chip, self._noise = facts, chip, noise
-        self._random = random.Random(f"{facts.workload} {seed}")
-        errors: dict[str | None, float] = {}
-        self.true_us: dict[Subject, float] = {}
-        for config, estimate in facts.estimates_us.items():
-            code = self._verdict(config).code_hash
-            self.true_us[config] = estimate * errors.setdefault(
-                code, self._random.lognormvariate(0, noise.model)
-            )
+        self._seed = f"{facts.group[0]} {seed}"
+        self._random = random.Random(self._seed)
         self.spent: Counter[str] = Counter()
         """Virtual seconds, by what they went on."""
         self._compiled: set[str] = set()
         self._rows: list[tuple[str, int, float]] = []
+        self._calls: dict[tuple[Workload, Subject], list[tuple[str, int, float]]] = {}
         self._folder = Path()
-        self._checks = 0
+        self._kept: Workload | None = None
+        """Whose inputs the worker holds."""
+        self._has_reference = False
+        self._paused = 0.0
         self._level = 1.0
 
     @contextlib.contextmanager
@@ -153,39 +171,60 @@ class SimulatedNpu:
         worker: Any = SimpleNamespace(device=device, unmasked=device, identity=identity, child=self)
         screen: Any = self
         with (
-            patch.object(time, "monotonic", lambda: real() + self.spent.total()),
+            patch.object(time, "monotonic", lambda: real() - self._paused + self.spent.total()),
             patch.object(survey, "collect", self._collect),
         ):
             yield (TraceBackend if method == "trace" else OpBackend)(worker, screen=screen)
 
-    def build(self, _: Workload, configs: Sequence[Config], __: float | None) -> list[Build | Rejection]:
-        builds = [self._facts.builds[config] for config in configs]
+    def true_us(self, workload: Workload, config: Config) -> float:
+        """Infinite for a config that does not compile."""
+        with self._off_the_clock():
+            build, estimate = (
+                self._facts.builds(workload, [config])[0],
+                self._facts.estimate_us(workload, config),
+            )
+        if isinstance(build, Rejection) or not estimate:
+            return math.inf
+        code = [
+            (one.verdict.code_hash, math.ceil(call.grid / self._chip.vector_cores)) for call, one in build
+        ]
+        return float(estimate * random.Random(f"{self._seed} {code}").lognormvariate(0, self._noise.model))
+
+    def build(
+        self, workload: Workload, configs: Sequence[Config], _: float | None
+    ) -> list[Build | Rejection]:
+        with self._off_the_clock():
+            builds = self._facts.builds(workload, configs)
         kernels = {one.specialisation() for build in builds if isinstance(build, list) for one, _ in build}
         self._spend("compiles", math.ceil(len(kernels - self._compiled) / COMPILE_CORES) * COMPILE_SECONDS)
         self._compiled |= kernels
         return builds
 
     def screen(self, workload: Workload, configs: Sequence[Config], deadline: float | None) -> list[Verdict]:
-        self.build(workload, configs, deadline)
-        return [self._verdict(config) for config in configs]
+        builds = self.build(workload, configs, deadline)
+        return [Verdict(build) if isinstance(build, Rejection) else verdict_of(build) for build in builds]
 
     def output(self) -> str:
         return ""
 
-    def call(self, function: Callable[..., object], _: object, *args: Any, timeout: float) -> object:
+    def call(self, function: Callable[..., object], site: Any, *args: Any, timeout: float) -> object:
         self._spend("launches", self._facts.request_seconds)
         match function:
             case on_device.check:
-                self._spend(
-                    "checks", self._facts.check_seconds if self._checks else self._facts.first_check_seconds
-                )
-                self._checks += 1
+                work = self._facts.host_work(site.workload.rows)
+                again = self._kept == site.workload and self._has_reference
+                self._spend("checks", work.later_check if again else work.first_check)
+                self._kept, self._has_reference = site.workload, True
             case on_device.host_times:
+                self._make_inputs(site.workload)
                 # 15 bursts of 20, of four kinds of call.
-                self._spend("launches", 1200 * max(LAUNCH_SECONDS, self.true_us[args[0]] / 1e6))
+                self._spend(
+                    "launches", 1200 * max(LAUNCH_SECONDS, self.true_us(site.workload, args[0]) / 1e6)
+                )
                 return HostTimes(1.0, 1.0)
             case recorder.rehearse:
-                self._launch(*self._kernels(args[0]))
+                self._make_inputs(site.workload)
+                self._launch(*self._kernels(site.workload, args[0]))
                 return True
             case recorder.start:
                 self._folder, self._rows = args[0], []
@@ -194,21 +233,35 @@ class SimulatedNpu:
             case recorder.control:
                 self._launch((CONTROL, 1, CONTROL_US))
             case recorder.call:
-                self._launch(*self._kernels(args[0]), self._marker())
+                self._launch(*self._kernels(site.workload, args[0]), self._marker())
             case recorder.stop:
                 self._write_trace()
         return None
 
-    def _verdict(self, config: Config) -> Verdict:
-        build = self._facts.builds[config]
-        return Verdict(build) if isinstance(build, Rejection) else verdict_of(build)
+    @contextlib.contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """For the simulation's own work, such as the real compiles behind the simulated ones."""
+        start = time.perf_counter()
+        yield
+        self._paused += time.perf_counter() - start
 
-    def _kernels(self, subject: Subject) -> list[tuple[str, int, float]]:
-        if not isinstance(subject, Config):
-            return [("Vendor", self._chip.vector_cores, next(iter(self.true_us.values())))]
-        build = self._facts.builds[subject]
-        assert isinstance(build, list)
-        return [(one.name, one.grid, self.true_us[subject] / len(build)) for one, _ in build]
+    def _make_inputs(self, workload: Workload) -> None:
+        if self._kept != workload:
+            self._spend("checks", self._facts.host_work(workload.rows).inputs)
+            self._kept, self._has_reference = workload, False
+
+    def _kernels(self, workload: Workload, subject: Subject) -> list[tuple[str, int, float]]:
+        if (workload, subject) not in self._calls:
+            default = load_operator(workload.op).default(workload, self._chip)
+            kernels = [("Vendor", self._chip.vector_cores, self.true_us(workload, default))]
+            if isinstance(subject, Config):
+                [build] = self.build(workload, [subject], None)
+                assert isinstance(build, list)
+                kernels = [
+                    (one.name, one.grid, self.true_us(workload, subject) / len(build)) for one, _ in build
+                ]
+            self._calls[workload, subject] = kernels
+        return self._calls[workload, subject]
 
     def _marker(self) -> tuple[str, int, float]:
         return MARKER, self._chip.vector_cores, 2e6 * self._chip.l2_bytes / (self._chip.bandwidth or 1e12)
@@ -247,7 +300,7 @@ class SimulatedNpu:
     def _collect(self, job: Job, settings: Settings, deadline: float | None) -> Iterator[Collection]:
         journal, readings, counts = Journal(done=True), [], Counter[str]()
         for call, subject in enumerate(job.calls):
-            for name, grid, time_us in self._read(self._kernels(subject)):
+            for name, grid, time_us in self._read(self._kernels(job.site.workload, subject)):
                 readings.append(Reading(name, counts[name], 0, time_us, block_dim=grid, pipes={"mte2": 0.9}))
                 counts[name] += 1
                 if isinstance(subject, Config):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Final, Literal, Self
+from typing import Final, Literal, NamedTuple, Self
 
 from ..core.chips import Chip
 from ..core.config import Config
@@ -18,6 +18,15 @@ PROBE_WORKLOAD = Workload.create("rms_norm", "fp16", (8, 128))
 VENDOR: Final = "vendor"
 Subject = Config | Literal["vendor"]
 """What can be timed: one of our configs, or the vendor's call."""
+
+
+class Request(NamedTuple):
+    """The arguments of `Backend.measure`."""
+
+    workload: Workload
+    subjects: Sequence[Subject]
+    repeats: int
+    deadline: float | None = None
 
 
 class Backend(ABC):
@@ -37,6 +46,8 @@ class Backend(ABC):
     """How many configs the search should hand over at once."""
     keep_in: Path | None = None
     """A folder that gets a copy of the profiler's files, for a fault report."""
+    shares_traces = False
+    """Whether `measure_rows` costs less than its requests would, one by one."""
     _probing = False
 
     def __init_subclass__(cls, spec: BackendSpec | None = None) -> None:
@@ -66,6 +77,10 @@ class Backend(ABC):
         self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
     ) -> list[Measurement]:
         """Time each subject `repeats` times, interleaved. With no vendor call, its result is empty."""
+
+    def measure_rows(self, requests: Sequence[Request]) -> list[list[Measurement]]:
+        """`measure`, for several row counts of one family."""
+        return [self.measure(*request) for request in requests]
 
     def estimate(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None

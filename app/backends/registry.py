@@ -32,6 +32,8 @@ class Repeats:
     """Where compiles are most of the cost, the search compiles a multiple of this many."""
     seconds_per_config: float | None = None
     """A guess that sizes the first batch under a time budget, where a batch of one would be wasteful."""
+    between: int = 0
+    """The readings that confirm a champion between two tuned row counts. With 0, estimates alone do."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class BackendSpec:
     far is checked in the search. With None, every config is checked before it is timed."""
     chips: str = "Ascend"
     """How the names of its chips begin."""
+    shared_repeats: Repeats | None = None
+    """For each of the row counts that are tuned together, where they share traces."""
+    seconds: tuple[float, float, float] = (20.0, 10.0, 1.0)
+    """About what tuning costs for each family, each row count and each trial. `--dry-run` adds them up."""
 
     def serves(self, chip: str) -> bool:
         return chip.startswith(self.chips)
@@ -84,6 +90,7 @@ OP = BackendSpec(
     Repeats(batch=10),
     DeviceSpec("npu", host.has_npu, numbering.npu_name),
     method="op",
+    seconds=(20.0, 850.0, 11.0),
 )
 TRACE = replace(
     OP,
@@ -101,6 +108,18 @@ TRACE = replace(
         seconds_per_config=2.0,
     ),
     check_within=1.0,
+    shared_repeats=Repeats(
+        batch=16,
+        search=20,
+        heat=40,
+        all_rounds=400,
+        final=((120, 3.0), (180, 2.6)),
+        at_once=200,
+        compiles_at_once=8,
+        seconds_per_config=4.0,
+        between=20,
+    ),
+    seconds=(20.0, 5.0, 0.4),
 )
 CUDA = BackendSpec(
     "cuda",
@@ -109,7 +128,7 @@ CUDA = BackendSpec(
     "measures on an NVIDIA GPU",
     host.cuda_needs,
     "see that `nvidia-smi` lists the GPU, and that torch is a CUDA build",
-    Repeats(batch=8, search=3),
+    Repeats(batch=8, search=3, between=5),
     DeviceSpec("cuda", host.has_gpu, numbering.gpu_name),
     chips="NVIDIA",
 )

@@ -10,6 +10,7 @@ from ..backends.registry import METHODS, NAMES, find_method
 from ..core.errors import HostError, InputError
 from ..core.target import Toolchain
 from ..tuner.budget import DEFAULT_TRIALS
+from ..tuner.groups import spell_group, spell_shape
 from . import options
 from .client import Client, Url
 from .output import JsonFlag, note, print_json, printable, stdout
@@ -55,17 +56,18 @@ def submit(
     url: Url = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Queue a job for each workload. A duplicate of a waiting job joins it."""
-    workloads = named.workloads()
+    """Queue a job for each workload or range. A duplicate of a waiting job joins it."""
+    groups = named.groups(options.named_elsewhere)
     client = Client(url)
     needs = {"chip": chip, "backend": backend and backend.strip().lower(), "cann": cann, "triton": triton}
     if method:  # An earlier server refuses a field that it does not know.
         needs["method"] = find_method(method).method
     budget = {"trials": trials, "time_budget": time_budget, "fresh": fresh}
     queued = []
-    for workload in workloads:
-        queued.append(job := client.post("/v1/jobs", {**workload.to_json(), **needs, **budget}))
-        note(f"{'Joined' if job['submissions'] > 1 else 'Queued'} job {job['id']}: {workload}")
+    for group in groups:
+        subject = group[0].to_json() | ({"shape": spell_shape(group)} if len(group) > 1 else {})
+        queued.append(job := client.post("/v1/jobs", {**subject, **needs, **budget}))
+        note(f"{'Joined' if job['submissions'] > 1 else 'Queued'} job {job['id']}: {spell_group(group)}")
     if not _has_worker(client, queued[0]):
         note(f"No worker is ready for {', '.join(_needs(queued[0]))}. The jobs wait until one is.")
     if wait:
@@ -181,6 +183,10 @@ def _needs(job: Job) -> list[str]:
 
 def _detail(job: Job) -> str:
     result, progress = job["result"], job["progress"]
+    if result and (items := result.get("row_counts")):
+        failed = f", {len(result['failures'])} failed" if result["failures"] else ""
+        configs = {str(item["config"]) for item in items}
+        return f"{len(configs)} configs for {len(items)} row counts ({result['source']}){failed}"
     if result:
         default = result["default_time_us"]
         speedup = f", {default / result['time_us']:.2f}x vs default" if default else ""

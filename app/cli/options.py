@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..backends.registry import METHODS, NAMES
+from ..core.catalogue import known_spec
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
 from ..core.results import is_estimate
 from ..core.values import parse_assignments
 from ..core.workload import Workload
-from ..tuner.suite import expand, load_suite
+from ..tuner.groups import Create, Group, members
+from ..tuner.suite import expand_groups, load_groups
 from .output import note
 
 if TYPE_CHECKING:
@@ -67,7 +69,10 @@ class WorkloadFlags:
         None
     )
     shapes: Annotated[
-        list[str] | None, typer.Option("--shape", metavar="MxN", help="Rows by reduced width. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--shape", metavar="MxN", help="Rows by reduced width, or A..BxN for a range of rows. Repeatable."
+        ),
     ] = None
     dtypes: Annotated[
         list[str] | None,
@@ -82,13 +87,17 @@ class WorkloadFlags:
         return bool(self.op is not None or self.shapes or self.dtypes or self.attrs)
 
     def workloads(self) -> list[Workload]:
+        return members(self.groups())
+
+    def groups(self, create: Create = Workload.create) -> list[Group]:
         if self.op is None:
             raise InputError(
                 "give an operator and --shape MxN, or --suite. `tiletune ops` lists the operators"
             )
         if not self.shapes:
             raise InputError("--shape is missing: give rows by reduced width, such as --shape 4096x1024")
-        return expand(self.op, self.shapes, self.dtypes or (), parse_assignments(self.attrs or (), "--attr"))
+        attrs = parse_assignments(self.attrs or (), "--attr")
+        return expand_groups(self.op, self.shapes, self.dtypes or (), attrs, create)
 
 
 @dataclass(frozen=True)
@@ -97,10 +106,15 @@ class SuiteFlags(WorkloadFlags):
         str | None, typer.Option(metavar="NAME|FILE", help="`quick` or a TOML file, in place of OP.")
     ] = None
 
-    def workloads(self) -> list[Workload]:
+    def groups(self, create: Create = Workload.create) -> list[Group]:
         if self.suite is not None and self.is_given():
             raise InputError("--suite names its own workloads: leave out OP, --shape, --dtype and --attr")
-        return super().workloads() if self.suite is None else load_suite(self.suite)
+        return super().groups(create) if self.suite is None else load_groups(self.suite)
+
+
+def named_elsewhere(op: str, dtype: object, shape: Any, attrs: Mapping[str, object]) -> Workload:
+    """For a command that only names a workload. The service may know an operator that this process lacks."""
+    return (Workload.create if known_spec(op) else Workload.of_decorated)(op, dtype, shape, attrs)
 
 
 def changed_default(workload: Workload, chip: Chip, changes: Mapping[str, str]) -> Config:

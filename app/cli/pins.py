@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
+from ..core.catalogue import find_spec
 from ..core.config import Config
 from ..core.errors import InputError, TiletuneError
 from ..core.results import timed_by
+from ..core.row_ranges import spell_range
 from ..core.target import Toolchain
 from ..core.values import parse_assignments
 from ..core.workload import Workload
+from ..tuner.groups import members
 from . import options
 from .champion_access import ChampionAccess, InDatabase, Reply, open_champions
 from .output import JsonFlag, print_json, printable, stdout
@@ -36,9 +39,11 @@ class _Choice(options.WorkloadFlags):
     def workload(self) -> Workload:
         if self.op is None:
             raise InputError("give an operator and --shape MxN, or a champion's --id")
-        workloads = self.workloads()
+        workloads = members(self.groups(options.named_elsewhere))
         if len(workloads) > 1:
-            raise InputError("give one --shape and one --dtype: this command works on one champion")
+            raise InputError(
+                "give one --shape and one --dtype, and no range of rows: this command works on one champion"
+            )
         return workloads[0]
 
     def champion(self, access: ChampionAccess) -> Reply:
@@ -50,6 +55,7 @@ class _Choice(options.WorkloadFlags):
         filters = workload.key, self.chip
         found = access.matching(*filters, retired=False) or access.matching(*filters, retired=True)
         if not found:
+            find_spec(workload.op)  # The name may be misspelt.
             where = f" on {self.chip}" if self.chip else ""
             raise InputError(f"{workload} has no champion{where}; `tiletune tune` makes one")
         if len(found) > 1:
@@ -89,6 +95,7 @@ def pin(
     if choice.url or choice.champion_id:
         raise InputError("--measure works on this host's target and database: leave out --url and --id")
     workload = choice.workload()
+    find_spec(workload.op)
     with (
         options.open_announced_backend(backend_name, choice.chip, device, method) as backend,
         options.open_store() as store,
@@ -163,11 +170,13 @@ def _show(champion: Reply, as_json: bool) -> None:
         return
     time = time_cell(champion["time_us"], champion["source"]).replace("\n", ", ")
     pin_state = "pinned" if champion["pinned"] else "not pinned"
-    lines = (
+    lines = [
         f"Champion {champion['id']}: {champion['workload']} on {_conditions(champion)}",
         f"  {Config(champion['config']).key}",
         f"  {time}, {'retired for a wrong output' if champion['retired'] else pin_state}",
-    )
+    ]
+    if "max_rows" in champion:  # An earlier server does not say.
+        lines.append(f"  suits {spell_range((champion['min_rows'], champion['max_rows']))} rows")
     stdout().print("\n".join(lines), soft_wrap=True)
 
 

@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich import progress
 
+from ..backends.registry import SPECS, BackendSpec, find_backend, find_method
+from ..core.chips import OFFLINE_CHIP, chip_name
 from ..core.errors import InputError
 from ..core.results import Source
 from ..core.workload import Workload
 from ..tuner.budget import DEFAULT_TRIALS, Budget
+from ..tuner.groups import Group, by_family, distinct
 from . import options
-from .batch import run_each
+from .batch import run_groups
 from .client import chosen_url
 from .options import open_announced_backend, open_store
 from .output import JsonFlag, note, stderr
-from .tune_report import print_results, print_summary
+from .program_calls import workloads_of_program
+from .tune_report import print_plan, print_results, print_summary
 
 if TYPE_CHECKING:
     from ..store import Store
@@ -38,6 +42,12 @@ def tune(
         int | None,
         typer.Option(metavar="N", min=1, help=f"With --demand, how many workloads. Default: {DEFAULT_TOP}."),
     ] = None,
+    run: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND", help="Run a program, and tune its calls of a `tunable` or an `autotune`."
+        ),
+    ] = None,
     chip: options.ChipName = None,
     backend_name: options.BackendName = "auto",
     method: options.MethodName = None,
@@ -52,6 +62,9 @@ def tune(
         float | None, typer.Option(metavar="SECONDS", help="A limit for the whole command, races included.")
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Search again, without the stored trials.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what would be tuned, and its expected device time.")
+    ] = False,
     url: Annotated[
         str | None,
         typer.Option("--url", metavar="URL", help="The server in the curl line. Default: TILETUNE_URL."),
@@ -59,34 +72,60 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for the fastest config, and store it."""
-    if demand and (named.is_given() or named.suite is not None):
+    if demand and run is not None:
+        raise InputError("--demand and --run each name their own workloads: give one of them")
+    source = "--demand" if demand else None if run is None else "--run"
+    if source and (named.is_given() or named.suite is not None):
         raise InputError(
-            "--demand names its own workloads: leave out OP, --shape, --dtype, --attr and --suite"
+            f"{source} names its own workloads: leave out OP, --shape, --dtype, --attr and --suite"
         )
     if top is not None and not demand:
         raise InputError("--top goes with --demand")
-    workloads = [] if demand else named.workloads()
+    groups = [] if source else named.groups()
     budget = Budget(trials, _deadline(time_budget))
     server = chosen_url(url, only_shown=True)
 
+    if dry_run and not source:
+        print_plan(groups, _device_spec(backend_name, method, chip), budget.trials, time_budget, as_json)
+        return
+
     with open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
+        from ..tuner.ranges import tune_rows
         from ..tuner.tune import TuneResult
-        from ..tuner.tune import tune as tune_workload
 
         if demand:
-            workloads = _demanded(store, backend.chip.name, backend.source, top)
+            groups = by_family(_demanded(store, backend.chip.name, backend.source, top))
+        elif run is not None:
+            groups = distinct((workload,) for workload in workloads_of_program(run, backend, store))
+        if dry_run:
+            spec = _device_spec(backend.name, backend.method, backend.chip.name)
+            print_plan(groups, spec, budget.trials, time_budget, as_json)
+            return
 
-        def step(workload: Workload) -> TuneResult:
-            done = workloads.index(workload)
-            share = replace(budget, share=1 / (len(workloads) - done))
-            with _progress_bar(
-                f"{done + 1}/{len(workloads)} {workload.op}", trials, backend.source
-            ) as advance:
-                result = tune_workload(workload, backend, store, share, fresh=fresh, on_progress=advance)
-            print_summary(result)
-            return result
+        def step(group: Group, fail: Callable[[Workload, Exception], None]) -> list[TuneResult]:
+            done = groups.index(group)
+            share = replace(budget, share=len(group) / sum(map(len, groups[done:])))
+            with _progress_bar(f"{done + 1}/{len(groups)} {group[0].op}", trials, backend.source) as advance:
+                results = tune_rows(
+                    group, backend, store, share, fresh=fresh, on_progress=advance, on_failure=fail
+                )
+            print_summary(*results)
+            return results
 
-        run_each(workloads, step, as_json, TuneResult.to_json, lambda results: print_results(results, server))
+        run_groups(groups, step, as_json, TuneResult.to_json, lambda results: print_results(results, server))
+
+
+def _device_spec(backend_name: str, method: str | None, chip: str | None) -> BackendSpec:
+    """The way of timing that was asked for, or else that of the chip's device. This needs no device."""
+    name = chip_name(chip or OFFLINE_CHIP)
+    if backend_name.strip().lower() != "auto":
+        if (spec := find_backend(backend_name, method)).device:
+            return spec
+    elif method:
+        return find_method(method)
+    devices = [(spec, spec.device) for spec in SPECS if spec.device]
+    present = (spec for spec, device in devices if chip is None and device.is_present())
+    return next(present, None) or next(spec for spec, _ in devices if spec.serves(name))
 
 
 def _demanded(store: "Store", chip: str, source: Source, top: int | None) -> list[Workload]:
@@ -135,7 +174,8 @@ def _progress_bar(title: str, trials: int, source: str) -> Iterator[Callable[["P
 
         def advance(now: "Progress") -> None:
             best = "" if now.best_time_us is None else f"{now.best_time_us:.1f} us ({source})"
-            status = "racing" if now.stage == "race" else best
+            rows = f"{now.workload.rows} rows: " if now.workload else ""
+            status = rows + ("racing" if now.stage == "race" else best)
             bar.update(task, completed=min(now.counts.measured, trials), status=status)
 
         yield advance

@@ -1,12 +1,19 @@
 """What `tiletune tune` prints."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..backends.registry import BackendSpec
+from ..core.config import Config
 from ..core.curl import curl_line
-from ..core.results import is_estimate
-from .output import note, stdout
+from ..core.results import Champion, is_estimate, timed_by
+from ..core.row_ranges import RowRange, spell_range
+from ..tuner.budget import Budget
+from ..tuner.cost import expected_seconds
+from ..tuner.groups import Group, spell_group
+from .output import note, print_json, stdout
 from .tables import speedup_cell, table, time_cell, workload_cell
 
 if TYPE_CHECKING:
@@ -20,7 +27,45 @@ _EARLY_STOPS = {
 }
 
 
-def print_summary(result: "TuneResult") -> None:
+def print_plan(
+    groups: Sequence[Group], spec: BackendSpec, trials: int, time_budget: float | None, as_json: bool
+) -> None:
+    seconds = [expected_seconds(group, spec, Budget(trials)) for group in groups]
+    if time_budget and sum(seconds) > time_budget:
+        note(f"A full search would take about {_duration(sum(seconds))}; --time-budget cuts it short.")
+        seconds = [part * time_budget / sum(seconds) for part in seconds]
+    if as_json:
+        timing = {"backend": spec.name, "method": spec.method}
+        print_json(
+            [
+                {"workload": one.key, **one.to_json(), "search": spell_group(group), **timing}
+                | {"expected_seconds": round(part / len(group), 1)}
+                for group, part in zip(groups, seconds, strict=True)
+                for one in group
+            ]
+        )
+        return
+    grid = table("Would be tuned", "Workload", "Row counts", "Expected", unwrapped=("Expected",))
+    for group, part in zip(groups, seconds, strict=True):
+        grid.add_row(spell_group(group), ", ".join(str(one.rows) for one in group), _duration(part))
+    stdout().print(grid)
+    stdout().print(
+        f"Expected device time with {timed_by(spec.source, spec.method)}: about {_duration(sum(seconds))}. "
+        "This is an estimate, for a start with no stored trials. Nothing was tuned."
+    )
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def print_summary(result: "TuneResult", *others: "TuneResult") -> None:
+    """Of one search, which may have had several row counts."""
+    if others:
+        _print_range_summary([result, *others])
+        return
     counts = result.counts
     reused = f" ({result.reused} by earlier runs)" if result.reused else ""
     untried = counts.candidates - (
@@ -42,6 +87,36 @@ def print_summary(result: "TuneResult") -> None:
             note(f"  note: {message}")
 
 
+def _print_range_summary(results: Sequence["TuneResult"]) -> None:
+    champions = [result.champion for result in results]
+    verb = "estimated" if is_estimate(champions[0].source) else "measured"
+    note(f"{spell_group([one.workload for one in champions])}: {sum(one.seconds for one in results):.1f} s")
+    note(f"  {len(results)} row counts, {sum(one.counts.measured for one in results)} configs {verb}")
+    for config, (first, last) in _breakpoints(champions):
+        note(f"  {spell_range((first, last))} rows: {config.key if config else 'the default rule'}")
+    rows_by_note = defaultdict(list)
+    for result in results:
+        for message in filter(None, (_EARLY_STOPS.get(result.stopped_by), *result.notes)):
+            rows_by_note[message].append(str(result.champion.workload.rows))
+    for message, rows in rows_by_note.items():
+        note(f"  note, at {', '.join(rows)} rows: {message}")
+
+
+def _breakpoints(champions: Sequence[Champion]) -> list[tuple[Config | None, RowRange]]:
+    """Neighbours with one config are joined, and None fills each gap."""
+    parts: list[tuple[Config | None, RowRange]] = []
+    for champion in champions:
+        first, last = champion.suits
+        if parts:
+            config, (start, end) = parts[-1]
+            if first - end > champion.workload.row_multiple:
+                parts.append((None, (end + 1, first - 1)))
+            elif config == champion.config:
+                first, _ = start, parts.pop()
+        parts.append((champion.config, (first, last)))
+    return parts
+
+
 def print_results(results: Sequence["TuneResult"], url: str) -> None:
     first = results[0].champion
     headers = ("Workload", "Best config", "Time", "Speedup")
@@ -55,7 +130,8 @@ def print_results(results: Sequence["TuneResult"], url: str) -> None:
         )
         if champion.vendor_time_us is None and not is_estimate(champion.source):
             speedups = f"{speedups}\nvendor's time:\nnot available".lstrip()
-        grid.add_row(workload_cell(champion.workload), champion.config.key, times, speedups)
+        config = f"{champion.config.key}\nrows: {spell_range(champion.suits)}"
+        grid.add_row(workload_cell(champion.workload), config, times, speedups)
     console = stdout()
     console.print(grid)
     if is_estimate(first.source):

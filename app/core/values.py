@@ -30,6 +30,7 @@ _BOOLEANS = {
     "0": False,
 }
 _SHAPE = re.compile(r"\s*([0-9]{1,19})\s*[xX*\u00d7]\s*([0-9]{1,19})\s*")
+_FIRST_ROWS = re.compile(r"\s*([0-9]{1,19})\s*(?:\.\.|\u2026)")
 PLAIN_WORD = re.compile(r"[\w.,:+-]{1,64}")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
@@ -50,8 +51,27 @@ def parse_dtype(dtype: object, allowed: Iterable[str] = FLOAT_DTYPES) -> str:
 def parse_shape(text: str) -> tuple[int, int]:
     match = _SHAPE.fullmatch(text)
     if not match:
+        if _FIRST_ROWS.match(text):
+            raise InputError(
+                f"shape {quoted(text)} is a range of row counts; give one here, such as 4096x1024"
+            )
         raise InputError(f"shape {quoted(text)} is not MxN, rows by reduced width, such as 4096x1024")
     return int(match[1]), int(match[2])
+
+
+def parse_shape_range(text: str) -> tuple[int, int, int]:
+    """The first row count, the last and the width, of MxN or A..BxN."""
+    first = _FIRST_ROWS.match(text)
+    if not (last := _SHAPE.fullmatch(text, first.end() if first else 0)):
+        raise InputError(
+            f"shape {quoted(text)} is not MxN, rows by reduced width, such as 4096x1024, "
+            "nor a range of row counts, such as 1..8192x1024"
+        )
+    if first and not 1 <= int(first[1]) <= int(last[1]):
+        raise InputError(
+            f"shape {quoted(text)}: a range of rows starts at 1 or more, and the smaller comes first"
+        )
+    return int((first or last)[1]), int(last[1]), int(last[2])
 
 
 def parse_like(example: Value, value: object, label: str) -> Value:

@@ -113,6 +113,13 @@ class Workload:
     def with_rows(self, rows: int) -> "Workload":
         return replace(self, rows=rows)
 
+    def at_rows(self, rows: int) -> "Workload | None":
+        """`with_rows`, or None if the operator does not take that row count."""
+        try:
+            return Workload.create(self.op, self.dtype, (rows, self.width), dict(self.attrs))
+        except InputError:
+            return None
+
     def to_json(self) -> dict[str, Any]:
         return {
             "op": self.op,

@@ -7,10 +7,11 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from itertools import combinations
+from itertools import combinations, product
 
 from sqlalchemy import Connection, RowMapping, text
 
+from ..core.catalogue import known_spec, specs
 from ..store import Store
 from ..store.pool import jobs, nightly, nightly_steps
 from ..store.pool.jobs import Job, Order
@@ -32,7 +33,7 @@ class Queue:
         with self._database.writing() as connection:
             job = jobs.add_or_join(connection, order)
             if job.submissions == 1:
-                queue = _job_queue(order.chip, order.backend, order.toolchain)
+                queue = _job_queue(order.chip, order.backend, order.toolchain, _users_own(order))
                 # With the lock, a duplicate of a running job waits for it, and then finds its trials stored.
                 _defer(connection, "tiletune.job", queue, {"job_id": job.id}, order.merge_key)
             return job
@@ -95,19 +96,28 @@ def step_queue(nightly_id: int, reason: Reason) -> str:
 
 
 def job_queues(environment: Environment) -> list[str]:
-    """One for each part of the worker's toolchain that a job may name."""
+    """One for each part of the worker's toolchain that a job may name, and each decorated function it has."""
     versions = _versions(environment).items()
-    subsets = (subset for size in range(len(versions) + 1) for subset in combinations(versions, size))
-    return [_job_queue(environment.chip, environment.backend, dict(subset)) for subset in subsets]
+    subsets = [dict(subset) for size in range(len(versions) + 1) for subset in combinations(versions, size)]
+    functions = [None, *(spec.name for spec in specs() if spec.decorated)]
+    return [
+        _job_queue(environment.chip, environment.backend, *needs) for needs in product(subsets, functions)
+    ]
+
+
+def _users_own(order: Order) -> str | None:
+    """A decorated function's job waits for a worker that has loaded its module."""
+    spec = order.workload and known_spec(order.workload.op)
+    return order.workload.op if order.workload and (not spec or spec.decorated) else None
 
 
 def _versions(environment: Environment) -> dict[str, str]:
     return {name: version for name, version in vars(environment.toolchain).items() if version}
 
 
-def _job_queue(chip: str, backend: str, toolchain: Mapping[str, str]) -> str:
+def _job_queue(chip: str, backend: str, toolchain: Mapping[str, str], function: str | None) -> str:
     """Hashed, since it becomes part of a notification channel's name, which holds 63 bytes."""
-    spelled = json.dumps([chip, dict(toolchain)], sort_keys=True)
+    spelled = json.dumps([chip, dict(toolchain), *filter(None, [function])], sort_keys=True)
     return f"{backend}-{hashlib.sha256(spelled.encode()).hexdigest()[:24]}"
 
 

@@ -140,3 +140,10 @@ def load_operator(name: str) -> Operator:
     if not isinstance(operator, Operator):
         raise InputError(f"{spec.implementation} is not a tiletune Operator")
     return operator
+
+
+def candidates(workload: Workload, chip: Chip) -> list[Config]:
+    """The operator's space, in its registered variants only: a base class may offer others."""
+    variants = find_spec(workload.op).variants
+    space = load_operator(workload.op).space(workload, chip)
+    return [config for config in space if not variants or config.get("variant") in variants]

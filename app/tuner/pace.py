@@ -5,9 +5,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..backends.base import Backend, Subject
+from ..backends.base import Backend, Request, Subject
+from ..backends.registry import Repeats
 from ..core.results import Measurement
 from ..core.workload import Workload
+from .lockstep import Steps
 
 
 @dataclass
@@ -17,21 +19,26 @@ class Pace:
     deadline: float | None = None
     planned_end: float | None = None
     """Only the heat and the first part of the final may run past this."""
+    repeats: Repeats | None = None
+    """In place of the backend's own."""
     _seconds: float = 0.0
     """What the latest `_readings` readings took, which fewer would have taken too."""
     _readings: int = 1
 
-    def measure(
+    def repeats_of(self, backend: Backend) -> Repeats:
+        return self.repeats or backend.spec.repeats
+
+    def read(
         self,
         backend: Backend,
         workload: Workload,
         subjects: Sequence[Subject],
         repeats: int,
         deadline: float | None,
-    ) -> list[Measurement]:
+    ) -> Steps[list[Measurement]]:
         start = time.monotonic()
-        measured = backend.measure(workload, subjects, repeats, deadline)
-        self._readings = backend.spec.repeats.at_once
+        measured = yield Request(workload, subjects, repeats, deadline)
+        self._readings = self.repeats_of(backend).at_once
         self._seconds = (time.monotonic() - start) / math.ceil(len(subjects) * repeats / self._readings)
         return measured
 

@@ -1,13 +1,42 @@
-"""Tunes several row counts of one family in one search."""
+"""Tunes several row counts of one family in one search, and divides the rows between their champions."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 from ..backends.base import Backend
-from ..backends.registry import BackendSpec
+from ..core.config import Config
+from ..core.deadline import OutOfTime
+from ..core.errors import InputError, TiletuneError
+from ..core.row_ranges import RowRange
 from ..core.workload import Workload
+from ..kernels.operator import load_operator
 from ..store import Store
+from ..store.champions.bans import Banned
+from . import suited
 from .budget import Budget
-from .tune import Progress, TuneResult, tune
+from .calls import ready
+from .cost import expected_seconds, follower_trials, leaders_among
+from .lockstep import Steps, together
+from .race.decision import NoWinner
+from .tune import tune
+from .tuning import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
+
+__all__ = ["expected_seconds", "tune_rows"]
+
+SAME_SPEED = 1.01
+"""A config within this many times the best is as good, so that neighbouring row counts can share it."""
+FOLLOWER_ESTIMATES = 16
+MAX_RECORDED = 32
+"""The most row counts that are tuned of a function which runs only where it was recorded."""
+_COMPARED_WITHIN = 4
+"""Each row count also times the fastest configs of this many neighbours on either side."""
+# The parts of the search's time by which the leaders, and then the followers, should end.
+_LEADERS_END = 0.45
+_FOLLOWERS_END = 0.9
 
 
 def tune_rows(
@@ -18,12 +47,174 @@ def tune_rows(
     *,
     fresh: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
+    on_failure: Callable[[Workload, TiletuneError], object] | None = None,
 ) -> list[TuneResult]:
-    """A result for each of the workloads, which differ only in their row count, in rising order."""
-    ordered = sorted(set(workloads), key=lambda one: one.rows)
-    return [tune(one, backend, store, budget, fresh=fresh, on_progress=on_progress) for one in ordered]
+    """Tune workloads that differ only in their row count. The results are in rising order.
+
+    A row count that fails has no result, and `on_failure` hears of it. If all fail, the first error is
+    raised. The rest is as in `tune`.
+    """
+    if len({one.with_rows(1) for one in workloads}) != 1:
+        raise InputError("one search takes one or more workloads that differ only in their row count")
+    budget = budget or Budget()
+    if len(set(workloads)) > 1:
+        workloads = _runnable(workloads, backend, store)
+    if len(set(workloads)) == 1:
+        return [tune(workloads[0], backend, store, budget, fresh=fresh, on_progress=on_progress)]
+    with contextlib.ExitStack() as runs:
+        repeats = backend.spec.shared_repeats if backend.shares_traces else None
+        session = Session(backend, store, budget, runs, fresh, on_progress, repeats)
+        family = _Family(session)
+        family.search(workloads)
+        family.race()
+        results = family.promote()
+    if not results:
+        raise next(iter(family.failures.values()))
+    for workload, error in family.failures.items() if on_failure else ():
+        on_failure(workload, error)  # type: ignore[misc]
+    each = (time.monotonic() - session.start) / len(results)
+    return [replace(result, seconds=each) for result in results]
 
 
-def expected_seconds(workloads: Sequence[Workload], spec: BackendSpec, budget: Budget | None = None) -> float:
-    """An estimate of how long `tune_rows` holds the device, with nothing stored or compiled before."""
-    return 45.0 * len(workloads)
+def _runnable(workloads: Sequence[Workload], backend: Backend, store: Store) -> list[Workload]:
+    wanted = sorted({one.rows for one in workloads})
+    largest = ready(workloads[0].with_rows(wanted[-1]), backend.chip, store)
+    if (recorded := load_operator(largest.op).row_counts(largest, backend.chip)) is not None:
+        inside = sorted(rows for rows in recorded if wanted[0] <= rows <= wanted[-1] or rows == largest.rows)
+        if not inside:
+            raise InputError(
+                f"no call of {largest.op} with {wanted[0]} to {wanted[-1]} rows was recorded, and it has no "
+                "`inputs` to make one; `tiletune tune --run` records a program's calls"
+            )
+        wanted = inside[:: -math.ceil(len(inside) / MAX_RECORDED)][::-1]
+    return [largest.with_rows(rows) for rows in wanted]
+
+
+class _Family:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._by_rows: dict[int, Tuning] = {}
+        self.failures: dict[Workload, TiletuneError] = {}
+
+    @property
+    def _tunings(self) -> list[Tuning]:
+        """Those that have not failed, in rising order."""
+        return [one for _, one in sorted(self._by_rows.items()) if one.workload not in self.failures]
+
+    def search(self, workloads: Sequence[Workload]) -> None:
+        session, share = self._session, search_share(self._session.backend)
+        trials, moment = session.budget.trials, session.moment
+        leaders = self._begin(leaders_among(workloads), trials)
+        self._run({one: one.search(moment(share * _LEADERS_END), moment(PRIOR_SHARE)) for one in leaders})
+        leaders = self._tunings
+        others = [one for one in workloads if one.rows not in self._by_rows and one not in self.failures]
+        until, prior_until = moment(share * _FOLLOWERS_END), moment(share * _LEADERS_END + PRIOR_SHARE)
+        self._run(
+            {
+                one: one.search(until, prior_until, _guides(one, leaders), FOLLOWER_ESTIMATES)
+                for one in self._begin(others, follower_trials(trials))
+            }
+        )
+        tunings = self._tunings
+        fastest = [list(one.times_us)[:1] for one in tunings]
+
+        def compare(index: int) -> Steps[None]:
+            near = fastest[max(index - _COMPARED_WITHIN, 0) : index + _COMPARED_WITHIN + 1]
+            return tunings[index].compare(list({one: 0 for some in near for one in some}), moment(share))
+
+        self._run({one: compare(index) for index, one in enumerate(tunings)})
+
+    def race(self) -> None:
+        """A wrong output at one row count bans a config at all, so a winner may have to be found again."""
+        racing = self._tunings
+        while racing:
+            banned = set[Config]().union(*(one.learn_bans() for one in racing))
+            times = [
+                {one: us for one, us in tuning.times_us.items() if one not in banned} for tuning in racing
+            ]
+            self._run({one: one.race(best) for one, best in zip(racing, _few_configs(times), strict=True)})
+            racing = [one for one in self._tunings if one.winner.config in one.learn_bans() - banned]
+
+    def promote(self) -> list[TuneResult]:
+        results = []
+        for tuning, suits in zip(self._tunings, self._ranges(), strict=True):
+            try:
+                results.append(tuning.promote(suits))
+            except Banned as error:
+                self._fail(tuning, error)
+        return results
+
+    def _ranges(self) -> list[RowRange | None]:
+        backend, deadline = self._session.backend, self._session.budget.deadline
+        tunings = self._tunings
+        rows = [0, *(one.workload.rows for one in tunings), 2**62]
+        found: list[RowRange | None] = [None] * len(tunings)
+        claims = {}
+        for index, tuning in enumerate(tunings):
+            if suited.runs_at_any_rows(backend, tuning.winner):
+                below, own, above = rows[index : index + 3]
+                first, last = suited.widest(own)
+                bounds = max(first, below + 1), min(last, above - 1)
+                found[index] = suited.estimated_range(
+                    backend, tuning.winner, tuning.times_us, bounds, deadline
+                )
+                halfway = max(first, _breakpoint(below, own) + 1), min(last, _breakpoint(own, above))
+                claims[index] = tuning.winner, found[index] or halfway, found[index] is not None
+        if repeats := (self._session.repeats or backend.spec.repeats).between:
+            with contextlib.suppress(OutOfTime, InputError):
+                confirmed = suited.measured_ranges(backend, list(claims.values()), repeats, deadline)
+                for index, suits in zip(claims, confirmed, strict=True):
+                    found[index] = suits
+        for lower, upper in pairwise(range(len(tunings))):
+            ours, theirs = found[lower], found[upper]
+            if ours and theirs and ours[1] >= theirs[0]:
+                split = min(max(_breakpoint(rows[lower + 1], rows[upper + 1]), theirs[0] - 1), ours[1])
+                found[lower], found[upper] = (ours[0], split), (split + 1, theirs[1])
+        return found
+
+    def _begin(self, workloads: Iterable[Workload], trials: int) -> list[Tuning]:
+        begun = []
+        for workload in workloads:
+            try:
+                begun.append(Tuning(self._session, workload, trials))
+            except InputError as error:
+                self.failures[workload] = error
+        self._by_rows.update((one.workload.rows, one) for one in begun)
+        return begun
+
+    def _run(self, work: dict[Tuning, Steps[None]]) -> None:
+        def guarded(tuning: Tuning) -> Steps[None]:
+            try:
+                yield from work[tuning]
+            except (InputError, NoWinner) as error:
+                self._fail(tuning, error)
+
+        together(self._session.backend, {tuning: guarded(tuning) for tuning in work})
+
+    def _fail(self, tuning: Tuning, error: TiletuneError) -> None:
+        self.failures[tuning.workload], tuning.run.error = error, str(error)
+
+
+def _guides(follower: Tuning, leaders: Sequence[Tuning]) -> list[Tuning]:
+    """The nearest leader on each side."""
+    rows = follower.workload.rows
+    below = [one for one in leaders if one.workload.rows < rows]
+    return [*below[-1:], *leaders[len(below) :][:1]]
+
+
+def _few_configs(times: Sequence[dict[Config, float]]) -> list[Config | None]:
+    """For each row count a config that is as good as its best, changing from one to the next seldom."""
+    good = [[one for one, us in own.items() if us <= SAME_SPEED * min(own.values())] for own in times]
+    chosen: list[Config | None] = []
+    while (start := len(chosen)) < len(good):
+        shared, end = good[start], start + 1
+        while end < len(good) and (still := [one for one in shared if one in good[end]]):
+            shared, end = still, end + 1
+        run = times[start:end]
+        chosen += [min(shared, key=lambda one: math.prod(own[one] for own in run), default=None)] * len(run)
+    return chosen
+
+
+def _breakpoint(lower: int, upper: int) -> int:
+    """The last row count that is nearer to `lower`, by ratio."""
+    return max(math.isqrt(max(lower * upper - 1, 0)), lower)

@@ -9,6 +9,7 @@ from ..core.errors import TiletuneError
 from ..core.results import SpaceCounts
 from ..core.workload import Workload
 from ..store import Store
+from ..store.runs.records import Ending
 
 
 @dataclass
@@ -16,6 +17,8 @@ class OpenRun:
     id: int
     finished: bool = True
     """Clear it if the run leaves work for the next one."""
+    error: str | None = None
+    """Set it if the run has failed while others go on."""
 
 
 @contextlib.contextmanager
@@ -40,4 +43,5 @@ def stored_run(
             else:
                 store.runs.end(run.id, "interrupted", counts())
         raise
-    store.runs.end(run.id, "finished" if run.finished else "interrupted", counts())
+    ending: Ending = "failed" if run.error else "finished" if run.finished else "interrupted"
+    store.runs.end(run.id, ending, counts(), run.error)

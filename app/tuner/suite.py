@@ -7,15 +7,18 @@ from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
-from ..core.catalogue import find_spec
+from ..core.catalogue import known_spec
 from ..core.errors import InputError, quoted, unknown
+from ..core.values import FLOAT_DTYPES
 from ..core.workload import Workload
+from .groups import Create, Group, distinct, group_of, members
 
 VERSION = 1
 MAX_BYTES = 1 << 20
 MAX_WORKLOADS = 10_000
 MAX_DOTS_PER_LINE = 100
 
+_TOO_MANY = f"the suite has more than the limit of {MAX_WORKLOADS} workloads"
 _SHIPPED = Path(__file__).with_name("suites")
 _PLURALS = {"workload": "workloads", "shape": "shapes", "dtype": "dtypes", "attr": "attrs"}
 
@@ -25,12 +28,20 @@ def shipped_suites() -> list[str]:
 
 
 def load_suite(name_or_path: str | Path) -> list[Workload]:
-    """The workloads of a shipped suite or a file, in order and each once."""
+    """The workloads of a shipped suite or a file, in order and each once.
+
+    A range gives the row counts that are tuned for it.
+    """
+    return members(load_groups(name_or_path))
+
+
+def load_groups(name_or_path: str | Path) -> list[Group]:
+    """A group for each shape, which holds several workloads if that is a range."""
     name = str(name_or_path)
     path = _SHIPPED / f"{name.lower()}.toml" if name.lower() in shipped_suites() else Path(name)
     try:
         with path.open("rb") as file:
-            return parse_suite(file.read(MAX_BYTES + 1))
+            return _parse_groups(file.read(MAX_BYTES + 1))
     except OSError as error:
         shipped = ", ".join(shipped_suites())
         raise InputError(f"suite {quoted(name)}: {error.strerror}. Shipped suites: {shipped}") from error
@@ -39,6 +50,10 @@ def load_suite(name_or_path: str | Path) -> list[Workload]:
 
 
 def parse_suite(data: bytes) -> list[Workload]:
+    return members(_parse_groups(data))
+
+
+def _parse_groups(data: bytes) -> list[Group]:
     document = _fold_keys(_parse_toml(data))
     version = document.get("version", VERSION)
     if str(version) not in (str(VERSION), f"{VERSION}.0"):
@@ -46,23 +61,41 @@ def parse_suite(data: bytes) -> list[Workload]:
             f"its format is version {quoted(version)}, and this tiletune reads version {VERSION}"
         )
     _refuse_unknown(document, ("version", "workloads"))
-    workloads: list[Workload] = []
+    groups: list[Group] = []
+    room = MAX_WORKLOADS
     for number, table in enumerate(_as_list(document.get("workloads", [])), 1):
         try:
-            workloads += _expand_table(table, MAX_WORKLOADS - len(workloads))
+            new = _expand_table(table, room)
         except InputError as error:
             raise InputError(f"[[workloads]] number {number}: {error}") from error
-    if not workloads:
+        groups += new
+        room -= sum(map(len, new))
+    if not groups:
         raise InputError("it has no [[workloads]] table")
-    return list(dict.fromkeys(workloads))
+    return distinct(groups)
 
 
 def expand(
     op: str, shapes: Iterable[Any], dtypes: Iterable[object], attrs: Mapping[str, object]
 ) -> list[Workload]:
     """Every shape in every dtype. With no dtype, the operator's first is taken."""
-    pairs = product(list(dtypes) or find_spec(op).dtypes[:1], shapes)
-    return list(dict.fromkeys(Workload.create(op, dtype, shape, attrs) for dtype, shape in pairs))
+    return members(expand_groups(op, shapes, dtypes, attrs))
+
+
+def expand_groups(
+    op: str,
+    shapes: Iterable[Any],
+    dtypes: Iterable[object],
+    attrs: Mapping[str, object],
+    create: Create = Workload.create,
+) -> list[Group]:
+    groups, count = [], 0
+    spec = known_spec(op)
+    for dtype, shape in product(list(dtypes) or (spec.dtypes if spec else FLOAT_DTYPES)[:1], shapes):
+        groups.append(group_of(op, dtype, shape, attrs, create))
+        if (count := count + len(groups[-1])) > MAX_WORKLOADS:
+            raise InputError(_TOO_MANY)
+    return distinct(groups)
 
 
 def format_suite(workloads: Iterable[Workload]) -> str:
@@ -88,7 +121,7 @@ def _parse_toml(data: bytes) -> dict[str, Any]:
         raise InputError(f"it is larger than the limit of {MAX_BYTES} bytes")
     # tomllib takes quadratic time and memory over the parts of a dotted key.
     lines = (line for line in data.split(b"\n") if not line.lstrip().startswith(b"#"))
-    if any(line.count(b".") > MAX_DOTS_PER_LINE for line in lines):
+    if any(line.replace(b"..", b"").count(b".") > MAX_DOTS_PER_LINE for line in lines):
         raise InputError(f"it has a line with more than {MAX_DOTS_PER_LINE} dots, which is nested too deeply")
     try:
         document = tomllib.loads(data.decode("utf-8-sig"))
@@ -102,7 +135,7 @@ def _parse_toml(data: bytes) -> dict[str, Any]:
     return document
 
 
-def _expand_table(table: object, room: int) -> list[Workload]:
+def _expand_table(table: object, room: int) -> list[Group]:
     fields = _fold_keys(table)
     _refuse_unknown(fields, ("op", "shapes", "dtypes", "attrs"))
     if not isinstance(fields.get("op"), str):
@@ -113,8 +146,11 @@ def _expand_table(table: object, room: int) -> list[Workload]:
     if not shapes or not all(isinstance(shape, str | list) for shape in shapes):
         raise InputError('it needs shapes, such as shapes = ["4096x1024"]')
     if len(shapes) * max(len(dtypes), 1) > room:
-        raise InputError(f"the suite has more than the limit of {MAX_WORKLOADS} workloads")
-    return expand(fields["op"], shapes, dtypes, _fold_keys(fields.get("attrs", {}), plurals={}))
+        raise InputError(_TOO_MANY)
+    groups = expand_groups(fields["op"], shapes, dtypes, _fold_keys(fields.get("attrs", {}), plurals={}))
+    if sum(map(len, groups)) > room:
+        raise InputError(_TOO_MANY)
+    return groups
 
 
 def _fold_keys(table: object, plurals: Mapping[str, str] = _PLURALS) -> dict[str, Any]:

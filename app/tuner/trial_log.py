@@ -9,7 +9,7 @@ from .search.space import Space
 
 # These can come from a busy host or a faulty device as well as from the config.
 TRANSIENT: frozenset[Cause] = frozenset(
-    {"compile_error", "compile_timeout", "crash", "timeout", "measurement_error"}
+    {"compile_error", "compile_timeout", "crash", "timeout", "measurement_error", "unchecked"}
 )
 
 
@@ -70,6 +70,9 @@ class TrialLog:
         if not (trial.verdict.fits and trial.verdict.code_hash):
             return trial.config
         return self.originals.setdefault(trial.verdict.code_hash, trial.config)
+
+    def is_duplicate(self, config: Config) -> bool:
+        return config in self.trials and cause_of(self.trials[config]) == "duplicate"
 
     def ranking(self) -> list[tuple[float, Trial]]:
         """The measured trials with their times, fastest first."""

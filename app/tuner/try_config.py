@@ -8,12 +8,14 @@ from ..core.results import Trial
 from ..core.workload import Workload
 from ..store import Store
 from . import evaluate
+from .calls import ready
 from .run import stored_run
 from .trial_log import cause_of, count_trials
 
 
 def try_config(workload: Workload, config: Config, backend: Backend, store: Store) -> Trial:
     """Compile, check and time the config beside the default, store that as a run, and promote nothing."""
+    workload = ready(workload, backend.chip, store)
     configs = list(dict.fromkeys([config, backend.default(workload)]))
     trials: list[Trial] = []
     with stored_run(

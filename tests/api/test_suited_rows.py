@@ -5,9 +5,12 @@ import json
 import pytest
 from sqlalchemy import update
 
+from tests.cli.conftest import tiletune  # noqa: F401
 from tests.support.records import CHIP, make_champion, make_trial, make_workload, store_champion
 from tests.support.snapshots import champion, snapshot_of
+from tiletune.core.config import Config
 from tiletune.core.row_ranges import suited
+from tiletune.core.workload import Workload
 from tiletune.runtime import Dispatcher
 from tiletune.store.db.tables import champions
 
@@ -67,3 +70,15 @@ def test_a_pin_does_not_inherit_a_range_and_a_rollback_restores_one(store):
     assert store.pins.roll_back(1).champion.suits == (10, 500)
     [entry] = json.loads(store.served.of(CHIP).snapshot())["champions"]
     assert (entry["min_rows"], entry["max_rows"]) == (10, 500)
+
+
+def test_a_users_function_is_served_with_no_plugin(store, client, tiletune):  # noqa: F811
+    tuned, untuned = (Workload.of_decorated(op, "bf16", (8, 64), {"eps": 1}) for op in ("gated", "other"))
+    store.calls.keep({untuned: {}})
+    store_champion(store, make_champion(tuned, config=Config(rows="default")))
+    path = f"/v1/configs/best?chip={CHIP}&dtype=bf16&shape=8x64&attr=eps=1&op="
+    assert [client.get(path + op).status_code for op in ("gated", "other", "misspelt")] == [200, 404, 422]
+    assert client.get(path + "gated").json()["config"] == {"rows": "default"}
+    flags = "--shape", "8x64", "--dtype", "bf16", "--attr", "eps=1"
+    assert tiletune("pin", "gated", *flags, "--json").json["pinned"]
+    assert "unknown operator" in tiletune("pin", "misspelt", *flags).err

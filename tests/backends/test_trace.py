@@ -11,7 +11,7 @@ import pytest
 from tests.backends.test_msprof import RMS_NORM, outcomes, tiles, two_step
 from tests.support.standin.host import standin_host
 from tests.support.standin.state import references_made
-from tiletune.backends.base import VENDOR
+from tiletune.backends.base import VENDOR, Request
 from tiletune.backends.msprof.trace.drift import slowdowns
 from tiletune.backends.msprof.trace.kernels import trace_plan
 from tiletune.backends.msprof.trace.rows import CONTROL, MARKER, read_trace
@@ -256,3 +256,16 @@ def test_the_methods_disagree_only_beyond_their_scatter(noise, by_op, agree):
         for _ in range(100)
     )
     assert sum(run.to_json()["agree"] == agree for run in runs) >= 97
+
+
+def test_several_row_counts_share_a_trace_and_keep_their_own_times(backend, host, monkeypatch):
+    taller = RMS_NORM.with_rows(2 * RMS_NORM.rows)
+    requests = [Request(taller, tiles(backend, 2), 5), Request(RMS_NORM, tiles(backend, 1, 2), 3)]
+    expected = [[(12.0,) * 5], [(11.0,) * 3, (12.0,) * 3]]
+    assert [outcomes(measured) for measured in backend.measure_rows(requests)] == expected
+    assert backend.pipe_utilisation(taller, tiles(backend, 2)[0])
+    assert len(host.traces) == 1
+
+    monkeypatch.setattr("tiletune.backends.msprof.trace.backend.SHARED_BYTES", 1)
+    assert [outcomes(measured) for measured in backend.measure_rows(requests)] == expected
+    assert len(host.traces) == 3

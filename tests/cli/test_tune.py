@@ -173,3 +173,23 @@ def test_an_address_that_is_only_printed_does_not_stop_a_tuning(tiletune, use_ba
     result = tiletune("tune", *GATED, "--trials", 1, "--url", url)
     assert (result.status, f"'http://{shown}/v1/" in result.out) == (0, True)
     assert "cret" not in result.out + result.err
+
+
+def test_a_range_has_an_item_for_each_row_count_and_shows_its_breakpoints(tiletune, use_backend):
+    use_backend(FakeBackend(by_tile))
+    result = tiletune(
+        "tune", "rms_norm", "--shape", "8..32x128", "--shape", "16x128", "--trials", 3, "--json"
+    )
+    assert [item["shape"][0] for item in result.json] == [8, 16, 32]
+    assert all(item["min_rows"] <= item["shape"][0] <= item["max_rows"] for item in result.json)
+    assert "rms_norm fp16 8..32x128" in result.err
+    assert "rows: the default rule" in result.err
+
+
+def test_a_dry_run_needs_no_device_and_stores_nothing(tiletune, tmp_path):
+    plan = ("tune", "rms_norm", "--shape", "1..8x128", "--dry-run")
+    by_trace, by_op = (tiletune(*plan, "--json", *flags).json for flags in ((), ("--method", "op")))
+    assert [item["shape"][0] for item in by_trace] == [1, 2, 4, 8]
+    assert 0 < 10 * by_trace[0]["expected_seconds"] < by_op[0]["expected_seconds"]
+    assert "estimate" in tiletune(*plan).out
+    assert not (tmp_path / "tiletune.db").exists()

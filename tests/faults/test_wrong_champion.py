@@ -82,16 +82,16 @@ def test_the_same_config_does_not_come_back_as_the_nearest_row_count(store, clie
     assert client.get(BEST).json()["match"] == "exact"
     with pytest.raises(NoWinner):
         run(store, device(wrong_or_crashing))
-    assert (client.get(BEST).json()["config"], snapshot_rows(client)) == (SLOW, [16])
+    assert (client.get(BEST).status_code, snapshot_rows(client)) == (404, [16])
 
 
 def test_a_wrong_output_at_a_row_count_with_no_champion_retires_the_family(store, client):
     run(store, device())
     store.pins.pin(1)
-    odd = BEST.replace("4096x", "1001x")
+    odd = BEST.replace("4096x", "4001x")
     assert client.get(odd).json()["match"] == "nearest"
     with pytest.raises(NoWinner):
-        run(store, device(lambda config: WRONG), WORKLOAD.with_rows(1001))
+        run(store, device(lambda config: WRONG), WORKLOAD.with_rows(4001))
     assert (client.get(odd).status_code, client.get(BEST).status_code, snapshot_rows(client)) == (
         404,
         404,

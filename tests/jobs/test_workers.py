@@ -10,6 +10,7 @@ from tests.support.orders import make_order, postgres_only
 from tests.support.receiver import receiving
 from tests.support.records import CHIP, make_workload
 from tests.support.server import TILETUNE, running_server
+from tiletune.core.workload import Workload
 from tiletune.jobs.queue import Queue
 from tiletune.tuner.suite import write_suite
 
@@ -236,3 +237,18 @@ def test_a_real_offline_worker_tunes_what_the_client_submits(database_url, tilet
         finally:
             worker.kill()
     assert "Traceback" not in log.read_text()
+
+
+def test_a_range_is_one_job_and_a_users_function_waits_for_a_worker_that_has_it(pool, store, client, ended):
+    store.calls.keep({Workload.of_decorated("gated", "fp16", (8, 64)): {}})
+    post = {"chip": CHIP, "trials": 2}
+    theirs = client.post("/v1/jobs", json=post | {"op": "gated", "shape": "8x64"}).json()
+    ranged, single = (
+        client.post("/v1/jobs", json=post | {"op": "rms_norm", "shape": shape}).json()
+        for shape in ("2..8x64", "8x64")
+    )
+    assert (ranged["workload"], ranged["min_rows"], single["submissions"]) == ("rms_norm fp16 2..8x64", 2, 1)
+    pool.worker()
+    result = ended(store.jobs.get(ranged["id"])).result
+    assert [item["shape"][0] for item in result["row_counts"]] == [2, 4, 8]
+    assert store.jobs.get(theirs["id"]).attempts == 0

@@ -86,7 +86,7 @@ def test_nothing_is_estimated_where_there_is_no_choice_to_guide(store):
     backend = backend_with(estimator=landscape.time_us)
     tune(WORKLOAD, backend, store, configs=Space(WORKLOAD, backend.chip).configs[:8])
     tune(WORKLOAD, backend, store, Budget(4))
-    assert not backend.estimated
+    assert set(backend.estimated) <= {backend.default(WORKLOAD)}  # For the champion's range of rows.
 
 
 def test_estimates_take_a_tenth_of_a_time_budget(store, monkeypatch):

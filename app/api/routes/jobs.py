@@ -11,10 +11,12 @@ from ...core.chips import chip_name
 from ...core.errors import InputError
 from ...core.results import Method
 from ...core.values import Value
+from ...core.workload import Workload
 from ...jobs.queue import Queue
 from ...store.db.queries import existing
 from ...store.pool.jobs import Job, JobStatus, Order
 from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
+from ...tuner.groups import Create, group_of, spell_group
 from ..errors import ErrorReply, error_replies
 from ..parameters import ChipPaging, Id, TheStore, Word
 from ..replies import Listing, listing
@@ -45,6 +47,9 @@ class JobPost(PostedWorkload):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     dtype: Word = "fp16"
+    shape: tuple[StrictInt, StrictInt] | Word = Field(
+        description="[M, N], MxN, or A..BxN for every row count from A to B.", examples=[[4096, 1024]]
+    )
     chip: Word = Field(examples=["Ascend910_9382"])
     backend: BackendName | None = Field(
         default=None, description="By default, the one for the chip's device."
@@ -61,7 +66,7 @@ class JobPost(PostedWorkload):
     )
     fresh: bool = Field(default=False, description="Search again, without the stored trials.")
 
-    def order(self) -> Order:
+    def order(self, create: Create = Workload.create) -> Order:
         chip = chip_name(self.chip)
         backend = self.backend or next(spec.name for spec in SPECS if spec.serves(chip))
         if not find_backend(backend, self.method).serves(chip):
@@ -70,7 +75,9 @@ class JobPost(PostedWorkload):
             raise InputError(f"no worker could take this job: the {backend} backend uses no CANN")
         toolchain = self.model_dump(include={"cann", "triton", "compiler"}, exclude_none=True)
         budget = self.trials, self.time_budget, self.fresh
-        return Order(chip, backend, self.workload(), *budget, toolchain, method=self.method)
+        *smaller, largest = group_of(self.op, self.dtype, self.shape, self.attrs, create)
+        first = smaller[0].rows if smaller else None
+        return Order(chip, backend, largest, *budget, toolchain, method=self.method, min_rows=first)
 
 
 class JobReply(BaseModel):
@@ -80,6 +87,7 @@ class JobReply(BaseModel):
     op: str | None = None
     dtype: str | None = None
     shape: tuple[int, int] | None = None
+    min_rows: int | None = Field(default=None, description="Where a range starts. `shape` is where it ends.")
     attrs: dict[str, Value] | None = None
     nightly_id: int | None
     chip: str
@@ -94,7 +102,10 @@ class JobReply(BaseModel):
     failures: int = Field(description="The attempts that count towards its limit.")
     worker_id: int | None
     progress: dict[str, Any] | None
-    result: dict[str, Any] | None = Field(description="As one item of `tiletune tune --json`.")
+    result: dict[str, Any] | None = Field(
+        description="As one item of `tiletune tune --json`. For a range it is the largest row count's, with "
+        "all the items under `row_counts`, and the errors of other row counts under `failures`."
+    )
     error: str | None = Field(description="Why the latest attempt ended, unless it succeeded.")
     created_at: datetime
     not_before: datetime | None
@@ -114,7 +125,7 @@ def _conflict(description: str) -> dict[int | str, dict[str, Any]]:
 )
 def submit_job(post: JobPost, store: TheStore, response: Response) -> JobReply:
     """A duplicate of a waiting job joins it, and that job is returned."""
-    job = Queue(store).submit(post.order())
+    job = Queue(store).submit(post.order(store.calls.workload))
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return _reply(job)
 
@@ -149,5 +160,8 @@ def cancel_job(job_id: Id, store: TheStore) -> JobReply:
 
 def _reply(job: Job) -> JobReply:
     workload = job.order.workload
-    subject = {"workload": workload.key, **workload.to_json()} if workload else {}
+    subject = {}
+    if workload:
+        ends = workload.with_rows(job.order.min_rows or workload.rows), workload
+        subject = {"workload": spell_group(ends), **workload.to_json()}
     return JobReply.model_validate(vars(job) | vars(job.order) | subject)

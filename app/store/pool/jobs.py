@@ -39,11 +39,19 @@ class Order:
     nightly_id: int | None = None
     method: Method | None = None
     """None leaves it to the worker."""
+    min_rows: int | None = None
+    """Asks for every row count from here to the workload's."""
 
     @property
     def merge_key(self) -> str:
         subject = self.workload.key if self.workload else self.nightly_id
-        parts = [self.chip, self.backend, dict(self.toolchain), subject, *filter(None, [self.method])]
+        parts = [
+            self.chip,
+            self.backend,
+            dict(self.toolchain),
+            subject,
+            *filter(None, [self.method, self.min_rows]),
+        ]
         spelled = json.dumps(parts, sort_keys=True)
         return hashlib.sha256(spelled.encode()).hexdigest()
 

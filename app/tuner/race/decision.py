@@ -13,9 +13,10 @@ from ...core.results import Champion, Measurement, is_estimate
 from ...core.workload import Workload
 from ...kernels.operator import load_operator
 from .. import evaluate
+from ..lockstep import Steps
 from ..pace import Pace
 from ..trial_log import TrialLog, cause_of, describe_failures
-from .rounds import Outcome, fastest, race
+from .rounds import Outcome, fastest, race_steps
 
 FINALIST_RANGE = 0.5
 """A config whose one reading is this much slower than the best was not just unlucky."""
@@ -24,7 +25,7 @@ RESERVES = 12
 DETAIL_READINGS = 4
 """About what host times and pipe utilisation cost. Neither can be stopped at a deadline."""
 
-_NOT_ITS_FAULT = ("measurement_error", "compile_timeout")
+_NOT_ITS_FAULT = ("measurement_error", "compile_timeout", "unchecked")
 
 
 class NoWinner(TiletuneError):
@@ -40,7 +41,10 @@ class Decision:
         default: Config,
         incumbent: Champion | None,
         pace: Pace,
+        favourite: Config | None = None,
     ) -> None:
+        """A `favourite` is the only challenger, unless it is rejected."""
+        self._favourite = favourite
         self._workload = workload
         self._backend = backend
         self._trial_log = trial_log
@@ -52,10 +56,10 @@ class Decision:
         self.notes: list[str] = []
         self.raced = False
 
-    def decide(self) -> Champion:
+    def steps(self) -> Steps[Champion]:
         """The champion to promote, or the incumbent itself if it stays without a new time."""
         try:
-            outcome = self._race()
+            outcome = yield from self._race()
         except OutOfTime:
             self.notes.append("the time budget ended before the race; tune again to finish it")
             return self._without_race()
@@ -73,7 +77,7 @@ class Decision:
             )
         return self._with_details(self._champion(outcome.winner, outcome.readings))
 
-    def _race(self) -> Outcome:
+    def _race(self) -> Steps[Outcome]:
         while unchecked := [config for config in self._entrants() if config not in self._checked]:
             self._check(unchecked)
         entrants = self._entrants()
@@ -81,7 +85,9 @@ class Decision:
             return Outcome({}, None)
         holders = [self._incumbent.config, self._default] if self._incumbent else [self._default]
         reserves = partial(self._reserves, entrants)
-        outcome = race(self._backend, self._workload, entrants, holders, self._pace, reserves)
+        outcome = yield from race_steps(
+            self._backend, self._workload, entrants, holders, self._pace, reserves
+        )
         raced = [
             replace(self._trials[one], measurement=reading, phase="race")
             for one, reading in outcome.readings.items()
@@ -101,7 +107,7 @@ class Decision:
         self._trials.update((trial.config, trial) for trial in trials)
 
     def _reserves(self, entrants: Sequence[Config], limit_us: float) -> list[Config]:
-        near = self._others(entrants, limit_us)[:RESERVES]
+        near = [] if self._favourite in entrants else self._others(entrants, limit_us)[:RESERVES]
         self._check([config for config in near if config not in self._checked])
         return [config for config in near if self._fault(config) is None]
 
@@ -119,10 +125,12 @@ class Decision:
             excused = config not in self._checked and self._fault(config) != "wrong_output"
             if config not in entrants and (excused or self._fault(config) in (None, "measurement_error")):
                 entrants.append(config)
+        if self._favourite and self._fault(self._favourite) in (None, "duplicate"):
+            return list(dict.fromkeys([*entrants, self._favourite]))
         best_us = self._trial_log.best_us or 0.0
         if is_estimate(self._backend.source):  # A second reading cannot change the order.
             return entrants + self._others(entrants, best_us)[:1]
-        repeats = self._backend.spec.repeats
+        repeats = self._pace.repeats_of(self._backend)
         limit_us = best_us * (1 + FINALIST_RANGE / math.sqrt(repeats.search))
         return entrants + self._others(entrants, limit_us)[: repeats.finalists]
 

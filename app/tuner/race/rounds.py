@@ -13,6 +13,7 @@ from ...core.config import Config
 from ...core.deadline import OutOfTime, ensure_time_left
 from ...core.results import Measurement, is_estimate
 from ...core.workload import Workload
+from ..lockstep import Steps, alone
 from ..pace import Pace
 from .ranking import MIN_REPEATS, Ranking
 
@@ -46,17 +47,28 @@ def race(
     pace: Pace | None = None,
     reserves: Reserves = lambda limit_us: (),
 ) -> Outcome:
+    return alone(backend, race_steps(backend, workload, entrants, holders, pace or Pace(), reserves))
+
+
+def race_steps(
+    backend: Backend,
+    workload: Workload,
+    entrants: Sequence[Config],
+    holders: Sequence[Config],
+    pace: Pace,
+    reserves: Reserves,
+) -> Steps[Outcome]:
     """The first of `holders` to get a time keeps its place unless it is beaten by more than the spread.
 
     A heat times every entrant and the vendor's call, and shows the noise. Rounds then find the fastest of
     those that the noise leaves in doubt. A narrow lead over the holder is settled by a final between the
     two alone, on fresh readings, since the best of several is apt to have been lucky.
     """
-    track = _Track(backend, workload, pace or Pace())
-    track.run([*entrants, VENDOR], track.repeats.heat)
+    track = _Track(backend, workload, pace)
+    yield from track.run([*entrants, VENDOR], track.repeats.heat)
     if is_estimate(backend.source):
         return Outcome(track.readings, fastest(track.readings, holders))
-    _rounds(track, reserves)
+    yield from _rounds(track, reserves)
     ranking = Ranking(track.readings)
     holder, winner = ranking.first_of(holders), ranking.leader
     if holder and winner and holder != winner:
@@ -64,7 +76,7 @@ def race(
         if lead <= MIN_SPREAD:
             winner = holder
         elif lead <= CLEAR_LEAD * error:
-            winner = _final(track, holder, winner)
+            winner = yield from _final(track, holder, winner)
     return Outcome(track.readings, winner, not track.cut_short)
 
 
@@ -82,7 +94,7 @@ class _Track:
         self._backend = backend
         self._workload = workload
         self._pace = pace
-        self.repeats = backend.spec.repeats
+        self.repeats = pace.repeats_of(backend)
         self.readings: dict[Subject, Measurement] = {}
         self.cut_short = False
 
@@ -92,11 +104,11 @@ class _Track:
         self.cut_short |= not enough
         return enough
 
-    def run(self, subjects: Sequence[Subject], repeats: int) -> dict[Subject, Measurement]:
+    def run(self, subjects: Sequence[Subject], repeats: int) -> Steps[dict[Subject, Measurement]]:
         deadline = self._pace.deadline
         ensure_time_left(deadline)
         repeats = int(min(repeats, max(self._pace.affords(deadline) / len(subjects), MIN_REPEATS)))
-        measured = self._pace.measure(self._backend, self._workload, subjects, repeats, deadline)
+        measured = yield from self._pace.read(self._backend, self._workload, subjects, repeats, deadline)
         new = dict(zip(subjects, measured, strict=True))
         if self.repeats.at_once > 1:
             new = _at_level_of(self.readings, new)
@@ -125,7 +137,7 @@ def _merge(readings: dict[Subject, Measurement], new: Mapping[Subject, Measureme
             readings[subject] = reading  # A profile that could not be read is no defeat.
 
 
-def _rounds(track: _Track, reserves: Reserves) -> None:
+def _rounds(track: _Track, reserves: Reserves) -> Steps[None]:
     """Read the leader and its rivals again until none of them can be much faster than it."""
     repeats, ranking = track.repeats, Ranking(track.readings)
     for_final = 2 * repeats.final[0][0]
@@ -144,7 +156,8 @@ def _rounds(track: _Track, reserves: Reserves) -> None:
             left -= len(field) * each
             if len(field) == 1 or left < 0 or not track.has_time_for(len(field) * each + for_final):
                 return
-            if not any(reading.samples_us for reading in track.run(field, each).values()):
+            new = yield from track.run(field, each)
+            if not any(reading.samples_us for reading in new.values()):
                 return
             ranking, joining = Ranking(track.readings), ()
     except OutOfTime:
@@ -156,13 +169,13 @@ def _may_beat(ranking: Ranking, rival: Config, leader: Config) -> bool:
     return lead + DOUBT * error > TOLERANCE
 
 
-def _final(track: _Track, holder: Config, leader: Config) -> Config | None:
+def _final(track: _Track, holder: Config, leader: Config) -> Steps[Config | None]:
     fresh: dict[Subject, Measurement] = {}
     try:
         for repeats, spread in track.repeats.final:
             if fresh and not track.has_time_for(2 * repeats):
                 break
-            _merge(fresh, track.run([holder, leader], repeats))
+            _merge(fresh, (yield from track.run([holder, leader], repeats)))
             if track.readings[holder].rejection:
                 return Ranking(track.readings).leader
             if not (fresh[holder].samples_us and fresh[leader].samples_us):

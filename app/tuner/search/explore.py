@@ -12,6 +12,7 @@ from ...core.deadline import OutOfTime, ensure_time_left
 from ...core.results import Rejection, Trial
 from ...core.workload import Workload
 from .. import evaluate
+from ..lockstep import Steps
 from ..pace import Pace
 from ..trial_log import TrialLog, cause_of
 from .acquisition import Hint
@@ -45,6 +46,7 @@ class Explorer:
         self._trial_log = trial_log
         self._budget = budget
         self._pace = pace
+        self._repeats = pace.repeats_of(backend)
         self._default = space.default
         self._configs = space.configs
         self._index = {config: index for index, config in enumerate(self._configs)}
@@ -58,13 +60,16 @@ class Explorer:
         self._seconds_per_config = 0.0
         self._tell()
 
-    def run(self, deadline: float | None, last_resort: float | None, after_batch: Callable[[], None]) -> Stop:
+    def steps(
+        self, deadline: float | None, last_resort: float | None, after_batch: Callable[[], None]
+    ) -> Steps[Stop]:
         """Search until `deadline`, or until `last_resort` for as long as nothing has a time."""
         try:
             while (stop := self._stop()) is None:
                 if self._has_a_start() and self._pace.affords(deadline) < 1:
                     return "time"
-                self._try_batch(self._batch_size(deadline), deadline if self._has_a_start() else last_resort)
+                limit = deadline if self._has_a_start() else last_resort
+                yield from self._try_batch(self._batch_size(deadline), limit)
                 after_batch()
         except OutOfTime:
             return "time"
@@ -89,21 +94,21 @@ class Explorer:
         size = min(self._backend.batch_size, self._budget - len(self._trial_log.ranking()))
         if deadline is not None:
             # A batch that the deadline cuts short is lost whole, so with no idea of the cost, start with one.
-            cost = self._seconds_per_config or self._backend.spec.repeats.seconds_per_config
+            cost = self._seconds_per_config or self._repeats.seconds_per_config
             size = min(size, int((deadline - time.monotonic()) / cost) if cost else 1)
         return max(size, 1)
 
-    def _try_batch(self, size: int, deadline: float | None) -> None:
+    def _try_batch(self, size: int, deadline: float | None) -> Steps[None]:
         ensure_time_left(deadline)
         start = time.monotonic()
         evaluate = self._measure_then_check if self._backend.spec.check_within else self._check_then_measure
-        batch = evaluate(self._fitting(size, deadline), deadline)
+        batch = yield from evaluate(self._fitting(size, deadline), deadline)
         self._failures_left -= sum(trial.time_us is None for trial in batch)
         self._seconds_per_config = (time.monotonic() - start) / size
 
     def _fitting(self, size: int, deadline: float | None) -> list[Trial]:
         """Screen candidates until `size` of them compile, each to code that no other has."""
-        batch, step = self._spare, self._backend.spec.repeats.compiles_at_once
+        batch, step = self._spare, self._repeats.compiles_at_once
         while asked := self._search.ask(
             min(math.ceil((size - len(batch)) / step) * step, self._compiles_left)
         ):
@@ -122,18 +127,19 @@ class Explorer:
             return trial
         return evaluate.rejected(trial, Rejection("duplicate", f"same code and grid as {original.key}"))
 
-    def _check_then_measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+    def _check_then_measure(self, trials: list[Trial], deadline: float | None) -> Steps[list[Trial]]:
         checked = self._check(trials, deadline)
         wrong = [trial for trial in checked if cause_of(trial)]
         self._record(wrong)
-        timed = self._measure(evaluate.not_rejected(checked), deadline)
+        timed = yield from self._measure(evaluate.not_rejected(checked), deadline)
         self._record(timed)
         return wrong + timed
 
-    def _measure_then_check(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+    def _measure_then_check(self, trials: list[Trial], deadline: float | None) -> Steps[list[Trial]]:
         """Where a check costs more than a time, only those in the lead get one. The race checks others."""
         done = []
-        for trial in sorted(self._measure(trials, deadline), key=lambda one: one.time_us or 0):
+        timed = yield from self._measure(trials, deadline)
+        for trial in sorted(timed, key=lambda one: one.time_us or 0):
             limit_us = (self._backend.spec.check_within or 1) * (self._trial_log.best_us or math.inf)
             contends = trial.config == self._default or (trial.time_us or 0) <= limit_us
             done += self._check([trial], deadline) if contends else [trial]
@@ -145,11 +151,11 @@ class Explorer:
         self._trial_log.checked.update(trial.config for trial in evaluate.not_rejected(checked))
         return checked
 
-    def _measure(self, trials: list[Trial], deadline: float | None) -> list[Trial]:
+    def _measure(self, trials: list[Trial], deadline: float | None) -> Steps[list[Trial]]:
         if not trials:
             return []
-        configs, repeats = [trial.config for trial in trials], self._backend.spec.repeats.search
-        readings = self._pace.measure(self._backend, self._workload, configs, repeats, deadline)
+        configs, repeats = [trial.config for trial in trials], self._repeats.search
+        readings = yield from self._pace.read(self._backend, self._workload, configs, repeats, deadline)
         return [replace(trial, measurement=reading) for trial, reading in zip(trials, readings, strict=True)]
 
     def _record(self, trials: list[Trial]) -> None:

@@ -7,7 +7,7 @@ from ...core.config import Config
 from ...core.errors import InputError
 from ...core.workload import Workload
 from ...kernels.launch import launch_key
-from ...kernels.operator import load_operator
+from ...kernels.operator import candidates, load_operator
 
 
 class Space:
@@ -18,7 +18,7 @@ class Space:
         self._operator = load_operator(workload.op)
         self._by_launches: dict[str, Config] = {}
         self.default = self._operator.default(workload, chip)
-        offered = self._operator.space(workload, chip) if configs is None else configs
+        offered = candidates(workload, chip) if configs is None else configs
         distinct = dict.fromkeys([self.default, *offered])
         for config in distinct:
             self.add(config)

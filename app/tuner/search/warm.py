@@ -44,11 +44,12 @@ def warm_start(
     space: Space,
     neighbours: Sequence[Neighbour],
     deadline: float | None,
+    most: int = ESTIMATES,
 ) -> WarmStart:
     hints = [_neighbour_hint(neighbour, workload, space.default) for neighbour in neighbours]
     if is_estimate(backend.source):
         return WarmStart(neighbours, 0, hints)
-    estimates = _estimate_hint(backend, workload, space.configs, hints, deadline)
+    estimates = _estimate_hint(backend, workload, space.configs, hints, deadline, most)
     return WarmStart(neighbours, len(estimates), [*hints, estimates])
 
 
@@ -75,6 +76,7 @@ def _estimate_hint(
     configs: Sequence[Config],
     hints: Sequence[Hint],
     deadline: float | None,
+    most: int,
 ) -> Hint:
     """A short search on estimates alone, from the first of `configs`. Empty if the backend has none."""
     search = Search(configs, first=[0], hints=hints)
@@ -94,5 +96,5 @@ def _estimate_hint(
         for index, estimate in zip(asked, estimates, strict=True):
             search.tell(index, estimate.time_us)
             found.append((configs[index], estimate.time_us))
-        asked = search.ask(min(_ESTIMATES_AT_ONCE, ESTIMATES - len(found)))
+        asked = search.ask(min(_ESTIMATES_AT_ONCE, most - len(found)))
     return found

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVarTuple
@@ -10,7 +11,8 @@ from typing import TypeVarTuple
 from ....core.config import Config
 from ....core.results import Measurement, Rejection
 from ....core.workload import Workload
-from ...base import Subject
+from ....kernels.operator import load_operator
+from ...base import Request, Subject
 from ...device import DeviceBackend
 from ...on_device import Site
 from ...registry import TRACE
@@ -35,6 +37,8 @@ MIN_REPEATS = 3
 """With fewer, a row that the profiler lost from the vendor's call could pass for the call's usual form."""
 ENOUGH = 0.9
 """Of the readings asked for. The last few are not worth another trace."""
+SHARED_BYTES = 2 << 30
+"""The most that the tensors of several workloads may take on the device together."""
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +47,17 @@ class _Lost(Exception):
     """The trace gave no readings."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """A subject that is to be read so many times at a site."""
+
+    site: Site
+    tally: Tally
+    repeats: int
+
+
 class TraceBackend(DeviceBackend, spec=TRACE):
+    shares_traces = True
     parse_seconds = 300.0
     """The limit for starting the profiler, and for writing its files."""
     calls_per_trace = TRACE.repeats.at_once
@@ -53,14 +67,36 @@ class TraceBackend(DeviceBackend, spec=TRACE):
     def measure(
         self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
     ) -> list[Measurement]:
-        site = self._site(workload)
-        tallies = {subject: start_tally(subject, workload, self.chip) for subject in subjects}
+        return self.measure_rows([Request(workload, subjects, repeats, deadline)])[0]
+
+    def measure_rows(self, requests: Sequence[Request]) -> list[list[Measurement]]:
+        tasks = [
+            {
+                one: _Task(
+                    site, start_tally(one, site.workload, self.chip), max(request.repeats, MIN_REPEATS)
+                )
+                for one in request.subjects
+            }
+            for request in requests
+            for site in [self._site(request.workload)]
+        ]
+        deadlines = [request.deadline or math.inf for request in requests]
+        deadline = None if math.inf in deadlines else max(deadlines, default=None)
         with self._exclusive(deadline):
-            self._fill(site, list(tallies.values()), max(repeats, MIN_REPEATS), deadline)
-        self._pipes = {key: pipes for key, pipes in self._pipes.items() if key[0] == workload} | {
-            (workload, subject): tally.pipes for subject, tally in tallies.items()
+            for batch in _batches([list(some.values()) for some in tasks if some]):
+                self._fill(batch, deadline)
+        families = {request.workload.with_rows(1) for request in requests}
+        self._pipes = {
+            key: pipes for key, pipes in self._pipes.items() if key[0].with_rows(1) in families
+        } | {
+            (task.site.workload, subject): task.tally.pipes
+            for some in tasks
+            for subject, task in some.items()
         }
-        return [tallies[subject].measurement(repeats) for subject in subjects]
+        return [
+            [some[subject].tally.measurement(request.repeats) for subject in request.subjects]
+            for request, some in zip(requests, tasks, strict=True)
+        ]
 
     def pipe_utilisation(self, workload: Workload, config: Config) -> Mapping[str, float] | None:
         """From the trace that last timed the config."""
@@ -68,18 +104,19 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             self.measure(workload, [config], 1)
         return self._pipes[workload, config]
 
-    def _fill(self, site: Site, tallies: list[Tally], repeats: int, deadline: float | None) -> None:
+    def _fill(self, tasks: list[_Task], deadline: float | None) -> None:
         profiler_works = False
         attempts = 0
         while attempts < (1 if self._probing else ATTEMPTS) and (
-            short := [one for one in tallies if not one.ended and len(one.samples) < ENOUGH * repeats]
+            short := [
+                one for one in tasks if not one.tally.ended and len(one.tally.samples) < ENOUGH * one.repeats
+            ]
         ):
-            queue = [one for turn in range(repeats) for one in short if len(one.samples) <= turn]
-            before = sum(len(one.samples) for one in short)
-            calls, limit = queue[: self.calls_per_trace], self.calls_per_trace
-            self._take_trace(site, calls, deadline)
-            gained = sum(len(one.samples) for one in short) - before
-            if any(one.ended for one in short):
+            before = sum(len(one.tally.samples) for one in short)
+            calls, limit = _next_calls(short, self.calls_per_trace), self.calls_per_trace
+            self._take_trace(calls, deadline)
+            gained = sum(len(one.tally.samples) for one in short) - before
+            if any(one.tally.ended for one in short):
                 continue
             if not gained and not profiler_works:
                 self.probe(deadline)
@@ -87,43 +124,44 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             # A trace that was too long, or too short for all the calls, is no failed attempt.
             attempts += gained < ENOUGH * len(calls) and self.calls_per_trace >= limit
 
-    def _take_trace(self, site: Site, calls: list[Tally], deadline: float | None) -> None:
+    def _take_trace(self, calls: list[_Task], deadline: float | None) -> None:
         try:
             with scratch_folder(self.keep_in, "trace") as folder:
                 try:
-                    blocks = self._record(site, calls, folder, deadline)
+                    blocks = self._record(calls, folder, deadline)
                 finally:
                     (folder / "worker.log").write_text(self.worker.child.output())
         except _Lost as error:
-            for tally in calls:
-                tally.problem = str(error)
+            for task in calls:
+                task.tally.problem = str(error)
             return
         except BaseException:
             # A profiler that was left running would spoil the next trace.
             self.worker.close()
             raise
-        tallies = {tally.subject: tally for tally in calls}
-        for tally in calls:
-            tally.problem = "the profiler lost the markers around the call"
+        for task in calls:
+            task.tally.problem = "the profiler lost the markers around the call"
         drift = slowdowns([block.control_us for block in blocks]) if blocks else []
         for block, slowdown in zip(blocks, drift, strict=True):
-            for subject, call in block.calls:
+            for task, call in block.calls:
                 if slowdown:
-                    tallies[subject].problem = f"the chip ran {slowdown:.0%} slower in that part of the trace"
+                    task.tally.problem = f"the chip ran {slowdown:.0%} slower in that part of the trace"
                 else:
-                    tallies[subject].add(call)
+                    task.tally.add(call)
         if any(drift):
             _log.warning("The speed of %s drifted by %.0f%% within a trace", self.device, 100 * max(drift))
             self.warm_up = next((count for count in WARM_UPS if count > self.warm_up), self.warm_up)
 
-    def _record(self, site: Site, calls: list[Tally], folder: Path, deadline: float | None) -> list[Block]:
-        step = partial(self._profiler_step, site, deadline)
+    def _record(self, calls: list[_Task], folder: Path, deadline: float | None) -> list[Block[_Task]]:
+        # Site by site, since the worker keeps the inputs of one at a time.
+        tasks = sorted(dict.fromkeys(calls), key=lambda task: task.site.workload.rows)
+        step = partial(self._profiler_step, tasks[0].site, deadline)
         step(recorder.begin)
-        for tally in dict.fromkeys(calls):
-            result = self._attempt(recorder.rehearse, site, deadline, tally.subject)
+        for task in tasks:
+            result = self._attempt(recorder.rehearse, task.site, deadline, task.tally.subject)
             if result is not True:
-                self._end(tally, result if isinstance(result, Rejection) else None, deadline)
-        if not (calls := [tally for tally in calls if not tally.ended]):
+                self._end(task.tally, result if isinstance(result, Rejection) else None, deadline)
+        if not (calls := [task for task in calls if not task.tally.ended]):
             step(recorder.stop)
             return []
         edges = [math.ceil(block * len(calls) / BLOCKS) for block in range(BLOCKS + 1)]
@@ -131,10 +169,10 @@ class TraceBackend(DeviceBackend, spec=TRACE):
         step(recorder.start, folder, self.warm_up)
         for block in journal:
             step(recorder.control)
-            for tally in block:
-                if rejection := self._attempt(recorder.call, site, deadline, tally.subject):
+            for task in block:
+                if rejection := self._attempt(recorder.call, task.site, deadline, task.tally.subject):
                     self.worker.close()
-                    self._end(tally, rejection, deadline)
+                    self._end(task.tally, rejection, deadline)
         step(recorder.control)
         try:
             step(recorder.stop)
@@ -145,9 +183,8 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             raise
         self.calls_per_trace = min(math.ceil(REGROWTH * self.calls_per_trace), TRACE.repeats.at_once)
         try:
-            subjects = [[tally.subject for tally in block] for block in journal]
             return attribute(
-                subjects, read_trace(folder), {one.subject: one.launches for one in calls}, self.chip
+                journal, read_trace(folder), {one: one.tally.launches for one in tasks}, self.chip
             )
         except Mismatch as error:
             raise _Lost(f"{error}: {complaints(self.worker.child.output())}") from error
@@ -167,3 +204,23 @@ class TraceBackend(DeviceBackend, spec=TRACE):
         if not self.worker.child.is_running:
             self.probe(deadline, timed=False)
             raise _Lost("another call ended the trace")
+
+
+def _batches(by_site: Sequence[list[_Task]]) -> Iterator[list[_Task]]:
+    batch: list[_Task] = []
+    held = 0
+    for tasks in by_site:
+        workload = tasks[0].site.workload
+        size = load_operator(workload.op).min_bytes(workload)
+        if batch and held + size > SHARED_BYTES:
+            yield batch
+            batch, held = [], 0
+        batch, held = batch + tasks, held + size
+    yield batch
+
+
+def _next_calls(tasks: Sequence[_Task], most: int) -> list[_Task]:
+    """Interleaved. A site's calls stay together where they can, since each trace makes its inputs anew."""
+    turns = [(turn, task) for task in tasks for turn in range(len(task.tally.samples), task.repeats)]
+    turns.sort(key=lambda pair: (pair[1].site.workload.rows, pair[0]))
+    return [task for _, task in sorted(turns[:most], key=lambda pair: pair[0])]

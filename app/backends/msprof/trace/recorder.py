@@ -12,6 +12,7 @@ from ....core.results import Rejection
 from ... import on_device
 from ...base import Subject
 from ...on_device import Site
+from ...worker import Device
 from .kernels import trace_plan
 
 
@@ -20,20 +21,20 @@ class _Recorder:
         plan = trace_plan(site.chip)
         buffers = plan.allocate(str(site.device))
         self.clear_l2, self.control = (partial(launch.run, buffers, {}) for launch in plan.launches)
-        self.calls: dict[Subject, Callable[[], object]] = {}
-        self.restorers: dict[Subject, Callable[[], object]] = {}
+        self.calls: dict[tuple[Site, Subject], Callable[[], object]] = {}
+        self.restorers: dict[tuple[Site, Subject], Callable[[], object]] = {}
         self.profiler: Any = None
 
 
-_recorders: dict[Site, _Recorder] = {}
+_recorders: dict[Device, _Recorder] = {}
 
 
 def begin(site: Site) -> None:
-    """Everything that a trace needs apart from its subjects."""
+    """Everything that a trace needs apart from its subjects, which may be at several sites."""
     _recorders.clear()
     on_device.inputs_at(site)
     try:
-        recorder = _recorders[site] = _Recorder(site)
+        recorder = _recorders[site.device] = _Recorder(site)
         recorder.clear_l2()
         recorder.control()
         site.device.api.synchronize()
@@ -47,7 +48,7 @@ def rehearse(site: Site, subject: Subject) -> bool | Rejection:
     if isinstance(subject, Config):
         prepared = on_device.prepare(site, subject)
         call = prepared.run
-        _recorders[site].restorers[subject] = prepared.restore
+        _recorders[site.device].restorers[site, subject] = prepared.restore
         call()
         prepared.restore()
     else:
@@ -59,12 +60,12 @@ def rehearse(site: Site, subject: Subject) -> bool | Rejection:
             return Rejection("crash", f"{type(error).__name__}: {error}")
     site.device.api.synchronize()
     if call is not None:
-        _recorders[site].calls[subject] = call
+        _recorders[site.device].calls[site, subject] = call
     return call is not None
 
 
 def start(site: Site, folder: Path, warm_up: int) -> None:
-    recorder, api = _recorders[site], importlib.import_module("torch_npu").profiler
+    recorder, api = _recorders[site.device], importlib.import_module("torch_npu").profiler
     recorder.profiler = api.profile(
         activities=[api.ProfilerActivity.NPU],
         # Making the handler is what sets the folder, so each trace needs a new one.
@@ -81,16 +82,16 @@ def start(site: Site, folder: Path, warm_up: int) -> None:
 
 
 def control(site: Site) -> None:
-    _recorders[site].control()
+    _recorders[site.device].control()
     site.device.api.synchronize()
 
 
 def call(site: Site, subject: Subject) -> None:
-    recorder = _recorders[site]
-    recorder.calls[subject]()
+    recorder = _recorders[site.device]
+    recorder.calls[site, subject]()
     # A vendor's call may use other streams, whose kernels must not start after the marker.
     site.device.api.synchronize()
-    if restore := recorder.restorers.get(subject):
+    if restore := recorder.restorers.get((site, subject)):
         restore()
     recorder.clear_l2()
     site.device.api.synchronize()
@@ -98,5 +99,5 @@ def call(site: Site, subject: Subject) -> None:
 
 def stop(site: Site) -> None:
     """Returns when the files are written. The profiler prints its errors, and raises none."""
-    if profiler := _recorders.pop(site).profiler:
+    if profiler := _recorders.pop(site.device).profiler:
         profiler.stop()

@@ -1,19 +1,21 @@
 """Reads a trace's `kernel_details.csv`, and ties its rows to the calls that were made."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from ....core.chips import Chip
 from ....core.errors import InputError
 from ....core.table import open_table
 from ....kernels.launch import Launch
-from ...base import Subject
 from ..attribution import CallTime, Mismatch, check_grid, function_of
 from ..output import Reading, positive, whole_rows
 from ..pipes import pipes_of
 from .kernels import tiletune_clear_l2, tiletune_control
+
+Subject = TypeVar("Subject", bound=Hashable)
 
 MARKER = tiletune_clear_l2.fn.__name__
 CONTROL = tiletune_control.fn.__name__
@@ -28,7 +30,7 @@ after each call."""
 
 
 @dataclass(frozen=True)
-class Block:
+class Block(Generic[Subject]):
     """What lies between two controls."""
 
     control_us: float | None
@@ -48,8 +50,11 @@ def read_trace(folder: Path) -> list[Reading]:
 
 
 def attribute(
-    journal: Journal, rows: Sequence[Reading], launches: Mapping[Subject, Sequence[Launch]], chip: Chip
-) -> list[Block]:
+    journal: Journal[Subject],
+    rows: Sequence[Reading],
+    launches: Mapping[Subject, Sequence[Launch]],
+    chip: Chip,
+) -> list[Block[Subject]]:
     """A lost row costs its call, and a lost marker its block. A lost control raises `Mismatch`."""
     controls = [row for row in rows if function_of(row.kernel, [CONTROL])]
     if len(controls) != len(journal) + 1:
