@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
+from torch import Size, Tensor
 
 from ..core.errors import InputError
 
@@ -15,7 +15,9 @@ def wrong_shape(name: str, tensor: Tensor, shape: Sequence[int]) -> ArgumentErro
     return ArgumentError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")
 
 
-def check_normalized_shape(x: Tensor, shape: Sequence[int]) -> None:
-    """Called only once a kernel has refused, so that a right call does not pay for it."""
-    if not shape or list(x.shape[-len(shape) :]) != list(shape):
+def last_axes(x: Tensor, shape: Sequence[int]) -> Size:
+    """`shape`, checked, and in Python's integers where it had NumPy's."""
+    found = x.shape[-len(shape) :]
+    if not shape or found != tuple(shape):
         raise ArgumentError(f"normalized_shape is {list(shape)}, which is not the end of {list(x.shape)}")
+    return found

@@ -10,7 +10,7 @@ from ..kernels.autograd.context import PLAIN, is_exported, needs_formula
 from ..kernels.devices import can_run, chip_refusal, raw_setting
 from ..runtime.settings import log
 
-_DTYPES = frozenset({torch.float16, torch.bfloat16, torch.float32})
+_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 _LARGEST_EPS = torch.finfo(torch.float32).max
 
 
@@ -20,6 +20,7 @@ def suits_kernels(x: Tensor, *others: Tensor | None, exported: bool = False) -> 
         if tensor is not None and not (
             (type(tensor) in PLAIN or (exported and is_exported(tensor)))
             and tensor.dtype in _DTYPES
+            and tensor.layout is torch.strided
             and not tensor.is_nested
         ):
             return False

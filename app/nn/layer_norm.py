@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..core.errors import InputError
 from ..kernels.autograd import formulas
 from ..kernels.autograd.context import is_first_order
 from ..kernels.autograd.derivatives import Derivatives, Gradients, Saved
@@ -15,7 +14,7 @@ from ..kernels.autograd.shapes import without_launches
 from ..kernels.ops.layer_norm import layer_norm
 from ..kernels.ops.layer_norm_grad import layer_norm_grad
 from ..kernels.remembered import remembered
-from .arguments import check_normalized_shape, wrong_shape
+from .arguments import last_axes, wrong_shape
 from .fallback import suits_norm
 from .vendor import COMPILED, vendor_wins
 
@@ -26,7 +25,7 @@ def apply(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
 ) -> Tensor:
     """For tensors that suit the kernels."""
-    shape = tuple(shape)
+    shape = last_axes(x, shape)
     # The kernel would take parameters of more or fewer axes, which PyTorch refuses.
     if weight is not None and weight.shape != shape:
         raise wrong_shape("weight", weight, shape)
@@ -35,11 +34,7 @@ def apply(
     is_mixed = weight is not None and bias is not None and weight.dtype != bias.dtype
     if is_mixed or not suits_norm(x, math.prod(shape), eps):
         return torch.nn.functional.layer_norm(x, shape, weight, bias, eps)
-    try:
-        y: Tensor = _forward(x, weight, bias, shape, float(eps), vendor)[0]
-    except InputError:
-        check_normalized_shape(x, shape)
-        raise
+    y: Tensor = _forward(x, weight, bias, shape, float(eps), vendor)[0]
     return y
 
 

@@ -1,9 +1,10 @@
 """Differentiable RMSNorm, whose two passes each run our kernel or the vendor's."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from ..core.errors import InputError
 from ..kernels.arguments import statistics_shape
 from ..kernels.autograd import formulas
 from ..kernels.autograd.context import LAUNCH, is_first_order, route
@@ -14,7 +15,7 @@ from ..kernels.ops.rms_norm import rms_norm
 from ..kernels.ops.rms_norm_grad import rms_norm_grad
 from ..kernels.remembered import remembered
 from . import pytorch
-from .arguments import check_normalized_shape
+from .arguments import last_axes
 from .fallback import suits_norm
 from .vendor import COMPILED, vendor_wins
 
@@ -28,13 +29,10 @@ _forward_kernel, _backward_kernel = remembered(rms_norm), remembered(rms_norm_gr
 
 def apply(x: Tensor, weight: Tensor, eps: float, vendor: str, unit_offset: bool = False) -> Tensor:
     """For tensors that suit the kernels."""
-    if not suits_norm(x, weight.numel(), eps):
-        return pytorch.rms_norm(x, list(weight.shape), weight, eps, unit_offset)
-    try:
-        y: Tensor = _forward(x, weight, float(eps), vendor, unit_offset)[0]
-    except InputError:
-        check_normalized_shape(x, weight.shape)
-        raise
+    shape = last_axes(x, weight.shape)
+    if not suits_norm(x, math.prod(shape), eps):
+        return pytorch.rms_norm(x, list(shape), weight, eps, unit_offset)
+    y: Tensor = _forward(x, weight, float(eps), vendor, unit_offset)[0]
     return y
 
 

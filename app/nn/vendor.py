@@ -36,7 +36,9 @@ def vendor_wins(
     if vendor == "never":
         return False
     dtypes = x.dtype, x.dtype if parameter is None else parameter.dtype
-    asked = _asked(op, x.numel(), math.prod(shape), dtypes, x.device, raw_setting(b"TILETUNE_CHIP"), **attrs)
+    asked = _asked(
+        op, x.numel(), int(math.prod(shape)), dtypes, x.device, raw_setting(b"TILETUNE_CHIP"), **attrs
+    )
     if asked is None:
         return False
     chip, workload = asked
@@ -44,7 +46,7 @@ def vendor_wins(
     choice = dispatcher.choose(workload, 0)
     if not choice.vendor_is_faster(eager=vendor == "auto"):
         return False
-    dispatcher.choose(workload)
+    dispatcher.count_vendor(workload)
     if traces:
         record(replace(choice, match="vendor", config=None, reason=f"it is faster than {choice.reason}"))
     return True

@@ -1,5 +1,7 @@
 import inspect
+import math
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as theirs
@@ -32,12 +34,11 @@ def check(name, *arguments, **named):
     return [choice.workload.op for choice in calls]
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", [name for name in ours.__all__ if name != "gated_rms_norm"])
 def test_signatures_are_pytorchs(name):
     def parameters(module):
-        return [
-            (one.name, one.default) for one in inspect.signature(getattr(module, name)).parameters.values()
-        ]
+        found = inspect.signature(getattr(module, name)).parameters.values()
+        return [(one.name, one.default) for one in found if one.kind is not one.KEYWORD_ONLY]
 
     assert parameters(ours) == parameters(theirs)
 
@@ -49,7 +50,72 @@ def test_each_function_runs_our_kernels_both_ways(dtype):
     assert check("rms_norm", x, (40,), weight) == ["rms_norm", "rms_norm_grad"]
     assert check("softmax", x, -1) == ["softmax", "softmax_grad"]
     assert check("log_softmax", x, 1) == ["log_softmax", "softmax_grad"]
-    assert check("cross_entropy", x, torch.randint(3, (2, 40))) == ["sparse_softmax_cross_entropy"]
+    assert check("nll_loss", x, torch.randint(3, (2, 40))) == ["nll_loss"]
+    assert check("cross_entropy", x, torch.randint(3, (2, 40))) == (
+        ["log_softmax", "softmax_grad"] if dtype == torch.float16 else ["sparse_softmax_cross_entropy"]
+    )
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_unit_offset_and_gated_norms_run_our_kernels_both_ways(dtype):
+    x, gate, weight = leaf(2, 3, 40, dtype=dtype), leaf(2, 3, 40, dtype=dtype), leaf(40, dtype=dtype)
+    for function, formula, arguments in (
+        (
+            lambda x, weight: ours.rms_norm(x, 40, weight, unit_offset=True),
+            lambda x, weight: theirs.rms_norm(x.float(), [40], 1 + weight.float()).to(dtype),
+            (x, weight),
+        ),
+        (
+            ours.gated_rms_norm,
+            lambda x, gate, weight: (theirs.rms_norm(x.float(), [40]) * weight * theirs.silu(gate)).to(dtype),
+            (x, gate, weight),
+        ),
+    ):
+        with runtime.trace() as calls:
+            actual = with_gradients(function, arguments, {})
+        expected = with_gradients(formula, arguments, {})
+        torch.testing.assert_close(actual, expected, atol=TOLERANCE[dtype], rtol=TOLERANCE[dtype])
+        assert "rms_norm_grad" in [choice.workload.op for choice in calls]
+
+
+def test_a_gate_may_broadcast_and_have_another_dtype():
+    x, gate, weight = leaf(3, 8).half(), leaf(8), leaf(8)
+    expected = theirs.rms_norm(x.float(), [8], weight) * theirs.silu(gate)
+    torch.testing.assert_close(ours.gated_rms_norm(x, gate, weight), expected.half())
+
+
+@pytest.mark.parametrize("eps", [0, -1e-3, math.inf, math.nan, 1e300, numpy.float32(0.1), torch.tensor(0.1)])
+def test_any_eps_that_pytorch_takes(eps):
+    check("layer_norm", leaf(3, 8), (8,), leaf(8), leaf(8), eps)
+    check("rms_norm", leaf(3, 8), (8,), leaf(8), eps)
+
+
+def test_sizes_and_axes_may_be_numpys():
+    assert check("layer_norm", leaf(3, 8), [numpy.int64(8)]) == ["layer_norm", "layer_norm_grad"]
+    check("softmax", leaf(3, 8), numpy.int64(1))
+
+
+def test_a_loss_scale_comes_before_the_rounding():
+    logits = torch.tensor([[0.0, -18]]).half().requires_grad_()
+    (ours.cross_entropy(logits, torch.tensor([0])) * 1024).backward()
+    assert logits.grad[0, 1].item() == pytest.approx(1.56e-5, rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["softmax", "cross_entropy"])
+def test_an_input_that_pytorch_does_not_keep_can_be_overwritten(name):
+    x, gradients = leaf(2, 5), []
+    for module in (ours, theirs):
+        y = getattr(module, name)(logits := x * 2, 1 if name == "softmax" else torch.tensor([1, 2]))
+        logits.zero_()
+        gradients.append(torch.autograd.grad(y.square().sum(), x))
+    torch.testing.assert_close(*gradients)
+
+
+def test_ignore_index_with_probabilities_is_refused_as_pytorch_does():
+    for module in (ours, theirs):
+        with pytest.raises(RuntimeError, match="ignore_index is not supported for floating point target"):
+            module.cross_entropy(leaf(2, 5), torch.rand(2, 5), ignore_index=1)
+    check("cross_entropy", leaf(2, 5), torch.rand(2, 5), ignore_index=-1)
 
 
 @pytest.mark.parametrize("shape", [(4, 6), (1, 6)])
@@ -103,7 +169,10 @@ def test_cross_entropy_options(reduction, smoothing, weighted):
 @pytest.mark.filterwarnings("ignore:size_average")
 def test_cross_entropy_edges():
     check("cross_entropy", leaf(5), torch.tensor(3), reduction="none")
+    logits, label = leaf(5), torch.tensor([3])
+    assert ours.cross_entropy(logits, label) == theirs.cross_entropy(logits, label)
     check("cross_entropy", leaf(2, 5), torch.tensor([-100, -100]))
+    check("nll_loss", leaf(2, 5), torch.tensor([-100, -100]))
     check("cross_entropy", leaf(0, 5), torch.zeros(0, dtype=torch.long), reduction="sum")
     check("cross_entropy", leaf(2, 5), torch.tensor([1, 2]), size_average=False)
     check("cross_entropy", torch.tensor([[0, -torch.inf, 1]], requires_grad=True), torch.tensor([2]))
@@ -124,7 +193,9 @@ def test_the_mean_of_many_fp16_losses_does_not_overflow():
     [
         (lambda x: ours.layer_norm(x, (4,)), "normalized_shape"),
         (lambda x: ours.rms_norm(x, (2, 5), torch.ones(5)), "weight must have shape"),
-        (lambda x: ours.softmax(x.double(), 1), "float64"),
+        (lambda x: ours.layer_norm(x, (5,), x), "weight must have shape"),
+        (lambda x: ours.softmax(x, 2), "dim"),
+        (lambda x: ours.nll_loss(x, x), "class indices"),
         (lambda x: ours.cross_entropy(x, torch.zeros(3, dtype=torch.long)), r"shape \[2\]"),
         (lambda x: ours.cross_entropy(x, x, reduction="avg"), "reduction"),
         (lambda x: ours.cross_entropy(x, x, label_smoothing=2), "label_smoothing"),

@@ -88,10 +88,11 @@ def test_the_compilers_picture_of_each_operator_is_true():
         (operators.softmax, x, 0, True),
         (operators.softmax_grad, x, x, 0, False),
         (operators.cross_entropy, x, torch.tensor([0, 1, 2])),
+        (operators.rms_norm, x, nn.Parameter(weight), 1e-5, "never", True),
+        (operators.layer_norm, x, nn.Parameter(weight), None, [8], 1e-5, "never"),
     ):
-        results = torch.library.opcheck(
-            operator, tuple(arguments), test_utils=("test_schema", "test_faketensor")
-        )
+        checks = "test_schema", "test_autograd_registration", "test_faketensor"
+        results = torch.library.opcheck(operator, tuple(arguments), test_utils=checks)
         assert set(results.values()) == {"SUCCESS"}
 
 

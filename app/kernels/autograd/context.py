@@ -13,6 +13,7 @@ from torch._C import (
     DispatchKey,
     _are_functorch_transforms_active,
     _dispatch_tls_is_dispatch_key_included,
+    _has_storage,
     _is_tracing,
     _len_torch_dispatch_stack,
     _len_torch_function_stack,
@@ -22,7 +23,7 @@ from torch._subclasses import FakeTensor
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-PLAIN = frozenset({Tensor, torch.nn.Parameter})
+PLAIN = (Tensor, torch.nn.Parameter)
 """Subclasses, such as a sharded tensor, may have no memory of their own to point a kernel at."""
 _SCALARS = frozenset({type(None), bool, int, float, str, tuple, list, torch.Size})
 
@@ -37,7 +38,7 @@ def route(arguments: Iterable[Any]) -> int:
     for argument in arguments:
         kind = type(argument)
         if kind in PLAIN:
-            if argument.is_meta:
+            if argument.is_meta or argument.is_neg() or not _has_storage(argument):
                 return OPERATOR
             if argument.requires_grad and is_grad_enabled():
                 way = AUTOGRAD

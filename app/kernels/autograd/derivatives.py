@@ -31,12 +31,12 @@ class Saved:
     outputs: Sequence[Tensor]
     needs: Collection[str]
 
+    @torch._disable_dynamo  # Compiled autograd would split it, and lose the gradients.
     def through(self, formula: Function, *gradients: Tensor | None) -> Gradients:
         """The gradients of the arguments, by running `formula` on them again."""
         create_graph = torch.is_grad_enabled()
         with torch.enable_grad():
-            # Aliases keep the derivatives partial where one argument is, or was computed from, another.
-            inputs = {name: self.arguments[name].view_as(self.arguments[name]) for name in self.needs}
+            inputs = {name: _alias(self.arguments[name]) for name in self.needs}
             results = _as_tuple(formula(**self.arguments | inputs))
         pairs = [
             (y, dy) for y, dy in zip(results, gradients, strict=True) if dy is not None and y.requires_grad
@@ -46,6 +46,12 @@ class Saved:
         ys, dys = zip(*pairs, strict=True)
         found = torch.autograd.grad(ys, [*inputs.values()], dys, create_graph=create_graph, allow_unused=True)
         return dict(zip(inputs, found, strict=True))
+
+
+def _alias(x: Tensor) -> Tensor:
+    """Keeps a derivative partial where one argument is another, or was computed from it."""
+    # Compiled autograd hands saved tensors over without their history.
+    return x.view_as(x) if x.requires_grad else x.detach().requires_grad_()
 
 
 def autograd_function(
@@ -98,7 +104,11 @@ def not_differentiable(name: str) -> NotImplementedError:
     )
 
 
-@torch.library.custom_op("tiletune::no_gradient", mutates_args=())
+@torch.library.custom_op(
+    "tiletune::no_gradient",
+    mutates_args=(),
+    schema="(Tensor gradient, str name, SymInt[] shape, ScalarType dtype) -> Tensor",
+)
 def _no_gradient(gradient: Tensor, name: str, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """An operator, so that a compiled graph fails only if its backward pass is really run."""
     raise not_differentiable(name)

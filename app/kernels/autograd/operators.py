@@ -8,7 +8,7 @@ from typing import Any, get_args, get_type_hints
 import torch
 from torch import Tensor
 
-from .context import LAUNCH, OPERATOR, has_tangent, needs_gradient, route
+from .context import AUTOGRAD, LAUNCH, has_tangent, is_transformed, needs_gradient, route
 from .derivatives import Derivatives, Function, autograd_function, not_differentiable
 
 _SCHEMA_TYPES: dict[object, str] = {
@@ -48,10 +48,12 @@ def with_operator(
         way = route(values)
         if way == LAUNCH:
             return function(*args, **kwargs)
-        if way == OPERATOR:
-            args = (*map(listed, names, args), *args[len(names) :])
-            return operator(*args, **{key: listed(key, value) for key, value in kwargs.items()})
-        return differentiated(function, args, kwargs, *values)
+        if way == AUTOGRAD:
+            return differentiated(function, args, kwargs, *values)
+        if derivatives is not None and is_transformed():
+            return derivatives.formula(*args, **kwargs)
+        args = (*map(listed, names, args), *args[len(names) :])
+        return operator(*args, **{key: listed(key, value) for key, value in kwargs.items()})
 
     # torch.compile counts its graphs for each code object, and would count all operators' together.
     call.__code__ = call.__code__.replace(co_name=function.__name__)
@@ -83,10 +85,11 @@ def _define(
     def with_autograd(*args: Any, **kwargs: Any) -> Any:
         values = (*args, *kwargs.values())
         is_needed = needs_gradient(values)
-        if has_tangent(values) or (is_needed and torch._C._are_functorch_transforms_active()):
-            if derivatives is None:
+        if is_transformed():
+            if derivatives is not None:
+                return derivatives.formula(*args, **kwargs)
+            if has_tangent(values) or (is_needed and torch._C._are_functorch_transforms_active()):
                 raise not_differentiable(name)
-            return derivatives.formula(*args, **kwargs)
         if is_needed:
             return differentiated(below_autograd, args, kwargs, *values)
         return below_autograd(*args, **kwargs)
