@@ -74,6 +74,7 @@ def nightly(
 
 
 def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Document:
+    from ..nightly.operators import left_out
     from ..nightly.plan import make_plan
     from ..nightly.run import environment_of
     from ..nightly.traffic import other_toolchains
@@ -84,6 +85,7 @@ def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Docum
         **asdict(chosen.limits),
         "steps": [task.to_json() for task in make_plan(backend, store, chosen.suite, chosen.limits)],
         "other_toolchains": other_toolchains(store, environment),
+        "left_out": left_out(store, environment),
     }
 
 

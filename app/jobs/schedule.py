@@ -38,7 +38,7 @@ class Schedule:
         due, night = datetime.fromtimestamp(moment, UTC), None
         try:
             if time.time() - moment < MAX_LATENESS_SECONDS:
-                plan = make_plan(self._backend, self._store, self._options.suite)
+                plan = make_plan(self._backend, self._store, self._options.suite, self._options.limits)
                 night = Queue(self._store).begin_night(self._environment, self._options.limits, plan, due)
         except Exception as error:
             if is_outage(error):

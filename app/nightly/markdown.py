@@ -51,6 +51,7 @@ def format_report(report: Mapping[str, Any]) -> str:
             regressions,
         ),
         _other_toolchains(report),
+        _left_out(report),
         _table("Problems", ("Workload", "Step", "Outcome", "Cause"), problems),
         _table("Tuned", ("Workload", "Why", "Time", "Vs default", "Vs vendor", *method), tuned),
         _table("Steps", ("Reason", "Done", "Failed", "Skipped", "Deferred"), counts),
@@ -65,6 +66,7 @@ def format_plan(plan: Mapping[str, Any]) -> str:
         _table("Steps", ("No.", "Reason", "Workload", "Detail"), steps)
         or "There is nothing to do: no champion is due for timing, and no demand or suite is untuned.",
         _other_toolchains(plan),
+        _left_out(plan),
     )
 
 
@@ -84,6 +86,11 @@ def _other_toolchains(document: Mapping[str, Any]) -> str:
     return _table(
         "Clients that need a worker with their toolchain", ("Toolchain", "Untuned calls a day"), rows
     )
+
+
+def _left_out(document: Mapping[str, Any]) -> str:
+    rows = ((one["op"], one["reason"]) for one in document.get("left_out", ()))
+    return _table("Operators that were left out", ("Operator", "Cause"), rows)
 
 
 def _reason(step: Mapping[str, Any]) -> str:

@@ -14,6 +14,7 @@ from ..store import Store
 from ..store.db.columns import storable
 from ..store.pool.nightly import Night, NightEnding
 from ..store.pool.nightly_steps import Reason, Step
+from .operators import left_out
 from .traffic import other_toolchains
 
 VERSION = 1
@@ -53,6 +54,7 @@ def conclude(
         "regressions": [regression.to_json() for regression in regressions],
         "tuned": [item for step in steps for item in _tuned(step)],
         "other_toolchains": other_toolchains(store, environment),
+        "left_out": left_out(store, environment),
         "problems": [step.to_json() for step in steps if step.error],
     }
     return report if store.nightly.end(night.id, status, error, report) else None

@@ -17,6 +17,7 @@ from ..store.pool.workers import Environment
 from ..tuner.budget import Budget
 from ..tuner.ranges import tune_rows
 from .needs import is_held, regression_task
+from .operators import why_lacking
 from .retime import Unusable, retime
 
 _log = logging.getLogger(__name__)
@@ -40,7 +41,10 @@ def run_step(
 
     on_progress()
     try:
-        if task.reason == "retime":
+        if lacking := why_lacking(task.workload.op):
+            # Another host made the plan.
+            outcome = Outcome("skipped", error=lacking)
+        elif task.reason == "retime":
             outcome = _retime(step, backend, store, deadline)
         else:
             outcome = _tune(task, night, backend, store, deadline, on_progress)

@@ -19,6 +19,8 @@ from ..store.pool.workers import Environment
 
 IDLE_AFTER = timedelta(days=10)
 """Longer than a week, so that a weekly job stays live."""
+OTHERS_IDLE_AFTER = timedelta(days=2)
+"""For the calls of other clients. A model that was retired before an upgrade is not tuned after it."""
 
 
 class Rank(IntEnum):
@@ -51,13 +53,14 @@ class Traffic:
         self, store: Store, chip: str, targets: Mapping[str, Target], call_us: Mapping[Workload, float]
     ) -> None:
         """`call_us` has the times that are known better than demand knows them."""
-        since = now() - IDLE_AFTER
+        moment = now()
+        since = moment - IDLE_AFTER
         self.has_clients = any(one.last_seen_at > since for one in store.demand.sightings(chip))
         """Whether any report. Only then does a workload's silence say that it is not in use."""
         loads: dict[Workload, Load] = defaultdict(Load)
         for share in store.demand.today(chip):
             if target := targets.get(share.workload.op):
-                rank = _rank(share, target) if share.last_seen_at > since else Rank.UNCALLED
+                rank = _rank(share, target, moment - share.last_seen_at)
                 time_us = share.daily_calls * call_us.get(share.workload, share.call_us)
                 loads[share.workload] += Load(rank, share.daily_calls, time_us)
         self.loads = dict(loads)
@@ -88,7 +91,9 @@ def other_toolchains(store: Store, environment: Environment) -> list[dict[str, A
     return [{"toolchain": asdict(tools), "daily_calls": math.ceil(calls[tools])} for tools in busiest]
 
 
-def _rank(share: Share, target: Target) -> Rank:
+def _rank(share: Share, target: Target, silence: timedelta) -> Rank:
     """A client that does not name its target may be on this one."""
     is_served = share.client is None or share.client.fits(target) or share.ran == "stale"
-    return Rank.LIVE if is_served and share.ran != "vendor" else Rank.OTHER_CLIENTS
+    if is_served and share.ran != "vendor":
+        return Rank.LIVE if silence < IDLE_AFTER else Rank.UNCALLED
+    return Rank.OTHER_CLIENTS if silence < OTHERS_IDLE_AFTER else Rank.UNCALLED

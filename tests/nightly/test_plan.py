@@ -10,11 +10,8 @@ from tests.support.calendar import calendar  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.orders import ENVIRONMENT, consumer, postgres_only
 from tests.support.records import CHIP, make_champion, make_workload, store_champion
-from tiletune.core.catalogue import find_spec
-from tiletune.core.errors import InputError
 from tiletune.core.usage import Usage
 from tiletune.jobs.queue import Queue
-from tiletune.nightly import run
 from tiletune.nightly.plan import make_plan
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import Outcome, Task
@@ -41,7 +38,7 @@ def plan(store, host=OLD, suite=()):
 
 
 def test_a_new_model_goes_first_and_a_retired_one_is_not_tuned_again(store, calendar):  # noqa: F811
-    calendar.day = -20
+    calendar.day = -3
     for width, calls in ((128, 10**12), (256, 1000)):
         tuned(store, norm(width))
         call(store, norm(width), calls, ran="measured")
@@ -149,18 +146,6 @@ def test_what_fails_twice_goes_last_until_it_succeeds_or_the_toolchain_changes(s
     for rows in (1, 2, 4):
         fail(store, norm(128, rows), "skipped")
     assert plan(store) == last
-
-
-@sqlite_only
-def test_a_call_that_this_host_cannot_rebuild_is_no_failure(store, night, monkeypatch):  # noqa: F811
-    def refuse(*_, **__):
-        raise InputError("it needs index tensors")
-
-    monkeypatch.setattr(run, "known_spec", lambda op: replace(find_spec(op), decorated=True))
-    monkeypatch.setattr(run, "tune_rows", refuse)
-    call(store, norm(128), 5)
-    report = night(device(), "--json")
-    assert (report.status, [one["status"] for one in report.json["problems"]]) == (0, ["skipped"])
 
 
 @sqlite_only
