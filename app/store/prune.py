@@ -188,11 +188,16 @@ def _old_champions(
 ) -> Sequence[int]:
     column, slow = champions.c, regressions.c
     recent = exists().where(slow.champion_id == column.id, func.coalesce(slow.closed_at >= before, true()))
+    # `GET /v1/configs/best` serves a workload's latest champion to a caller that names no toolchain.
+    later = champions.alias().c
+    same = (later[name] == column[name] for name in ("workload_key", "chip", "source"))
+    is_replaced = exists().where(*same, later.revision > column.revision, ~later.retired)
     query = select(*column["id", "op", "source", "target_key", "pinned"]).where(
         column.chip == chip,
         column.updated_at < before,
         only,
         ~recent,
+        is_replaced | column.retired,
         _is_at_rest(connection, champions, chip),
     )
     found = connection.execute(query.order_by(column.id))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import func, select, update
 
+from tests.api.conftest import client  # noqa: F401
 from tests.cli.conftest import tiletune  # noqa: F401
 from tests.support.calendar import calendar  # noqa: F401
 from tests.support.databases import sqlite_only
@@ -46,18 +47,19 @@ def sizes(store):
         }
 
 
-def widths(store):
-    return [(one.champion.workload.width, one.champion.target) for one in store.champions.page().items]
+def old_widths(store):
+    return [one.champion.workload.width for one in store.champions.page().items if one.champion.target == OLD]
 
 
 @pytest.fixture
 def upgraded(store, calendar):  # noqa: F811
-    """Three champions of a toolchain that was replaced half a year ago, and one of today's."""
+    """Three champions of a toolchain that was replaced half a year ago, and today's for each."""
     calendar.day = -200
     for width in (128, 256, 512):
         store_champion(store, of_width(width), TRIALS)
     calendar.day = -180
-    store_champion(store, of_width(128, NEW), TRIALS)
+    for width in (128, 256, 512):
+        store_champion(store, of_width(width, NEW), TRIALS)
     calendar.day = 0
     store.timings.confirm(4, of_width(128, NEW))
 
@@ -78,6 +80,7 @@ def test_a_dry_run_counts_what_then_goes(store, upgraded, calendar, tiletune, mo
         connection.execute(update(job_table).values(status="failed", ended_at=calendar.now()))
         connection.execute(update(nightly_runs).values(ended_at=calendar.now()))
     calendar.day = 0
+    store.timings.confirm(5, of_width(256, NEW))
 
     before = sizes(store)
     counted = tiletune("prune", "--dry-run", "--json").json
@@ -89,7 +92,7 @@ def test_a_dry_run_counts_what_then_goes(store, upgraded, calendar, tiletune, mo
     assert gone == {"champions": 2, "champion_events": 2, "runs": 2, "trials": 4} | dict.fromkeys(
         ("regressions", "nightly_runs", "nightly_steps", "jobs"), 1
     )
-    assert widths(store) == [(256, OLD), (128, NEW)]
+    assert old_widths(store) == [256]
     assert store.nightly.report(nights[1].id) and store.regressions.page(is_open=True).total == 1
     assert "nothing to remove" in tiletune("prune").out
 
@@ -128,12 +131,21 @@ def test_a_served_champion_keeps_its_past_its_search_and_its_bans(store, calenda
     assert store.pins.roll_back(1).champion.config == make_config(4)
 
 
+def test_an_expired_champion_stays_while_rest_serves_it(store, upgraded, calendar, client):  # noqa: F811
+    calendar.day = -200
+    store_champion(store, of_width(1024), TRIALS)
+    calendar.day = 0
+    assert store.pruner.prune(90).rows["champions"] == 3
+    query = {"op": "rms_norm", "chip": CHIP, "dtype": "fp16", "shape": "64x1024"}
+    assert client.get("/v1/configs/best", params=query).json()["match"] == "exact"
+
+
 def test_what_a_run_or_a_job_is_at_work_on_stays(store, upgraded):
     begin_run(store, of_width(256, NEW))
     with store.database.writing() as connection:
         jobs.add_or_join(connection, replace(make_order(), workload=make_workload(shape=(8, 512))))
     assert store.pruner.prune(90).rows["runs"] == 1
-    assert widths(store) == [(256, OLD), (512, OLD), (128, NEW)]
+    assert old_widths(store) == [256, 512]
 
 
 @sqlite_only
@@ -141,7 +153,7 @@ def test_a_champion_that_is_pinned_meanwhile_stays(store, upgraded, monkeypatch)
     find = prune._find_old
     monkeypatch.setattr(prune, "_find_old", lambda *given: (find(*given), store.pins.pin(1))[0])
     store.pruner.prune(90)
-    assert (128, OLD) in widths(store) and store.trials.page(1).total == 2
+    assert 128 in old_widths(store) and store.trials.page(1).total == 2
 
 
 def test_a_servers_index_notices(store, upgraded):
@@ -160,4 +172,4 @@ def test_a_servers_index_notices(store, upgraded):
 )
 def test_bad_input_removes_nothing(store, upgraded, tiletune, flags, cause):  # noqa: F811
     refused = tiletune("prune", *flags)
-    assert (refused.status, cause in refused.err, len(widths(store))) == (2, True, 4)
+    assert (refused.status, cause in refused.err, len(old_widths(store))) == (2, True, 3)
