@@ -1,6 +1,5 @@
 """For each model: what its calls ran, and the device time that champions saved against the default."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
@@ -9,7 +8,7 @@ from typing import Literal, get_args
 from ...core import serving
 from ...core.results import is_estimate
 from ...core.usage import Ran
-from ..champions.served import ChipIndex, Conditions, Served, ServedChampions
+from ..champions.served import ChipIndex, Served, ServedChampions
 from ..db.queries import FIRST_PAGE, Page, Window
 from ..db.rows import family_key
 from ..demand.production import Share
@@ -19,8 +18,6 @@ Basis = Literal["measured", "extrapolated", "estimated"]
 """The champion was measured at the calls' row count, measured at another, or only estimated."""
 UNKNOWN = "unknown"
 """What profiles and released clients ran."""
-
-_Families = dict[str, list[tuple[Conditions, serving.Ladder[Served]]]]
 
 
 @dataclass
@@ -80,34 +77,26 @@ class Models:
         return Page(reports[window.offset : window.offset + window.limit], len(reports))
 
     def _of(self, chip: str) -> list[ModelReport]:
-        families = self._served.of(chip).remember(_by_family)
+        index = self._served.of(chip)
         reports: dict[str | None, ModelReport] = {}
         for share in self._demand.today(chip, by_model=True):
             if share.model not in reports:
                 reports[share.model] = ModelReport(chip, share.model, share.last_seen_at)
-            report, champion = reports[share.model], _champion(share, families)
+            report, champion = reports[share.model], _champion(share, index)
             report.last_seen_at = max(report.last_seen_at, share.last_seen_at)
             report.total.add(share, share.calls, champion)
             report.daily.add(share, share.daily_calls, champion)
         return list(reports.values())
 
 
-def _champion(share: Share, families: _Families) -> Served | None:
+def _champion(share: Share, index: ChipIndex) -> Served | None:
     """Today's, of the kind that the calls ran. A stale champion's times do not hold for its client."""
     if not share.client or share.ran not in ("measured", "estimate"):
         return None
     ladders = [
         (serving.misfit(source, target, serving.Wanted()), rungs)
-        for (source, target), rungs in families.get(family_key(share.workload), ())
+        for (source, target), rungs in index.families().get(family_key(share.workload), {}).items()
         if is_estimate(source) == (share.ran == "estimate") and share.client.fits(target)
     ]
     found = serving.choose(share.workload.rows, ladders, attrgetter("suits"))
     return found[0] if found else None
-
-
-def _by_family(index: ChipIndex) -> _Families:
-    families: _Families = defaultdict(list)
-    for conditions, rungs in index.ladders():
-        for rows, _, served in rungs[:1]:
-            families[served.workload_key.replace(f" {rows}x", " Mx", 1)].append((conditions, rungs))
-    return dict(families)
