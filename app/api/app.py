@@ -1,6 +1,5 @@
 """Builds the service."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -36,6 +35,7 @@ from .routes import (
     workers,
 )
 from .security import Access
+from .shared_work import SharedWork
 
 ROUTERS = (
     configs.router,
@@ -82,7 +82,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.settings = settings
     app.state.store = store
     app.state.indexes = IndexWatch(store.served, store.expiry)
-    app.state.one_snapshot = asyncio.Lock()
+    app.state.shared = SharedWork()
     app.state.intake = Intake(store.demand)
     app.state.access = access
     app.state.metrics = new_registry(store)

@@ -1,6 +1,5 @@
 """How the busy routes learn of promotions without a query for every request."""
 
-import asyncio
 import math
 from time import monotonic
 
@@ -9,6 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from ..core.errors import HostError
 from ..store.champions.expiry import Expired, Expiry
 from ..store.champions.served import NOTHING_EXPIRED, ChipIndex, ServedChampions
+from .shared_work import SharedWork
 
 MAX_AGE_SECONDS = 0.25
 EXPIRY_AGE_SECONDS = 60.0
@@ -22,8 +22,8 @@ class IndexWatch:
     def __init__(self, served: ServedChampions, expiry: Expiry | None = None) -> None:
         self._served, self._expiry = served, expiry
         self._expired: dict[str, tuple[float, Expired]] = {}
-        self._one_expiry = asyncio.Lock()
-        self._one_look = asyncio.Lock()
+        self._reading_expiry = SharedWork()
+        self._looking = SharedWork()
         self._looked_at = -math.inf
         self._rested_at = -math.inf
         """When the looks made so far will all have been earned back."""
@@ -35,29 +35,27 @@ class IndexWatch:
         asked_at = monotonic()
         busy = self._rested_at > asked_at + FREE_LOOKS * MAX_AGE_SECONDS
         # One request renews the indexes, and the others wait for it only if it takes long.
-        patience = MAX_AGE_SECONDS * (2 if self._one_look.locked() else 1)
+        patience = MAX_AGE_SECONDS * (2 if self._looking.is_running() else 1)
         oldest = asked_at - patience if busy else asked_at
-        if self._looked_at < oldest:
-            async with self._one_look:
-                if self._looked_at < oldest:
-                    await self._look()
+        while self._looked_at < oldest:
+            await self._looking.join(self._look)
         if self._fault:
             raise HostError(self._fault)
         return self._chips.get(chip) or ChipIndex(chip)
 
     async def expired(self, index: ChipIndex) -> Expired:
         """It changes over days, and is costly to read. While one request renews it, the others go on."""
-        if not (self._expiry and index.revision):
+        chip, expiry = index.chip, self._expiry
+        if not (expiry and index.revision):
             return NOTHING_EXPIRED
-        chip = index.chip
 
-        def is_old() -> bool:
-            return chip not in self._expired or monotonic() - self._expired[chip][0] > EXPIRY_AGE_SECONDS
+        async def read() -> None:
+            self._expired[chip] = monotonic(), await run_in_threadpool(expiry.of, chip)
 
-        if is_old() and not (chip in self._expired and self._one_expiry.locked()):
-            async with self._one_expiry:
-                if is_old():
-                    self._expired[chip] = monotonic(), await run_in_threadpool(self._expiry.of, chip)
+        known = self._expired.get(chip)
+        is_old = known is None or monotonic() - known[0] > EXPIRY_AGE_SECONDS
+        if is_old and not (known and self._reading_expiry.is_running(chip)):
+            await self._reading_expiry.join(read, chip)
         return self._expired[chip][1]
 
     def expire(self) -> None:

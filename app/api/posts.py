@@ -84,6 +84,9 @@ class DemandPost(Parameters):
         le=MAX_INTEGER,
         description="With `sender`. A post counts only if this is higher than in the sender's earlier posts.",
     )
+    last: StrictBool = Field(
+        default=False, description="The sender is ending and cannot post again, so a busy server makes room."
+    )
 
 
 class Refusal(BaseModel):

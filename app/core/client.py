@@ -1,5 +1,6 @@
 """The HTTP client of models, commands and webhooks. No error repeats a URL or a token."""
 
+import copy
 import gzip
 import io
 import json
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException, HTTPMessage, HTTPResponse, InvalidURL
+from typing import Self
 from urllib import request
 from urllib.parse import urlsplit
 
@@ -23,6 +25,10 @@ _CHUNK_BYTES = 1 << 20
 
 class NoAnswer(HostError):
     """The connection failed or fell silent, so another try may work."""
+
+
+class Silence(NoAnswer):
+    """The time ran out. The server may still act on the request."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,11 @@ class Client:
         self._silence_seconds = silence_seconds
         self._max_bytes = max_bytes
 
+    def with_silence(self, seconds: float) -> Self:
+        other = copy.copy(self)
+        other._silence_seconds = seconds
+        return other
+
     def send(self, method: str, path: str, document: object = None, etag: str | None = None) -> Reply:
         headers = {"Accept-Encoding": "gzip"}
         if self._token:
@@ -82,7 +93,8 @@ def exchange(
         with _opener(url).open(message, timeout=silence_seconds) as response:
             yield response
     except OSError as error:
-        raise NoAnswer(str(getattr(error, "reason", None) or error)) from None
+        cause = getattr(error, "reason", None) or error
+        raise (Silence if isinstance(cause, TimeoutError) else NoAnswer)(str(cause)) from None
     except (InvalidURL, ValueError):
         raise HostError("its URL, or that of the proxy, cannot be used") from None
     except HTTPException as error:

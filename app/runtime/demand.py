@@ -6,11 +6,12 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..core.calls import Call
-from ..core.client import Client, Reply
+from ..core.client import Client, Reply, Silence
 from ..core.errors import InputError, quoted
 from ..core.integers import next_power_of_two
 from ..core.usage import ConfigFailure, Ran, Why
@@ -115,6 +116,20 @@ class Demand:
         """
         refusals = [self._deliver(client, self._unanswered)] if self._unanswered else []
         refusals += [self._deliver(client, document) for document in self._documents()]
+        return next(filter(None, refusals), None)
+
+    def post_last(self, client: Client, seconds: float) -> str | None:
+        """`post` for a process that ends in `seconds`. It cannot try again, so a slow reply stops nothing."""
+        documents = [self._unanswered] if self._unanswered else []
+        documents += self._documents()
+        refusals = []
+        for place, document in enumerate(documents):
+            # Under the same sender, a post that overtook an earlier one would make that look repeated.
+            sender = f"{self._sender}-{place}" if place else self._sender
+            hurried = client.with_silence(seconds / len(documents))
+            with suppress(Silence):
+                refusals.append(self._deliver(hurried, document | {"sender": sender, "last": True}))
+        self._unanswered = None
         return next(filter(None, refusals), None)
 
     def _documents(self) -> Iterator[Document]:

@@ -239,6 +239,7 @@ class Dispatcher:
         self.feed.stop()
         if self._client and self._demand.is_pending:
             self._demand.read_hashes()
+            self._is_closing = True
             self._poster.run(_EXIT_WAIT_SECONDS, last_chance=True)
         self._poster.stop()
 
@@ -254,7 +255,7 @@ class Dispatcher:
         self._view = _View(table)
         interval = self._interval or settings.DEFAULT_REFRESH_SECONDS
         self._poster = Background(self._post, interval, "tiletune-demand")
-        self._started = False
+        self._started = self._is_closing = False
 
     def _start(self, wait: float = 0) -> None:
         if not self._started:
@@ -312,7 +313,11 @@ class Dispatcher:
 
     def _send_demand(self) -> None:
         assert self._client is not None
-        if refusal := self._demand.post(self._client):
+        if self._is_closing:
+            refusal = self._demand.post_last(self._client, _EXIT_WAIT_SECONDS)
+        else:
+            refusal = self._demand.post(self._client)
+        if refusal:
             self._problems.note("the service refused some demand", refusal)
         if self._demand.is_full:
             self._demand.make_room()

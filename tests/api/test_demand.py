@@ -7,6 +7,7 @@ import httpx
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_champion, make_config, make_workload, store_champion
 from tiletune.api import intake
+from tiletune.core.usage import Post
 
 ITEM = {"op": "rms_norm", "dtype": "fp16", "shape": [64, 1024], "attrs": {}}
 
@@ -109,6 +110,9 @@ def test_a_decorated_function_is_taken_as_data(client, store):
     assert post(client, failures=[failure]).json()["accepted"] == 1
     assert client.get("/v1/demand/failures").json()["items"][0]["reports"] == 2
     assert client.get("/v1/operators").json()["items"][-1]["name"] == "my_norm"
+    for op, status in (("my_norm", 404), ("my_nrom", 422)):
+        asked = {"chip": CHIP, "op": op, "dtype": "fp16", "shape": "64x1024"}
+        assert client.get("/v1/configs/best", params=asked).status_code == status
 
 
 @sqlite_only
@@ -140,3 +144,26 @@ def test_posts_share_transactions_and_a_full_queue_turns_them_away(client, monke
     assert (shed.status_code, shed.headers["Retry-After"]) == (503, "5")
     assert (batches, [reply.status_code for reply in replies].count(200)) == ([1, 3], 4)
     assert client.get("/v1/demand").json()["items"][0]["calls"] == 31
+
+
+@sqlite_only
+def test_a_busy_server_makes_room_for_last_posts_while_memory_lasts(client, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_WAITING_ITEMS", 0)
+    monkeypatch.setattr(intake, "MAX_LAST_BYTES", 200)
+    item = {**ITEM, "calls": 1}
+    assert post(client, item).status_code == post(client, *[item] * 3, last=True).status_code == 503
+    assert [post(client, item, last=True).status_code for _ in range(3)] == [200] * 3
+    assert client.get("/v1/demand").json()["items"][0]["calls"] == 3
+
+
+def test_posts_are_turned_away_while_a_crowd_of_them_delays_the_polls(store, monkeypatch):
+    monkeypatch.setattr(intake, "MAX_LAG_SECONDS", -1)
+
+    async def admitted_behind(posts):
+        taking = intake.Intake(store.demand)
+        waiting = asyncio.gather(*(taking.add(Post(CHIP, [])) for _ in range(posts)))
+        [refusal] = await asyncio.gather(taking.admit(), return_exceptions=True)
+        await waiting
+        return refusal is None
+
+    assert [asyncio.run(admitted_behind(posts)) for posts in (2, 40)] == [True, False]

@@ -10,7 +10,7 @@ from tests.support.calendar import calendar  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_config, store_champion
 from tests.support.snapshots import champion, own_dispatchers, own_target, snapshot_of  # noqa: F401
-from tiletune.core.client import Client, NoAnswer, Reply
+from tiletune.core.client import Client, Reply, Silence
 from tiletune.core.snapshot import Entry, decode
 from tiletune.runtime import Choice, Dispatcher
 from tiletune.store.champions.vendor_verdicts import probed_rows, verdicts
@@ -29,7 +29,7 @@ class Fleet:
             self.downloads.append(reply.json())
         if method == "POST" and self.replies_lost:
             self.replies_lost -= 1
-            raise NoAnswer("timed out")
+            raise Silence("timed out")
         return Reply(reply.status_code, reply.reason_phrase, reply.headers, reply.content)
 
     def start(self, cann="8.5.0", **options):
@@ -117,6 +117,19 @@ def test_a_post_whose_reply_was_lost_counts_once(fleet, store):
         dispatcher.lookup(*CALL)
         assert dispatcher.flush(30) == works
     assert store.demand.coverage(CHIP).calls == 3
+
+
+@sqlite_only
+def test_an_ending_client_loses_nothing_to_a_busy_and_slow_server(fleet, store, monkeypatch):
+    monkeypatch.setattr("tiletune.api.intake.MAX_WAITING_ITEMS", 0)
+    monkeypatch.setattr("tiletune.runtime.dispatcher._EXIT_WAIT_SECONDS", 30)
+    dispatcher = fleet.start()
+    dispatcher.lookup(*CALL)
+    assert not dispatcher.flush(30) and "503" in dispatcher.problems[0]
+    dispatcher.lookup(*CALL)
+    fleet.replies_lost = 2
+    dispatcher.close()
+    assert store.demand.coverage(CHIP).calls == 2
 
 
 @sqlite_only

@@ -46,7 +46,9 @@ def test_a_quiet_server_always_looks_and_a_busy_one_looks_often_enough(database)
 
         assert min(await crowd(down=False)) > seen[-1]
         assert {str(error) for error in await crowd(down=True)} == {"refused"}
-        latest = max(await crowd(down=False))
+        await crowd(down=False)
+        # These use up the looks that were earned back meanwhile.
+        latest = max([await watch.of("chip") for _ in range(10)])
         assert await watch.of("chip") == latest
         watch.expire()
         assert await watch.of("chip") == latest + 1

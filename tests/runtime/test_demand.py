@@ -1,4 +1,6 @@
+import json
 import multiprocessing
+import socket
 import subprocess
 import sys
 import time
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.records import CHIP
 from tests.support.snapshots import champion, eventually, snapshot_of
-from tiletune.core.client import Client, Reply
+from tiletune.core.client import Client, Reply, Silence
 from tiletune.core.kernel_hash import kernel_hash
 from tiletune.core.workload import MAX_ROWS, Workload
 from tiletune.runtime import background, demand
@@ -100,6 +102,25 @@ def test_a_multiprocessing_child_reports_as_it_exits(service, connect, monkeypat
     assert service.calls() == {(8, 77): 1} and dispatcher.flush()
     assert service.posts[0]["workloads"][0]["call"] == {"any_rows": True}
     assert len({post["sender"] for post in service.posts}) == 2
+
+
+def test_a_last_post_goes_out_though_the_one_before_it_gets_no_answer():
+    counts = demand.Demand(CHIP, None, {})
+    counter = counts.counter(Workload.create("rms_norm", "fp16", (8, 77)), ("default", "untuned"))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        client = Client(f"http://127.0.0.1:{silent.getsockname()[1]}", None, 0.1, 1000)
+        counter.calls += 1
+        with pytest.raises(Silence):
+            counts.post(client)
+        counter.calls += 10
+        counts.post_last(client, 0.2)
+        silent.settimeout(10)
+        posts = []
+        for _ in range(3):
+            with silent.accept()[0] as connection, connection.makefile("rb") as request:
+                posts.append(json.loads(request.read().partition(b"\r\n\r\n")[2]))
+    assert posts[1] == posts[0] | {"last": True}
+    assert posts[2]["workloads"][0]["calls"] == 10 and posts[2]["sender"] != posts[1]["sender"]
 
 
 def test_a_call_that_cannot_be_rebuilt_at_other_rows_is_posted_at_its_own(service, connect):

@@ -3,9 +3,11 @@
 from typing import Annotated, Literal
 
 from fastapi import HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 from pydantic_core import to_json
 
+from ...core.catalogue import known_spec
 from ...core.chips import chip_name
 from ...core.results import is_estimate
 from ...core.row_ranges import spell_range
@@ -49,8 +51,10 @@ class BestConfig(Result):  # type: ignore[misc]
     responses=error_replies(404, 422, 503),
 )
 async def best_config(request: Request, query: Annotated[BestQuery, Query()]) -> Response:
-    """A workload's champion, or the nearest that suits its row count. Where there is none, run the default."""
-    workload = Workload.create(query.op, query.dtype, query.shape, parse_assignments(query.attr, "attr"))
+    """A workload's champion, or the nearest that suits its row count. With none, run the default."""
+    named = query.op, query.dtype, query.shape, parse_assignments(query.attr, "attr")
+    in_catalogue = known_spec(query.op) is not None
+    workload = (Workload.create if in_catalogue else Workload.of_decorated)(*named)
     chip = chip_name(query.chip)
     wanted = Wanted(query.kernel_hash or None, query.cann or None, query.triton or None)
     index = await request.app.state.indexes.of(chip)
@@ -59,6 +63,9 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
         others = "nor for another row count"
         if nearest := index.best(workload, wanted, any_rows=True):
             others = f"so the default is to run; the nearest suits {spell_range(nearest[0].suits)} rows"
+        elif not in_catalogue:
+            # Only the database can tell an untuned function of a user's from a misspelt name.
+            await run_in_threadpool(request.app.state.store.calls.workload, *named)
         raise HTTPException(404, f"no champion for {workload} on {chip}, {others}")
     served, fit = found
     # Measurements rank first, so an estimate comes back only where there is nothing else.

@@ -11,8 +11,10 @@ from ...core.chips import chip_name
 from ...core.results import Source
 from ...core.values import Value
 from ...core.workload import Workload
+from ...store import Store
 from ...store.demand.records import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
 from ..errors import error_replies
+from ..intake import Intake
 from ..parameters import ChipPaging, Parameters, TheStore, Word
 from ..posts import DemandPost, PostReader, Refusal
 from ..posts import PostedWorkload as PostedWorkload
@@ -86,7 +88,14 @@ async def post_demand(post: DemandPost, store: TheStore, request: Request) -> Re
     A busy server answers 503 with `Retry-After`, and stores nothing.
     """
     intake = request.app.state.intake
-    intake.admit()
+    if post.last:
+        async with intake.admitting_last(len(await request.body())):
+            return await _store_post(post, store, intake)
+    await intake.admit()
+    return await _store_post(post, store, intake)
+
+
+async def _store_post(post: DemandPost, store: Store, intake: Intake) -> Receipt:
     reader = PostReader(post)
     # The operator of a failure may be known only to the database.
     read = (
@@ -94,7 +103,7 @@ async def post_demand(post: DemandPost, store: TheStore, request: Request) -> Re
         if post.failures
         else reader.post(Workload.create)
     )
-    outcome = await intake.add(read)
+    outcome = await intake.add(read, post.last)
     no_room = f"the server holds its limit of {MAX_WORKLOADS} workloads, none of them less costly today"
     refused = reader.refused + [
         Refusal(field="workloads", index=index, reason=no_room)

@@ -1,8 +1,10 @@
 """Whether the service can answer."""
 
+from functools import partial
 from typing import Literal
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
 from ..errors import error_replies
@@ -17,7 +19,7 @@ class Health(BaseModel):
 
 
 @router.get("/healthz", responses=error_replies(503))
-def health(request: Request, store: TheStore) -> Health:
+async def health(request: Request, store: TheStore) -> Health:
     """Succeeds while the database answers and has this release's schema."""
-    store.database.check()
+    await request.app.state.shared.join(partial(run_in_threadpool, store.database.check), "health")
     return Health(status="ok", version=request.app.version)

@@ -2,7 +2,8 @@
 
 import gzip
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from functools import partial
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -96,10 +97,8 @@ async def _remembered(
 ) -> Result:
     """A fleet waits here, and not in the threads that other routes need."""
     if (found := index.recall(compute, *arguments)) is None:
-        async with request.app.state.one_snapshot:
-            found = index.recall(compute, *arguments) or await run_in_threadpool(
-                index.remember, compute, *arguments
-            )
+        work = partial(run_in_threadpool, index.remember, compute, *arguments)
+        found = cast(Result, await request.app.state.shared.join(work, (index, compute, arguments)))
     return found
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from ...core.results import is_estimate
 from ...core.row_ranges import RowRange
 
-NEAR_TIE = 1.05
-"""The slower side takes at most this many times the time of the faster."""
+NEAR_TIE, NEAR_TIE_EAGER = 1.05, 1.10
+"""How many times longer the slower side may take. Eager mode counts the host's time, which is noisier."""
 _SCALES = (0.0, *(2.0**power for power in range(-6, 7)), float("inf"))
 _EAGER = (1 << len(_SCALES)) - 1
 _GRAPH = _EAGER + 1
@@ -50,12 +50,12 @@ def _compare(champion: Mapping[str, Any]) -> tuple[int, int]:
     if our_host is None:
         our_host = their_host = 0
 
-    def judge(bits: int, one: float, other: float) -> tuple[int, int]:
-        return bits * (other < one), bits * (max(one, other) <= NEAR_TIE * min(one, other))
+    def judge(bits: int, one: float, other: float, tie: float) -> tuple[int, int]:
+        return bits * (other < one), bits * (max(one, other) <= tie * min(one, other))
 
     def eager(bits: int, rows: float) -> tuple[int, int]:
         scale = rows / champion["rows"]
-        return judge(bits, ours * scale + our_host, theirs * scale + their_host)
+        return judge(bits, ours * scale + our_host, theirs * scale + their_host, NEAR_TIE_EAGER)
 
     first, last = (eager(_EAGER, rows) for rows in champion["suits"])
     # The ratio of the two sides moves one way as the rows grow.
@@ -64,5 +64,5 @@ def _compare(champion: Mapping[str, Any]) -> tuple[int, int]:
         found = [
             eager(1 << bit, at) for bit, at in enumerate(probed_rows(champion["rows"], champion["suits"]))
         ]
-    vendor, tied = map(sum, zip(judge(_GRAPH, ours, theirs), *found, strict=True))
+    vendor, tied = map(sum, zip(judge(_GRAPH, ours, theirs, NEAR_TIE), *found, strict=True))
     return vendor, tied
