@@ -10,7 +10,7 @@ from ..core.kernel_hash import kernel_hash
 from ..core.policy import WITHHELD, Policy
 from ..core.results import Source, is_estimate
 from ..core.row_ranges import spell_range
-from ..core.serving import Ladder, Misfit, Rung, choose, is_stale, ladder
+from ..core.serving import Ladder, Misfit, choose, is_stale, ladder
 from ..core.snapshot import Entry, Family, Record, Snapshot, TargetParts, family_of, target_of
 from ..core.target import Target, Toolchain, cann_version, package_version, triton_version
 from ..core.usage import UNKNOWN, ClientTarget, Ran, Why
@@ -34,14 +34,14 @@ class Table:
         """The operators whose kernel hash it has worked out."""
         self.has_other_kernels = False
         """Whether the snapshot holds champions that are for other kernel sources."""
-        self._ladders: dict[Family, tuple[tuple[Misfit, Ladder[Record]], ...]] = {}
+        self._ladders: dict[Misfit, dict[Family, Ladder[Record]]] = {}
         self._withheld: dict[Family, Refusal] = {}
         if snapshot and (snapshot.records or snapshot.withheld):
             self._index(snapshot, policy, operators)
 
     def resolve(self, workload: Workload) -> Choice:
         family = family_of(workload)
-        found = choose(workload.rows, self._ladders.get(family, ()), _SUITS)
+        found = choose(workload.rows, self._ladders_of(family), _SUITS)
         if found is None:
             return Choice(workload, "default", self.why_none(family, workload.rows)[1])
         entry, stale = Entry.of(found[0]), is_stale(found[1])
@@ -55,11 +55,12 @@ class Table:
 
     def workloads(self, families: Collection[Family] | None = None) -> list[Workload]:
         """Those that have a usable champion, in all families or in some."""
+        tuned = dict.fromkeys(family for by_family in self._ladders.values() for family in by_family)
         return [
             Workload(op, dtype, rows, width, attrs)
-            for (op, dtype, width, attrs), ladders in self._ladders.items()
+            for op, dtype, width, attrs in tuned
             if families is None or (op, dtype, width, attrs) in families
-            for rows, _, _ in min(ladders)[1]
+            for rows, _, _ in min(self._ladders_of((op, dtype, width, attrs)))[1]
         ]
 
     def outcome(self, choice: Choice) -> tuple[Ran, Why | None]:
@@ -68,9 +69,9 @@ class Table:
             return "default", self.why_none(family_of(choice.workload), choice.workload.rows)[0]
         if choice.config is None:
             return "default", "failed"
-        return "estimate" if is_estimate(
-            choice.champion.source
-        ) else "stale" if choice.stale else "measured", None
+        if is_estimate(choice.champion.source):
+            return "estimate", None
+        return "stale" if choice.stale else "measured", None
 
     def why_none(self, family: Family, rows: int) -> Refusal:
         if self.snapshot is None:
@@ -78,7 +79,7 @@ class Table:
         if family[0] in self.unindexed:
             late = "the operator was registered after the snapshot was loaded; its champions are not in yet"
             return "no_snapshot", late
-        if nearest := choose(rows, self._ladders.get(family, ())):
+        if nearest := choose(rows, self._ladders_of(family)):
             suits = spell_range(_SUITS(nearest[0]))
             other = f". Of another, {self._withheld[family][1]}" if family in self._withheld else ""
             return (
@@ -87,6 +88,9 @@ class Table:
             )
         untuned: Refusal = "untuned", "no row count is tuned for this width, dtype and attributes"
         return self._withheld.get(family, untuned)
+
+    def _ladders_of(self, family: Family) -> list[tuple[Misfit, Ladder[Record]]]:
+        return [(fit, by_family[family]) for fit, by_family in self._ladders.items() if family in by_family]
 
     def _index(self, snapshot: Snapshot, policy: Policy, operators: Collection[str]) -> None:
         host = host_toolchain(policy.chip)
@@ -104,7 +108,9 @@ class Table:
         def explained(op: str, why: Why, parts: TargetParts) -> Refusal:
             return _explained(why, target_of(parts), client(op))
 
-        usable: dict[Family, dict[Misfit, list[Rung[Record]]]] = defaultdict(lambda: defaultdict(list))
+        # Positions by row count. The garbage collector skips such dictionaries, and shallow tuples. A list
+        # for each family would set off a full collection, which stops the model's threads too.
+        usable: dict[Misfit, dict[Family, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
         # A snapshot is in the order of precedence.
         for position, record in enumerate(snapshot.records):
             family, rows, parts, source, _, _, _, bans, _ = record
@@ -116,9 +122,12 @@ class Table:
                 self._withhold(family, explained(family[0], fit, parts))
                 self.has_other_kernels |= fit == "other_kernel"
             else:
-                usable[family][fit].append((rows, position, record))
-        for family, by_fit in usable.items():
-            self._ladders[family] = tuple((fit, ladder(rungs)) for fit, rungs in by_fit.items())
+                usable[fit][family][rows] = position
+        for misfit, by_family in usable.items():
+            self._ladders[misfit] = {
+                family: ladder((rows, at, snapshot.records[at]) for rows, at in positions.items())
+                for family, positions in by_family.items()
+            }
         for why, target, families in snapshot.withheld:
             for family in families:
                 # Only this reason names the host's hash, which is slow to work out.

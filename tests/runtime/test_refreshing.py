@@ -10,8 +10,10 @@ import pytest
 
 from tests.support.records import CHIP
 from tests.support.snapshots import champion, eventually, running_service, snapshot_of
-from tiletune.core.snapshot import write_atomically
+from tiletune.core.policy import Policy
+from tiletune.core.snapshot import decode, write_atomically
 from tiletune.runtime import Dispatcher
+from tiletune.runtime.table import Table
 
 GOOD = snapshot_of(champion(BT=4))
 NEWER = snapshot_of(champion(BT=8))
@@ -225,6 +227,26 @@ def test_a_forked_child_refreshes_and_posts_only_its_own_calls(service, connect)
     assert os.waitpid(child, 0)[1] == 0
     assert service.calls() == {(8, 8): 1}
     assert dispatcher.flush() and service.calls() == {(8, 8): 1, (64, 1024): 1}
+
+
+def test_indexing_leaves_few_objects_to_bring_on_a_full_collection():
+    """Python runs one, and stops every thread for it, once enough objects have outlived the young ones."""
+    families, entry, old = 4000, champion().to_json(), []
+    snapshot = decode(snapshot_of(*({**entry, "shape": [64, 1 + width]} for width in range(families))))
+    Table(snapshot, policy := Policy(CHIP, False, False), {"rms_norm"})
+    gc.collect()
+    before = len(gc.get_objects(2))
+
+    def count(phase, info):
+        if (phase, info["generation"]) == ("stop", 1):
+            old.append(len(gc.get_objects(2)) - before)
+
+    gc.callbacks.append(count)
+    try:
+        table = Table(snapshot, policy, {"rms_norm"})
+    finally:
+        gc.callbacks.remove(count)
+    assert len(table.workloads()) == families and max(old, default=0) < families / 2
 
 
 def test_a_dropped_dispatcher_leaves_no_thread(service):
