@@ -61,32 +61,34 @@ def check_program(screen: Screen, command: str, interpret: bool, save_ir: Path |
     if len(explained) < len(overflowing):
         note(f"The arguments at fault were looked for in only the first {len(explained)} overflows.")
     _note_problems(found, findings, interpret)
-    # Without results, a test's own assertions are bound to fail.
-    program_failed = found.status != 0 and interpret
-    if program_failed or not findings or not all(finding.verdict.fits for finding in findings):
+    if found.status or not findings or not all(finding.verdict.fits for finding in findings):
         raise typer.Exit(1)
 
 
 def _note_problems(found: Survey, findings: list[_Finding], interpret: bool) -> None:
-    for finding in findings:
-        if failure := finding.seen.failure:
-            note(
-                f"warning: {finding.place}: the interpreter could not run {finding.seen.request.name}, so the "
-                f"program went on without its results: {printable(failure)}"
-            )
+    failures = ((one.place, one.seen.request.name, one.seen.failure) for one in findings if one.seen.failure)
+    for place, kernel, failure in dict.fromkeys(failures):
+        note(
+            f"warning: {place}: the interpreter could not run {kernel}, and the program went on without "
+            f"its results: {printable(failure)}"
+        )
     if found.status:
-        ending = f"ended with exit status {found.status}"
-        if -found.status in tuple(signal.Signals):
-            ending = f"was killed by {signal.Signals(-found.status).name}"
+        # A shell reports a signal as 128 more than its number.
+        number = -found.status if found.status < 0 else found.status - 128
+        killed = f" ({signal.Signals(number).name})" if number in tuple(signal.Signals) else ""
         missed = " Any launch that it did not reach is unchecked." if findings else ""
-        note(f"{'error' if interpret or not findings else 'warning'}: the program {ending}.{missed}")
+        note(f"error: the program ended with exit status {found.status}{killed}.{missed}")
+        if findings and not interpret:
+            note(
+                "With --skip-kernels a test of results fails. To allow that, end the command with `|| true`."
+            )
     if not findings and found.reached:
         note("error: the program launched no Triton kernel, so nothing was checked.")
     elif not findings:
         note(
-            "error: no Python process of the command was seen to import torch or Triton, so nothing was checked. "
-            "A process is followed only if it runs Python 3.11 or later, keeps the PYTHONPATH that it is given, "
-            "and has none of the flags -I, -E and -S."
+            "error: no process of the command was seen to import torch or Triton, so nothing was checked. "
+            "To be seen, it needs Python 3.11 or later with Triton installed, the PYTHONPATH that it is "
+            "given, and none of the flags -I, -E and -S."
         )
 
 

@@ -10,6 +10,7 @@ from ..core.errors import HostError
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
 from . import hivm
+from .source import KernelSource
 
 _OVERFLOW = re.compile(r"ub overflow, requires (\d+) bits while (\d+) bits available")
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
@@ -48,7 +49,7 @@ def ensure_disk_had_room(message: str) -> None:
         )
 
 
-def failed(error: BaseException) -> Compiled:
+def failed(error: BaseException, source: KernelSource | None = None) -> Compiled:
     """The verdict in an error from Triton. Raises `HostError` where the config is not to blame."""
     chain = [error]
     while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
@@ -62,9 +63,10 @@ def failed(error: BaseException) -> Compiled:
         if isinstance(one, OSError):
             ensure_disk_had_room(str(one))
             raise HostError(f"the compiler cannot run: {one}. `tiletune doctor` checks its tools") from error
+    place = source and source.place_of(error)
     while error.__cause__ is not None:
         error = error.__cause__
-    return refused(f"{type(error).__name__}: {error}")
+    return refused(f"{type(error).__name__}: {error}" + (f"\nThe statement is at {place}." if place else ""))
 
 
 def refused(message: str, linalg: str = "", status: int = 1) -> Compiled:

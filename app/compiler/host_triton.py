@@ -39,7 +39,7 @@ def compile_on_host(request: KernelRequest, chip: Chip) -> Compiled:
     try:
         kernel = _compile(request)
     except Exception as error:
-        return failed(error)
+        return failed(error, request.source)
     verdict = Verdict(code_hash=digest(kernel.kernel))
     linalg = kernel.asm.get("ttadapter")
     if linalg and (executable := _tritons_compiler()):

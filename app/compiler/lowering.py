@@ -19,7 +19,7 @@ def compile_packaged(request: KernelRequest, chip: Chip) -> Compiled:
         with request.applied_environment():
             linalg = _linalg(request, chip)
     except Exception as error:
-        return failed(error)
+        return failed(error, request.source)
     return plan_memory(packaged_compiler(), linalg, chip, request.options)
 
 

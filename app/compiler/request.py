@@ -92,12 +92,14 @@ class KernelRequest:
     @contextlib.contextmanager
     def applied_environment(self) -> Iterator[None]:
         """For a compile. `FOLD_GRID` is left alone: it changes the binary, but not Triton's key for it."""
-        before = os.environ.get(ALLOW_GLOBALS, "0")
-        os.environ[ALLOW_GLOBALS] = self.environment.get(ALLOW_GLOBALS, before)
+        before = os.environ.get(ALLOW_GLOBALS)
+        os.environ[ALLOW_GLOBALS] = self.environment.get(ALLOW_GLOBALS, before or "0")
         try:
             yield
         finally:
-            os.environ[ALLOW_GLOBALS] = before
+            del os.environ[ALLOW_GLOBALS]
+            if before is not None:
+                os.environ[ALLOW_GLOBALS] = before
 
     @property
     def uses_atomics(self) -> bool:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from types import FunctionType, ModuleType
-from typing import Any, Literal
+from typing import Any, Literal, cast
 from weakref import WeakKeyDictionary
 
 _SCALARS = (bool, int, float, str, bytes, type(None))
@@ -115,6 +115,17 @@ class KernelSource:
 
     def __repr__(self) -> str:
         return f"{self.functions[0].name}@{self.digest}"
+
+    def place_of(self, error: BaseException) -> str | None:
+        """`file:line` of the innermost statement of these functions that Triton's front end refused."""
+        place, cause = None, cast(BaseException | None, error)
+        while cause is not None:
+            line = getattr(getattr(cause, "node", None), "lineno", None)
+            for function in self.functions:
+                if line and function.text == getattr(cause, "src", None):
+                    place = f"{function.file}:{function.def_line + line - 1}"
+            cause = cause.__cause__
+        return place
 
     def rebuild(self) -> Any:
         """The kernel as a new `JITFunction`, whose cache key is that of the original."""
@@ -330,7 +341,9 @@ def _is_importable(module: object) -> bool:
 
 def _symbol(value: Any) -> Symbol | None:
     if isinstance(value, ModuleType):
-        return Symbol(value.__name__) if _is_importable(value.__name__) else None
+        # The stand-in device makes modules that no file holds.
+        is_real = value.__spec__ is not None and value.__spec__.loader is not None
+        return Symbol(value.__name__) if is_real and _is_importable(value.__name__) else None
     if type(value).__module__ == "torch" and type(value).__name__ == "dtype":
         return Symbol("torch", str(value).removeprefix("torch."))
     inner = value.fn if is_jit_function(value) else value
@@ -352,7 +365,7 @@ def _was_extended(module: ModuleType, attributes: Names) -> bool:
     """Kernel libraries add functions of their own to Triton's modules."""
     for name, inner in attributes.items():
         member = getattr(module, name, None)
-        if isinstance(member, ModuleType) and _was_extended(member, inner):
+        if isinstance(member, ModuleType) and (not _symbol(member) or _was_extended(member, inner)):
             return True
         if is_jit_function(member) and not _symbol(member):
             return True

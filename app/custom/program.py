@@ -14,6 +14,7 @@ from . import program_startup, standin
 
 _STANDARD_ERROR = 2
 _SITE = "TILETUNE_PROGRAM_SITE"
+_QUOTED_OR_ASSIGNED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<![^\s;&|(])(PYTHONPATH=)""")
 
 
 def run_program(command: str, chip_name: str | None, hook: str, folder: Path, interpret: bool = True) -> int:
@@ -42,8 +43,14 @@ def run_program(command: str, chip_name: str | None, hook: str, folder: Path, in
         if chip or not interpret:
             # Autotuners keep their choices on disk, and those made here rest on no timing.
             env |= dict.fromkeys(("TRITON_CACHE_DIR", "FLAGGEMS_CACHE_DIR"), str(Path(site, "caches")))
-        # A command that sets PYTHONPATH would otherwise drop the hook.
-        hooked = re.sub(r"(?<![\w$'\"{])PYTHONPATH=", f"PYTHONPATH=${{{_SITE}}}{os.pathsep}", command)
         sys.stderr.flush()
-        with ProcessGroup(["/bin/sh", "-c", hooked], env=env, stdout=_STANDARD_ERROR) as group:
+        shell = ["/bin/sh", "-c", _keeping_the_hook(command)]
+        with ProcessGroup(shell, env=env, stdout=_STANDARD_ERROR) as group:
             return group.process.wait()
+
+
+def _keeping_the_hook(command: str) -> str:
+    """A command that sets PYTHONPATH would drop it. Text in quotes stays as it is."""
+    return _QUOTED_OR_ASSIGNED.sub(
+        lambda found: f'{found[1]}"${_SITE}"{os.pathsep}' if found[1] else found[0], command
+    )

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 SETTINGS = "TILETUNE_PROGRAM"
 _FRAMEWORKS = ("torch", "triton", "torch_npu")
+_OLDEST_PYTHON = (3, 11)
 
 
 class _Watcher:
@@ -79,9 +80,12 @@ class _Watcher:
             _FRAMEWORKS
         ):
             return
-        from importlib import import_module
+        from importlib import import_module, util
         from pathlib import Path
 
+        if not self._has_device and util.find_spec("triton") is None:
+            # Such a process launches nothing.
+            self._has_device = self._has_hook = True
         if not self._has_device:
             self._has_device = True
             self._importing.append("the stand-in")
@@ -107,11 +111,12 @@ class _Watcher:
         start = subprocess.Popen.__init__
 
         def followed(process: object, *args: Any, **options: Any) -> None:
-            given = options.get("env")
-            env = dict(os.environ if given is None else given)
-            if env.setdefault(SETTINGS, self._settings) and len(args) < 11:
+            given = os.environ if options.get("env") is None else options["env"]
+            env = dict(given)
+            if env.setdefault(SETTINGS, self._settings):
                 others = [one for one in str(env.get("PYTHONPATH", "")).split(os.pathsep) if one]
                 env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([self._site, *others]))
+            if env != given:
                 options["env"] = env
             start(process, *args, **options)
 
@@ -129,10 +134,9 @@ def _run_the_programs_own(site: str) -> None:
 
 def _start() -> None:
     site = __file__.rpartition(os.sep)[0]
-    # The second test is for a `--run` within a `--run`, where both copies are on the path.
-    if (settings := os.environ.get(SETTINGS)) and not any(
-        hasattr(one, "follow_children") for one in sys.meta_path
-    ):
+    # With a `--run` inside a `--run`, two copies of this file are on the path.
+    is_first = not any(hasattr(finder, "follow_children") for finder in sys.meta_path)
+    if (settings := os.environ.get(SETTINGS)) and is_first and sys.version_info >= _OLDEST_PYTHON:
         watcher = _Watcher(site, settings)
         sys.meta_path.insert(0, watcher)
         if "subprocess" in sys.modules:

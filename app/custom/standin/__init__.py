@@ -13,12 +13,13 @@ def install(chip_name: str) -> None:
     first, _chip = _chip is None, find_chip(chip_name)
     os.environ.update(environment(_chip.name))
     if first:
-        from . import device, driver, tensors, vendor
+        from . import cann, device, driver, tensors, vendor
 
         npu = device.install()
         tensors.install()
         vendor.install(npu)
         driver.install(npu)
+        cann.install()
 
 
 def environment(chip_name: str) -> dict[str, str]:

@@ -43,15 +43,17 @@ _ZERO = (
 class NoStandIn(AttributeError):
     """`hasattr` is then false, so a program that has a fallback takes it."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(f"{name} needs a real NPU: tiletune's stand-in device does not have it")
+    def __init__(self, name: str, needs: str = "a real NPU") -> None:
+        super().__init__(f"{name} has no stand-in in tiletune, and needs {needs}")
 
 
-def module(name: str, members: dict[str, Any]) -> ModuleType:
+def module(name: str, members: dict[str, Any], needs: str = "a real NPU") -> ModuleType:
     """An importable module, in which any other name is an error that says so."""
 
     def missing(attribute: str) -> Any:
-        raise AttributeError(attribute) if attribute.startswith("__") else NoStandIn(f"{name}.{attribute}")
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        raise NoStandIn(f"{name}.{attribute}", needs)
 
     made = sys.modules[name] = ModuleType(name)
     vars(made).update({"__getattr__": missing, **members}, __spec__=ModuleSpec(name, None), __path__=[])
@@ -113,7 +115,7 @@ def install() -> ModuleType:
             **{name: _always(0) for name in _ZERO},
             **{name: _always(True) for name in ("is_available", "is_initialized", "is_bf16_supported")},
             **{name: _always(False) for name in ("is_current_stream_capturing", "_is_in_bad_fork")},
-            **dict.fromkeys(("device", "device_of", "_DeviceGuard", "stream", "graph"), Scope),
+            **dict.fromkeys(("device", "device_of", "_DeviceGuard", "stream"), Scope),
             "device_count": _always(1),
             "get_device_name": lambda device=None: chip().name,
             "get_device_properties": _properties,
@@ -135,6 +137,12 @@ def install() -> ModuleType:
     )
     torch.utils.rename_privateuse1_backend("npu")
     vars(torch)["npu"] = npu
+    # torch now takes the NPU for its accelerator, and would ask C++ code that is not there for its streams.
+    vars(torch._C).update(
+        _get_accelerator=_always(torch.device("cpu")),
+        _accelerator_getAccelerator=_always(None),
+    )
+    vars(torch.accelerator)["synchronize"] = _always(None)
     return npu
 
 

@@ -7,6 +7,7 @@ backward pass and inside custom operators.
 import functools
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import torch
@@ -17,6 +18,15 @@ _LIKE = ("empty", "zeros", "ones", "full", "rand", "randn", "randint")
 _OTHER_FACTORIES = ("normal", "empty_permuted", "from_file", "load", *(f"{name}_like" for name in _LIKE))
 _METHODS = ("to", "new", "new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full", "new_tensor")
 _SEE_THE_CPU = ("torch", "tiletune", "triton")
+_CUDA_FUNCTIONS = (
+    "current_device",
+    "device",
+    "empty_cache",
+    "get_device_properties",
+    "set_device",
+    "synchronize",
+)
+_moved_types = {"npu"}
 
 
 def install() -> None:
@@ -38,15 +48,44 @@ def install() -> None:
     tensor.npu = _to_npu
     tensor.is_npu = property(lambda self: True)
     tensor.device = _Device()
+    tensor.get_device = lambda self: -1 if _sees_the_cpu(sys._getframe(1)) else 0
     tensor.pin_memory = lambda self, device=None: self
     tensor.record_stream = lambda self, stream: None
     torch.nn.Module.npu = lambda self, device=None: self  # type: ignore[attr-defined]
+    library: Any = torch.library.Library
+    library.impl = _registering_for_the_cpu(library.impl)
+
+
+def take_cuda_for_npu() -> None:
+    """What importing `torch_npu.contrib.transfer_to_npu` does."""
+    _moved_types.add("cuda")
+    for kind in (torch.Tensor, torch.nn.Module):
+        kind.cuda = kind.npu  # type: ignore[method-assign, attr-defined]
+    vars(torch.cuda).update({name: getattr(vars(torch)["npu"], name) for name in _CUDA_FUNCTIONS})
+
+
+def _registering_for_the_cpu(register: Callable[..., None]) -> Callable[..., None]:
+    """A custom operator's NPU kernel serves CPU tensors. PyTorch's own operators must keep theirs."""
+    moved = set()
+
+    @functools.wraps(register)
+    def impl(library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
+        key = dispatch_key or library.dispatch_key
+        operator = (library.ns, str(op_name).rpartition("::")[2])
+        if key in ("PrivateUse1", "NPU") and library.ns != "aten":
+            moved.add(operator)
+            overriding = {"allow_override": True} if "allow_override" in register.__code__.co_varnames else {}
+            register(library, op_name, fn, "CPU", **{**options, **overriding})
+        elif not (key == "CPU" and operator in moved):
+            register(library, op_name, fn, dispatch_key, **options)
+
+    return impl
 
 
 def _moved(value: Any) -> Any:
     if isinstance(value, str):
-        return "cpu" if value == "npu" or value.startswith("npu:") else value
-    return torch.device("cpu") if isinstance(value, torch.device) and value.type == "npu" else value
+        return "cpu" if value.partition(":")[0] in _moved_types else value
+    return torch.device("cpu") if isinstance(value, torch.device) and value.type in _moved_types else value
 
 
 def _on_the_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -63,6 +102,8 @@ def _on_the_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
             kwargs["pin_memory"] = False
         return function(*[_moved(one) for one in args], **{name: _moved(one) for name, one in kwargs.items()})
 
+    # So that pickle finds it.
+    moved.__qualname__ = moved.__qualname__.removeprefix("_VariableFunctionsClass.")
     return moved
 
 
@@ -77,8 +118,11 @@ class _Device:
         device = _REAL_DEVICE.__get__(tensor, kind)
         if tensor is None or device.type != "cpu":
             return device
-        caller = sys._getframe(1).f_globals.get("__name__") or "torch"
-        return device if caller.partition(".")[0] in _SEE_THE_CPU else torch.device("npu", 0)
+        return device if _sees_the_cpu(sys._getframe(1)) else torch.device("npu", 0)
+
+
+def _sees_the_cpu(caller: FrameType) -> bool:
+    return (caller.f_globals.get("__name__") or "torch").partition(".")[0] in _SEE_THE_CPU
 
 
 _REAL_DEVICE = vars(torch._C.TensorBase)["device"]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import tensors
 from .device import NoStandIn, module
 
 
@@ -77,9 +78,18 @@ _OPERATORS = (
 def install(npu: ModuleType) -> None:
     operators: dict[str, Any] = {one.__name__: one for one in _OPERATORS}
     internals = module("torch_npu._C", {"_npu_getCurrentRawStream": lambda device: 0})
-    module("torch_npu", {**operators, "npu": npu, "_C": internals, "__version__": torch.__version__})
+    contrib = module("torch_npu.contrib", {"__getattr__": _contribution})
+    parts = {"npu": npu, "_C": internals, "contrib": contrib, "__version__": torch.__version__}
+    module("torch_npu", {**operators, **parts})
     sys.modules["torch_npu.npu"] = npu
     vars(torch.ops.npu).update(operators)
+
+
+def _contribution(name: str) -> ModuleType:
+    if name != "transfer_to_npu":
+        raise NoStandIn(f"torch_npu.contrib.{name}")
+    tensors.take_cuda_for_npu()
+    return module("torch_npu.contrib.transfer_to_npu", {})
 
 
 def _last_axes(gamma: Tensor) -> tuple[int, ...]:

@@ -6,7 +6,6 @@ import itertools
 import operator
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -61,7 +60,6 @@ def execute(kernel: Any, grid: Any, values: Mapping[str, Any]) -> None:
     """Run every program of the grid. With a tensor that has no data, there is nothing to compute."""
     import numpy
 
-    interpreter, rewritten = _prepared()
     axes = (*map(operator.index, grid(dict(values)) if callable(grid) else grid), 1, 1)[:3]
     tensors = {name: _tensor_in(value) for name, value in values.items() if hasattr(value, "data_ptr")}
     if not all(map(has_data, tensors.values())):
@@ -71,6 +69,7 @@ def execute(kernel: Any, grid: Any, values: Mapping[str, Any]) -> None:
         one.untyped_storage().data_ptr(): one.untyped_storage() for one in tensors.values() if not one.is_cpu
     }
     copies = {address: storage.cpu() for address, storage in storages.items()}
+    interpreter, rewritten = _prepared()
     builder = interpreter.interpreter_builder
 
     def argument(name: str, value: Any) -> Any:
@@ -118,7 +117,4 @@ def _prepared() -> tuple[Any, Callable[[Any], Callable[..., Any]]]:
     interpreter: Any = importlib.import_module("triton.runtime.interpreter")
     interpreter_syntax.patch_language()
     interpreter_operations.patch_builder()
-    # It computes overflow checks for assertions that are switched off.
-    builder = interpreter.interpreter_builder
-    builder.options = replace(builder.options, sanitize_overflow=False)
     return interpreter, interpreter_syntax.rewritten

@@ -4,7 +4,10 @@ It keeps a bf16 value as its 16 bits, and would do integer arithmetic on them.
 """
 
 import re
+import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy
@@ -34,12 +37,41 @@ _LIBRARY: dict[str, Callable[..., Array]] = {
 _SYMBOL = re.compile(rf"__hmf_({'|'.join(_LIBRARY)})(f|Dh|i)?")
 _Base: Any = interpreter.InterpreterBuilder
 _Reduce: Any = interpreter.ReduceOps
+_Block: Any = interpreter.BlockPointerHandle
 _Scan: Any = interpreter.ScanOps
 
 
 def patch_builder() -> None:
-    interpreter.interpreter_builder.__class__ = _Builder
+    builder = interpreter.interpreter_builder
+    builder.__class__ = _Builder
+    # It computes overflow checks for assertions that are switched off, and has a GPU's rules for tl.dot.
+    builder.options = replace(
+        builder.options,
+        sanitize_overflow=False,
+        default_dot_input_precision="ieee",
+        allowed_dot_input_precisions=("ieee", "hf32"),
+    )
+    builder.codegen_fns["min_dot_size"] = lambda *_: (1, 1, 1)
     interpreter.ReduceOps, interpreter.ScanOps = _Reductions, _Scans
+    interpreter.BlockPointerHandle = _BlockPointer
+    # Ascend's extensions expect a literal as a tl.constexpr, which only the compiler makes of it.
+    if ascend := sys.modules.get("triton.triton_patch.language.semantic"):
+        for name, position in (("extract_slice", 1), ("insert_slice", 2), ("get_element", 1)):
+            setattr(ascend, name, partial(_with_tensor_offsets, getattr(ascend, name), position))
+        vars(ascend)["compile_hint"] = _hint
+
+
+def _with_tensor_offsets(function: Callable[..., Any], position: int, *args: Any) -> Any:
+    offsets = [tl.semantic.to_tensor(one, interpreter.interpreter_builder) for one in args[position]]
+    return function(*args[:position], offsets, *args[position + 1 :])
+
+
+def _hint(tensor: Any, name: str, value: object, _builder: object) -> None:
+    """Only one hint changes a result: a cast is told afterwards to saturate."""
+    handle = tensor.handle
+    if name == "overflow_mode" and value == "saturate" and "cast_from" in handle.attr:
+        limits, given = numpy.iinfo(handle.data.dtype), _numbers(handle.attr["cast_from"])
+        handle.data = given.astype(numpy.float64).clip(limits.min, limits.max).astype(limits.dtype)
 
 
 def _is_bf16(dtype: Any) -> bool:
@@ -101,7 +133,10 @@ class _Builder(_Base):  # type: ignore[misc]
         return _converted(numpy.array([-1]), type)
 
     def cast_impl(self, src: Handle, dst_type: Any) -> Handle:
-        return _converted(_numbers(src), dst_type)
+        result = _converted(_numbers(src), dst_type)
+        if dst_type.scalar.is_int():
+            result.set_attr("cast_from", src)
+        return result
 
     def create_fp_to_fp(self, src: Handle, dst_type: Any, rounding_mode: Any) -> Handle:
         if _is_bf16(dst_type) and not src.dtype.scalar.is_fp8() and rounding_mode != ir.ROUNDING_MODE.RTZ:
@@ -190,11 +225,17 @@ class _Builder(_Base):  # type: ignore[misc]
         ascending = self.unary_op(src, lambda x: numpy.sort(x, axis))
         return self.create_flip(ascending, axis) if descending else ascending
 
-    def _no_effect(self, *_: object) -> None:
-        """Hints change no result, and programs run one by one."""
+    def create_custom_op_for_inter_core_sync(self, *_: object) -> None:
+        """Programs run one by one."""
 
-    create_annotation = create_custom_op_for_inter_core_sync = _no_effect
-    get_unit_attr = get_bool_attr = get_int32_attr = get_str_attr = get_i64_array_attr = _no_effect
+
+class _BlockPointer(_Block):  # type: ignore[misc]
+    def materialize_pointers(self, checked_axes: Sequence[int]) -> tuple[Handle, Handle]:
+        """It checks only the far end of an axis."""
+        pointers, mask = super().materialize_pointers(checked_axes)
+        for axis in checked_axes:
+            numpy.moveaxis(mask, axis, 0)[: max(0, -_integer(self.offsets[axis]))] = False
+        return pointers, interpreter.TensorHandle(mask, tl.int1)
 
 
 class _Reductions(_Reduce):  # type: ignore[misc]
@@ -225,6 +266,12 @@ class _Reductions(_Reduce):  # type: ignore[misc]
             for row, one in zip(rows, tensors, strict=True)
         ]
         return results[0] if len(results) == 1 else tuple(results)
+
+    def min_max(self, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if not _is_bf16(tensor.dtype):
+            return super().min_max(tensor, *args, **kwargs)
+        found = super().min_max(tensor.to(tl.float32), *args, **kwargs)
+        return (found[0].to(tl.bfloat16), found[1]) if isinstance(found, tuple) else found.to(tl.bfloat16)
 
     def sum(self, tensor: Any) -> Any:
         """NumPy would widen a sum of integers, and keep the narrow type's name."""
