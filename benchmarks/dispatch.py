@@ -1,10 +1,12 @@
 """What a call costs the host, from the public function down to a driver that does nothing.
 
-    python benchmarks/dispatch.py [calls | lookups]
+    python benchmarks/dispatch.py [calls | decorators | lookups]
 
 `calls` compares with a plain launcher of the same kernel, which allocates the results and calls
 `kernel[grid](...)`, and checks nothing. Both sides leave out the C launcher and the device's runtime, and
 allocate on the CPU.
+
+`decorators` compares what `tunable` and `autotune` add to a call with what `triton.autotune` adds.
 
 `lookups` compares `Dispatcher.lookup` alone with the cached path of `triton.autotune`, around a launch that
 does nothing.
@@ -23,6 +25,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import decorators
 import null_driver
 import torch
 import triton
@@ -87,7 +90,9 @@ def longest_pause_ms(dispatcher: Dispatcher, path: Path) -> float:
     dispatcher.refresh(timeout=0)
     while dispatcher.revision != "2":
         dispatcher.lookup("rms_norm", "fp16", (64, 1024))
-        longest, last = max(longest, time.process_time() - last), time.process_time()
+        # One reading ends a step and starts the next. A pause between two readings would be missed.
+        now = time.process_time()
+        longest, last = max(longest, now - last), now
     return longest * 1e3
 
 
@@ -188,6 +193,20 @@ def whole_calls(folder: Path) -> bool:
     return met
 
 
+def decorated_calls(folder: Path) -> bool:
+    met = True
+    for size, group in decorators.subjects(folder).items():
+        calls = {f"{name} {side}": call for name, pair in group.items() for side, call in enumerate(pair)}
+        times = best_ns(calls, 1000, 4 * ROUNDS)
+        added = {name: times[f"{name} 0"] - times[f"{name} 1"] for name in group}
+        baseline, *ours = added.values()
+        for name, nanoseconds in added.items():
+            print(f"{f'{name}, {size}':<40}{nanoseconds:8.0f} ns{nanoseconds / baseline:7.2f}")
+        met &= max(ours) <= decorators.MOST * baseline
+    print(f"The target for ours is at most {decorators.MOST:.2f}")
+    return met
+
+
 def lookups(folder: Path) -> bool:
     baseline = "triton.autotune, cached"
     subjects = {baseline: autotuned_launch()}
@@ -218,7 +237,7 @@ def lookups(folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    parts = {"lookups": lookups, "calls": whole_calls}
+    parts = {"lookups": lookups, "calls": whole_calls, "decorators": decorated_calls}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

@@ -1,5 +1,7 @@
 """The `tiletune` program: its commands, shared flags and exit statuses."""
 
+import importlib
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,7 +10,9 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from ..core.catalogue import load_plugins
+from ..backends.host import has_gpu, has_npu
+from ..core.catalogue import import_plugins_with, load_plugins
+from ..core.chips import OFFLINE_CHIP
 from ..core.errors import InputError
 from ..core.target import package_version
 from .bench import bench
@@ -18,6 +22,7 @@ from .export import export
 from .import_profile import import_
 from .jobs import jobs
 from .migrate import migrate
+from .models import models
 from .move_db import move_db
 from .msprof_report import msprof_report
 from .nightly import nightly
@@ -30,6 +35,8 @@ from .regressions import regressions
 from .serve import serve
 from .tune import tune
 from .worker import worker, worker_health
+
+_LACK_OF_DEVICE = re.compile(r"npu|active driver|device|ascend", re.IGNORECASE)
 
 COMMANDS = (
     tune,
@@ -51,6 +58,7 @@ COMMANDS = (
     worker_health,
     nightly,
     regressions,
+    models,
     doctor,
 )
 
@@ -65,6 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         terminated = True
         raise KeyboardInterrupt
 
+    import_plugins_with(_import_plugin)
     previous = signal.signal(signal.SIGTERM, terminate)
     try:
         _program()(arguments, prog_name="tiletune")
@@ -102,6 +111,17 @@ def _print_version(asked: bool) -> None:
     if asked:
         print(f"tiletune {package_version('tiletune')}")
         raise typer.Exit
+
+
+def _import_plugin(module: str) -> None:
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        if has_npu() or has_gpu() or not _LACK_OF_DEVICE.search(str(error)):
+            raise
+        # Modules for Ascend ask for a device when they are imported. Here only their names are needed.
+        importlib.import_module("tiletune.custom.standin").install(OFFLINE_CHIP)
+        importlib.import_module(module)
 
 
 def _load(modules: list[str] | None) -> None:

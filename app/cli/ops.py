@@ -18,7 +18,8 @@ def ops(as_json: JsonFlag = False) -> None:
         console.print(spec.name, style="bold")
         body = Table.grid(padding=(0, 2))
         body.add_row("dtypes", ", ".join(spec.dtypes))
-        body.add_row("variants", ", ".join(spec.variants))
+        if spec.variants:
+            body.add_row("variants", ", ".join(spec.variants))
         for attribute in spec.attributes:
             body.add_row(spell([(attribute.name, attribute.default)]), _meaning(attribute))
         console.print(Padding.indent(spec.summary, 2), Padding.indent(body, 2), "")

@@ -47,7 +47,7 @@ def _decorated_hash(decorated: Decorated) -> str:
         {
             _canonical(statement)
             for module, statement, in_kernel in _reached_from(decorated)
-            if in_kernel or not module.name.startswith("tiletune.")
+            if in_kernel or module.name.partition(".")[0] != "tiletune"
         }
     )
 
@@ -91,7 +91,10 @@ def _reach(roots: list[Definition], scoped: bool) -> Iterator[tuple[Module, ast.
     while waiting:
         module, statement, in_kernel = waiting.pop()
         in_kernel = in_kernel or _is_kernel(statement)
-        if (statement, in_kernel) not in seen:
+        is_our_plumbing = module.name.startswith("tiletune.") and not module.name.startswith(
+            "tiletune.kernels"
+        )
+        if (statement, in_kernel) not in seen and not (scoped and is_our_plumbing):
             seen.add((statement, in_kernel))
             yield module, statement, in_kernel
             waiting += [(*found, in_kernel) for found in _named_by(module, statement, scoped)]

@@ -5,6 +5,7 @@ import builtins
 import importlib.util
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,7 +15,7 @@ _NOT_READ = frozenset({"triton", "torch", "torch_npu", "numpy", *sys.stdlib_modu
 _STAR = "*"
 
 Binding = ast.stmt | tuple[str, ...]
-"""A statement, or an import's dotted path."""
+"""A statement, or an import: a module, and the name that is taken from it, if any."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,14 @@ class Module:
     def imported_by(self, node: ast.AST) -> Iterator[tuple[str, Binding]]:
         if isinstance(node, ast.Import):
             for alias in node.names:
-                path = tuple(alias.name.split("."))
-                yield (alias.asname, path) if alias.asname else (path[0], path[:1])
+                top = alias.name.partition(".")[0]
+                yield (alias.asname, (alias.name,)) if alias.asname else (top, (top,))
         elif isinstance(node, ast.ImportFrom):
             package = self.name if self.path.name == "__init__.py" else self.name.rpartition(".")[0]
-            if package or not node.level:
+            with suppress(ImportError):  # A relative import that the module's own would fail on too.
                 origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
                 for alias in node.names:
-                    yield alias.asname or alias.name, (*origin.split("."), alias.name)
+                    yield alias.asname or alias.name, (origin, alias.name)
 
     def _bound_by(self, node: ast.AST) -> Iterator[tuple[str, Binding]]:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
@@ -87,8 +88,9 @@ def definitions(module: Module, path: tuple[str, ...], seen: set[object] | None 
     seen.add((module, path))
     found = resolved(module, module.names.get(path[0], ()), path[1:], seen)
     if path[0] not in module.names and not hasattr(builtins, path[0]):
-        stars = (binding[:-1] for binding in module.names.get(_STAR, ()) if isinstance(binding, tuple))
-        found += resolved(module, stars, path, seen)
+        for binding in module.names.get(_STAR, ()):
+            if isinstance(binding, tuple) and (origin := find_module(binding[0])):
+                found += definitions(origin, path, seen)
     return found
 
 

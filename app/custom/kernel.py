@@ -22,6 +22,15 @@ _TRITONS_OWN = (
     "cache_results",
     "auto_profile_dir",
 )
+# Every config of triton-ascend 3.2.0 has these, and its own interpreter refuses them.
+_OFF_UNLESS_SET = (
+    "num_buffers_warp_spec",
+    "num_consumer_groups",
+    "reg_dec_producer",
+    "reg_inc_consumer",
+    "force_simt_template",
+    "enable_linearize",
+)
 
 
 def autotune(
@@ -74,7 +83,11 @@ class Autotuner:
         self._call = Lookup(kernel, kernel.run, has_own_default=False).call
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return partial(self.run, grid=grid)
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            kwargs["grid"] = grid
+            return self._call(args, kwargs)
+
+        return launch
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         return self._call(args, kwargs)
@@ -103,6 +116,7 @@ class Kernel(Tuned):
         super().__init__(self._layers[-1], options, decorating)
         if not configs or not all(hasattr(one, "all_kwargs") for one in configs):
             raise InputError(f"{self.name}: configs must be a list of triton.Config, not {quoted(configs)}")
+        self._is_indexed = hasattr(fn, "__getitem__")
         self._prune, self._zeroed, self._pre_hook = prune, zeroed, pre_hook
         every = [one.all_kwargs() for one in configs]
         names = dict.fromkeys(name for kwargs in every for name in kwargs)
@@ -132,15 +146,20 @@ class Kernel(Tuned):
         chosen = self._offered(arguments).get(config)
         if chosen is None:
             raise InputError(f"[{config.key}] is not among its configs")
-        settings = {name: value for name, value in chosen.all_kwargs().items() if name not in arguments}
+        given = (pair for pair in chosen.all_kwargs().items() if pair[1] or pair[0] not in _OFF_UNLESS_SET)
+        settings = {name: value for name, value in given if name not in arguments}
         return {**settings, "config_hook": chosen.pre_hook} if chosen.pre_hook else settings
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, config_hook: Any = None, **kwargs: Any) -> Any:
-        if warmup:
-            return self.fn.run(*args, grid=grid, warmup=True, **kwargs)
-        if config_hook is not None:
+        if config_hook is not None and not warmup:
             config_hook(self.bind(args, kwargs))
+        # `torch.compile` knows only indexing, and a wrapper of another library may have only `run`.
+        if warmup or not self._is_indexed:
+            return self.fn.run(*args, grid=grid, warmup=warmup, **kwargs)
         return self.fn[grid](*args, **kwargs)
+
+    def with_settings(self, settings: Settings) -> Callable[..., Any]:
+        return partial(self.run if "config_hook" in settings else self.fn.run, warmup=False, **settings)
 
     def invoke(self, arguments: Arguments, config: Config) -> None:
         grid = arguments.get("grid")

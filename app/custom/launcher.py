@@ -96,6 +96,9 @@ class Launcher(Tuned):
             settings[name] = free[name][value]
         return settings
 
+    def with_settings(self, settings: Settings) -> Callable[..., Any]:
+        return functools.partial(self._function, **settings)
+
     def invoke(self, arguments: Arguments, config: Config) -> object:
         bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})  # type: ignore[arg-type]
         return self._function(*bound.args, **bound.kwargs)

@@ -16,8 +16,9 @@ from ..runtime.choice import record, traces
 from ..runtime.problems import Problems
 from ..runtime.process import is_set_up
 from . import tracing
+from .call_keys import CallKeys, Key
 from .describing import describe
-from .tuned import Arguments, Settings, Tuned, is_tensor, word
+from .tuned import Arguments, Settings, Tuned, is_tensor
 
 FIRST_WAIT_SECONDS = 0.5
 """What a function's first call gives the service. Compiling a config that is then replaced takes longer."""
@@ -27,7 +28,6 @@ MAX_BACKUP_BYTES = 256 << 20
 observers: list[Callable[[Tuned, Arguments, Workload], None]] = []
 """Each is told of every new kind of call, before it runs."""
 
-_BY_VALUE = frozenset({bool, int, float, str, type(None)})
 _problems = Problems()
 _silent: set[Dispatcher] = set()
 
@@ -36,44 +36,43 @@ _silent: set[Dispatcher] = set()
 class _Shape:
     """Calls with equal shapes, dtypes and scalars, and what they last ran."""
 
-    settings: Settings
+    run: Callable[..., Any]
+    """The function, with the settings of `config`."""
     workload: Workload | None = None
     """None where there is nothing to look up."""
     chip: str = ""
     is_capturing: Callable[[], bool] = bool
     choice: Choice | None = None
-    """The dispatcher's answer that `settings` follow."""
+    """The dispatcher's answer that `config` follows."""
     config: Config | None = None
 
 
 class Lookup:
     def __init__(self, function: Tuned, run: Callable[..., Any], has_own_default: bool = True) -> None:
         self._function, self._run, self._has_own_default = function, run, has_own_default
-        self._positional = function.positional
-        self._shapes: dict[tuple[object, ...], _Shape] = {}
-        self._ignored: frozenset[str] = frozenset()
-        """Arguments that do not tell workloads apart, and may differ in every call."""
+        self._keys = CallKeys(function.positional)
+        self._shapes: dict[Key, _Shape] = {}
         self._compiled: dict[object, dict[Config | None, None]] = {}
         """By family and chip, the configs that have run, the latest last."""
         self._dispatcher: Dispatcher | None = None
-        self.number = tracing.enrol(self._settings_in_graph)
+        self._name = function.name
+        tracing.lookups[function.name] = self._settings_in_graph
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_dynamo_compiling():
-            return self._run(*args, **kwargs, **tracing.settings(torch, self.number, args, kwargs))
+            return self._run(*args, **kwargs, **tracing.settings(torch, self._name, args, kwargs))
         is_served = is_set_up() or observers or traces
         if self._has_own_default and not is_served:
             return self._run(*args, **kwargs)
         try:
-            key = self._key(torch.Tensor if torch else (), args, kwargs)
-            shape = self._shapes.get(key)
+            shape = self._shapes.get(self._keys.of(args, kwargs))
         except TypeError:  # A tracer's symbolic sizes have no hash.
             return self._run(*args, **kwargs, **self._own(self._function.bind(args, kwargs)))
         if shape is None:
-            shape = self._new_shape(key, args, kwargs)
+            shape = self._new_shape(args, kwargs)
         if shape.workload is None or not is_served:
-            return self._run(*args, **kwargs, **shape.settings)
+            return shape.run(*args, **kwargs)
         dispatcher = dispatcher_for(shape.chip)
         if shape.choice is None or dispatcher is not self._dispatcher:
             self._introduce(shape, dispatcher, self._function.bind(args, kwargs))
@@ -84,40 +83,23 @@ class Lookup:
             return self._switch(shape, dispatcher, choice, args, kwargs)
         if traces:
             self._trace(shape, choice, self._function.bind(args, kwargs))
-        return self._run(*args, **kwargs, **shape.settings)
+        return shape.run(*args, **kwargs)
 
-    def _key(self, tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[object, ...]:
-        key: list[object] = [len(args), *kwargs]
-        device, ignored = None, self._ignored
-        names = self._positional if not kwargs else [*self._positional[: len(args)], *kwargs]
-        if len(args) > len(self._positional):
-            names = [*self._positional, *[""] * (len(args) - len(self._positional)), *kwargs]
-        for name, value in zip(names, (*args, *kwargs.values()), strict=False):
-            if name in ignored and value is not None:
-                key.append(type(value))
-            elif type(value) in _BY_VALUE:
-                key.append(value)
-            elif isinstance(value, tensor):
-                key += value.shape, value.dtype
-                device = device or value.device
-            else:
-                key.append(word(value))
-        return device, *key
-
-    def _new_shape(self, key: tuple[object, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Shape:
+    def _new_shape(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Shape:
         arguments = self._function.bind(args, kwargs)
         shape = self._shape_of(arguments)
         if len(self._shapes) >= MAX_SHAPES:
             self._shapes.clear()
-        self._shapes[key] = shape
         if shape.workload:
-            self._ignored |= self._function.without_bearing(arguments)
+            self._keys.ignore(self._function.without_bearing(arguments))
+        self._shapes[self._keys.of(args, kwargs)] = shape
+        if shape.workload:
             for observer in observers:
                 observer(self._function, arguments, shape.workload)
         return shape
 
     def _shape_of(self, arguments: Arguments, device: Any = None) -> _Shape:
-        function, shape = self._function, _Shape(self._own(arguments))
+        function, shape = self._function, _Shape(self._function.with_settings(self._own(arguments)))
         with _problems.tolerating(f"{function.name} runs its own default"):
             if not any(map(is_tensor, arguments.values())):
                 return shape
@@ -170,7 +152,8 @@ class Lookup:
         if shape.choice is None:
             ran = self._ran(shape)
             config = choice.config if choice.config in ran else next(reversed(ran), None)
-            shape.config, shape.settings = self._offered(arguments, config)
+            shape.config, settings = self._offered(arguments, config)
+            shape.run = self._function.with_settings(settings)
 
     def _switch(
         self, shape: _Shape, dispatcher: Dispatcher, choice: Choice, args: Any, kwargs: dict[str, Any]
@@ -193,7 +176,7 @@ class Lookup:
                 result = self._run(*args, **kwargs, **settings)
                 if type(error).__name__ != "OutOfMemoryError":
                     choice = dispatcher.reject(choice, error)
-        shape.config, shape.settings, shape.choice = config, settings, choice
+        shape.config, shape.run, shape.choice = config, self._function.with_settings(settings), choice
         ran.pop(config, None)
         ran[config] = None
         if traces:
@@ -209,9 +192,9 @@ class Lookup:
     def _settings_in_graph(self, args: tuple[Any, ...], kwargs: dict[str, Any], device: Any) -> Settings:
         """For `torch.compile`, whose graph keeps them and then runs none of this."""
         arguments = self._function.bind(args, kwargs)
-        shape = self._shape_of(arguments, device) if device else _Shape(self._own(arguments))
-        if shape.workload is None or not (is_set_up() or observers):
-            return shape.settings
+        shape = self._shape_of(arguments, device) if device else None
+        if shape is None or shape.workload is None or not (is_set_up() or observers):
+            return self._own(arguments)
         for observer in observers:
             observer(self._function, arguments, shape.workload)
         dispatcher = dispatcher_for(shape.chip)

@@ -6,54 +6,51 @@ from typing import Any
 
 from .tuned import Settings
 
-_TENSOR = "tensor"
-_lookups: list[Callable[[tuple[Any, ...], dict[str, Any], Any], Settings]] = []
+GraphLookup = Callable[[tuple[Any, ...], dict[str, Any], Any], Settings]
+"""Takes the arguments, with meta tensors, and the device; None for that if a size is dynamic."""
+
+lookups: dict[str, GraphLookup] = {}
+"""By operator, since only constants can be handed out of a trace."""
+
+_ANY_SIZE = 2
 
 
-def enrol(lookup: Callable[[tuple[Any, ...], dict[str, Any], Any], Settings]) -> int:
-    """A number for it, since only constants can be handed out of a trace."""
-    _lookups.append(lookup)
-    return len(_lookups) - 1
-
-
-def settings(torch: Any, number: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Settings:
+def settings(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Settings:
     """This is traced. A graph with dynamic sizes serves every row count, so it gets the default."""
-    is_static = torch.fx.experimental.symbolic_shapes.has_static_value
-    constants, device, has_symbols = [], None, False
+    symbols = torch.fx.experimental.symbolic_shapes
+    constants: list[tuple[Any, ...]] = []
+    device, is_dynamic = None, False
     for value in (*args, *kwargs.values()):
-        if isinstance(value, torch.Tensor):
+        is_tensor = isinstance(value, torch.Tensor)
+        is_whole = isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool)
+        numbers = []
+        for number in [*value.shape, *value.stride()] if is_tensor else [value] if is_whole else []:
+            is_dynamic = is_dynamic or not symbols.has_static_value(number)
+            numbers.append(_ANY_SIZE if is_dynamic else symbols.guard_scalar(number))
+        if is_tensor:
             device = device or value.device
-            numbers = [*value.shape, *value.stride()]
-            known = [int(one) if is_static(one) else 2 for one in numbers]
-            constants.append((_TENSOR, tuple(known[: value.ndim]), tuple(known[value.ndim :]), value.dtype))
-        elif isinstance(value, (int, float, torch.SymInt, torch.SymFloat)):
-            numbers = [] if isinstance(value, (bool, float, torch.SymFloat)) else [value]
-            constants.append((value if is_static(value) else 2 if numbers else 1.0,))
-        elif value is None or isinstance(value, (str, torch.dtype)):
-            numbers = []
-            constants.append((value,))
+            constants.append((tuple(numbers[: value.ndim]), tuple(numbers[value.ndim :]), value.dtype))
+        elif isinstance(value, (float, torch.SymFloat)):
+            constants.append((symbols.guard_scalar(value) if symbols.has_static_value(value) else 1.0,))
+        elif is_whole or value is None or isinstance(value, (bool, str, torch.dtype)):
+            constants.append((numbers[0] if is_whole else value,))
         else:
-            numbers = []
             constants.append(())
-        has_symbols = has_symbols or not all([is_static(one) for one in numbers])  # noqa: C419 (traceable)
-    return dict(
-        _looked_up(number, tuple(constants), len(args), tuple(kwargs), None if has_symbols else device)
-    )
+    return dict(_looked_up(name, tuple(constants), len(args), tuple(kwargs), None if is_dynamic else device))
 
 
 def _looked_up(
-    number: int, constants: tuple[Any, ...], positional: int, names: tuple[str, ...], device: Any
+    name: str, constants: tuple[Any, ...], positional: int, keywords: tuple[str, ...], device: Any
 ) -> tuple[tuple[str, Any], ...]:
-    torch = sys.modules["torch"]
-
     def value_of(constant: tuple[Any, ...]) -> object:
         if len(constant) > 1:
-            return torch.empty_strided(constant[1], constant[2], dtype=constant[3], device="meta")
+            shape, strides, dtype = constant
+            return sys.modules["torch"].empty_strided(shape, strides, dtype=dtype, device="meta")
         return constant[0] if constant else object()
 
     values = [value_of(constant) for constant in constants]
-    kwargs = dict(zip(names, values[positional:], strict=True))
-    return tuple(_lookups[number](tuple(values[:positional]), kwargs, device).items())
+    kwargs = dict(zip(keywords, values[positional:], strict=True))
+    return tuple(lookups[name](tuple(values[:positional]), kwargs, device).items())
 
 
 # What `torch.compiler.assume_constant_result` does, which would import the compiler into every model.

@@ -94,6 +94,10 @@ class Tuned(ABC):
         """Raises `InputError` for a config that is not among this call's choices."""
 
     @abstractmethod
+    def with_settings(self, settings: Settings) -> Callable[..., Any]:
+        """The cheapest way to make a call again and again."""
+
+    @abstractmethod
     def invoke(self, arguments: Arguments, config: Config) -> object:
         """Run exactly this config, without a lookup."""
 

@@ -19,7 +19,6 @@ from .arguments import as_rows
 from .devices import chip_of
 from .fallback import Result, default_in_effect, is_refusal, replace_default
 from .operator import Plan, load_operator
-from .parameters import check_parameters
 
 _REMEMBERED_SHAPES = 8192
 
@@ -158,9 +157,7 @@ def _plan(workload: Workload, config: Config | None, chip: Chip, served: bool = 
     operator = load_operator(workload.op)
     if config is not None and served:
         _check_keys(config, operator.default(workload, chip))
-    plan = operator.plan(workload, config or default_in_effect(workload, chip), chip)
-    check_parameters(plan.launches, plan.inputs, plan.outputs, plan.workspaces)
-    return plan
+    return operator.plan(workload, config or default_in_effect(workload, chip), chip)
 
 
 def _check_keys(served: Config, default: Config) -> None:

@@ -8,7 +8,7 @@ from ..core.config import Config
 from ..core.snapshot import Family, family_of
 from ..core.workload import Workload
 from ..runtime.problems import Problems, describe
-from .operator import load_operator
+from .operator import candidates, load_operator
 
 Result = TypeVar("Result")
 
@@ -36,7 +36,7 @@ def replace_default(
     """Try smaller tiles, and put the first that works into effect. Raises `refusal` if none does."""
     operator = load_operator(workload.op)
     default = operator.default(workload, chip)
-    for config in dict.fromkeys(_smaller(default, operator.space(workload, chip))):
+    for config in dict.fromkeys(_smaller(default, candidates(workload, chip))):
         try:
             result = attempt(config)
         except Exception as error:

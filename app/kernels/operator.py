@@ -16,6 +16,7 @@ from ..core.errors import InputError, unknown
 from ..core.workload import Workload
 from .checks.compare import mismatch
 from .launch import Launch
+from .parameters import check_parameters
 from .tensors import Tensors, TensorSpec
 
 VendorCall = Callable[[], object]
@@ -124,13 +125,15 @@ class Operator(ABC):
         if config.variant not in variants:
             raise unknown(f"{workload.op} variant", config.variant, variants)
         self.check(workload, config, chip)
-        return Plan(
+        plan = Plan(
             self.inputs(workload),
             self.outputs(workload),
             self.workspaces(workload, config, chip),
             tuple(self.launches(workload, config, chip)),
             self.scalars,
         )
+        check_parameters(plan.launches, plan.inputs, plan.outputs, plan.workspaces)
+        return plan
 
 
 @cache

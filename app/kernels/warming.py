@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from ..core.catalogue import find_spec
 from ..core.chips import Chip, npu_chip
 from ..core.errors import InputError
 from ..runtime import Choice
@@ -32,6 +33,8 @@ def compiler_for(chip_name: str, device: Device) -> Callable[[Choice], None] | N
 
 
 def _compile(chip: Chip, device: torch.device, choice: Choice) -> None:
+    if find_spec(choice.workload.op).decorated:
+        return  # Only a call of it tells what it launches. A capture runs what earlier calls compiled.
     if choice.config is None:
         with_default(choice.workload, chip, partial(_compile_plan, device))
     else:

@@ -4,6 +4,7 @@ import pytest
 
 from tiletune.core import catalogue
 from tiletune.core.catalogue import BUILTIN_SPECS, OperatorSpec
+from tiletune.core.catalogue.spec import Decorated
 from tiletune.core.kernel_hash import SAME_CODE, kernel_hash
 
 SOURCE = """
@@ -90,6 +91,78 @@ def test_a_kept_hash_does_not_survive_a_further_edit(hash_of, monkeypatch):
     monkeypatch.setitem(SAME_CODE, hash_of(rewritten), released)
     assert hash_of(rewritten) == released
     assert hash_of(rewritten.replace("+ 1", "+ 2")) != released
+
+
+HELPERS = "@triton.jit\ndef helper(x):\n    return x + 1\n\n@triton.jit\ndef unused(x):\n    return x - 1\n"
+KERNEL = "@triton.jit\ndef kernel(x):\n    return {}(x)\n\nclass Mine:\n    launches = [kernel]\n"
+LAUNCHER = """
+import tiletune
+{}
+
+@tiletune.tunable(dict(BT=range(8)))
+def {}(x, *, BT=4):
+    "Its words."
+    {}
+    return tile(BT), {}[1](x)
+
+def tile(BT):
+    return 2 * BT
+
+x = "a test's own input"
+"""
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """Makes a package of another name each time, so that no file is read from a cache."""
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def write(helpers=HELPERS):
+        (folder := tmp_path / next(_names)).mkdir()
+        (folder / "__init__.py").write_text("from .ops import *\n")
+        (folder / "ops.py").write_text(helpers)
+        return folder.name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("statement", "name"),
+    [
+        ("from {}.ops import helper", "helper"),
+        ("from {} import helper", "helper"),
+        ("import {}.ops as ops", "ops.helper"),
+        ("import {} as other", "other.ops.helper"),
+        ("try:\n    from {} import ops\nexcept ImportError:\n    ops = None", "ops.helper"),
+    ],
+)
+def test_it_follows_a_helper_into_another_package(hash_of, package, statement, name):
+    def with_helpers(helpers):
+        return hash_of(statement.format(package(helpers)) + "\n" + KERNEL.format(name))
+
+    assert with_helpers(HELPERS) == with_helpers(HELPERS.replace("- 1", "- 2"))
+    assert with_helpers(HELPERS) != with_helpers(HELPERS.replace("+ 1", "+ 2"))
+
+
+def test_a_decorated_function_covers_its_python_and_its_kernels(hash_of, package, tmp_path):
+    library = package()
+
+    def launcher_hash(*change, helpers=HELPERS, inside=False):
+        (tmp_path / library / "ops.py").write_text(helpers)
+        statement = f"from {library} import helper"
+        source = LAUNCHER.format("" if inside else statement, "mine", statement if inside else "", "helper")
+        (file := tmp_path / f"{next(_names)}.py").write_text(source.replace(*change or ("", "")))
+        decorated = Decorated("__main__", str(file), ("__main__", str(file), "mine"))
+        catalogue.register(OperatorSpec(file.stem, "", "", (), decorated=decorated))
+        return kernel_hash(file.stem)
+
+    first, edited = launcher_hash(), HELPERS.replace("+ 1", "+ 2")
+    for change in [("range(8)", "range(9)"), ("Its words", "Others"), ("own input", "other input")]:
+        assert launcher_hash(*change) == first
+    for change in [("BT=4", "BT=2"), ("2 * BT", "3 * BT")]:
+        assert launcher_hash(*change) != first
+    assert launcher_hash(helpers=edited) != first
+    assert launcher_hash(inside=True) != launcher_hash(inside=True, helpers=edited)
 
 
 def test_every_operator_has_one():

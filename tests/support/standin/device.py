@@ -6,6 +6,7 @@ those strike only inside a trace. With `formula`, PyTorch computes our RMSNorm i
 which is too slow for a model's shapes, and the vendor's takes 25 microseconds.
 """
 
+import math
 import os
 import subprocess
 import time
@@ -109,8 +110,9 @@ def _hook_triton():
     kernel_type = type(triton.jit(_synchronize))
     initialise, index = kernel_type.__init__, kernel_type.__getitem__
 
-    def binary_and_rows(kernel, args):
-        values = {name: arg for name, arg in zip(kernel.arg_names, args, strict=False) if name.isupper()}
+    def binary_and_rows(kernel, args, options):
+        given = {**dict(zip(kernel.arg_names, args, strict=False)), **options}
+        values = {name: arg for name, arg in given.items() if name.isupper() and not hasattr(arg, "data_ptr")}
         return repr(values), values.get("BT", 1)
 
     def fault_for(rows):
@@ -128,30 +130,32 @@ def _hook_triton():
         else:
             index(kernel, grid)(*args, **options)
 
+    def compile_only(self, *args, grid, warmup, **options):
+        if not warmup:
+            return __getitem__(self, grid)(*args, **options)
+        binary, rows = binary_and_rows(self, args, options)
+        if fault_for(rows) == "no_compile":
+            raise RuntimeError("error: 'hivm.hir.vcast' op is not supported")
+        (state.folder() / "triton_cache").write_text(os.environ["TRITON_CACHE_DIR"])
+        return SimpleNamespace(hash=binary, kernel=f"{binary}{options}", asm={}, src=None, metadata=None)
+
     def __init__(self, *args, **options):
         initialise(self, *args, **options)
-
-        def compile_only(*args, grid, warmup, **options):
-            assert warmup
-            binary, rows = binary_and_rows(self, args)
-            if fault_for(rows) == "no_compile":
-                raise RuntimeError("error: 'hivm.hir.vcast' op is not supported")
-            (state.folder() / "triton_cache").write_text(os.environ["TRITON_CACHE_DIR"])
-            return SimpleNamespace(hash=binary, kernel=f"{binary}{options}", asm={}, src=None, metadata=None)
-
-        self.run, self.warmup = compile_only, partial(compile_only, warmup=True)
+        self.run, self.warmup = partial(compile_only, self), partial(compile_only, self, warmup=True)
 
     def __getitem__(self, grid):
         def launch(*args, **options):
-            binary, rows = binary_and_rows(self, args)
+            binary, rows = binary_and_rows(self, args, options)
             _misbehave(fault_for(rows))
             if not state.behaviour().get("wrong") and fault_for(rows) != "no_stores":
                 run(self, grid, args, options)
-            launched(self.fn.__name__, grid[0], 10.0 + rows, binary)
+            axes = grid(dict(zip(self.arg_names, args, strict=False)) | options) if callable(grid) else grid
+            launched(self.fn.__name__, math.prod(axes), 10.0 + rows, binary)
 
         return launch
 
     kernel_type.__init__, kernel_type.__getitem__ = __init__, __getitem__
+    triton.JITFunction.run = compile_only  # A user's kernel is rebuilt from its source as one of these.
     cann = SimpleNamespace(get_arch=lambda: _properties(0).name, get_aicore_num=lambda: 3)
     utils = SimpleNamespace(npu_utils_mod=cann)
     driver = SimpleNamespace(get_current_target=lambda: None, launcher_cls=lambda *_: None, utils=utils)

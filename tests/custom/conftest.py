@@ -1,0 +1,48 @@
+import importlib
+import sys
+
+import pytest
+
+from tests.cli.conftest import tiletune  # noqa: F401
+from tiletune import runtime
+from tiletune.core import catalogue
+from tiletune.custom import records, tuned
+from tiletune.custom.describing import describe
+
+USER_KERNELS = "tests.custom.user_kernels"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _own_operators():
+    """No other test meets the functions that these decorate."""
+    catalogue.specs()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(catalogue, "_SPECS", dict(catalogue._SPECS))
+        yield
+    tuned.functions.clear()
+    sys.modules.pop(USER_KERNELS, None)
+
+
+@pytest.fixture(autouse=True)
+def _own_records(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", list(sys.argv))
+    yield
+    runtime.reset()
+
+
+@pytest.fixture(scope="module")
+def user():
+    return importlib.import_module(USER_KERNELS)
+
+
+@pytest.fixture
+def recorded(user):
+    """Keeps a call's description on this host, and gives its workload."""
+
+    def record(name, *args, **kwargs):
+        function = tuned.functions[name]
+        arguments = function.bind(args, kwargs)
+        records.save(workload := function.workload(arguments), describe(function, arguments).call)
+        return workload
+
+    return record

@@ -1,0 +1,48 @@
+"""Decorated functions under both of msprof's methods, on the stand-in profiler and device."""
+
+import pytest
+import torch
+
+from tests.support.standin.host import standin_host
+from tiletune.backends.selection import open_backend, with_method
+from tiletune.core.config import Config
+from tiletune.store import open_store
+from tiletune.tuner.tune import tune
+
+X, WEIGHT = torch.ones(13, 32), torch.ones(32)
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory, user):
+    with standin_host(tmp_path_factory.mktemp("npu"), "npu") as host, open_backend("auto") as backend:
+        yield host, backend
+
+
+@pytest.fixture
+def backend(opened):
+    opened[0].behave()
+    return opened[1]
+
+
+@pytest.mark.parametrize("method", ["trace", "op"])
+def test_every_launch_of_a_call_is_timed(backend, recorded, method):
+    configs = [Config(BT=8, atomic=True), Config(BT=8, atomic=False)]
+    measured = with_method(backend, method).measure(recorded("bias_grad", X), configs, 3)
+    assert [one.samples_us for one in measured] == [(18.0,) * 3, (18.0 + 12.0,) * 3], measured
+
+
+def test_the_fastest_right_config_wins(backend, recorded):
+    with open_store() as store:
+        result = tune(recorded("capped_norm", X[:8], WEIGHT), backend, store)
+        assert (result.champion.config, result.champion.source) == ({"BT": 4}, "msprof")
+        assert (result.champion.time_us, result.champion.default_time_us) == (14, 18)
+        assert set(store.bans.of(result.champion.workload, result.champion.target)) == {
+            Config(BT=1),
+            Config(BT=2),
+        }
+
+
+def test_a_default_that_does_not_compile_lends_its_results_from_the_interpreter(opened, backend, recorded):
+    opened[0].behave(by_tile_rows={"4": "no_compile", "2": "no_stores"})
+    found = backend.check(recorded("in_place_norm", X, WEIGHT), [Config(BT=rows) for rows in (4, 8, 2)])
+    assert [one and one.cause for one in found] == ["compile_error", None, "unchecked"]
