@@ -9,9 +9,7 @@ SAME_CODE = {
     "6721b8b1beab9efb": "34e0acceffbd6769",  # rms_norm_grad
     "1d314ddc2c943ff3": "a40cd502d0ecefc7",  # rms_norm_grad_quant
     "9f7014a566dbfb50": "1fb5045b14d8c28d",  # rms_norm_quant
-    "fc6eae549d4eb3fc": "abf9a937ee1f93de",  # add_layer_norm_quant
     "94b7c621f120cdd2": "c64fa614d7f364bc",  # ada_layer_norm
-    "22593cf1164f66f7": "49add2dbbf0485e3",  # ada_layer_norm_quant
     "8b451ebd33aa0b55": "cbb90bc5791036e3",  # softmax
     "efea97a79bfafa48": "597b16528a97c5a5",  # log_softmax
     "c42cc03d03c28210": "2f67b0928a3fad60",  # softmax_grad

@@ -10,7 +10,7 @@ import triton.language as tl
 
 from tiletune.kernels.checks.interpreter import interpret
 from tiletune.kernels.device.microscaling import store_microscaled
-from tiletune.kernels.device.quantise import round_to, store_quantised
+from tiletune.kernels.device.quantise import round_to, row_divisor, row_peak, store_divided, store_quantised
 from tiletune.kernels.families.formats import FORMATS, INT8
 
 FP4_MAGNITUDES = {"e2m1": [0, 0.5, 1, 1.5, 2, 3, 4, 6], "e1m2": [0.25 * index for index in range(8)]}
@@ -20,6 +20,14 @@ FP4_MAGNITUDES = {"e2m1": [0, 0.5, 1, 1.5, 2, 3, 4, 6], "e1m2": [0.25 * index fo
 def encode_row(x_ptr, y_ptr, N: tl.constexpr, FORMAT: tl.constexpr, ROUND_MODE: tl.constexpr):
     tile = tl.load(x_ptr + tl.arange(0, N))[None, :]
     store_quantised(y_ptr, tl.arange(0, 1), 1, 0, N, 1, N, tile, FORMAT, ROUND_MODE)
+
+
+@triton.jit
+def scale_rows(x_ptr, y_ptr, scales_ptr, M: tl.constexpr):
+    rows = tl.arange(0, M)
+    tile = tl.load(x_ptr + rows[:, None] * 2 + tl.arange(0, 2)[None, :])
+    tile /= row_divisor(scales_ptr, rows, M, row_peak(tile), "int8")
+    store_divided(y_ptr, rows, M, 0, 2, M, 2, tile, "int8")
 
 
 @triton.jit
@@ -72,6 +80,16 @@ def test_fp8_saturates_infinity_and_keeps_nan(name):
 def test_int8_rounds_ties_to_even_and_clamps():
     values = torch.cat([with_neighbours(every_fp16()), torch.tensor([math.inf, -math.inf, 3e38, -3e38])])
     assert torch.equal(encoded(values, "int8"), values.round().clamp(-128, 127).to(torch.int8))
+
+
+def test_a_row_with_its_own_scale_stays_within_int8_at_every_magnitude():
+    # From the smallest subnormal number to the largest finite one.
+    peaks = torch.linspace(1, 0x7F7FFFFF, 1 << 16, dtype=torch.float64).int().view(torch.float32)
+    x = torch.stack([peaks, -peaks], 1)
+    y, scales = torch.empty_like(x, dtype=torch.int8), torch.empty_like(peaks)
+    interpret(scale_rows, 1, [x, y, scales, len(x)])
+    assert torch.equal(y.float(), (x / scales.clamp(min=2.0**-126)[:, None]).round())
+    assert y[peaks > 1e-35].unique(dim=0).tolist() == [[127, -127]]
 
 
 def test_int4_packs_eight_values_with_the_first_in_the_lowest_bits():

@@ -2,7 +2,8 @@
 
 Triton has no portable rint and triton-ascend no fp8 type. So a value is rounded by adding a constant whose
 last bit is one step, and its code is read from the bits of the sum. Nothing is subtracted again in floating
-point, which a compiler could fold, and a clamp comes first, so no product can fuse with the addition.
+point, which a compiler could fold, and a clamp or a division comes first, so no product can fuse with the
+addition.
 """
 
 import importlib
@@ -152,6 +153,19 @@ def row_divisor(
     scale = peak * (1.0 / (127.0 if FORMAT == "int8" else 448.0 if FORMAT == "e4m3fn" else 57344.0))
     store_rows(scales_ptr, rows, M, scale)
     return larger(scale, _SMALLEST_NORMAL)[:, None]
+
+
+@triton.jit
+def store_divided(
+    ptr: tl.tensor, rows: tl.tensor, M: tl.tensor, column: tl.tensor, N: tl.constexpr, BT: tl.constexpr,
+    BLOCK_N: tl.constexpr, tile: tl.tensor, FORMAT: tl.constexpr,
+) -> None:  # fmt: skip
+    """`store_quantised` for a tile just divided by `row_divisor`, which int8 then need not clamp."""
+    if FORMAT == "int8":
+        codes = bits_of(tile + _ROUNDER) - _ROUNDER_BITS
+        store_bytes(ptr, rows, M, column + tl.arange(0, BLOCK_N), N, N % BLOCK_N != 0, codes)
+    else:
+        store_quantised(ptr, rows, M, column, N, BT, BLOCK_N, tile, FORMAT)
 
 
 @triton.jit

@@ -18,7 +18,7 @@ from ..calling import call_flattened
 from ..device.affine import fold_modulation, modulated
 from ..device.groups import sequence_rows, task_range
 from ..device.moments import row_moments
-from ..device.quantise import row_divisor, row_peak, store_quantised
+from ..device.quantise import row_divisor, row_peak, store_divided
 from ..families.formats import FORMATS
 from ..families.modulation import ModulatedOperator, modulated_arguments
 from ..families.quantised import QuantisedOperator, dynamically_scaled
@@ -62,7 +62,7 @@ def ada_layer_norm_quant_kernel(
                     if sweep == 0:
                         peak = larger(peak, row_peak(y)) if BLOCK_N < N else row_peak(y)
                     else:
-                        store_quantised(y_ptr, rows, end, column, N, BT, BLOCK_N, y / divisor, FORMAT)
+                        store_divided(y_ptr, rows, end, column, N, BT, BLOCK_N, y / divisor, FORMAT)
 
 
 class AdaLayerNormQuant(ModulatedOperator, QuantisedOperator):

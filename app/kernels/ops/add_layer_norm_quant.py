@@ -19,7 +19,7 @@ from ..arguments import checked_eps, dtype_of, expect, has_flags, parameters_dty
 from ..calling import call_flattened, workload_of
 from ..device.affine import block_of, fold_scales, scaled
 from ..device.moments import finish_moments, merge_block, start_moments
-from ..device.quantise import row_divisor, row_peak, store_quantised
+from ..device.quantise import row_divisor, row_peak, store_divided, store_quantised
 from ..families.formats import INT8, Format
 from ..families.norms import norm_parameter, normalised, scaled_norm_footprint
 from ..families.quantised import QuantisedOperator, dynamically_scaled, static_quantisers, statically_scaled
@@ -80,7 +80,10 @@ def add_layer_norm_quant_kernel(
                             out_scales = out_scales1_ptr if branch == 0 else out_scales2_ptr
                             y /= row_divisor(out_scales, rows, M, row_peak(y), "int8")
                         y_ptr = y1_ptr if branch == 0 else y2_ptr
-                        store_quantised(y_ptr, rows, M, column, N, BT, BLOCK_N, y, "int8")
+                        if SCALING == "row":
+                            store_divided(y_ptr, rows, M, column, N, BT, BLOCK_N, y, "int8")
+                        else:
+                            store_quantised(y_ptr, rows, M, column, N, BT, BLOCK_N, y, "int8")
                     elif branch == 0:
                         peak1 = larger(peak1, row_peak(y))
                     else:
