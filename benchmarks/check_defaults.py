@@ -1,30 +1,42 @@
 """Compile the default config of every workload in a suite, under each compiler, for a chip of each family.
 
     python benchmarks/check_defaults.py [--suite models] [--compiler VERSION]... [--chip SOC]... [--op OP]...
+    python benchmarks/check_defaults.py --champions [--suite models] [--chip SOC]... [--op OP]...
 
 `make compilers` installs the older compilers. Exit status 1 if a default does not fit, or loops over single
 elements other than to gather labels. It also compares each older compiler's estimates with the newest's.
+
+`--champions` instead tunes each workload offline, in a throwaway database, and fails if a default's estimate
+is more than 1.25 times its champion's.
 """
 
 import argparse
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+from statistics import median
 
 from tiletune.backends.estimating import estimate_of
+from tiletune.backends.offline import OfflineBackend
 from tiletune.compiler.screen import Screen
-from tiletune.core.chips import find_chip
+from tiletune.core.chips import OFFLINE_CHIP, Chip, find_chip
+from tiletune.core.config import Config
 from tiletune.core.errors import HostError
-from tiletune.core.results import Verdict
+from tiletune.core.results import Rejection, Verdict
 from tiletune.core.target import package_version
 from tiletune.core.workload import Workload
 from tiletune.kernels.operator import load_operator
+from tiletune.store import open_store
+from tiletune.tuner.budget import Budget
 from tiletune.tuner.suite import load_suite
+from tiletune.tuner.tune import tune
 
 CHIPS = ("Ascend910B3", "Ascend910_9382", "Ascend950PR_9599")
 COMPILERS = ("1.2.0", "1.1.0", "1.0.0")
+MOST_OVER_CHAMPION = 1.25
 LABEL_GATHERS = ("nll_loss", "sparse_softmax_cross_entropy")
 
 
@@ -74,14 +86,47 @@ def fault(workload: Workload, verdict: Verdict) -> str | None:
     )
 
 
+class UncheckedBackend(OfflineBackend):
+    """Output checks are slow, and leaving them out can only make a champion faster."""
+
+    def check(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
+    ) -> list[Rejection | None]:
+        return [None] * len(configs)
+
+
+def slow_defaults(workloads: Sequence[Workload], chip: Chip, trials: int) -> int:
+    ratios = []
+    with (
+        UncheckedBackend(chip) as backend,
+        tempfile.TemporaryDirectory() as folder,
+        open_store(f"sqlite:///{folder}/tiletune.db") as store,
+    ):
+        for workload in workloads:
+            champion = tune(workload, backend, store, Budget(trials)).champion
+            configs = [champion.default_config, champion.config]
+            default, best = (one.time_us or 0 for one in backend.measure(workload, configs, 1))
+            ratios.append(default / best)
+            print(f"{ratios[-1]:.2f} {workload}: {champion.config.key}", flush=True)
+    print(
+        f"{chip.name}: default over champion, estimated: median {median(ratios):.2f}, worst {max(ratios):.2f}"
+    )
+    return sum(ratio > MOST_OVER_CHAMPION for ratio in ratios)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--suite", default="models")
     parser.add_argument("--compiler", action="append")
     parser.add_argument("--chip", action="append")
     parser.add_argument("--op", action="append")
+    parser.add_argument("--champions", action="store_true")
+    parser.add_argument("--trials", default=30, type=int)
     arguments = parser.parse_args()
     workloads = [one for one in load_suite(arguments.suite) if one.op in (arguments.op or [one.op])]
+    if arguments.champions:
+        chips = map(find_chip, arguments.chip or [OFFLINE_CHIP])
+        sys.exit(bool(sum(slow_defaults(workloads, chip, arguments.trials) for chip in chips)))
     faults = 0
     newest: dict[str, dict[Workload, float]] = {}
     for version, name in product(arguments.compiler or COMPILERS, arguments.chip or CHIPS):

@@ -27,6 +27,8 @@ _RAGGED_GROWTH_ON_950 = 1.3
 _SMALLEST_BUCKET = 64
 _SMALLEST_TILE = 2048
 """Elements. On less, starting one more Ascend core costs more than it saves."""
+_TILE_START_ELEMENTS = 3500
+"""Starting a tile's vector calls costs about as much as their work on this many elements."""
 _SMALLEST_LOOP_BLOCK = 512
 _WIDEST_LONE_ROW = 4096
 """In a wider tile of one row, the 950's compiler repeats each reduction for every vector that uses it."""
@@ -48,14 +50,16 @@ class Footprint:
     fixed: float = 2048
     padding: float = 0
     """More for each element, to mask a block that does not divide the row."""
+    lone_saving: float = 0
+    """Less for each element of a tile of one row, whose statistics are scalars."""
 
     def padded(self) -> "Footprint":
         return replace(self, element=self.element + self.padding, padding=0)
 
     def most_rows(self, columns: int, budget: float) -> int:
-        return max(
-            0, int((budget - self.fixed - self.column * columns) // (self.element * columns + self.row))
-        )
+        room = budget - self.fixed - self.column * columns
+        lone = room >= (self.element - self.lone_saving) * columns + self.row
+        return max(int(lone), int(room // (self.element * columns + self.row)))
 
     def most_columns(self, rows: int, budget: float) -> int:
         return int((budget - self.fixed - self.row * rows) // (self.element * rows + self.column))
@@ -98,6 +102,12 @@ def check_tile(config: Config, chip: Chip) -> None:
         raise InputError(f"BT and BLOCK_N must be powers of two on {chip.name}, not {rows} and {columns}")
 
 
+def _evenly_shared(rows: int, columns: int, busy: int) -> int:
+    """`rows` or the power of two below, whichever finishes `busy` rows sooner. Padding is computed too."""
+    heights = rows, powers_of_two(1, rows)[-1]
+    return min(heights, key=lambda height: cdiv(busy, height) * (height * columns + _TILE_START_ELEMENTS))
+
+
 class RowOperator(Operator):
     """An operator with a `whole_row` and a `column_loop` variant, planned from its footprint."""
 
@@ -136,13 +146,17 @@ class RowOperator(Operator):
         variant, columns = WHOLE_ROW, self._whole_width(workload, chip)
         if not self._most_rows(workload, chip, variant, columns):
             # A loop of one block is compiled as a whole row, and needs that much UB.
-            variant, columns = COLUMN_LOOP, self._loop_width(workload, chip, blocks=2)
+            columns = self._loop_width(workload, chip, blocks=2, rows=self._loop_rows(workload, chip))
+            variant = COLUMN_LOOP
         most = self._most_rows(workload, chip, variant, columns)
         if not chip.is_ascend:
             most = max(1, _GPU_TILE_ELEMENTS // columns)
         # Powers of two, so that few batch sizes cost a compile.
         fewest = _SMALLEST_TILE // next_power_of_two(columns) if chip.is_ascend else 1
-        rows = min(most, max(fewest, next_power_of_two(self.busy_rows(workload, chip))))
+        busy = self.busy_rows(workload, chip)
+        rows = min(most, max(fewest, next_power_of_two(busy)))
+        if chip.is_ascend and 2 < rows < busy:
+            rows = _evenly_shared(rows, columns, busy)
         if self.chained_reductions and chip.family == "950" and rows == 1 and columns > _WIDEST_LONE_ROW:
             if variant == WHOLE_ROW and most > 1:
                 rows = 2
@@ -184,12 +198,23 @@ class RowOperator(Operator):
         padded = round_up(workload.width, multiple)
         return padded if chip.is_ascend else next_power_of_two(padded)
 
-    def _loop_width(self, workload: Workload, chip: Chip, blocks: int = 1) -> int:
-        """The widest block that fits, for a loop of at least `blocks` of them."""
+    def _loop_rows(self, workload: Workload, chip: Chip) -> int:
+        """The rows to leave room for in a loop's tile.
+
+        They share each block's parameters, and on A2 and A3 a lone row's statistics take slow trips through
+        the scalar unit. With few rows, a taller tile would leave a core more than its share.
+        """
+        if chip.family not in ("A2", "A3"):
+            return 1
+        busy = self.busy_rows(workload, chip)
+        return 4 if busy >= 32 else 2 if busy >= 8 or busy % 2 == 0 else 1
+
+    def _loop_width(self, workload: Workload, chip: Chip, blocks: int = 1, rows: int = 1) -> int:
+        """The widest block that fits `rows` high, for a loop of at least `blocks` of them."""
         footprint, budget = self.footprint(workload, COLUMN_LOOP), self.budget(workload, chip)
         if chip.family == "950" and workload.dtype == "fp32":
             budget /= _FP32_LOOP_GROWTH_ON_950
-        most, most_padded = (one.most_columns(1, budget) for one in (footprint, footprint.padded()))
+        most, most_padded = (one.most_columns(rows, budget) for one in (footprint, footprint.padded()))
         if not chip.is_ascend:
             return min(powers_of_two(1, most)[-1], _GPU_TILE_ELEMENTS)
         if not self.bounded_width:

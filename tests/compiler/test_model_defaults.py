@@ -2,13 +2,14 @@
 
 import pytest
 
-from benchmarks.check_defaults import default_verdicts, fault
+from benchmarks.check_defaults import MOST_OVER_CHAMPION, default_verdicts, fault
 from tests.compiler.compilers import compiler
 from tiletune.backends.estimating import estimate_of
 from tiletune.backends.offline import OfflineBackend
 from tiletune.compiler.screen import Screen
+from tiletune.compiler.work import Work, work_by_program
 from tiletune.core.catalogue import BUILTIN_SPECS
-from tiletune.core.chips import find_chip
+from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.errors import HostError
 from tiletune.core.workload import Workload
 from tiletune.kernels.operator import load_operator
@@ -22,6 +23,7 @@ NORM = Workload.create("rms_norm", "bf16", (4096, 7168))
 TIGHT = [
     Workload.create("layer_norm", "bf16", (131072, 128), {"param_rows": 32}),
     Workload.create("rms_norm", "bf16", (131072, 80)),
+    Workload.create("add_rms_norm", "bf16", (4096, 8192)),
     Workload.create("layer_norm", "bf16", (4096, 3008)),
     Workload.create("layer_norm", "bf16", (4096, 50272)),
     Workload.create("layer_norm_fwd_1pass", "bf16", (64, 10146), {"gate": "after_norm", "is_rms_norm": True}),
@@ -73,6 +75,41 @@ def test_an_older_compiler_takes_the_defaults_and_its_code_gives_the_same_estima
         (older,) = screen.build(NORM, [default(NORM, chip)])
     assert older[0][1].hivm != newest[0][1].hivm
     assert estimate_of(older, chip).time_us == pytest.approx(estimate_of(newest, chip).time_us, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("workload", "champion"),
+    [
+        (Workload.create("softmax", "fp32", (8192, 128)), {"BT": 86, "fixed_shape": True}),
+        (Workload.create("nll_loss", "bf16", (2048, 151936)), {"BT": 43}),
+        (
+            Workload.create("add_rms_norm", "bf16", (4096, 8192)),
+            {"variant": "whole_row", "BT": 1, "BLOCK_N": 8192},
+        ),
+    ],
+    ids=["an idle second wave", "tiny gathers", "a row that just fits"],
+)
+def test_a_default_is_near_the_champion_that_a_search_found(workload, champion):
+    chip = find_chip(OFFLINE_CHIP)
+    config = default(workload, chip)
+    with OfflineBackend(chip) as backend:
+        untuned, tuned = backend.estimate(workload, [config, config.replace(**champion)])
+    assert untuned.time_us <= MOST_OVER_CHAMPION * tuned.time_us
+
+
+def test_mx_calls_and_mhc_bytes_stay_within_their_aims():
+    mx, mhc = (
+        Workload.create(op, "fp16", (16384, 1024)) for op in ("rms_norm_dynamic_mx_quant", "mhc_pre_sinkhorn")
+    )
+
+    def work(workload, screen):
+        (build,) = screen.build(workload, [default(workload, screen.chip)])
+        return sum((one for request, code in build for one in work_by_program(code, request)), Work())
+
+    with Screen(find_chip(OFFLINE_CHIP)) as screen:
+        calls, moved = work(mx, screen), work(mhc, screen)
+    assert calls["vector_calls"] + calls["loads"] + calls["stores"] <= 4.5 * mx.rows
+    assert moved["load_bytes"] + moved["store_bytes"] <= 2 * load_operator(mhc.op).min_bytes(mhc)
 
 
 def test_for_a_950_compiler_1_1_gives_verdicts_and_no_estimate():

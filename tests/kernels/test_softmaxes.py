@@ -101,7 +101,8 @@ def test_the_default_splits_a_vocabulary_row_only_when_cores_would_idle(op):
         *["split_row"] * 2,
         *["column_loop"] * 2,
     ]
-    assert default(op, (4096, 151936)).tile_columns > 8192
+    looped = default(op, (4096, 151936))
+    assert looped.tile_rows > 1 and looped.tile_rows * looped.tile_columns >= 8192
     assert default(op, (4096, 8)).variant == "short_row"
 
 

@@ -179,12 +179,12 @@ class AxisOperator(RowOperator):
         finer = (bucket * 3 // 4, bucket, self._widest(workload, chip, WHOLE_ROW))
         return min(columns for columns in finer if columns >= workload.width)
 
-    def _loop_width(self, workload: Workload, chip: Chip, blocks: int = 1) -> int:
+    def _loop_width(self, workload: Workload, chip: Chip, blocks: int = 1, rows: int = 1) -> int:
         """As few blocks as fit, of even size, since a block's padding costs as much as its data."""
         if not chip.is_ascend:
             return super()._loop_width(workload, chip, blocks)
         # Even one will do: with its width known only at run time, the loop stays a loop.
-        fewest = cdiv(workload.width, self._widest(workload, chip, COLUMN_LOOP))
+        fewest = cdiv(workload.width, self._widest(workload, chip, COLUMN_LOOP, rows))
         return round_up(cdiv(workload.width, fewest), _BLOCK_STEP)
 
     def _footprint_on(self, workload: Workload, chip: Chip, variant: str) -> Footprint:
@@ -199,8 +199,8 @@ class AxisOperator(RowOperator):
             return super()._most_rows(workload, chip, variant, columns)
         return self._footprint_on(workload, chip, variant).most_rows(columns, self.budget(workload, chip))
 
-    def _widest(self, workload: Workload, chip: Chip, variant: str) -> int:
-        most = self._footprint_on(workload, chip, variant).most_columns(1, self.budget(workload, chip))
+    def _widest(self, workload: Workload, chip: Chip, variant: str, rows: int = 1) -> int:
+        most = self._footprint_on(workload, chip, variant).most_columns(rows, self.budget(workload, chip))
         return most // _BLOCK_STEP * _BLOCK_STEP
 
     def _split_block(self, workload: Workload, chip: Chip) -> int | None:

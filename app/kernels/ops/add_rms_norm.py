@@ -71,7 +71,8 @@ class AddRmsNorm(WeightedRmsNorm):
     def footprint(self, workload: Workload, variant: str) -> Footprint:
         plain = super().footprint(workload, variant)
         more = 6 if workload.dtype != "fp32" else 10 if variant == WHOLE_ROW else 14
-        return replace(plain, element=plain.element + more)
+        lone = variant == WHOLE_ROW and workload.dtype != "fp32" and workload.width % 64 == 0
+        return replace(plain, element=plain.element + more, lone_saving=1.25 * lone)
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
         x = (inputs["x1"] + inputs["x2"]).to(TORCH_DTYPES[workload.dtype]).double()

@@ -15,7 +15,7 @@ from ...core.catalogue.losses import TARGET_DTYPES
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError, quoted
-from ...core.integers import cdiv, next_power_of_two, powers_of_two
+from ...core.integers import cdiv, next_power_of_two, powers_of_two, round_up
 from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
 from ..arguments import dtype_of, expect, parameters_dtype
@@ -166,9 +166,13 @@ class NllLoss(Operator):
         targets = _targets(workload)
         if targets <= (_ONE_PROGRAM_TARGETS if chip.is_ascend else _GPU_ONE_PROGRAM_TARGETS):
             return _tile(workload, chip, ONE_PROGRAM, next_power_of_two(targets))
-        # Ascend gathers a tile's padding too, so several small tiles a core beat one that is half empty.
         share = cdiv(targets, chip.vector_cores)
-        return _tile(workload, chip, PARTIAL_SUMS, next_power_of_two(cdiv(share, 8 if chip.is_ascend else 1)))
+        if not chip.is_ascend:
+            return _tile(workload, chip, PARTIAL_SUMS, next_power_of_two(share))
+        # Ascend gathers a tile's padding too, so there are four sizes to each doubling.
+        even = cdiv(share, cdiv(share, _LARGEST_TILE))
+        step = max(_SMALLEST_TILE, next_power_of_two(even) // 8)
+        return _tile(workload, chip, PARTIAL_SUMS, round_up(even, step))
 
     def space(self, workload: Workload, chip: Chip) -> list[Config]:
         targets = _targets(workload)

@@ -16,7 +16,7 @@ from ..families.cross_entropy import CrossEntropy, checked_logits
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation
 from ..tiles import first_row, load_tile, row_step, store_rows, store_tile
-from ..tiling import Footprint
+from ..tiling import COLUMN_LOOP, Footprint
 
 
 @triton.jit
@@ -82,6 +82,8 @@ class SoftmaxCrossEntropy(CrossEntropy):
         return {**inputs, "labels": inputs["labels"].softmax(1)}
 
     def footprint(self, workload: Workload, variant: str) -> Footprint:
+        if variant == COLUMN_LOOP and workload.dtype != "fp32":
+            return Footprint(element=17, column=4.25, row=192, padding=15)
         return Footprint(element=32 if workload.dtype == "fp32" else 28, column=4.25, row=192, padding=4)
 
     def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
