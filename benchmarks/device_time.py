@@ -33,8 +33,9 @@ from tiletune.compiler.screen import Screen
 from tiletune.core.chips import OFFLINE_CHIP, Chip, find_chip
 from tiletune.core.row_ranges import TOLERANCE
 from tiletune.store import Store, open_store
+from tiletune.tuner.cost import expected_seconds
 from tiletune.tuner.groups import spell_group
-from tiletune.tuner.ranges import expected_seconds, tune_rows
+from tiletune.tuner.ranges import tune_rows
 from tiletune.tuner.search.space import Space
 from tiletune.tuner.suite import load_groups
 from tiletune.tuner.tune import tune

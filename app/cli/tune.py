@@ -13,7 +13,6 @@ from rich import progress
 from ..backends.registry import SPECS, BackendSpec, find_backend, find_method
 from ..core.chips import OFFLINE_CHIP, chip_name
 from ..core.errors import InputError
-from ..core.results import Source
 from ..core.workload import Workload
 from ..tuner.budget import DEFAULT_TRIALS, Budget
 from ..tuner.groups import Group, by_family, distinct
@@ -26,6 +25,7 @@ from .program_calls import workloads_of_program
 from .tune_report import print_plan, print_results, print_summary
 
 if TYPE_CHECKING:
+    from ..backends.base import Backend
     from ..store import Store
     from ..tuner.tune import Progress
 
@@ -94,7 +94,7 @@ def tune(
         from ..tuner.tune import TuneResult
 
         if demand:
-            groups = by_family(_demanded(store, backend.chip.name, backend.source, top))
+            groups = by_family(_demanded(store, backend, top))
         elif run is not None:
             groups = distinct((workload,) for workload in workloads_of_program(run, backend, store))
         if dry_run:
@@ -128,11 +128,12 @@ def _device_spec(backend_name: str, method: str | None, chip: str | None) -> Bac
     return next(present, None) or next(spec for spec, _ in devices if spec.serves(name))
 
 
-def _demanded(store: "Store", chip: str, source: Source, top: int | None) -> list[Workload]:
+def _demanded(store: "Store", backend: "Backend", top: int | None) -> list[Workload]:
     """The most costly of the untuned demand that this process has the operators for."""
     workloads: list[Workload] = []
     unusable: dict[str, str] = {}
-    for item in store.demand.untuned(chip, source):
+    chip = backend.chip.name
+    for item in store.demand.untuned(chip, backend.source, toolchain=backend.toolchain):
         stored = item.workload
         try:
             workloads.append(Workload.create(stored.op, stored.dtype, stored.shape, dict(stored.attrs)))

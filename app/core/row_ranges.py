@@ -15,14 +15,14 @@ def suited(
 ) -> RowRange:
     """The range that was stored with a champion of `rows`, or a cautious one if that does not hold it.
 
-    The cautious one assumes the worst: with fewer rows only the default gets faster, and with more only the
-    champion gets slower, each in proportion.
+    The cautious one assumes that with fewer rows only the default gets faster, in proportion. A champion
+    tends to fill the cores exactly, so one more row may double its time, which its lead must cover.
     """
     if stored[0] <= rows <= stored[1]:
         return stored
     lead = default_time_us / time_us if time_us and default_time_us else 1.0
     reach = min(max(lead * TOLERANCE, 1.0), _WIDEST_CAUTIOUS)
-    return math.ceil(rows / reach), math.floor(rows * reach)
+    return math.ceil(rows / reach), rows * math.floor(reach)
 
 
 def spell_range(rows: RowRange) -> str:

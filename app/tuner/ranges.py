@@ -5,27 +5,22 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from ..backends.base import Backend
 from ..core.config import Config
-from ..core.deadline import OutOfTime
 from ..core.errors import InputError, TiletuneError
-from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from ..kernels.operator import load_operator
 from ..store import Store
 from ..store.champions.bans import Banned
-from . import suited
+from .breakpoints import divide_rows
 from .budget import Budget
 from .calls import ready
-from .cost import expected_seconds, follower_trials, leaders_among
+from .cost import follower_trials, leaders_among
 from .lockstep import Steps, together
 from .race.decision import NoWinner
 from .tune import tune
 from .tuning import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
-
-__all__ = ["expected_seconds", "tune_rows"]
 
 SAME_SPEED = 1.01
 """A config within this many times the best is as good, so that neighbouring row counts can share it."""
@@ -137,40 +132,12 @@ class _Family:
 
     def promote(self) -> list[TuneResult]:
         results = []
-        for tuning, suits in zip(self._tunings, self._ranges(), strict=True):
+        for tuning, suits in zip(self._tunings, divide_rows(self._session, self._tunings), strict=True):
             try:
                 results.append(tuning.promote(suits))
             except Banned as error:
                 self._fail(tuning, error)
         return results
-
-    def _ranges(self) -> list[RowRange | None]:
-        backend, deadline = self._session.backend, self._session.budget.deadline
-        tunings = self._tunings
-        rows = [0, *(one.workload.rows for one in tunings), 2**62]
-        found: list[RowRange | None] = [None] * len(tunings)
-        claims = {}
-        for index, tuning in enumerate(tunings):
-            if suited.runs_at_any_rows(backend, tuning.winner):
-                below, own, above = rows[index : index + 3]
-                first, last = suited.widest(own)
-                bounds = max(first, below + 1), min(last, above - 1)
-                found[index] = suited.estimated_range(
-                    backend, tuning.winner, tuning.times_us, bounds, deadline
-                )
-                halfway = max(first, _breakpoint(below, own) + 1), min(last, _breakpoint(own, above))
-                claims[index] = tuning.winner, found[index] or halfway, found[index] is not None
-        if repeats := (self._session.repeats or backend.spec.repeats).between:
-            with contextlib.suppress(OutOfTime, InputError):
-                confirmed = suited.measured_ranges(backend, list(claims.values()), repeats, deadline)
-                for index, suits in zip(claims, confirmed, strict=True):
-                    found[index] = suits
-        for lower, upper in pairwise(range(len(tunings))):
-            ours, theirs = found[lower], found[upper]
-            if ours and theirs and ours[1] >= theirs[0]:
-                split = min(max(_breakpoint(rows[lower + 1], rows[upper + 1]), theirs[0] - 1), ours[1])
-                found[lower], found[upper] = (ours[0], split), (split + 1, theirs[1])
-        return found
 
     def _begin(self, workloads: Iterable[Workload], trials: int) -> list[Tuning]:
         begun = []
@@ -213,8 +180,3 @@ def _few_configs(times: Sequence[dict[Config, float]]) -> list[Config | None]:
         run = times[start:end]
         chosen += [min(shared, key=lambda one: math.prod(own[one] for own in run), default=None)] * len(run)
     return chosen
-
-
-def _breakpoint(lower: int, upper: int) -> int:
-    """The last row count that is nearer to `lower`, by ratio."""
-    return max(math.isqrt(max(lower * upper - 1, 0)), lower)

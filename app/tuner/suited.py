@@ -4,11 +4,15 @@ A config's time does not fall as rows are added. So between two row counts, the 
 and the default's at the smaller bound the ratio at every row count, and a few dozen times cover millions.
 """
 
+import contextlib
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+
+import numpy as np
 
 from ..backends.base import Backend, Request
 from ..compiler.request import requests_of
@@ -36,6 +40,26 @@ _SPECIALISED_MULTIPLE = 16
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Savings:
+    """What a champion saves over all row counts from its own to another, in units of the default's time."""
+
+    own: int
+    up_to: Mapping[int, float]
+    """Its keys span the row counts at which the champion is never much slower than the default."""
+
+    def best_within(self, limits: RowRange) -> RowRange:
+        return self.best_end(limits[0])[1], self.best_end(limits[1])[1]
+
+    def best_end(self, limit: int) -> tuple[float, int]:
+        """The largest saving on the way to `limit`, and the farthest row count that has it."""
+        known = sorted(self.up_to)
+        low, high = sorted((self.own, min(max(limit, known[0]), known[-1])))
+        ends = [low, high, *(rows for rows in known if low < rows < high)]
+        saved = np.interp(ends, known, [self.up_to[rows] for rows in known]).round(6).tolist()
+        return max(zip(saved, ends, strict=True), key=lambda one: (one[0], abs(one[1] - self.own)))
+
+
 def widest(rows: int) -> RowRange:
     return math.ceil(rows / REACH), min(rows * REACH, MAX_ROWS)
 
@@ -59,29 +83,27 @@ def runs_at_any_rows(backend: Backend, champion: Champion) -> bool:
     return first == second
 
 
-def estimated_range(
+def estimated_savings(
     backend: Backend,
     champion: Champion,
     times_us: Mapping[Config, float],
     bounds: RowRange,
     deadline: float | None,
-) -> RowRange | None:
+) -> Savings | None:
     """None if there are no estimates, or no time for them. `times_us` are at the champion's row count."""
     try:
         model = _Model(backend, champion, times_us, deadline)
         own, multiple = champion.workload.rows, champion.workload.row_multiple
         if model.ratio(own) == math.inf:
             return None
-        first, last = (
-            _walk(model, _grid(own, bound, multiple, _ESTIMATED_STEP), multiple) for bound in bounds
-        )
+        down, up = (_walk(model, _grid(own, bound, multiple, _ESTIMATED_STEP), multiple) for bound in bounds)
     except OutOfTime:
         return None
     except Exception as error:
         # A host's compiler may write code that the model cannot follow, which must not lose the champion.
         _log.warning("No row counts near %s could be estimated: %r", champion.workload, error)
         return None
-    return first, last
+    return Savings(own, down | up)
 
 
 def measured_ranges(
@@ -131,6 +153,30 @@ def measured_ranges(
         (end_of(down, champion, estimated), end_of(up, champion, estimated))
         for (champion, _, estimated), (down, up) in zip(claims, paths, strict=True)
     ]
+
+
+def checked_range(
+    backend: Backend, champion: Champion, suits: RowRange | None, deadline: float | None
+) -> RowRange:
+    """For a user's function, whose config may be right at one row count only, as when its grid is capped.
+
+    Each side of the range is kept if the outputs are right at its far end. The lower one is tried at an odd
+    row count, which leaves a tail tile. With no range, no other row count can be run, and no more are served.
+    """
+    own = champion.workload.rows
+    if suits is None:
+        return champion.suits[0], own
+
+    def is_right(rows: int) -> bool:
+        with contextlib.suppress(OutOfTime, InputError):
+            return (
+                rows == own
+                or not backend.check(champion.workload.with_rows(rows), [champion.config], deadline)[0]
+            )
+        return False
+
+    first, last = suits
+    return first if is_right(min(first | 1, own)) else own, last if is_right(last) else own
 
 
 class _Model:
@@ -191,10 +237,10 @@ class _Model:
         return self._backend.default(workload) if workload else None
 
 
-def _walk(model: _Model, path: list[int], multiple: int) -> int:
-    """Of the row counts up to which the champion is never much slower, the one up to which it saves most."""
-    here = best = path[0]
-    ahead, saved, most_saved = path[:0:-1], 0.0, 0.0
+def _walk(model: _Model, path: list[int], multiple: int) -> dict[int, float]:
+    """The savings along the path, for as long as the champion is never much slower."""
+    here, ahead = path[0], path[:0:-1]
+    saved = {here: 0.0}
     while ahead:
         low, high = sorted((here, ahead[-1]))
         before, ratio = model.ratio(here), model.ratio(ahead[-1])
@@ -206,11 +252,9 @@ def _walk(model: _Model, path: list[int], multiple: int) -> int:
             continue
         if not safe:
             break
+        saved[ahead[-1]] = saved[here] + (high - low) * (1 - (ratio if adjacent else max(before, ratio)))
         here = ahead.pop()
-        saved += (high - low) * (1 - (ratio if adjacent else max(before, ratio)))
-        if saved >= most_saved:
-            best, most_saved = here, saved
-    return best
+    return saved
 
 
 def _grid(start: int, end: int, multiple: int, step: float) -> list[int]:

@@ -43,5 +43,6 @@ def tune(
         winner, suits = tuning.winner, None
         if suited.runs_at_any_rows(backend, winner):
             bounds = suited.widest(winner.workload.rows)
-            suits = suited.estimated_range(backend, winner, tuning.times_us, bounds, budget.deadline)
+            savings = suited.estimated_savings(backend, winner, tuning.times_us, bounds, budget.deadline)
+            suits = savings and savings.best_within(bounds)
         return tuning.promote(suits)

@@ -13,9 +13,10 @@ from ..core.deadline import OutOfTime
 from ..core.results import Champion, SpaceCounts, Trial, is_estimate
 from ..core.row_ranges import RowRange
 from ..core.workload import Workload
+from ..custom.operator import is_decorated
 from ..store import Store
 from ..store.runs.neighbours import Neighbour
-from . import evaluate
+from . import evaluate, suited
 from .budget import Budget
 from .lockstep import Steps
 from .pace import Pace
@@ -196,6 +197,9 @@ class Tuning:
         if champion is not self.incumbent:
             if suits is None and self.incumbent and self.incumbent.config == champion.config:
                 suits = self.incumbent.suits
+            elif is_decorated(self.workload):
+                session = self._session
+                suits = suited.checked_range(session.backend, champion, suits, session.budget.deadline)
             if suits:
                 champion = replace(champion, min_rows=suits[0], max_rows=suits[1])
             champion = store.champions.promote(self.run.id, champion)

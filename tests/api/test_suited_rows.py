@@ -45,7 +45,7 @@ def test_a_champion_from_before_ranges_gets_a_cautious_one(store, client, tmp_pa
     store_champion(store, old)
     with store.database.writing() as connection:
         connection.execute(update(champions).values(min_rows=0, max_rows=0))
-    asked = {8: None, 909: None, 910: 4, 1100: 4, 1101: None, 131072: None}
+    asked = {8: None, 909: None, 910: 4, 1000: 4, 1001: None, 131072: None}
     assert served_tiles(store, client, tmp_path, asked) == list(asked.values())
 
     entry = {name: value for name, value in old.to_json().items() if not name.endswith("_rows")}
@@ -53,11 +53,12 @@ def test_a_champion_from_before_ranges_gets_a_cautious_one(store, client, tmp_pa
     with Dispatcher(CHIP, snapshot=tmp_path / "old.json") as dispatcher:
         choices = [dispatcher.explain("rms_norm", "fp16", (rows, 1024)) for rows in asked]
     assert [one.config and one.config["BT"] for one in choices] == list(asked.values())
-    assert "suits 910..1100 rows" in choices[0].reason
+    assert "suits 910..1000 rows" in choices[0].reason
 
 
 @pytest.mark.parametrize(
-    ("times", "expected"), [((10, 100), (500, 2000)), ((20, 10), (1000, 1000)), ((10, None), (910, 1100))]
+    ("times", "expected"),
+    [((10, 100), (500, 2000)), ((20, 10), (1000, 1000)), ((10, None), (910, 1000)), ((10, 15), (607, 1000))],
 )
 def test_a_cautious_range_follows_the_lead_over_the_default(times, expected):
     assert suited(1000, (0, 0), *times) == expected
@@ -66,7 +67,7 @@ def test_a_cautious_range_follows_the_lead_over_the_default(times, expected):
 def test_a_pin_does_not_inherit_a_range_and_a_rollback_restores_one(store):
     store_champion(store, make_champion(min_rows=10, max_rows=500), [make_trial(2, 11.0)])
     assert store.pins.pin(1).champion.suits == (10, 500)
-    assert store.pins.pin(1, {"BT": 2}).champion.suits == (59, 70)
+    assert store.pins.pin(1, {"BT": 2}).champion.suits == (59, 64)
     assert store.pins.roll_back(1).champion.suits == (10, 500)
     [entry] = json.loads(store.served.of(CHIP).snapshot())["champions"]
     assert (entry["min_rows"], entry["max_rows"]) == (10, 500)

@@ -15,6 +15,7 @@ from tiletune.core.chips import find_chip
 from tiletune.core.deadline import ensure_time_left
 from tiletune.core.errors import DeviceError, InputError
 from tiletune.core.results import Measurement, Rejection
+from tiletune.core.row_ranges import suited
 from tiletune.core.serving import Wanted
 from tiletune.kernels.operator import load_operator
 from tiletune.tuner.budget import Budget
@@ -91,10 +92,19 @@ def test_by_the_real_compilers_estimates_nothing_served_is_slower_than_untuned(s
         assert small.champion.min_rows < 8 < small.champion.max_rows
         assert slowdowns(store, backend, [4096, 131072], estimate) == [1, 1]
 
-        results = tune_rows(group("1100..4096x128"), backend, store, Budget(6))
+        # It fills each core once. As an older champion it has no stored range.
+        full = FAMILY.with_rows(768)
+        first, last = suited(full.rows, (0, 0), 1.0, 1.0)
+        for rows in (first, last, last + 1):
+            ratio = estimate(rows, backend.default(full)) / estimate(
+                rows, backend.default(full.with_rows(rows))
+            )
+            assert (ratio <= 1.10) == (rows <= last)
+
+        results = tune_rows(group("8..48x128"), backend, store, Budget(6))
         edges = [rows + step for one in results for rows in one.champion.suits for step in (-1, 0, 1)]
-        between = slowdowns(store, backend, random.Random(0).sample(range(1100, 4097), 60), estimate)
-        assert max(between + slowdowns(store, backend, [*edges, *range(1, 20)], estimate)) <= 1.10
+        between = slowdowns(store, backend, range(8, 49), estimate)
+        assert max(between + slowdowns(store, backend, [*edges, *range(1, 100)], estimate)) <= 1.10
         assert fmean(between) < 1
 
 
@@ -121,7 +131,17 @@ def test_row_counts_that_can_share_a_config_do(store):
 
     results = tune_rows(group("4..64x128"), Device(flat, flat), store)
     assert len({one.champion.config for one in results}) == 1
-    assert [one.champion.suits for one in results] == [(2, 5), (6, 11), (12, 22), (23, 45), (46, 128)]
+    served = [rows for one in results for rows in range(one.champion.min_rows, one.champion.max_rows + 1)]
+    assert served == list(range(2, 129))
+
+
+def test_a_breakpoint_lies_where_the_next_config_becomes_faster(store):
+    def crossing(rows, config):
+        return {2: 5 + rows / 100, 4: 6.805}.get(config["BT"], 10)
+
+    results = tune_rows(group("100..200x128"), Device(crossing, crossing), store, Budget(500))
+    assert [one.champion.config["BT"] for one in results] == [2, 2, 4]
+    assert 165 <= results[1].champion.max_rows == results[2].champion.min_rows - 1 <= 185
 
 
 def test_the_device_overrules_estimates_between_the_row_counts(store):

@@ -1,0 +1,20 @@
+"""A user's own function over a range of rows, by the real compiler and the interpreter."""
+
+import torch
+
+from tests.custom.conftest import _own_operators, _own_records, recorded, user  # noqa: F401
+from tests.support.records import CHIP
+from tiletune.backends.offline import OfflineBackend
+from tiletune.core.chips import find_chip
+from tiletune.tuner.groups import spanning
+from tiletune.tuner.ranges import tune_rows
+
+
+def test_its_champions_serve_no_row_count_at_which_they_are_wrong(store, recorded):  # noqa: F811
+    """Two programs and no loop, so a tile of BT rows is right up to twice as many."""
+    workload = recorded("capped_norm", torch.randn(6, 1024).half(), torch.randn(1024).half())
+    with OfflineBackend(find_chip(CHIP)) as backend:
+        champions = [one.champion for one in tune_rows(spanning(5, workload), backend, store)]
+    assert [(one.workload.rows, one.config["BT"]) for one in champions] == [(5, 4), (6, 4)]
+    assert champions[0].min_rows < 5
+    assert champions[1].max_rows <= 8
