@@ -5,15 +5,15 @@ At decode sizes a kernel takes a few microseconds, which is less than its checks
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 
 from ..core.config import Config
 from ..runtime.choice import Choice, record, traces
 from ..runtime.process import dispatcher_for
+from .autograd.context import LAUNCH, in_place_of, is_traced, route
 from .calling import Recording, on_new_default, recording
 from .devices import raw_setting
 from .fallback import default_in_effect
@@ -41,12 +41,15 @@ class _Known:
     replay: Replay
 
 
-def remembered(function: Callable[P, R]) -> Callable[P, R]:
+def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None) -> Callable[P, R]:
     """A public function of `kernels.ops`, with the same signature and values. No result is a view.
 
     The function may look at its tensors' layouts but not at their values, and must leave all computing to
     its operator's plan. A call that copies an input, or that runs in the interpreter, is not remembered.
     It may itself call a remembered function, and may act on the dispatcher's choice.
+
+    `otherwise` takes the calls that PyTorch must see, such as one that is traced or needs a gradient. They
+    are told apart here, since a second pass over the arguments would cost a sixth of the call.
     """
     known_calls: dict[tuple[Any, ...], _Known | None] = {}
     on_new_default.append(known_calls.clear)
@@ -69,19 +72,31 @@ def remembered(function: Callable[P, R]) -> Callable[P, R]:
             known_calls[key] = _Known(chip.name, choice, config, replay) if replay else None
         return _without_views(result)
 
-    @wraps(function)
+    def ordinary(*args: Any, **kwargs: Any) -> Any:
+        return _without_views(function(*args, **kwargs))
+
+    fallback: Callable[..., Any] = otherwise or ordinary
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        # All that the checks and Triton can depend on. Sizes and strides are in it whole, and so is
-        # whether they are 1 or a multiple of 16.
+        # A remembered caller that is recording needs to see the ordinary way.
+        if is_traced() or recording.get() is not None:
+            return fallback(*args, **kwargs)
+        # All that the checks and Triton can depend on. Sizes and strides follow from it, and so does
+        # whether they are 1 or a multiple of 16. A `Size` is slow to hash, so it is spread out.
         parts: list[Any] = [raw_setting(b"TILETUNE_CHIP"), *kwargs]
-        tensors = []
+        values = (*args, *kwargs.values()) if kwargs else args
+        tensors, has_grad = [], is_grad_enabled()
         try:
-            for value in (*args, *kwargs.values()) if kwargs else args:
-                kind = type(value)
-                if kind in _PLAIN:
+            for value in values:
+                if value is None:
+                    parts.append(None)
+                elif (kind := type(value)) in _PLAIN:
+                    if (has_grad and value.requires_grad) or value.is_neg():
+                        raise TypeError
                     tensors.append(value)
-                    offset = value.data_ptr() % _ALIGNMENT
-                    parts += (value.shape, value.stride(), value.dtype, value.device, offset)
+                    strides = value.is_contiguous() or value.stride()
+                    parts += (value.dtype, value.device, value.data_ptr() % _ALIGNMENT, strides)
+                    parts.extend(value.shape)
                 elif kind in _SCALARS:
                     parts += (kind, value)  # 1, 1.0 and True are equal, but the checks tell them apart.
                 elif kind in _SEQUENCES and _SCALARS.issuperset(kinds := tuple(map(type, value))):
@@ -90,15 +105,15 @@ def remembered(function: Callable[P, R]) -> Callable[P, R]:
                     raise TypeError
         except (TypeError, RuntimeError):  # PyTorch's, for a tensor that has no address or no strides.
             parts = []
-        # A remembered caller that is recording needs to see the ordinary way.
-        if not parts or recording.get() is not None:
-            return _without_views(function(*args, **kwargs))
+        if not parts:
+            return fallback(*args, **kwargs)
         key = tuple(parts)
         known = known_calls.get(key)
         if known is None and key not in known_calls:
-            return learn(key, tensors, None, args, kwargs)
+            is_plain = route(values) == LAUNCH
+            return learn(key, tensors, None, args, kwargs) if is_plain else fallback(*args, **kwargs)
         if known is None or (replay := known.replay).current_device() != replay.device:
-            return _without_views(function(*args, **kwargs))
+            return ordinary(*args, **kwargs)
         choice = dispatcher_for(known.chip).answer(known, known.choice.workload)
         given = len(tensors)
         if choice is known.choice or choice == known.choice:
@@ -114,7 +129,7 @@ def remembered(function: Callable[P, R]) -> Callable[P, R]:
         known_calls.pop(key, None)
         return learn(key, tensors, choice, args, kwargs)
 
-    return call
+    return in_place_of(function, call)
 
 
 def _is_current(device: torch.device) -> bool:

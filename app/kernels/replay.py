@@ -51,9 +51,9 @@ class Replay:
             if public.dtype != flat.dtype:
                 self._retyped.append((place, public.dtype, public.shape))
                 public = flat
-            # PyTorch parses separate sizes faster than a tuple of them.
+            # PyTorch parses separate sizes, and no keywords, in half the time.
             sizes: Any = public.shape or [()]
-            self._allocators.append(partial(torch.empty, *sizes, dtype=flat.dtype, device=flat.device))
+            self._allocators.append(partial(flat.new_empty(0).new_empty, *sizes))
 
         # Constants follow the tensors, so that one `itemgetter` picks a launch's arguments or the results.
         self._first_constant = given + len(self._allocators)

@@ -4,11 +4,12 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch._C import _is_any_autocast_enabled
 
 from ..kernels import layer_norm, layer_norm_fwd_1pass
 from ..kernels.remembered import remembered
 from .fallback import suits_kernels, suits_norm
-from .modules import faster_layer_norm, faster_rms_norm, is_plain_call
+from .modules import faster_layer_norm, faster_rms_norm, parameter
 from .recognition import Formula, Kind, OutputDtype
 
 
@@ -29,13 +30,13 @@ class ForeignNorm(torch.nn.Module):
         y = None
         if len(inputs) == (2 if formula.gate_argument else 1) and inputs[-1] is not None:
             x, gate = inputs if formula.gate_argument else (inputs[0], None)
-            weight: Any = self.weight if formula.parameters else formula.width
-            bias: Any = self.bias if "bias" in formula.parameters else None
+            weight: Any = parameter(self, "weight") if formula.parameters else formula.width
+            bias: Any = parameter(self, "bias") if "bias" in formula.parameters else None
             eps = getattr(self, formula.eps_name) if formula.eps_name else formula.eps
             call = x, gate, weight, bias, eps, formula.kind, formula.groups, formula.output_dtype, self.vendor
-            if is_plain_call(x, gate, weight, bias):
+            if not _is_any_autocast_enabled():
                 y = _remembered_norm(*call)
-            elif not (formula.follows_autocast and torch._C._is_any_autocast_enabled()):
+            elif not formula.follows_autocast:
                 y = _norm(*call)
         return self._original.forward(self, *args, **kwargs) if y is None else y
 
@@ -82,4 +83,4 @@ def _norm(
     return y if y.dtype == dtype else y.to(dtype)
 
 
-_remembered_norm = remembered(_norm)
+_remembered_norm = remembered(_norm, otherwise=_norm)

@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 import torch
 import torch.nn.functional as theirs
 from torch import Tensor
+from torch._C import _is_any_autocast_enabled
 
 from ..kernels import layer_norm_fwd_1pass as _gated_kernel
 from ..kernels import log_softmax as _log_softmax_kernel
 from ..kernels import softmax as _softmax_kernel
+from ..kernels.remembered import remembered
 from . import layer_norm as _layer_norm
 from . import losses, pytorch
 from . import rms_norm as _rms_norm
@@ -40,7 +42,14 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    shape = _sizes(normalized_shape)
+    run = _checked_layer_norm if _is_any_autocast_enabled() else _remembered_layer_norm
+    return run(input, normalized_shape, weight, bias, eps)
+
+
+def _checked_layer_norm(
+    input: Tensor, sizes: int | Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
+    shape = _sizes(sizes)
     if not suits_kernels(input, weight, bias, exported=True):
         return theirs.layer_norm(input, shape, weight, bias, eps)
     return _layer_norm.apply(widened(input), weight, bias, shape, eps, "never")
@@ -56,7 +65,14 @@ def rms_norm(
     unit_offset: bool = False,
 ) -> Tensor:
     """`unit_offset` multiplies by `1 + weight`, in fp32, and keeps the input's dtype under autocast."""
-    shape = _sizes(normalized_shape)
+    run = _checked_rms_norm if _is_any_autocast_enabled() else _remembered_rms_norm
+    return run(input, normalized_shape, weight, eps, unit_offset)
+
+
+def _checked_rms_norm(
+    input: Tensor, sizes: int | Sequence[int], weight: Tensor | None, eps: float | None, unit_offset: bool
+) -> Tensor:
+    shape = _sizes(sizes)
     if not suits_kernels(input, weight, exported=True):
         return pytorch.rms_norm(input, shape, weight, eps, unit_offset)
     if weight is None:
@@ -65,6 +81,10 @@ def rms_norm(
         raise wrong_shape("weight", weight, shape)
     x = input if unit_offset else widened(input, "rms_norm")
     return _rms_norm.apply(x, weight, RMS_EPS if eps is None else eps, "never", unit_offset)
+
+
+_remembered_layer_norm = remembered(_checked_layer_norm, otherwise=_checked_layer_norm)
+_remembered_rms_norm = remembered(_checked_rms_norm, otherwise=_checked_rms_norm)
 
 
 @_scripted_as(pytorch.gated_rms_norm)

@@ -1,12 +1,12 @@
 """PyTorch's norm modules, on tiletune's kernels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch._C import _is_any_autocast_enabled
 
-from ..kernels.autograd.context import LAUNCH, route
 from ..kernels.remembered import remembered
 from . import layer_norm, rms_norm
 from .fallback import suits_kernels
@@ -28,8 +28,8 @@ class LayerNorm(torch.nn.LayerNorm):
             return self._tiletune_forward(input)
 
     def _tiletune_forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        run = _remembered_layer_norm if is_plain_call(x, weight, bias) else _layer_norm
+        weight, bias = parameter(self, "weight"), parameter(self, "bias")
+        run = _layer_norm if _is_any_autocast_enabled() else _remembered_layer_norm
         y = run(x, weight, bias, self.normalized_shape, self.eps, self.vendor)
         return torch.nn.LayerNorm.forward(self, x) if y is None else y
 
@@ -46,15 +46,15 @@ class RMSNorm(torch.nn.RMSNorm):
             return self._tiletune_forward(x)
 
     def _tiletune_forward(self, x: Tensor) -> Tensor:
-        weight = self.weight
-        run = _remembered_rms_norm if is_plain_call(x, weight) else _rms_norm
+        weight = parameter(self, "weight")
+        run = _rms_norm if _is_any_autocast_enabled() else _remembered_rms_norm
         y = run(x, self.normalized_shape if weight is None else weight, self.eps, self.vendor)
         return torch.nn.RMSNorm.forward(self, x) if y is None else y
 
 
-def is_plain_call(*tensors: Tensor | None) -> bool:
-    """Whether all that a module decides follows from its arguments' layouts, and so can be remembered."""
-    return route(tensors) == LAUNCH and not _is_any_autocast_enabled()
+def parameter(module: torch.nn.Module, name: str) -> Any:
+    """`getattr`, without the failed lookup that comes before a module's own."""
+    return module.__getattr__(name) if name in module._parameters else getattr(module, name)
 
 
 def faster_layer_norm(
@@ -92,4 +92,5 @@ def _rms_norm(x: Tensor, weight: Tensor | Sequence[int], eps: float | None, vend
     return faster_rms_norm(widened(x, "rms_norm"), gamma, RMS_EPS if eps is None else eps, vendor)
 
 
-_remembered_layer_norm, _remembered_rms_norm = remembered(_layer_norm), remembered(_rms_norm)
+_remembered_layer_norm = remembered(_layer_norm, otherwise=_layer_norm)
+_remembered_rms_norm = remembered(_rms_norm, otherwise=_rms_norm)

@@ -115,7 +115,11 @@ def test_the_vendors_call_is_kept_where_it_is_faster(ours_us, vendor_us, fields,
     dispatcher = serve(*champions, allow_estimates=True)
     matches = check_block(*swapped_block(vendor=vendor))
     assert matches["rms_norm"] == matches["layer_norm"] == expected
-    assert {counter.calls for counter in dispatcher._demand.counters()} == {1}
+    counted = [one for one in dispatcher._demand.counters() if one.calls]
+    assert sorted(one.workload.op for one in counted for _ in range(one.calls)) == sorted(matches)
+    assert all((one.outcome[0] == "vendor") == (matches[one.workload.op] == "vendor") for one in counted)
+    ran = {counter.outcome[0] for counter in dispatcher._demand.counters()}
+    assert ("vendor" in ran) == (expected == "vendor")
 
 
 def test_the_backward_pass_has_its_own_choice(serve):

@@ -4,13 +4,15 @@ import io
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import LayerNorm, RMSNorm, Sequential
 from torch.nn.functional import rms_norm
+from torch.nn.utils import prune
 
 from tests.runtime.test_remembered_calls import Norm
 from tests.support.snapshots import champion
-from tiletune import runtime
-from tiletune.nn import modules, swap_norms
+from tiletune import kernels, runtime
+from tiletune.nn import functional, modules, swap_norms
 
 
 class OwnNorm(torch.nn.Module):
@@ -109,3 +111,36 @@ def test_a_module_remembers_its_decisions_until_the_vendor_wins(make, serve, mon
     torch.testing.assert_close(torch.stack(ys), expected)
     assert [choice.match for choice in calls] == ["default"] * 3 + ["vendor"] * 2
     assert module(inputs[0]).requires_grad
+
+
+@pytest.mark.parametrize("way", ["kernel", "function", "module", "foreign"])
+def test_a_remembered_call_hides_no_later_one_from_pytorch(way, monkeypatch):
+    Norm(monkeypatch)
+    module = OwnNorm(lambda x, w, eps: w * x * rstd(x, eps)) if way == "foreign" else RMSNorm(16, 1e-3)
+    weight = module.requires_grad_(False).weight
+    swap_norms(module)
+    ours = {
+        "kernel": lambda x: kernels.rms_norm(x, weight, 1e-3)[0],
+        "function": lambda x: functional.rms_norm(x, [16], weight, 1e-3),
+    }.get(way, module)
+
+    def uses(function):
+        for _ in range(3):
+            function(x)
+        leaf = x.clone().requires_grad_()
+        return (
+            torch.autograd.grad(function(leaf), leaf, x.cos()),
+            function(torch._neg_view(x)),
+            make_fx(function)(x + 1)(x),
+            torch.func.jvp(function, (x,), (x.cos(),)),
+        )
+
+    x = torch.randn(11, 1, 16)
+    torch.testing.assert_close(uses(ours), uses(lambda x: rms_norm(x, [16], weight, 1e-3)))
+
+
+def test_a_weight_that_is_no_longer_a_parameter_is_followed():
+    module, x = RMSNorm(16), torch.randn(2, 16)
+    swap_norms(module)
+    prune.custom_from_mask(module, "weight", mask := torch.arange(16) % 2)
+    torch.testing.assert_close(module(x), rms_norm(x, [16]) * mask)

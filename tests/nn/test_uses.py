@@ -242,3 +242,17 @@ def test_reported_tangent_graph_and_transform():
     graph = make_fx(swapped(nn.RMSNorm(2)))(torch.ones(2))
     assert "tiletune.rms_norm" in graph.code
     close_to(graph(torch.tensor([3.0, 4])), [0.8485, 1.1314])
+
+
+def test_layer_norms_third_derivative_is_its_formulas():
+    """PyTorch's own leaves out the statistics' part."""
+
+    def third(norm):
+        x = torch.tensor([1.0, 2, 4, -3], requires_grad=True)
+        y = (norm(x) * torch.arange(4)).sin().sum()
+        for _ in range(2):
+            y = grad(y, x, create_graph=True)[0].square().sum()
+        return grad(y, x)
+
+    expected = third(lambda x: (x - x.mean()) / (x.var(correction=0) + 1e-5).sqrt())
+    torch.testing.assert_close(third(swapped(nn.LayerNorm(4))), expected, atol=1e-4, rtol=1e-4)

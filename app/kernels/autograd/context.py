@@ -4,7 +4,8 @@ A launch writes through raw pointers, which PyTorch cannot see. So whatever watc
 here first. This runs on every call, and therefore asks PyTorch's C functions directly.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import update_wrapper
 from typing import Any
 
 import torch
@@ -91,3 +92,9 @@ def is_first_order(gradient: Tensor | None, *others: Tensor | None) -> bool:
         return False
     # `is_grads_batched` sends the first kind, and the derivative of `sgn` the second. Neither has memory.
     return is_dynamo_compiling() or not (is_legacy_batchedtensor(gradient) or gradient._is_zerotensor())
+
+
+def in_place_of(function: Callable[..., Any], wrapper: Any) -> Callable[..., Any]:
+    # torch.compile counts its graphs for each code object, and would count all operators' together.
+    wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
+    return update_wrapper(wrapper, function)

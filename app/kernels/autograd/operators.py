@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Sequence
-from functools import cache, update_wrapper
+from functools import cache
 from typing import Any, get_args, get_type_hints
 
 import torch
 from torch import Tensor
 
-from .context import AUTOGRAD, LAUNCH, has_tangent, is_transformed, needs_gradient, route
+from .context import AUTOGRAD, LAUNCH, has_tangent, in_place_of, is_transformed, needs_gradient, route
 from .derivatives import Derivatives, Function, autograd_function, not_differentiable
 
 _SCHEMA_TYPES: dict[object, str] = {
@@ -55,9 +55,7 @@ def with_operator(
         args = (*map(listed, names, args), *args[len(names) :])
         return operator(*args, **{key: listed(key, value) for key, value in kwargs.items()})
 
-    # torch.compile counts its graphs for each code object, and would count all operators' together.
-    call.__code__ = call.__code__.replace(co_name=function.__name__)
-    return update_wrapper(call, function)
+    return in_place_of(function, call)
 
 
 @cache

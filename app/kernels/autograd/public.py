@@ -10,6 +10,7 @@ from .shapes import without_launches
 def public_function(function: Function) -> Function:
     name = function.__name__
     eager, fake = remembered(function), without_launches(function)
-    public = with_operator(f"tiletune_kernels::{name}", eager, fake, DERIVATIVES.get(name))
+    watched = with_operator(f"tiletune_kernels::{name}", eager, fake, DERIVATIVES.get(name))
+    public = remembered(function, otherwise=watched)
     public.__module__ = __name__.rsplit(".", 2)[0]  # Where pickle looks for it.
     return public
