@@ -38,6 +38,8 @@ class ForeignNorm(torch.nn.Module):
                 y = _remembered_norm(*call)
             elif not formula.follows_autocast:
                 y = _norm(*call)
+            if y is not None and not x.is_contiguous() and formula.keeps_layout:
+                y = _in_layout_of(x, y)
         return self._original.forward(self, *args, **kwargs) if y is None else y
 
 
@@ -45,6 +47,13 @@ def _in_order(formula: Formula, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     """Empty for a call that does not fit the signature."""
     names = (formula.argument, formula.gate_argument)[len(args) : len(args) + len(kwargs)]
     return (*args, *(kwargs[str(name)] for name in names)) if set(names) == set(kwargs) else ()
+
+
+def _in_layout_of(x: Tensor, y: Tensor) -> Tensor:
+    if x.device.type == "npu":  # torch_npu allocates results contiguous; not checked on a device.
+        return y
+    like = torch.empty_like(x, dtype=y.dtype)
+    return y if like.is_contiguous() else like.copy_(y)
 
 
 def _norm(

@@ -52,6 +52,8 @@ class Formula:
     """Of a module without a weight, if it takes only one."""
     follows_autocast: bool = False
     """Whether a device's autocast changes its result's dtype."""
+    keeps_layout: bool = False
+    """Whether a transposed input gives a transposed result, on which a later `view` may rely."""
 
 
 def formula_of(module: torch.nn.Module) -> Formula:
@@ -111,7 +113,19 @@ class _Probe:
             raise NotSwapped("its result has neither its input's dtype nor its weight's")
         with _LikeAutocast():
             follows_autocast = tuple(self.run(*trial).dtype for trial in trials) != dtypes
-        return replace(formula, output_dtype=_OUTPUT_DTYPES[dtypes], follows_autocast=follows_autocast)
+        return replace(
+            formula,
+            output_dtype=_OUTPUT_DTYPES[dtypes],
+            follows_autocast=follows_autocast,
+            keeps_layout=self.keeps_layout(),
+        )
+
+    def keeps_layout(self) -> bool:
+        try:
+            y = self.run([one.transpose(0, 1) for one in self.inputs(2)], self.parameters)
+        except RuntimeError:  # It takes a view of its input.
+            return False
+        return not y.is_contiguous()
 
     def candidates(self) -> Iterator[Formula]:
         x, gate = (*self.arguments, None)[:2]

@@ -146,6 +146,16 @@ def test_a_class_keeps_its_results_and_dtypes(family, name, arguments, inputs):
 
 
 @FORMULAS
+def test_a_transposed_input_gives_the_layout_that_a_later_view_expects(family, name, arguments, inputs):
+    original, given = norm(family, name, *arguments), torch.randn(inputs, 3, 4, 2, 16).transpose(1, 2)
+    module = copy.deepcopy(original)
+    swap_norms(module)
+    with runtime.trace() as calls:
+        torch.testing.assert_close(module(*given), original(*given), check_stride=True)
+    assert len(calls) == 1
+
+
+@FORMULAS
 def test_what_worked_on_a_class_works_after_the_swap(family, name, arguments, inputs):
     original, given = norm(family, name, *arguments), torch.randn(inputs, 3, 2, 16).unbind()
     module, expected = copy.deepcopy(original), original(*given)
