@@ -1,6 +1,7 @@
 """Which workloads need timing or tuning on this host, and what each should save in production."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from ..core import serving
 from ..core.catalogue import specs
 from ..core.errors import describe_error
 from ..core.results import Champion, is_estimate
+from ..core.row_ranges import TOLERANCE
 from ..core.snapshot import Family, family_of
 from ..core.target import Target
 from ..core.workload import Workload
@@ -92,7 +94,7 @@ class Needs:
         """A workload has one need, for its first reason."""
         found: dict[Workload, Need] = {}
         changed = {need.workload: need for need in self._changed()}
-        for need in (*self._regressed(), *self._unfinished(), *self._demanded(changed), *changed.values()):
+        for need in (*self._regressed(), *self._improvable(), *self._demanded(changed), *changed.values()):
             found.setdefault(need.workload, need)
         for workload in self._suite:
             if workload not in self._served:
@@ -133,19 +135,25 @@ class Needs:
             if change and family_of(workload) not in self._abandoned and not self._has_near(workload):
                 yield Need("changed", workload, change, Load(), 0)
 
-    def _unfinished(self) -> Iterator[Need]:
+    def _improvable(self) -> Iterator[Need]:
+        """This host's own champions that another tuning should improve."""
+        cautious = self._store.planning.from_before_ranges(self._backend.chip.name)
         for workload, stored in self._served.items():
-            if stored.pinned or not self._is_own(stored.champion) or family_of(workload) in self._abandoned:
+            champion = stored.champion
+            if stored.pinned or not self._is_own(champion) or family_of(workload) in self._abandoned:
                 continue
-            latest = self._store.runs.last_statuses(
-                workload, self._targets[workload.op], self._backend.source, 2
-            )
-            if latest[:1] == ["interrupted"]:
-                load = self._carried[workload]
-                # A race that no step is long enough for must not keep new work waiting, night after night.
-                load = replace(load, rank=Rank.FAILING) if latest.count("interrupted") == 2 else load
-                saving = LEFT_TO_SAVE * self._op_saving[workload.op]
+            latest = self._store.runs.last_statuses(workload, champion.target, champion.source, 2)
+            load, saving = self._carried[workload], LEFT_TO_SAVE * self._op_saving[workload.op]
+            # A race that no step is long enough for must not keep new work waiting, night after night.
+            load = replace(load, rank=Rank.FAILING) if latest.count("interrupted") == 2 else load
+            # A release may improve the default rule, which is no part of the target.
+            if (ratio := champion.time_us / (champion.default_time_us or math.inf)) > TOLERANCE:
+                detail = f"it takes {ratio:.2f} times the default's time"
+                yield Need("changed", workload, detail, load, 1 - 1 / ratio)
+            elif latest[:1] == ["interrupted"]:
                 yield Need("unfinished", workload, "its last tuning was cut short", load, saving)
+            elif stored.id in cautious:
+                yield Need("unfinished", workload, "it was tuned before there were row ranges", load, saving)
 
     def _demanded(self, changed: Mapping[Workload, Need]) -> Iterator[Need]:
         """The most costly row count of each neighbourhood, which carries the others' calls."""

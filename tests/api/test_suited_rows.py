@@ -83,3 +83,10 @@ def test_a_users_function_is_served_with_no_plugin(store, client, tiletune):  # 
     flags = "--shape", "8x64", "--dtype", "bf16", "--attr", "eps=1"
     assert tiletune("pin", "gated", *flags, "--json").json["pinned"]
     assert "unknown operator" in tiletune("pin", "misspelt", *flags).err
+
+
+def test_a_timing_keeps_the_range_that_a_tuning_stored_meanwhile(store):
+    store_champion(store, timed := make_champion(min_rows=60, max_rows=64))
+    store_champion(store, make_champion(min_rows=32, max_rows=128))
+    assert store.timings.confirm(1, timed)
+    assert store.champions.get(1).champion.suits == (32, 128)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import update
 
 from tests.nightly.test_nightly import device, night  # noqa: F401
 from tests.support.calendar import calendar  # noqa: F401
@@ -13,6 +14,7 @@ from tests.support.records import CHIP, make_champion, make_workload, store_cham
 from tiletune.core.usage import Usage
 from tiletune.jobs.queue import Queue
 from tiletune.nightly.plan import make_plan
+from tiletune.store.db.tables import champion_events, champions
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import Outcome, Task
 
@@ -115,7 +117,7 @@ def test_a_widths_demand_is_one_search_and_then_needs_no_more(store, night, clie
     (task,) = make_plan(device(method="trace"), store)
     assert (task.workload.rows, task.other_rows) == (100, (8, 4096))
     assert len(make_plan(OLD, store)) == 3  # By `op`, one row count fills a step.
-    report = night(device(method="trace"), "--json").json
+    report = night(device(method="trace", estimator=lambda config: 10.0), "--json").json
     assert [(one["shape"][0], one["result"]["shape"][0]) for one in report["tuned"]] == [
         (rows, rows) for rows in (100, 8, 4096)
     ]
@@ -171,3 +173,28 @@ def test_the_pool_keeps_the_plans_order_and_a_regression_takes_over_a_search(sto
         taken.append(attempt.work.task)
         worker.end(attempt, Outcome("done", follow_up=slower if taken[-1] == tasks[1] else None))
     assert taken == [*tasks[:3], replace(slower, other_rows=(8, 16)), Task("retime", norm(64))]
+
+
+@sqlite_only
+def test_a_champion_from_before_ranges_is_tuned_once_more_for_one(store, night):  # noqa: F811
+    for width in (128, 256):
+        tuned(store, norm(width))
+    with store.database.writing() as connection:
+        for table in (champions, champion_events):
+            connection.execute(update(table).values(min_rows=0, max_rows=0))
+    store.pins.pin(2)
+    # A timing stores the cautious range, and must not hide that it is one.
+    store.timings.confirm(1, store.champions.get(1).champion)
+    assert plan(store) == [("retime", 256), ("retime", 128), ("unfinished", 128)]
+    assert night(OLD, "--json").json["tuned"][0]["shape"] == [64, 128]
+    assert {reason for reason, _ in plan(store)} == {"retime"}
+
+
+@sqlite_only
+def test_a_champion_that_the_default_has_overtaken_is_tuned_again(store):
+    for width, default_us in ((128, 8.0), (256, 9.5), (512, 8.0)):
+        tuned(store, norm(width), time_us=10.0, default_time_us=default_us)
+    store.pins.pin(3)
+    [task] = [task for task in make_plan(OLD, store) if task.reason != "retime"]
+    assert (task.reason, task.workload.width) == ("changed", 128)
+    assert "1.25 times the default's time" in task.detail

@@ -1,6 +1,6 @@
 """A workload's served time, night after night, whichever champion and toolchain it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import select
 
@@ -82,12 +82,14 @@ class Timings(Resource):
     def confirm(self, champion_id: int, retimed: Champion) -> bool:
         """Store a champion's new times. False if its config is no longer served, as after a ban.
 
-        The champion keeps its run, which holds the search that found it.
+        The champion keeps its run, which holds the search that found it, and its row range.
         """
         with self._database.writing() as connection:
             revision = next_revision(connection, retimed.target.chip)
             served = connection.execute(select(champions).where(champions.c.id == champion_id)).one()
             if served.retired or served.config != retimed.config:
                 return False
+            first, last = rows.read_champion(served._mapping).suits
+            retimed = replace(retimed, min_rows=first, max_rows=last)
             record(connection, retimed, "confirmed", revision, served.run_id, note="timed again")
             return True
