@@ -12,7 +12,7 @@ from .target import Target, Toolchain
 from .workload import Workload
 
 UNKNOWN = "unknown"
-"""Stands for the version of Triton on a host that has none."""
+"""Stands for what nobody reported, and for the version of Triton on a host that has none."""
 MAX_MODEL_LENGTH = 200
 
 Ran = Literal["measured", "estimate", "stale", "default", "vendor"]

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import inspect, make_url
@@ -12,6 +13,7 @@ from tests.compatibility.record_pool import ENVIRONMENT, OLD, PINNED, SLOWED, WA
 from tests.compatibility.test_releases import RELEASES, cut_to
 from tests.support.records import CHIP, make_champion, make_trial, store_champion
 from tiletune.core.snapshot import Entry, decode
+from tiletune.core.usage import Usage
 from tiletune.jobs.queue import Queue
 from tiletune.jobs.schema import migrate_queue
 from tiletune.store import open_store
@@ -238,3 +240,19 @@ def test_a_declared_change_is_allowed_and_no_other(sqlite_url, add_migration):
     restore(FIRST_POOL, sqlite_url)
     add_migration("ALTER TABLE champion_events RENAME COLUMN note TO reason", "UPDATE runs SET error = NULL")
     assert damage_of_migrating(sqlite_url, {**DECLARED, "9999": rename}) == {"runs": ["error"]}
+
+
+def test_released_demand_decays_from_its_own_dates_and_goes_on_counting(database_url, monkeypatch):
+    restore(FIRST_POOL, database_url)
+    with open_store(database_url) as store:
+        busy, brief = store.demand.page(CHIP).items
+    moment = brief.last_seen_at
+    monkeypatch.setattr("tiletune.store.db.columns.wall_clock", lambda: moment)
+    with open_store(database_url) as store:
+        store.demand.add(CHIP, [Usage(WANTED.with_rows(3), brief.calls), Usage(busy.workload, 5)])
+        moment += timedelta(days=20)
+        found = {one.workload: one for one in store.demand.page(CHIP).items}
+        assert len(contents(database_url)["demand"]) == 3
+    assert found[busy.workload].calls == busy.calls + 5
+    assert found[brief.workload].daily_calls == pytest.approx(found[WANTED.with_rows(3)].daily_calls)
+    assert 0 < found[brief.workload].daily_calls < brief.calls / 1000

@@ -210,3 +210,12 @@ def test_a_workload_is_tuned_only_for_clients_that_can_use_its_champion(store, d
     coverage = store.demand.coverage(CHIP)
     assert (coverage, coverage.ran) == (Coverage(211, 200, 0), {"measured": 200, "default": 11})
     assert coverage.defaults_today["other_toolchain"] > 0.95 * sum(coverage.today.values())
+
+
+@pytest.mark.parametrize("inner", [-1, 1000])
+def test_a_users_attribute_is_not_read_as_a_size(store, monkeypatch, inner):
+    monkeypatch.setattr(module, "MAX_WORKLOADS", 1)
+    theirs, plain = (
+        Workload.of_decorated("theirs", "fp16", "8192x8192", one) for one in ({"inner": inner}, {})
+    )
+    assert store.demand.add(CHIP, [Usage(theirs, 1), Usage(plain, 2)]) == {theirs}

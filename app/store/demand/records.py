@@ -21,6 +21,7 @@ from sqlalchemy import (
     select,
 )
 
+from ...core.catalogue import known_spec
 from ...core.config import Config
 from ...core.results import Source
 from ...core.target import Toolchain
@@ -205,7 +206,9 @@ class Demand(Resource):
 
 def nominal_time_us(workload: Workload) -> float:
     """A launch that reads and writes the first tensor once."""
-    attrs = dict(workload.attrs)
+    spec = known_spec(workload.op)
+    # A decorated function's attributes are its own arguments, and may mean anything.
+    attrs = dict(workload.attrs) if spec and not spec.decorated else {}
     elements = workload.rows * workload.width
     for name in ("inner", "ngroups"):
         if isinstance(factor := attrs.get(name), int):

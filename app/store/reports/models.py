@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from ...core import serving
 from ...core.results import is_estimate
-from ...core.usage import Ran
+from ...core.usage import UNKNOWN, Ran
 from ..champions.served import ChipIndex, Served, ServedChampions
 from ..db.queries import FIRST_PAGE, Page, Window
 from ..db.rows import family_key
@@ -16,8 +16,6 @@ from ..demand.records import Demand
 
 Basis = Literal["measured", "extrapolated", "estimated"]
 """The champion was measured at the calls' row count, measured at another, or only estimated."""
-UNKNOWN = "unknown"
-"""What profiles and released clients ran."""
 
 
 @dataclass
