@@ -191,7 +191,8 @@ def cases(rows: int, width: int) -> dict[str, Case]:
         ),
         "gems.softmax": ([row], gems_softmax("softmax"), softmax),
         "gems.softmax_of_a_middle_axis": (image[:1], gems_softmax("softmax"), softmax),
-        "gems.log_softmax": ([row], gems_softmax("log_softmax"), log_softmax),
+        # Its tiles are at most eight columns wide, so long rows take minutes to interpret.
+        "gems.log_softmax": ([(rows, min(width, 256))], gems_softmax("log_softmax"), log_softmax),
         "gems.cross_entropy": ([row], lambda x: gems().cross_entropy_loss(x, labels(x)), loss),
         "gems.smoothed_cross_entropy": (
             [row],

@@ -31,7 +31,7 @@ def l2_norm(x, labels=None, *, BT=64):
     return y
 
 
-if len(sys.argv) > 1:
+if len(sys.argv) > 1 and sys.argv[1].isdigit():
     x = torch.randn(int(sys.argv[1]), int(sys.argv[2]), dtype=torch.float16, device="npu")
     torch.testing.assert_close(
         l2_norm(x).float(), torch.nn.functional.normalize(x.float()), atol=2e-3, rtol=0
