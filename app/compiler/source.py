@@ -361,7 +361,7 @@ def _symbol(value: Any) -> Symbol | None:
     return None
 
 
-def _was_extended(module: ModuleType, attributes: Names) -> bool:
+def _was_extended(module: object, attributes: Names) -> bool:
     """Kernel libraries add functions of their own to Triton's modules."""
     for name, inner in attributes.items():
         member = getattr(module, name, None)

@@ -135,7 +135,7 @@ def install() -> ModuleType:
             "config": SimpleNamespace(),
         },
     )
-    torch.utils.rename_privateuse1_backend("npu")
+    torch.utils.backend_registration.rename_privateuse1_backend("npu")
     vars(torch)["npu"] = npu
     # torch now takes the NPU for its accelerator, and would ask C++ code that is not there for its streams.
     vars(torch._C).update(

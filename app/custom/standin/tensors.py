@@ -35,7 +35,7 @@ def install() -> None:
     for name in sorted({*factories, *_OTHER_FACTORIES} & vars(torch).keys()):
         original = getattr(torch, name)
         setattr(torch, name, _on_the_cpu(original))
-        if scripted := script_builtins._find_builtin(original):
+        if scripted := script_builtins._find_builtin(original):  # type: ignore[no-untyped-call]
             script_builtins._register_builtin(getattr(torch, name), scripted)
     tensor: Any = torch.Tensor
     for name in _METHODS:
@@ -60,7 +60,7 @@ def take_cuda_for_npu() -> None:
     """What importing `torch_npu.contrib.transfer_to_npu` does."""
     _moved_types.add("cuda")
     for kind in (torch.Tensor, torch.nn.Module):
-        kind.cuda = kind.npu  # type: ignore[method-assign, attr-defined]
+        kind.cuda = kind.npu  # type: ignore[method-assign, union-attr]
     vars(torch.cuda).update({name: getattr(vars(torch)["npu"], name) for name in _CUDA_FUNCTIONS})
 
 

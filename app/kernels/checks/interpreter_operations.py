@@ -239,6 +239,8 @@ class _BlockPointer(_Block):  # type: ignore[misc]
 
 
 class _Reductions(_Reduce):  # type: ignore[misc]
+    combine_fn: Any
+
     def apply_impl(self, tensors: Any) -> Any:
         # It does not recognise triton-ascend's own tl.max and its kin, and would reduce element by element.
         function = self.combine_fn.fn
