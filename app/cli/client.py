@@ -80,6 +80,8 @@ class Client:
         except HostError:
             moved = f", pointing to {refusal.headers['Location']}" if "Location" in refusal.headers else ""
             return HostError(f"{self.url} answered {refusal.status} {refusal.reason}{moved}")
+        if (refusal.status, detail) == (404, "Not Found"):
+            return InputError(f"{self.url} has no route for this command; it may be of an earlier release")
         if refusal.status in _CALLERS_FAULT:
             return InputError(detail)
         return HostError(f"{self.url} answered {refusal.status}: {detail}")

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ..backends.registry import METHODS, NAMES, find_method
+from ..core.catalogue import BUILTIN_SPECS
 from ..core.errors import HostError, InputError
 from ..core.target import Toolchain
 from ..tuner.budget import DEFAULT_TRIALS
@@ -70,6 +71,8 @@ def submit(
         note(f"{'Joined' if job['submissions'] > 1 else 'Queued'} job {job['id']}: {spell_group(group)}")
     if not _has_worker(client, queued[0]):
         note(f"No worker is ready for {', '.join(_needs(queued[0]))}. The jobs wait until one is.")
+    for op in sorted({job["op"] for job in queued} - {spec.name for spec in BUILTIN_SPECS}):
+        note(f"This needs a worker that has loaded {op} with --plugin or TILETUNE_PLUGINS.")
     if wait:
         _follow(client, queued, as_json)
     elif as_json:
@@ -186,7 +189,7 @@ def _detail(job: Job) -> str:
     if result and (items := result.get("row_counts")):
         failed = f", {len(result['failures'])} failed" if result["failures"] else ""
         configs = {str(item["config"]) for item in items}
-        return f"{len(configs)} configs for {len(items)} row counts ({result['source']}){failed}"
+        return f"row counts: {len(items)}, configs: {len(configs)} ({result['source']}){failed}"
     if result:
         default = result["default_time_us"]
         speedup = f", {default / result['time_us']:.2f}x vs default" if default else ""

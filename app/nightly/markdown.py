@@ -77,7 +77,7 @@ def _conditions(document: Mapping[str, Any]) -> str:
 
 def _subject(step: Mapping[str, Any]) -> str:
     others = ", ".join(map(str, step.get("other_rows", ())))
-    return f"{step['workload']}, and {others} rows" if others else str(step["workload"])
+    return f"{step['workload']}, also at {others} rows" if others else str(step["workload"])
 
 
 def _other_toolchains(document: Mapping[str, Any]) -> str:

@@ -12,6 +12,7 @@ from tests.support.records import CHIP, make_workload
 from tests.support.server import TILETUNE, running_server
 from tiletune.core.workload import Workload
 from tiletune.jobs.queue import Queue
+from tiletune.store import open_store
 from tiletune.tuner.suite import write_suite
 
 pytestmark = postgres_only
@@ -230,6 +231,11 @@ def test_a_real_offline_worker_tunes_what_the_client_submits(database_url, tilet
                 "succeeded",
                 "cancelled",
             ]
+
+            with open_store(database_url) as store:
+                store.calls.keep({Workload.of_decorated("theirs", "fp16", "8x64"): {}})
+            theirs = tiletune("jobs", "submit", "theirs", "--shape", "2..8x64", "--chip", "910_9382")
+            assert "theirs fp16 2..8x64" in theirs.err and "has loaded theirs with --plugin" in theirs.err
     finally:
         worker.terminate()
         try:

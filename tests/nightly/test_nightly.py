@@ -73,7 +73,7 @@ def test_without_demand_the_plan_takes_champions_then_changes_then_suites(night,
         *(("changed", 2, 3), ("suite", 5, 4)),
     ]
     shown = night(backend, "--dry-run").out
-    assert "| 4 | changed | rms_norm fp16 2x1024, and 3 rows | CANN 8.3.0 -> 8.5.0 |" in shown
+    assert "| 4 | changed | rms_norm fp16 2x1024, also at 3 rows | CANN 8.3.0 -> 8.5.0 |" in shown
     assert (backend.batches, store.nightly.page().total) == ([], 0)
 
 
