@@ -19,7 +19,7 @@ from ..compiler.request import requests_of
 from ..core.config import Config
 from ..core.deadline import OutOfTime
 from ..core.errors import InputError
-from ..core.results import Champion, is_estimate
+from ..core.results import Champion, Measurement, is_estimate
 from ..core.row_ranges import TOLERANCE, RowRange
 from ..core.workload import MAX_ROWS, Workload
 from ..kernels.operator import load_operator
@@ -126,7 +126,7 @@ def measured_ranges(
                     subjects.setdefault(sample, {}).update(dict.fromkeys([champion.config, default]))
     requests = [Request(sample, list(configs), repeats, deadline) for sample, configs in subjects.items()]
     times = {
-        (request.workload.rows, subject): reading.time_us
+        (request.workload.rows, subject): _time_of(reading)
         for request, readings in zip(requests, backend.measure_rows(requests), strict=True)
         for subject, reading in zip(request.subjects, readings, strict=True)
     }
@@ -136,8 +136,7 @@ def measured_ranges(
         default = sample and backend.default(sample)
         if default == champion.config == backend.default(champion.workload.with_rows(ours)):
             return 1.0
-        over, under = times.get((ours, champion.config)), default and times.get((theirs, default))
-        return over / under if over and under else math.inf
+        return _ratio(times.get((ours, champion.config)), times.get((theirs, default)) if default else None)
 
     def end_of(path: list[int], champion: Champion, estimated: bool) -> int:
         for here, there in pairwise(path):
@@ -204,9 +203,10 @@ class _Model:
             return math.inf
         if default == config and ours != self._champion.workload.rows:
             return 1.0
-        over = self._estimate(ours, config) * self._scale(config)
-        under = self._estimate(theirs, default) * self._scale(default)
-        return over / under if over and under else math.inf
+        under = self._estimate(theirs, default)
+        if under != math.inf:
+            under *= self._scale(default)
+        return _ratio(self._estimate(ours, config) * self._scale(config), under)
 
     def _scale(self, config: Config) -> float:
         champion = self._champion
@@ -230,11 +230,21 @@ class _Model:
 
     def _uncached_estimate(self, rows: int, config: Config) -> float:
         workload = self._champion.workload.with_rows(rows)
-        return self._backend.estimate(workload, [config], self._deadline)[0].time_us or 0.0
+        return _time_of(self._backend.estimate(workload, [config], self._deadline)[0])
 
     def _uncached_default(self, rows: int) -> Config | None:
         workload = self._champion.workload.at_rows(rows)
         return self._backend.default(workload) if workload else None
+
+
+def _time_of(measurement: Measurement) -> float:
+    """0 if unknown. Infinite for an overflow, since anything that runs is better than such a default."""
+    overflows = measurement.rejection is not None and measurement.rejection.cause == "ub_overflow"
+    return math.inf if overflows else measurement.time_us or 0.0
+
+
+def _ratio(over: float | None, under: float | None) -> float:
+    return over / under if over and under and math.isfinite(over) else math.inf
 
 
 def _walk(model: _Model, path: list[int], multiple: int) -> dict[int, float]:

@@ -47,6 +47,11 @@ def capped_norm(x, weight, *, BT=8):
     return scale(x, torch.empty_like(x), weight, None, BT, programs=2)
 
 
+@tiletune.tunable({"BT": (1, 2)}, rows="x")
+def too_tall(x, weight, *, BT=64):
+    return scale(x, torch.empty_like(x), weight, None, BT)
+
+
 @tiletune.tunable({"BT": (1, 2, 4, 8)}, rows="x", reference=formula)
 def wrong_by_default(x, weight, *, BT=2):
     return scale(x, torch.empty_like(x), weight, None, BT, programs=2)

@@ -18,3 +18,15 @@ def test_its_champions_serve_no_row_count_at_which_they_are_wrong(store, recorde
     assert [(one.workload.rows, one.config["BT"]) for one in champions] == [(5, 4), (6, 4)]
     assert champions[0].min_rows < 5
     assert champions[1].max_rows <= 8
+
+
+def test_no_row_count_is_left_to_a_default_that_overflows(store, recorded):  # noqa: F811
+    workload = recorded("too_tall", torch.randn(8, 4096).half(), torch.randn(4096).half())
+    with OfflineBackend(find_chip(CHIP)) as backend:
+        low, high = [one.champion for one in tune_rows(spanning(4, workload), backend, store)]
+    assert (low.default_time_us, low.min_rows, low.max_rows + 1, high.max_rows) == (
+        None,
+        2,
+        high.min_rows,
+        16,
+    )
