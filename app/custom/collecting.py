@@ -38,7 +38,7 @@ def collect(command: str, stand_in_for: str | None) -> Collected:
     calls: dict[Workload, Call] = {}
     problems = []
     with tempfile.TemporaryDirectory(prefix="tiletune-calls-") as folder:
-        status = run_program(command, stand_in_for, f"{__name__}:observe", Path(folder))
+        status = run_program(command, stand_in_for, f"{__name__}:observe", Path(folder), served=False)
         for path in sorted(Path(folder).glob("*.call"), key=lambda path: (path.stat().st_mtime_ns, path)):
             # The folder is private to this user, and the program is the user's own.
             found = pickle.loads(path.read_bytes())

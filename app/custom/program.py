@@ -17,11 +17,14 @@ _SITE = "TILETUNE_PROGRAM_SITE"
 _QUOTED_OR_ASSIGNED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<![^\s;&|(])(PYTHONPATH=)""")
 
 
-def run_program(command: str, chip_name: str | None, hook: str, folder: Path, interpret: bool = True) -> int:
+def run_program(
+    command: str, chip_name: str | None, hook: str, folder: Path, interpret: bool = True, served: bool = True
+) -> int:
     """Run a shell command, with its output on standard error, and return its exit status.
 
     Each Python process calls `hook`, given as `module:name`, with `folder` once it has imported torch. With
-    `chip_name` it first gets the stand-in device. Without `interpret`, no kernel is run.
+    `chip_name` it first gets the stand-in device. Without `interpret`, no kernel is run. Without `served`,
+    the program gets no champions and reports no demand.
     """
     if not command.strip():
         raise InputError("--run needs a command, such as --run 'python test_norm.py'")
@@ -35,9 +38,9 @@ def run_program(command: str, chip_name: str | None, hook: str, folder: Path, in
             program_startup.SETTINGS: "\n".join(settings),
             _SITE: site,
             "PYTHONPATH": os.pathsep.join(filter(None, (site, os.environ.get("PYTHONPATH")))),
-            "TILETUNE_URL": "",
-            "TILETUNE_SNAPSHOT": "",
         }
+        if not served:
+            env |= {"TILETUNE_URL": "", "TILETUNE_SNAPSHOT": ""}
         if chip:
             env |= standin.environment(chip)
         if chip or not interpret:

@@ -55,7 +55,7 @@ def test_a_process_without_torch_is_left_alone(folder, monkeypatch, capfd):
         "sys.exit(7)"
     )
     assert run(folder, f"-c {shlex.quote(code)}") == (7, [])
-    assert capfd.readouterr() == ("", "True set() ['']\n")
+    assert capfd.readouterr() == ("", "True set() ['http://127.0.0.1:1']\n")
 
 
 def test_a_command_keeps_the_hook_and_its_quoted_text(folder, capfd):
