@@ -4,31 +4,46 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, exists, func, or_, select
+from sqlalchemy import ColumnElement, Select, case, exists, func, select
 
 from ..champions.records import StoredChampion, read_stored
 from ..db.queries import EVERYTHING, Filter, Page, Window, precedence_of
 from ..db.resource import Resource
 from ..db.tables import IS_ESTIMATE, IS_SERVED, champions
+from .words import finds, names_operator
 
 SortKey = Literal["workload", "chip", "time", "default", "vendor", "updated"]
 """`default` and `vendor` are the speedups over those two."""
 Span = tuple[int, int]
 """The least and the most."""
+Result = Literal["ahead_of_default", "has_default", "ahead_of_vendor", "behind_vendor", "has_vendor"]
 
 _BATCH = 500
+# A speedup between these is written as 1.00.
+_BEHIND, _AHEAD = 0.995, 1.005
+
+
+def is_ahead(baseline_us: float | None, time_us: float) -> bool:
+    return baseline_us is not None and baseline_us / time_us > _AHEAD
+
+
+def is_behind(baseline_us: float | None, time_us: float) -> bool:
+    return baseline_us is not None and 0 < baseline_us / time_us <= _BEHIND
 
 
 @dataclass(frozen=True)
 class Selection:
     only: Filter = EVERYTHING
     words: tuple[str, ...] = ()
-    """Each must occur in the workload's key or in a version of the toolchain."""
+    """Each must find the champion, by the rules in `words.py`."""
     rows: Span | None = None
     width: Span | None = None
     current_only: bool = False
     sort: SortKey = "workload"
     descending: bool = False
+    result: Result | None = None
+    retired: bool = False
+    """Selects the retired champions in place of the others."""
 
 
 class Listing(Resource):
@@ -36,6 +51,17 @@ class Listing(Resource):
         """Those that have a champion."""
         with self._database.reading() as connection:
             return sorted(connection.scalars(select(champions.c.op).where(IS_SERVED).distinct()))
+
+    def dtypes(self) -> list[str]:
+        """A decorated function may have any."""
+        with self._database.reading() as connection:
+            return sorted(connection.scalars(select(champions.c.dtype).distinct()))
+
+    def current_among(self, found: Sequence[StoredChampion]) -> set[int]:
+        """The ids of those that `current_only` selects."""
+        wanted = champions.c.id.in_([one.id for one in found])
+        with self._database.reading() as connection:
+            return set(connection.scalars(select(champions.c.id).where(wanted, IS_SERVED, _is_current())))
 
     def page(self, selection: Selection, window: Window) -> Page[StoredChampion]:
         # Ids are sorted first, since whole rows are a kilobyte each.
@@ -58,16 +84,32 @@ class Listing(Resource):
 
 def _ordered_ids(selection: Selection) -> Select[Any]:
     column = champions.c
-    query = select(column.id).where(IS_SERVED, *selection.only.conditions(champions))
-    for word in selection.words:
-        searched = column["workload_key", "triton", "cann", "compiler"]
-        query = query.where(or_(*(text.icontains(word, autoescape=True) for text in searched)))
+    query = select(column.id).where(
+        ~IS_SERVED if selection.retired else IS_SERVED,
+        *selection.only.conditions(champions),
+        *map(finds, selection.words),
+    )
     for extent, span in ((column.row_count, selection.rows), (column.width, selection.width)):
         if span:
             query = query.where(extent.between(*span))
     if selection.current_only:
         query = query.where(_is_current())
+    if selection.result:
+        query = query.where(_has_result(selection.result))
+    if selection.words and selection.sort == "workload":
+        query = query.order_by(case((names_operator(selection.words), 0), else_=1))
     return query.order_by(*_order(selection.sort, selection.descending), column.id)
+
+
+def _speedup_over(baseline: str) -> ColumnElement[Any]:
+    """NULL where the baseline has no time."""
+    return func.nullif(champions.c[f"{baseline}_time_us"], 0) / func.nullif(champions.c.time_us, 0)
+
+
+def _has_result(result: Result) -> ColumnElement[bool]:
+    relation, _, baseline = result.rpartition("_")
+    speedup = _speedup_over(baseline)
+    return {"ahead_of": speedup > _AHEAD, "behind": speedup <= _BEHIND, "has": speedup.is_not(None)}[relation]
 
 
 def _is_current() -> ColumnElement[bool]:
@@ -87,8 +129,8 @@ def _order(sort: SortKey, descending: bool) -> list[ColumnElement[Any]]:
     column = champions.c
     figures: dict[SortKey, ColumnElement[Any]] = {
         "time": column.time_us,
-        "default": column.default_time_us / func.nullif(column.time_us, 0),
-        "vendor": column.vendor_time_us / func.nullif(column.time_us, 0),
+        "default": _speedup_over("default"),
+        "vendor": _speedup_over("vendor"),
     }
     if sort in figures:
         figure = figures[sort].desc() if descending else figures[sort].asc()
