@@ -13,6 +13,7 @@ def curl_line(champion: Champion, url: str, *, with_token: bool, with_target: bo
     versions = {
         "triton": target.toolchain.triton,
         "cann": target.toolchain.cann,
+        "compiler": target.toolchain.compiler,
         "kernel_hash": target.kernel_hash,
     }
     query = {
@@ -25,5 +26,9 @@ def curl_line(champion: Champion, url: str, *, with_token: bool, with_target: bo
         "allow_estimates": "true" if is_estimate(champion.source) else None,
     }
     named = urlencode({name: value for name, value in query.items() if value}, doseq=True, safe="=")
+    return curl_of(url, f"/v1/configs/best?{named}", with_token=with_token)
+
+
+def curl_of(url: str, path: str, *, with_token: bool) -> str:
     header = '-H "Authorization: Bearer $TILETUNE_CLIENT_TOKEN" ' if with_token else ""
-    return f"curl {header}" + shlex.quote(f"{url.rstrip('/')}/v1/configs/best?{named}")
+    return f"curl {header}" + shlex.quote(url.rstrip("/") + path)

@@ -31,6 +31,7 @@ class BestQuery(Parameters):
     cann: Word = Field(default="", description="The caller's CANN version.")
     triton: Word = Field(default="", description="The caller's triton-ascend or Triton version.")
     kernel_hash: Word = Field(default="", description="The hash of the caller's kernel source.")
+    compiler: Word = Field(default="", description="The caller's compiler, where that is not CANN's.")
     allow_estimates: bool = Field(default=False, description="Serve an estimate if nothing was measured.")
 
 
@@ -56,7 +57,7 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
     in_catalogue = known_spec(query.op) is not None
     workload = (Workload.create if in_catalogue else Workload.of_decorated)(*named)
     chip = chip_name(query.chip)
-    wanted = Wanted(query.kernel_hash or None, query.cann or None, query.triton or None)
+    wanted = Wanted(*(getattr(query, name) or None for name in Wanted._fields))
     index = await request.app.state.indexes.of(chip)
     found = index.best(workload, wanted)
     if found is None:
