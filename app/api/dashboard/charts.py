@@ -9,17 +9,19 @@ from typing import Any
 
 from ...core.config import Config
 from ...core.results import Champion, Method, Source, is_estimate, timed_by
+from ...core.values import Value
 from ...store.champions.records import StoredChampion
 from ...store.reports.evidence import Attempt, Reading
 from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc
-from .findings import Change, Contender, Outcomes, Timed, reason
+from .findings import Change, Contender, Outcomes, Timed, is_built_in, reason
 
 Figure = dict[str, Any]
-Tile = tuple[int, int]
-"""BLOCK_N and BT."""
+Tile = tuple[Value, ...]
+"""A config's values on the two axes of the search chart: across, and upwards."""
 
 MICROSECONDS = "\N{MICRO SIGN}s"
-_ROLE_COLOURS = ("--accent", "--neutral", "--vendor")
+ROLE_COLOURS = ("--accent", "--neutral", "--vendor")
+_TILE_AXES = {"BLOCK_N": "BLOCK_N (columns)", "BT": "BT (rows)"}
 _SLOWEST_COLOUR = 3
 """As a multiple of the best time. One hopeless tile must not flatten the rest."""
 
@@ -30,7 +32,7 @@ def plain(text: str) -> str:
 
 
 def race_chart(contenders: Sequence[Contender], source: Source) -> Figure:
-    timed = [(one, colour) for one, colour in zip(contenders, _ROLE_COLOURS, strict=True) if one.time_us]
+    timed = [(one, colour) for one, colour in zip(contenders, ROLE_COLOURS, strict=True) if one.time_us]
     bars = {
         "type": "bar",
         "orientation": "h",
@@ -38,7 +40,7 @@ def race_chart(contenders: Sequence[Contender], source: Source) -> Figure:
         "x": [one.time_us for one, _ in timed],
         "width": 0.5,
         "marker": _bar_marker([colour for _, colour in timed], source),
-        **_hover([one.name, _time(one.time_us or 0, source)] for one, _ in timed),
+        **hover([one.name, _time(one.time_us or 0, source)] for one, _ in timed),
     }
     readings = [
         (one.name, time_us) for one, _ in timed for time_us in one.samples_us if not is_estimate(source)
@@ -53,26 +55,31 @@ def race_chart(contenders: Sequence[Contender], source: Source) -> Figure:
             "line": {"width": 1.5, "color": "--text"},
             "opacity": 0.7,
         },
-        **_hover(["One reading", _time(time_us, source)] for _, time_us in readings),
+        **hover(["One reading", _time(time_us, source)] for _, time_us in readings),
     }
-    axes = {"xaxis": _time_axis(source), "yaxis": {"autorange": "reversed", "showgrid": False}}
+    axes = {"xaxis": time_axis(source), "yaxis": {"autorange": "reversed", "showgrid": False}}
     return {"data": [bars, dots], "layout": {**axes, "showlegend": False}}
 
 
 def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
-    """The best time of each tile size, with marks in the corners of its cell."""
+    """The best time of each tile size, or pair of a user's knobs, with marks in the corners of its cell."""
+    names = search_axes(outcomes, champion)
+
+    def tile_of(config: Config) -> Tile:
+        return tuple(config.get(name, "") for name in names)
+
     best: dict[Tile, Timed] = {}
     for one in outcomes.fastest:
-        best.setdefault(_tile(one.config), one)
+        best.setdefault(tile_of(one.config), one)
     rejected: dict[Tile, list[Attempt]] = defaultdict(list)
     for attempt in outcomes.rejected:
-        rejected[_tile(attempt.config)].append(attempt)
+        rejected[tile_of(attempt.config)].append(attempt)
     if not (best or rejected):
         return None
-    tiles = {*best, *rejected, _tile(champion.config), _tile(champion.default_config)}
-    widths, heights = (sorted(set(extents)) for extents in zip(*tiles, strict=True))
+    tiles = {*best, *rejected, tile_of(champion.config), tile_of(champion.default_config)}
+    widths, heights = (_in_order(extents) for extents in zip(*tiles, strict=True))
 
-    occupied = {*best, _tile(champion.config), _tile(champion.default_config)}
+    occupied = {*best, tile_of(champion.config), tile_of(champion.default_config)}
 
     def marks(
         name: str, labels: Mapping[Tile, list[str]], corner: tuple[int, int], **marker: object
@@ -83,11 +90,11 @@ def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
             "x": [widths.index(tile[0]) + 0.38 * corner[0] * (tile in occupied) for tile in labels],
             "y": [heights.index(tile[1]) + 0.27 * corner[1] * (tile in occupied) for tile in labels],
             "marker": {"size": 10, "line": {"width": 1, "color": "--surface"}, **marker},
-            **_hover(labels.values()),
+            **hover(labels.values()),
         }
 
     def role(name: str, config: Config) -> dict[Tile, list[str]]:
-        return {_tile(config): [name, *_config_lines(config)]}
+        return {tile_of(config): [name, *config_lines(config)]}
 
     reasons = {tile: _reason_lines(attempts) for tile, attempts in rejected.items()}
     data = [
@@ -98,8 +105,24 @@ def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
         ),
         marks("Rejected", reasons, (1, 1), symbol="x", color="--bad"),
     ]
-    layout = {"xaxis": _tile_axis("BLOCK_N (columns)", widths), "yaxis": _tile_axis("BT (rows)", heights)}
+    across, upwards = (_TILE_AXES[name] if is_built_in(champion.config) else name for name in names)
+    layout = {
+        "xaxis": _tile_axis(across, widths),
+        "yaxis": _tile_axis(upwards, heights),
+        # Where the chart is wider than the screen, `charts.js` scrolls to this share of its width.
+        "meta": {"focus": (widths.index(tile_of(champion.config)[0]) + 0.5) / len(widths)},
+    }
     return {"data": data, "layout": layout}
+
+
+def search_axes(outcomes: Outcomes, champion: Champion) -> tuple[str, str]:
+    """Across and upwards. Of a user's knobs, the two with the most values tried; "" for one that it lacks."""
+    if is_built_in(champion.config):
+        return "BLOCK_N", "BT"
+    tried = [one.config for one in outcomes.timed] + [one.config for one in outcomes.rejected]
+    values = {name: len({config.get(name) for config in tried}) for name in champion.config}
+    upwards, across, *_ = *sorted(values, key=lambda name: -values[name]), "", ""
+    return across, upwards
 
 
 def progress_chart(outcomes: Outcomes, champion: Champion, method: Method | None = None) -> Figure | None:
@@ -108,22 +131,22 @@ def progress_chart(outcomes: Outcomes, champion: Champion, method: Method | None
     if not times:
         return None
     source, numbers = champion.source, list(range(1, len(times) + 1))
-    best = {"x": numbers, "y": list(accumulate(times, min)), "line": _line("--accent", source, shape="hv")}
+    best = {"x": numbers, "y": list(accumulate(times, min)), "line": line("--accent", source, shape="hv")}
     data = [
         {
             "name": "Trial",
             "mode": "markers",
             "x": numbers,
             "y": times,
-            "marker": _dot("--neutral", source),
-            **_hover([_time(one.time_us, source), *_config_lines(one.config)] for one in outcomes.timed),
+            "marker": dot("--neutral", source),
+            **hover([_time(one.time_us, source), *config_lines(one.config)] for one in outcomes.timed),
         },
         {"name": "Best so far", "mode": "lines", "hoverinfo": "skip", **best},
     ]
     if champion.default_time_us and method in (None, champion.method):
         level = {"x": [1, len(times)], "y": [champion.default_time_us] * 2, "hoverinfo": "skip"}
-        line = {"color": "--muted", "width": 1, "dash": "dot"}
-        data.append({"name": "Default rule", "mode": "lines", "line": line, **level})
+        style = {"color": "--muted", "width": 1, "dash": "dot"}
+        data.append({"name": "Default rule", "mode": "lines", "line": style, **level})
     scale = (
         {"type": "log", "dtick": "D2", "tickformat": ",~g"}
         if max(times) > 8 * min(times)
@@ -134,7 +157,7 @@ def progress_chart(outcomes: Outcomes, champion: Champion, method: Method | None
         "showgrid": False,
         "dtick": next(step for step in (1, 2, 5, 10, 20, 50, 100, 500) if len(times) <= 8 * step),
     }
-    return {"data": data, "layout": {"xaxis": trials, "yaxis": _time_axis(source) | scale}}
+    return {"data": data, "layout": {"xaxis": trials, "yaxis": time_axis(source) | scale}}
 
 
 def history_chart(
@@ -157,12 +180,12 @@ def history_chart(
             "mode": "lines+markers",
             "x": moments,
             "y": times,
-            "line": _line(colour, source),
-            "marker": _dot(colour, source) | symbols,
+            "line": line(colour, source),
+            "marker": dot(colour, source) | symbols,
             "customdata": [one and timed_by(source, one.method) for one in points],
             "hovertemplate": f"%{{y:,.2f}} {MICROSECONDS}, %{{customdata}}",
         }
-        for (name, field), colour in zip(series.items(), _ROLE_COLOURS, strict=True)
+        for (name, field), colour in zip(series.items(), ROLE_COLOURS, strict=True)
         if any(times := [one and getattr(one, field) for one in points])
     ]
     if data:
@@ -170,7 +193,7 @@ def history_chart(
         data[0]["hovertemplate"] += "<br>%{text}"
     layout = {
         "xaxis": {"type": "date", "showgrid": False},
-        "yaxis": _time_axis(source),
+        "yaxis": time_axis(source),
         "hovermode": "x unified",
         "legend": {"traceorder": "reversed"},
         "shapes": [_change_line(change) for change in changes],
@@ -195,10 +218,12 @@ def comparison_chart(by_operator: Mapping[str, Mean], source: Source) -> Figure:
         "textposition": "outside",
         "cliponaxis": False,
         "marker": _bar_marker(["--accent" if value >= 1 else "--vendor" for value in values], source),
-        **_hover([op, count(mean.count, "workload")] for op, mean in by_operator.items()),
+        **hover([op, count(mean.count, "workload")] for op, mean in by_operator.items()),
     }
     speedups = {
-        "title": {"text": f"{'Estimated' if is_estimate(source) else 'Measured'} speedup of B over A"},
+        "title": {
+            "text": f"{'Estimated' if is_estimate(source) else 'Measured'} speedup of B (A's time / B's time)"
+        },
         "range": [-reach, reach],
         "tickvals": ticks,
         "ticktext": [f"{2**tick:.2f}{TIMES}" for tick in ticks],
@@ -208,26 +233,27 @@ def comparison_chart(by_operator: Mapping[str, Mean], source: Source) -> Figure:
     return {"data": [bars], "layout": {"xaxis": speedups, "yaxis": operators, "showlegend": False}}
 
 
-def _tile(config: Config) -> Tile:
-    return config.tile_columns, config.tile_rows
+def _in_order(values: Iterable[Value]) -> list[Value]:
+    """A knob may have both numbers and words."""
+    return sorted(set(values), key=lambda value: (isinstance(value, str), value))
 
 
 def _tile_map(grid: list[list[Timed | None]], source: Source) -> Figure:
-    least = min((one.time_us for line in grid for one in line if one), default=1)
-    shades = [[one and min(one.time_us / least, _SLOWEST_COLOUR) for one in line] for line in grid]
+    least = min((one.time_us for row in grid for one in row if one), default=1)
+    shades = [[one and min(one.time_us / least, _SLOWEST_COLOUR) for one in row] for row in grid]
     return {
         "type": "heatmap",
-        "z": [[shade and math.log(shade) for shade in line] for line in shades],
+        "z": [[shade and math.log(shade) for shade in row] for row in shades],
         "zmin": 0,
-        "zmax": math.log(max(1.25, *(shade or 1 for line in shades for shade in line))),
+        "zmax": math.log(max(1.25, *(shade or 1 for row in shades for shade in row))),
         "text": [
-            [_approximate(source) + short_time(one.time_us) if one else "" for one in line] for line in grid
+            [_approximate(source) + short_time(one.time_us) if one else "" for one in row] for row in grid
         ],
         "texttemplate": "%{text}",
         "textfont": {"color": "--text", "size": 11},
         "hovertext": [
-            [_label([_time(one.time_us, source), *_config_lines(one.config)]) if one else "" for one in line]
-            for line in grid
+            [_label([_time(one.time_us, source), *config_lines(one.config)]) if one else "" for one in row]
+            for row in grid
         ],
         "hoverinfo": "text",
         "hoverongaps": False,
@@ -238,9 +264,10 @@ def _tile_map(grid: list[list[Timed | None]], source: Source) -> Figure:
     }
 
 
-def _tile_axis(title: str, extents: list[int]) -> Figure:
-    ticks = {"tickvals": list(range(len(extents))), "ticktext": list(map(str, extents))}
-    return {"title": {"text": title}, **ticks, "range": [-0.5, len(extents) - 0.5], "showgrid": False}
+def _tile_axis(title: str, extents: list[Value]) -> Figure:
+    labels = [plain(str(one).lower() if isinstance(one, bool) else str(one)) for one in extents]
+    ticks = {"tickvals": list(range(len(extents))), "ticktext": labels}
+    return {"title": {"text": plain(title)}, **ticks, "range": [-0.5, len(extents) - 0.5], "showgrid": False}
 
 
 def _reason_lines(attempts: list[Attempt]) -> list[str]:
@@ -249,15 +276,15 @@ def _reason_lines(attempts: list[Attempt]) -> list[str]:
     return [*(f"{name}: {count(number, 'config')}" for name, number in tally.items()), detail[:70]]
 
 
-def _config_lines(config: Config) -> list[str]:
+def config_lines(config: Config) -> list[str]:
     words = config.key.split()
     return [" ".join(words[start : start + 3]) for start in range(0, len(words), 3)]
 
 
 def _change_line(change: Change) -> Figure:
     moment = change.moment.isoformat(timespec="seconds")
-    line = {"color": "--muted", "width": 1, "dash": "dash"}
-    return {"type": "line", "x0": moment, "x1": moment, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+    style = {"color": "--muted", "width": 1, "dash": "dash"}
+    return {"type": "line", "x0": moment, "x1": moment, "yref": "paper", "y0": 0, "y1": 1, "line": style}
 
 
 def _change_label(change: Change, number: int) -> Figure:
@@ -282,7 +309,7 @@ def _label(lines: Iterable[str]) -> str:
     return "<br>".join(map(plain, lines))
 
 
-def _hover(labels: Iterable[Iterable[str]]) -> Figure:
+def hover(labels: Iterable[Iterable[str]]) -> Figure:
     return {"hovertext": [_label(lines) for lines in labels], "hoverinfo": "text"}
 
 
@@ -294,7 +321,7 @@ def _time(time_us: float, source: Source) -> str:
     return f"{_approximate(source)}{microseconds(time_us)} {MICROSECONDS}, {source}"
 
 
-def _time_axis(source: Source) -> Figure:
+def time_axis(source: Source) -> Figure:
     kind = "Estimated" if is_estimate(source) else "Measured"
     return {"title": {"text": f"{kind} time ({MICROSECONDS})"}, "rangemode": "tozero"}
 
@@ -305,9 +332,9 @@ def _bar_marker(colours: list[str], source: Source) -> Figure:
     return {"color": colours, "pattern": {"shape": "/", "size": 7}, "line": {"width": 1, "color": colours}}
 
 
-def _dot(colour: str, source: Source) -> Figure:
+def dot(colour: str, source: Source) -> Figure:
     return {"color": colour, "size": 6, "symbol": "circle-open" if is_estimate(source) else "circle"}
 
 
-def _line(colour: str, source: Source, **more: str) -> Figure:
+def line(colour: str, source: Source, **more: str) -> Figure:
     return {"color": colour, "width": 2, "dash": "dash" if is_estimate(source) else "solid", **more}

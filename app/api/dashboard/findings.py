@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...core.config import Config
+from ...core.config import COMMON_KEYS, Config
 from ...core.results import Cause, Champion
 from ...store.champions.records import StoredChampion
 from ...store.champions.regressions import describe_change
@@ -21,7 +21,14 @@ CAUSES: dict[Cause, str] = {
     "compile_error": "Does not compile",
     "compile_timeout": "Compiled for too long",
     "measurement_error": "Could not be timed",
+    "unchecked": "Its outputs could not be checked",
 }
+_BY_THE_SCREEN = ("ub_overflow", "compile_error", "compile_timeout")
+
+
+def is_built_in(config: Config) -> bool:
+    """A decorated function's config has only that function's knobs."""
+    return all(name in config for name in COMMON_KEYS)
 
 
 class Timed(NamedTuple):
@@ -36,7 +43,8 @@ class Outcomes:
     timed: list[Timed]
     """In the order in which they were first tried."""
     rejected: list[Attempt]
-    """Without duplicates, which ran as another config."""
+    duplicates: list[Attempt]
+    """They compiled to the same code as another config, and were not timed."""
 
     @classmethod
     def of(cls, attempts: Sequence[Attempt]) -> "Outcomes":
@@ -44,7 +52,16 @@ class Outcomes:
         return cls(
             [Timed(one.config, one.time_us) for one in latest if one.time_us and not one.cause],
             [one for one in latest if one.cause not in (None, "duplicate")],
+            [one for one in latest if one.cause == "duplicate"],
         )
+
+    @property
+    def tried(self) -> int:
+        return len(self.timed) + len(self.rejected) + len(self.duplicates)
+
+    @property
+    def screened_out(self) -> int:
+        return sum(one.cause in _BY_THE_SCREEN for one in self.rejected)
 
     @property
     def fastest(self) -> list[Timed]:

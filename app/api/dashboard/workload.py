@@ -4,22 +4,29 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from ...core.chips import CHIPS
-from ...core.curl import curl_line
+from ...core.curl import curl_line, curl_of
 from ...core.results import Champion
+from ...core.serving import Wanted
+from ...core.workload import MAX_ROWS
 from ...store import Store
 from ...store.champions.records import StoredChampion
+from ...store.champions.regressions import Regression
 from ...store.db.queries import NotFound, Window, existing
-from ...store.reports.evidence import MAX_EVENTS
+from ...store.reports.evidence import MAX_EVENTS, MAX_TRIALS
 from ..parameters import MAX_INTEGER, Id, TheStore
 from . import charts
-from .findings import Outcomes, contenders, target_changes
+from .findings import Outcomes, contenders, is_built_in, target_changes
 from .rendering import PageRoute, render
-from .state import State
+from .state import PagedState, Pager
 
 router = APIRouter(route_class=PageRoute)
 
+RUNS_A_PAGE = 10
 
-class WorkloadState(State):
+
+class WorkloadState(PagedState):
+    """`page` is of the list of runs."""
+
     run: int | None = Field(default=None, ge=1, le=MAX_INTEGER)
     """Shows the search of this run alone."""
 
@@ -31,36 +38,28 @@ def workload_page(champion_id: Id, request: Request, store: TheStore) -> Respons
     champion = stored.champion
     if state.run and not _is_run_of(store, state.run, champion):
         raise NotFound(f"champion {champion_id} has no run {state.run}")
-    search = store.evidence.search(champion, state.run)
-    outcomes = Outcomes.of(search.attempts)
-    race = store.trials.page(stored.run_id, Window(20), phase="race").items if stored.run_id else []
-    race_run = store.runs.get(stored.run_id) if stored.run_id else None
+    relatives = store.evidence.relatives(champion.workload)
+    on_chip = store.evidence.relatives(champion.workload, champion.target.chip)
+    lineage = {one.id: one for one in (*on_chip, stored) if one.champion.source == champion.source}
+    current = store.listing.current_among([*relatives, *lineage.values()])
     rivals = contenders(champion)
     return render(
         "workload.html",
         state=state,
         stored=stored,
         champion=champion,
+        built_in=is_built_in(champion.config),
+        any_more_rows=champion.max_rows >= MAX_ROWS,
         chip=CHIPS.get(champion.target.chip),
-        regressions=store.regressions.of_every_method(
-            champion.workload, champion.target.chip, champion.source
-        ),
+        current=current,
+        successor=next((one for one in lineage.values() if one.id in current - {stored.id}), None),
+        regressions=_regressions(store, stored, stored.id in current),
         contenders=rivals,
-        finalists=sorted((one.trial for one in race), key=lambda trial: trial.time_us or float("inf")),
-        finalists_method=race_run and race_run.method,
-        search=search,
-        outcomes=outcomes,
         race_chart=charts.race_chart(rivals, champion.source),
-        search_chart=charts.search_chart(outcomes, champion),
-        progress_chart=charts.progress_chart(outcomes, champion, search.method),
-        relatives=[one for one in store.evidence.relatives(champion.workload) if one.id != stored.id],
-        curl=curl_line(
-            champion,
-            str(request.base_url),
-            with_token=bool(request.app.state.settings.client_token),
-            with_target=True,
-        ),
-        **_history(store, stored),
+        relatives=[one for one in relatives if one.id != stored.id],
+        **_request(store, stored, request),
+        **_search(store, stored, state),
+        **_history(store, champion, lineage),
     )
 
 
@@ -70,11 +69,53 @@ def _is_run_of(store: Store, run_id: int, champion: Champion) -> bool:
     return run is not None and (run.workload, run.target, run.source) == subject
 
 
-def _history(store: Store, stored: StoredChampion) -> dict[str, object]:
-    """Across the chip's toolchains and kernel versions, and never across sources."""
+def _regressions(store: Store, stored: StoredChampion, is_current: bool) -> list[Regression]:
+    """Those on its target, and those that it had on a newer one where it is still served."""
     champion = stored.champion
-    on_chip = store.evidence.relatives(champion.workload, champion.target.chip)
-    lineage = {one.id: one for one in (*on_chip, stored) if one.champion.source == champion.source}
+    found = store.regressions.of_every_method(champion.workload, champion.target.chip, champion.source)
+    return [
+        one
+        for one in found
+        if store.regressions.bears_on(one, champion.target) or (is_current and one.champion_id == stored.id)
+    ]
+
+
+def _request(store: Store, stored: StoredChampion, request: Request) -> dict[str, object]:
+    """A command that fetches this champion and no other."""
+    champion, target = stored.champion, stored.champion.target
+    wanted = Wanted(target.kernel_hash, **vars(target.toolchain))
+    found = store.served.of(target.chip).best(champion.workload, wanted)
+    served_id = found[0].id if found else None
+    url, with_token = str(request.base_url), bool(request.app.state.settings.client_token)
+    if served_id == stored.id:
+        curl = curl_line(champion, url, with_token=with_token, with_target=True)
+    else:
+        curl = curl_of(url, f"/v1/champions/{stored.id}", with_token=with_token)
+    return {"curl": curl, "served_id": served_id}
+
+
+def _search(store: Store, stored: StoredChampion, state: WorkloadState) -> dict[str, object]:
+    champion = stored.champion
+    search = store.evidence.search(champion, state.run)
+    outcomes = Outcomes.of(search.attempts)
+    race_id = state.run or stored.run_id
+    race = store.trials.page(race_id, Window(MAX_TRIALS), phase="race").items if race_id else []
+    runs = store.evidence.runs(champion, state.window(RUNS_A_PAGE))
+    return {
+        "search": search,
+        "outcomes": outcomes,
+        "finalists": sorted((one.trial for one in race), key=lambda trial: trial.time_us or float("inf")),
+        "race_run": store.runs.get(race_id) if race_id else None,
+        "runs": runs.items,
+        "pager": Pager(state.window(RUNS_A_PAGE), runs.total),
+        "search_axes": charts.search_axes(outcomes, champion),
+        "search_chart": charts.search_chart(outcomes, champion),
+        "progress_chart": charts.progress_chart(outcomes, champion, search.method),
+    }
+
+
+def _history(store: Store, champion: Champion, lineage: dict[int, StoredChampion]) -> dict[str, object]:
+    """Across the chip's toolchains and kernel versions, and never across sources."""
     readings = store.evidence.readings(list(lineage))
     changes = target_changes(list(lineage.values()), readings)
     return {

@@ -11,7 +11,7 @@ from ...core.results import Cause, Champion, Method, SpaceCounts
 from ...core.workload import Workload
 from ..champions.history import EventKind
 from ..champions.records import StoredChampion, read_stored
-from ..db.queries import equalities, is_subject
+from ..db.queries import Page, Window, equalities, is_subject
 from ..db.resource import Resource
 from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
 from ..runs.records import search_method
@@ -39,9 +39,19 @@ class Search:
     """Oldest first."""
     is_complete: bool
     counts: SpaceCounts | None
-    """Of the latest run that reported them."""
+    """Of the latest run that had the most candidates. They include the trials that it took up."""
     method: Method | None = None
     """Of every time in it, and not always the champion's."""
+    fresh_run_id: int | None = None
+    """The run that began it anew, if that leaves earlier runs out."""
+
+
+class RunSummary(NamedTuple):
+    id: int
+    started_at: datetime
+    method: Method | None
+    fresh: bool
+    trial_count: int
 
 
 class Reading(NamedTuple):
@@ -71,18 +81,22 @@ class Evidence(Resource):
     def search(self, champion: Champion, run_id: int | None = None) -> Search:
         """The search trials of one run, or else of the latest ones, since each takes up those before it.
 
-        Those are the runs by the method of the latest search. A rejection in a race is included: it
-        strikes out a config that the search had timed.
+        Those are the runs by the method of the latest search, from its latest fresh run on. A rejection
+        in a race is included: it strikes out a config that the search had timed.
         """
         subject = is_subject(runs, champion.workload, champion.target, champion.source)
         wanted = [subject, *equalities(runs, id=run_id)]
         with self._database.reading() as connection:
             method = search_method(connection, *wanted)
-            query = select(runs.c.id, runs.c.trial_count).where(*wanted, *equalities(runs, method=method))
-            unread = list(connection.execute(query.order_by(runs.c.id.desc()).limit(MAX_RUNS + 1)).all())
+            query = select(*runs.c["id", "trial_count", "fresh", "counts"])
+            query = query.where(*wanted, *equalities(runs, method=method)).order_by(runs.c.id.desc())
+            latest = connection.execute(query.limit(MAX_RUNS + 1)).all()
+            fresh_run_id = next((run.id for run in latest[:-1] if run.fresh), None)
+            unread = [run for run in latest if run.id >= (fresh_run_id or 0)]
             too_many = len(unread) > MAX_RUNS
-            reported = query.with_only_columns(runs.c.counts).where(runs.c.counts.is_not(None))
-            counts = connection.scalar(reported.order_by(runs.c.id.desc()).limit(1))
+            # A run that only times the champion again, or tries one config, reports just those.
+            reported = (SpaceCounts(**run.counts) for run in unread if run.counts)
+            counts = max(reported, key=lambda one: one.candidates, default=None)
             attempts: list[Attempt] = []
             while unread and len(attempts) < ENOUGH_TRIALS:
                 run_ids, expected = [], len(attempts)
@@ -92,9 +106,13 @@ class Evidence(Resource):
                     expected += run.trial_count
                 attempts += _newest_attempts(connection, run_ids, MAX_TRIALS - len(attempts))
         is_complete = not (unread or too_many) and len(attempts) < MAX_TRIALS
-        return Search(
-            attempts[::-1], is_complete, counts and SpaceCounts(**counts), method or champion.method
-        )
+        return Search(attempts[::-1], is_complete, counts, method or champion.method, fresh_run_id)
+
+    def runs(self, champion: Champion, window: Window) -> Page[RunSummary]:
+        """Those on the champion's workload, target and source, newest first."""
+        subject = is_subject(runs, champion.workload, champion.target, champion.source)
+        query = select(*runs.c[RunSummary._fields]).where(subject).order_by(runs.c.id.desc())
+        return self._page(query, window, lambda row: RunSummary(*row.values()))
 
     def readings(self, champion_ids: list[int]) -> list[Reading]:
         """The latest `MAX_EVENTS` of these champions together, oldest first."""

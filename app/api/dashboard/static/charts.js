@@ -29,6 +29,8 @@ function drawCharts() {
       paper_bgcolor: "--surface",
       plot_bgcolor: "--surface",
       margin: { t: 8, r: 12, b: 8, l: 8 },
+      // Otherwise Plotly takes every touch for a drag, and nothing scrolls.
+      dragmode: false,
       xaxis: axis,
       yaxis: axis,
       legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" },
@@ -43,5 +45,14 @@ function drawCharts() {
   }
 }
 
+// A chart that is wider than the screen opens at the part that matters.
+function scrollToFocus() {
+  for (const chart of document.querySelectorAll(".scroll > .chart")) {
+    const frame = chart.parentElement;
+    frame.scrollLeft = (chart.layout.meta?.focus ?? 0) * frame.scrollWidth - frame.clientWidth / 2;
+  }
+}
+
 drawCharts();
+scrollToFocus();
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
