@@ -1,7 +1,7 @@
 """Two chips, or two toolchains, side by side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -30,6 +30,7 @@ class CompareState(PagedState):
     b: str = Field(default="", max_length=1000)
     op: Word = ""
     sort: Literal["slower", "faster", "workload"] = "slower"
+    show: Literal["both", "faster", "slower", "no_ratio", "only_a", "only_b"] = "both"
 
 
 class Pair(NamedTuple):
@@ -42,12 +43,13 @@ class Pair(NamedTuple):
         return self.a.time_us / self.b.time_us
 
 
+Row = tuple[Served | None, Served | None]
+"""A workload's champion on A and on B."""
+
+
 class Comparison(NamedTuple):
-    orders: dict[str, list[Pair]]
-    only_a: int
-    only_b: int
-    unlike: int
-    """How many pairs were timed in two ways, and so have no ratio."""
+    views: dict[str, Sequence[Row]]
+    """The rows for each value of `show`, in the order that was asked for."""
     operators: list[str]
     summary: dict[str, object] | None
     """None where there are no ratios."""
@@ -65,20 +67,23 @@ def compare_page(request: Request, store: TheStore) -> Response:
         return render("compare.html", sides=sides)
     a, b = _chosen(sides, state.a, state.b)
     of_a, of_b = indexes[sides[a].chip], indexes[sides[b].chip]
-    comparison = of_a.remember(_comparison, store, sides[a], sides[b], state.op, of_b.etag)
-    pairs = comparison.orders[state.sort]
-    pager = Pager(state.window(), len(pairs))
-    shown = pairs[pager.window.offset : pager.last]
-    stored = {one.id: one for one in store.listing.with_ids([score.id for pair in shown for score in pair])}
+    comparison = of_a.remember(_comparison, store, sides[a], sides[b], state.op, state.sort, of_b.etag)
+    view = comparison.views[state.show]
+    pager = Pager(state.window(), len(view))
+    shown = view[pager.window.offset : pager.last]
+    ids = [score.id for row in shown for score in row if score]
+    stored = {one.id: one for one in store.listing.with_ids(ids)}
     return render(
         "compare.html",
         state=state.model_copy(update={"a": a, "b": b}),
         sides=sides,
         a=sides[a],
         b=sides[b],
-        rows=[(stored[pair.a.id], stored[pair.b.id]) for pair in shown],
+        rows=[[score and stored[score.id] for score in row] for row in shown],
         pager=pager,
-        **comparison._asdict(),
+        counts={name: len(rows) for name, rows in comparison.views.items()},
+        operators=comparison.operators,
+        summary=comparison.summary,
     )
 
 
@@ -110,38 +115,45 @@ def _chosen(sides: dict[str, Scope], a: str, b: str) -> tuple[str, str]:
     return min(pairs, key=distance)
 
 
-def _comparison(index: ChipIndex, store: Store, a: Scope, b: Scope, op: str, _etag_of_b: str) -> Comparison:
+def _comparison(
+    index: ChipIndex, store: Store, a: Scope, b: Scope, op: str, sort: str, _etag_of_b: str
+) -> Comparison:
     """A's index remembers it. With B's ETag among the arguments, a change on either chip renews it."""
-    of_a = {score.workload_key: score for score in current(index, a)}
-    of_b = {score.workload_key: score for score in current(store.served.of(b.chip), b)}
-    shared = [Pair(score, of_b[key]) for key, score in of_a.items() if key in of_b]
-    pairs = [pair for pair in shared if op in ("", pair.a.op)]
-    pairs.sort(key=lambda pair: (pair.a.op, pair.a.width, pair.a.rows, pair.a.workload_key))
+    sides = current(index, a), current(store.served.of(b.chip), b)
+    of_a, of_b = (_by_workload(score for score in side if op in ("", score.op)) for side in sides)
+    pairs = [Pair(score, of_b[key]) for key, score in of_a.items() if key in of_b]
     alike: list[Pair] = []
     unlike: list[Pair] = []
     for pair in pairs:
         (alike if (a.source, pair.a.method) == (b.source, pair.b.method) else unlike).append(pair)
-    slower = sorted(alike, key=lambda pair: pair.speedup)
+    if sort != "workload":
+        alike.sort(key=lambda pair: pair.speedup, reverse=sort == "faster")
     return Comparison(
-        orders={"workload": pairs, "slower": slower + unlike, "faster": slower[::-1] + unlike},
-        only_a=len(of_a) - len(shared),
-        only_b=len(of_b) - len(shared),
-        unlike=len(unlike),
-        operators=sorted({pair.a.op for pair in shared}),
+        views={
+            "both": pairs if sort == "workload" else alike + unlike,
+            "faster": [pair for pair in alike if pair.speedup > 1 + ALIKE],
+            "slower": [pair for pair in alike if 1 / pair.speedup > 1 + ALIKE],
+            "no_ratio": unlike,
+            "only_a": [(score, None) for key, score in of_a.items() if key not in of_b],
+            "only_b": [(None, score) for key, score in of_b.items() if key not in of_a],
+        },
+        operators=sorted({score.op for side in sides for score in side}),
         summary=_summary(alike, a) if alike else None,
     )
+
+
+def _by_workload(scores: Iterable[Served]) -> dict[str, Served]:
+    ordered = sorted(scores, key=lambda one: (one.op, one.width, one.rows, one.workload_key))
+    return {score.workload_key: score for score in ordered}
 
 
 def _summary(pairs: list[Pair], scope: Scope) -> dict[str, object]:
     by_operator = defaultdict(list)
     for pair in pairs:
         by_operator[pair.a.op].append(pair.speedup)
-    speedups = [one for group in by_operator.values() for one in group]
     means = {op: Mean.of(group) for op, group in sorted(by_operator.items())}
     return {
-        "mean": Mean.of(speedups),
-        "faster": sum(one > 1 + ALIKE for one in speedups),
-        "slower": sum(1 / one > 1 + ALIKE for one in speedups),
+        "mean": Mean.of(pair.speedup for pair in pairs),
         "alike": ALIKE,
         "operators": len(means),
         "chart": comparison_chart(means, scope.source),
