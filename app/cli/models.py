@@ -37,7 +37,11 @@ def models(
     for one in page["items"]:
         tally, name = one["daily" if daily else "total"], printable(one["model"] or "(unnamed)")
         rows.add_row(f"{name}\n{one['chip']}", f"{tally['calls']:,}", _ran(tally), _saved(tally))
-    stdout().print(rows if page["items"] else "No such calls have been reported.")
+    if not page["items"]:
+        stdout().print("No such calls have been reported.")
+        return
+    stdout().print(rows)
+    stdout().print("Savings are approximate: each call counts at the power of two nearest its row count.")
 
 
 def _ran(tally: Mapping[str, Any]) -> str:

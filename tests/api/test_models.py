@@ -68,5 +68,6 @@ def test_the_command_labels_estimates_and_shows_names_as_text(fleet, tiletune, d
         "5.0 ms of 20.0 ms, measured",
         "100.0 us of 200.0 us, estimated",
         "default: other toolchain",
+        "Savings are approximate",
     ):
         assert text in shown

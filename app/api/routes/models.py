@@ -34,7 +34,8 @@ class TallyReply(BaseModel):
     )
     why_default: dict[str, Calls]
     savings: dict[Basis, SavingReply] = Field(
-        description="From the latest race of today's champions. Only `measured` is no estimate."
+        description="Calls times the latest race of today's champions. `measured` is a race at the calls' "
+        "bucket, which is the nearest power of two of their rows, so it is approximate too."
     )
 
 

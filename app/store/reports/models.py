@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from operator import attrgetter
 from typing import Literal, get_args
 
-from ...core import serving
 from ...core.results import is_estimate
 from ...core.usage import UNKNOWN, Ran
 from ..champions.served import ChipIndex, Served, ServedChampions
@@ -15,7 +13,7 @@ from ..demand.production import Share
 from ..demand.records import Demand
 
 Basis = Literal["measured", "extrapolated", "estimated"]
-"""The champion was measured at the calls' row count, measured at another, or only estimated."""
+"""The champion was measured at the calls' bucket of rows, measured at another, or only estimated."""
 
 
 @dataclass
@@ -91,10 +89,5 @@ def _champion(share: Share, index: ChipIndex) -> Served | None:
     """Today's, of the kind that the calls ran. A stale champion's times do not hold for its client."""
     if not share.client or share.ran not in ("measured", "estimate"):
         return None
-    ladders = [
-        (serving.misfit(source, target, serving.Wanted()), rungs)
-        for (source, target), rungs in index.families().get(family_key(share.workload), {}).items()
-        if is_estimate(source) == (share.ran == "estimate") and share.client.fits(target)
-    ]
-    found = serving.choose(share.workload.rows, ladders, attrgetter("suits"))
-    return found[0] if found else None
+    found = index.for_client(family_key(share.workload), share.workload.rows, share.client)
+    return found if found and is_estimate(found.source) == (share.ran == "estimate") else None
