@@ -74,7 +74,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         summary="Tuned launch configurations for Triton kernels, and the evidence for them.",
         version=package_version("tiletune") or "unknown",
         lifespan=lifespan,
-        # These two pages load their scripts from another host.
+        # These two pages load their scripts from another host. The dashboard has its own `/docs`.
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,

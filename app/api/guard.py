@@ -1,10 +1,10 @@
 """The gate before every route."""
 
-from fastapi import HTTPException
-from fastapi.responses import JSONResponse
+from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from .errors import refusal
 from .limits import check_url, checked_body
 from .security import READ_METHODS, Access
 
@@ -26,8 +26,8 @@ class Guard:
                 check_url(scope)
                 if scope["method"] not in READ_METHODS:
                     receive = await checked_body(scope, receive)
-            except HTTPException as refusal:
-                reply = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+            except HTTPException as error:
+                reply = refusal(Request(scope), error.status_code, error.detail, error.headers)
                 await reply(scope, receive, send)
                 return
             except ClientDisconnect:

@@ -33,7 +33,7 @@ class Queue:
         with self._database.writing() as connection:
             job = jobs.add_or_join(connection, order)
             if job.submissions == 1:
-                queue = _job_queue(order.chip, order.backend, order.toolchain, _users_own(order))
+                queue = _job_queue(order.chip, order.backend, order.toolchain, users_function(order))
                 # With the lock, a duplicate of a running job waits for it, and then finds its trials stored.
                 _defer(connection, "tiletune.job", queue, {"job_id": job.id}, order.merge_key)
             return job
@@ -105,7 +105,7 @@ def job_queues(environment: Environment) -> list[str]:
     ]
 
 
-def _users_own(order: Order) -> str | None:
+def users_function(order: Order) -> str | None:
     """A decorated function's job waits for a worker that has loaded its module."""
     spec = order.workload and known_spec(order.workload.op)
     return order.workload.op if order.workload and (not spec or spec.decorated) else None

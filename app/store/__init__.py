@@ -22,6 +22,7 @@ from .prune import Pruner
 from .reports.evidence import Evidence
 from .reports.listing import Listing
 from .reports.models import Models
+from .reports.nights import NightFindings
 from .reports.planning import Planning
 from .reports.totals import Totals
 from .runs.neighbours import Neighbours
@@ -56,6 +57,7 @@ class Store:
         self.listing = Listing(database)
         self.evidence = Evidence(database)
         self.models = Models(self.demand, self.served)
+        self.findings = NightFindings(database)
         self.planning = Planning(database)
         self.expiry = Expiry(database, expiry_days)
         self.pruner = Pruner(database, self.expiry)

@@ -35,4 +35,5 @@ def test_errors_are_described_in_one_form_and_no_page_loads_from_elsewhere(clien
         for status, reply in operation["responses"].items():
             if re.fullmatch(r"[45]\d\d", status):
                 assert reply["content"]["application/json"]["schema"]["$ref"].endswith("/ErrorReply"), path
-    assert [client.get(page).status_code for page in ("/docs", "/redoc")] == [404, 404]
+    assert client.get("/redoc").status_code == 404
+    assert not re.search(r'(src|href)="(https?:)?//', client.get("/docs").text)

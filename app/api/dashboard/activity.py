@@ -1,20 +1,26 @@
-"""Jobs, workers, nightly runs and untuned demand. The page fetches itself again to stay current."""
+"""Jobs, workers, nightly runs and untuned demand. These pages fetch themselves again to stay current."""
+
+from collections.abc import Iterable
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
 
-from ...store.db.queries import Window
-from ...store.pool.jobs import JobStatus
-from ..parameters import TheStore, Word
-from .rendering import PageRoute, render
-from .state import PagedState, Pager, chosen_chip
+from ...jobs.waiting import TOOLS, reasons_to_wait
+from ...store import Store
+from ...store.db.queries import Window, existing
+from ...store.pool.jobs import Job, JobStatus
+from ...store.pool.workers import WorkerState
+from ..parameters import Id, TheStore, Word
+from .rendering import PageRoute, command, render
+from .state import PagedState, Pager, State, chosen_chip, known_chips
 
 router = APIRouter(route_class=PageRoute)
 
 JOBS = 20
-WORKERS = 200
+WORKERS = 50
 NIGHTS = 5
-DEMAND_OF_EACH_CHIP = 8
-DEMAND_OF_ONE_CHIP = 100
+DEMAND = 8
 
 
 class ActivityState(PagedState):
@@ -22,19 +28,20 @@ class ActivityState(PagedState):
     status: JobStatus | None = None
 
 
+class WorkersState(PagedState):
+    chip: Word = ""
+    state: WorkerState | None = None
+
+
 @router.get("/activity")
 def activity_page(request: Request, store: TheStore) -> Response:
-    state = ActivityState.of(request)
-    pool = store.workers.page(Window(WORKERS))
-    chips = sorted(
-        {*store.served.by_chip(), *store.demand.chips(), *(one.environment.chip for one in pool.items)}
-    )
+    state, chips = ActivityState.of(request), known_chips(store)
     chip = chosen_chip(state.chip, chips) or None
     jobs = store.jobs.page(state.window(JOBS), state.status, chip)
-    listed = DEMAND_OF_EACH_CHIP if not chip and len(chips) > 1 else DEMAND_OF_ONE_CHIP
+    nights = store.nightly.page(Window(NIGHTS), chip)
     # Demand that names no chip is tuned or untuned on each chip separately.
     demand = {
-        one: store.demand.untuned(one, "msprof", listed + 1) for one in ([chip] if chip else chips or [""])
+        one: store.demand.untuned(one, "msprof", DEMAND + 1) for one in ([chip] if chip else chips or [""])
     }
     return render(
         "activity.html",
@@ -43,9 +50,46 @@ def activity_page(request: Request, store: TheStore) -> Response:
         chips=chips,
         counts=store.jobs.counts(chip),
         jobs=jobs.items,
+        **_about(store, jobs.items, [one.id for one in nights.items]),
         pager=Pager(state.window(JOBS), jobs.total),
-        workers=store.workers.page(Window(WORKERS), chip) if chip else pool,
-        nights=store.nightly.page(Window(NIGHTS), chip).items,
+        workers=store.workers.page(Window(WORKERS), chip),
+        busy=store.workers.page(Window(1), chip, state="busy").total,
+        idle=store.workers.page(Window(1), chip, state="idle").total,
+        nights=nights,
         demand={one: waiting for one, waiting in demand.items() if waiting},
-        demand_listed=listed,
+        demand_listed=DEMAND,
     )
+
+
+@router.get("/jobs")
+def jobs_page() -> Response:
+    return RedirectResponse("/activity#jobs")
+
+
+@router.get("/jobs/{job_id}")
+def job_page(job_id: Id, request: Request, store: TheStore) -> Response:
+    State.of(request)
+    job = existing(store.jobs.get(job_id), "job", job_id)
+    return render(
+        "job.html",
+        job=job,
+        **_about(store, [job]),
+        tools=TOOLS,
+        worker=store.workers.get(job.worker_id) if job.worker_id else None,
+        commands={verb: command(request, f"jobs {verb} {job.id}") for verb in ("follow", "cancel")},
+    )
+
+
+@router.get("/workers")
+def workers_page(request: Request, store: TheStore) -> Response:
+    state, chips = WorkersState.of(request), known_chips(store)
+    chip = chosen_chip(state.chip, chips)
+    found = store.workers.page(state.window(), chip or None, state=state.state)
+    pager = Pager(state.window(), found.total)
+    return render("workers.html", state=state, chip=chip, chips=chips, workers=found.items, pager=pager)
+
+
+def _about(store: Store, jobs: list[Job], other_nights: Iterable[int] = ()) -> dict[str, Any]:
+    """What a job's own status does not say."""
+    nights = {*other_nights, *(job.order.nightly_id for job in jobs if job.order.nightly_id)}
+    return {"waits": reasons_to_wait(store, jobs), "findings": store.findings.of(sorted(nights))}

@@ -44,6 +44,10 @@ def asset_path(name: str) -> str:
     return f"/static/{name}?v={_assets()[name].version}"
 
 
+def asset_text(name: str) -> str:
+    return _assets()[name].content.decode()
+
+
 @router.get("/static/{name}")
 def static_file(name: str, request: Request) -> Response:
     asset = _assets().get(name)

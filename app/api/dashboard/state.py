@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 
 from ...core.chips import chip_name
 from ...core.errors import InputError, quoted, unknown
+from ...store import Store
 from ...store.db.queries import Window
 from ..parameters import Parameters
 
@@ -66,6 +67,12 @@ class Pager:
     @property
     def last(self) -> int:
         return min(self.window.offset + self.window.limit, self.total)
+
+
+def known_chips(store: Store) -> list[str]:
+    """Those with champions, demand or workers."""
+    pool = (one.environment.chip for one in store.workers.page(Window(1000)).items)
+    return sorted({*store.served.by_chip(), *store.demand.chips(), *pool})
 
 
 def chosen_chip(typed: str, stored: Collection[str]) -> str:

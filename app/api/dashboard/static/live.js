@@ -3,11 +3,14 @@
 
 const PAUSE_MS = 5000;
 const TIMEOUT_MS = 30000;
-const FOCUSABLE = "a[href], [tabindex]";
+const FOCUSABLE = "a[href], button, [tabindex]";
+
+function isBeingCopied(part) {
+  return !getSelection().isCollapsed && getSelection().containsNode(part, true);
+}
 
 function swap(part, fresh) {
-  const isBeingCopied = !getSelection().isCollapsed && part.contains(getSelection().anchorNode);
-  if (!fresh || fresh.innerHTML === part.innerHTML || isBeingCopied) return;
+  if (!fresh || fresh.innerHTML === part.innerHTML || isBeingCopied(part)) return;
   const name = (element) => element.getAttribute("href") ?? element.getAttribute("aria-label");
   const focused = part.contains(document.activeElement) && name(document.activeElement);
   const offsets = [...part.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
@@ -27,8 +30,10 @@ async function refresh() {
       return;
     }
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    for (const part of document.querySelectorAll("[data-live]")) swap(part, page.getElementById(part.id));
-    problem.textContent = "";
+    const parts = [...document.querySelectorAll("[data-live]")];
+    for (const part of parts) swap(part, page.getElementById(part.id));
+    problem.textContent = parts.some(isBeingCopied) ? "Paused where text is selected." : "";
+    for (const part of parts) part.classList.toggle("paused", isBeingCopied(part));
   } catch {
     problem.textContent = "Out of date: the server does not answer.";
   }

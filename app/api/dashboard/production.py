@@ -1,0 +1,118 @@
+"""What production calls: the models and what they saved, their calls, the demand, and failed configs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
+
+from fastapi import APIRouter, Request, Response
+
+from ...core.usage import Ran
+from ...store.reports.models import Basis, Saving, Tally
+from ..parameters import TheStore, Word
+from .rendering import PageRoute, render
+from .state import PagedState, Pager, chosen_chip, known_chips
+
+router = APIRouter(route_class=PageRoute)
+
+Kind = Literal["measured", "estimate", "untuned", "stale", "vendor", "unknown"]
+"""What calls ran. Where tuning exists but not for their toolchain, they are stale and not untuned."""
+_TUNED_ELSEWHERE = ("other_toolchain", "other_kernel")
+
+
+def kind_of(ran: str | None, why: str | None = None) -> Kind:
+    if ran == "default":
+        return "stale" if why in _TUNED_ELSEWHERE else "untuned"
+    return cast(Kind, ran) if ran in get_args(Ran) else "unknown"
+
+
+@dataclass(frozen=True)
+class Worth:
+    """The tallies of one or more models, summed."""
+
+    calls: float
+    kinds: dict[Kind, float]
+    savings: dict[Basis, Saving]
+
+    @classmethod
+    def of(cls, tallies: Iterable[Tally]) -> "Worth":
+        kinds: dict[Kind, float] = dict.fromkeys(get_args(Kind), 0)
+        savings: dict[Basis, Counter[str]] = {basis: Counter() for basis in get_args(Basis)}
+        for tally in tallies:
+            for ran, calls in tally.ran.items():
+                kinds[kind_of(ran)] += 0 if ran == "default" else calls
+            for why, calls in tally.why_default.items():
+                kinds[kind_of("default", why)] += calls
+            for basis, saving in tally.savings.items():
+                savings[basis].update(vars(saving))
+        return cls(sum(kinds.values()), kinds, {basis: Saving(**sums) for basis, sums in savings.items()})
+
+    def share(self, kind: Kind) -> float:
+        return self.kinds[kind] / self.calls if self.calls else 0
+
+
+class ChipState(PagedState):
+    chip: Word = ""
+
+
+class CallsState(ChipState):
+    model: Word = ""
+    unnamed: bool = False
+    """Selects the calls that name no model."""
+    ran: Kind | None = None
+
+
+class DemandState(ChipState):
+    champion: Literal["unmeasured"] | None = None
+
+
+@router.get("/models")
+def models_page(request: Request, store: TheStore) -> Response:
+    state, chips = ChipState.of(request), known_chips(store)
+    chip = chosen_chip(state.chip, chips)
+    found = store.models.page(state.window(), chip or None)
+    pager = Pager(state.window(), found.total)
+    return render(
+        "models.html", state=state, chip=chip, chips=chips, models=found.items, worth_of=Worth.of, pager=pager
+    )
+
+
+@router.get("/calls")
+def calls_page(request: Request, store: TheStore) -> Response:
+    state, chips = CallsState.of(request), known_chips(store)
+    chip = chosen_chip(state.chip, chips) or next(iter(chips), "")
+    shares = [
+        one
+        for one in store.demand.today(chip, by_model=True)
+        if (state.model in ("", one.model) and not (state.unnamed and one.model))
+        and state.ran in (None, kind_of(one.ran, one.why))
+    ]
+    window = state.window()
+    return render(
+        "calls.html",
+        state=state,
+        chip=chip,
+        chips=chips,
+        calls=sum(one.calls for one in shares),
+        shares=shares[window.offset :][: window.limit],
+        pager=Pager(window, len(shares)),
+    )
+
+
+@router.get("/demand")
+def demand_page(request: Request, store: TheStore) -> Response:
+    state, chips = DemandState.of(request), known_chips(store)
+    # Demand that names no chip is tuned or untuned on each chip separately.
+    chip = chosen_chip(state.chip, chips) or next(iter(chips), "")
+    found = store.demand.page(chip or None, state.window(), untuned_for="msprof" if state.champion else None)
+    pager = Pager(state.window(), found.total)
+    return render("demand.html", state=state, chip=chip, chips=chips, demand=found.items, pager=pager)
+
+
+@router.get("/failures")
+def failures_page(request: Request, store: TheStore) -> Response:
+    state, chips = ChipState.of(request), known_chips(store)
+    chip = chosen_chip(state.chip, chips)
+    found = store.demand.failures(chip or None, state.window())
+    pager = Pager(state.window(), found.total)
+    return render("failures.html", state=state, chip=chip, chips=chips, failures=found.items, pager=pager)
