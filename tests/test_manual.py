@@ -1,14 +1,18 @@
-"""The manual's links lead somewhere, and its operator works as printed."""
+"""The manual's links lead somewhere, and its tutorial and its operator work as printed."""
 
+import os
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from tests.support.server import running_server
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 CALL_CENTRE = """
 import torch
 from my_ops.kernel import centre
@@ -43,3 +47,30 @@ def test_the_operator_in_the_guide_gives_the_right_result(tmp_path):
     for name, source in re.findall(r"```python\n# (\S+)\n(.*?)```", guide, re.DOTALL):
         (tmp_path / name).write_text(source)
     subprocess.run([sys.executable, "-c", CALL_CENTRE], cwd=tmp_path, check=True)
+
+
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_the_tutorial_and_the_readme_print_what_they_show(tmp_path):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    exports, printed = "", {}
+    with ExitStack() as stack:
+        for language, text in blocks(ROOT / "docs" / "tutorial.md"):
+            if language == "python":
+                (tmp_path / "model.py").write_text(text)
+            elif text == "tiletune serve\n":
+                url = stack.enter_context(running_server(env["TILETUNE_DATABASE_URL"])).url
+            elif language == "sh":
+                exports = text.replace("http://127.0.0.1:8000", url)
+            else:
+                command, *shown = text.removeprefix("$ ").splitlines()
+                done = subprocess.run(
+                    exports + command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True
+                )
+                printed[command] = done.stderr + done.stdout
+                assert [line for line in shown if line not in printed[command]] == [], printed[command]
+    assert "exact [BT=16]" in printed["tiletune check --run 'python model.py' --chip 910B3"]
+    command, *shown = dict(blocks(ROOT / "README.md"))["console"].removeprefix("$ ").splitlines()
+    assert [line for line in shown if line not in printed[command]] == []
