@@ -13,7 +13,7 @@ from torch import Tensor, is_grad_enabled
 from ..core.config import Config
 from ..runtime.choice import Choice, record, traces
 from ..runtime.process import dispatcher_for
-from .autograd.context import LAUNCH, in_place_of, is_traced, route
+from .autograd.context import LAUNCH, PLAIN, in_place_of, is_traced, route
 from .calling import Recording, on_new_default, recording
 from .devices import raw_setting
 from .fallback import default_in_effect
@@ -25,7 +25,7 @@ R = TypeVar("R")
 MAX_CALLS = 4096
 """For each function."""
 
-_PLAIN = frozenset({Tensor, torch.nn.Parameter})
+_PLAIN = frozenset(PLAIN)
 _SCALARS = frozenset({int, float, bool, str, type(None)})
 _SEQUENCES = frozenset({tuple, list, torch.Size})
 _ALIGNMENT = 16

@@ -3,16 +3,18 @@
 import torch
 from torch import Tensor
 
+from ..core.catalogue.losses import TARGET_DTYPES
 from ..core.errors import quoted, unknown
 from ..kernels import log_softmax, sparse_softmax_cross_entropy
 from ..kernels import nll_loss as nll_loss_kernel
 from ..kernels.autograd.context import PLAIN, is_exported, needs_gradient
+from ..kernels.ops.nll_loss import REDUCTIONS
+from ..kernels.tensors import TORCH_DTYPES
 from .arguments import ArgumentError, wrong_shape
 from .fallback import suits_kernels, suits_size
 from .precision import widened
 
-_REDUCTIONS = ("none", "mean", "sum")
-_INDEX_DTYPES = (torch.int64, torch.int32, torch.uint8)
+_INDEX_DTYPES = tuple(TORCH_DTYPES[name] for name in TARGET_DTYPES)
 
 
 def suits(x: Tensor, target: Tensor, weight: Tensor | None) -> bool:
@@ -90,8 +92,8 @@ def _against_probabilities(logits: Tensor, target: Tensor, weight: Tensor | None
 def _check(
     x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> None:
-    if reduction not in _REDUCTIONS:
-        raise unknown("reduction", reduction, _REDUCTIONS)
+    if reduction not in REDUCTIONS:
+        raise unknown("reduction", reduction, REDUCTIONS)
     if not 0 <= smoothing <= 1:
         raise ArgumentError(f"label_smoothing must be between 0 and 1, not {quoted(smoothing)}")
     if not x.ndim:

@@ -82,7 +82,9 @@ def needs_gradient(arguments: Iterable[Any]) -> bool:
 
 def has_tangent(arguments: Iterable[Any]) -> bool:
     return forward_ad._current_level >= 0 and any(
-        isinstance(one, Tensor) and forward_ad.unpack_dual(one).tangent is not None for one in arguments
+        forward_ad.unpack_dual(one).tangent is not None  # type: ignore[no-untyped-call]
+        for one in arguments
+        if isinstance(one, Tensor)
     )
 
 

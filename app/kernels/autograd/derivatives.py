@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 
 Function = Callable[..., Any]
 Gradients = Mapping[str, Tensor | None]
@@ -31,7 +32,7 @@ class Saved:
     outputs: Sequence[Tensor]
     needs: Collection[str]
 
-    @torch._disable_dynamo  # Compiled autograd would split it, and lose the gradients.
+    @_disable_dynamo  # Compiled autograd would split it, and lose the gradients.
     def through(self, formula: Function, *gradients: Tensor | None) -> Gradients:
         """The gradients of the arguments, by running `formula` on them again."""
         create_graph = torch.is_grad_enabled()

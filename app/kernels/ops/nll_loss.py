@@ -38,7 +38,8 @@ _ONE_PROGRAM_TARGETS = 16
 """Up to here, a second launch costs more than one core's gather."""
 _GPU_ONE_PROGRAM_TARGETS = 4096
 _SUM_BLOCK = 256
-_ATEN_REDUCTIONS = ("none", "mean", "sum")
+REDUCTIONS = ("none", "mean", "sum")
+"""In the order of ATen's codes."""
 
 
 @triton.jit
@@ -207,7 +208,7 @@ class NllLoss(Operator):
         x, target, weight = inputs["x"], inputs["target"].long(), inputs.get("weight")
         options = (
             unit_weights(x, x.shape[1]) if weight is None else weight.to(x.dtype),
-            _ATEN_REDUCTIONS.index(workload.text("reduction")),
+            REDUCTIONS.index(workload.text("reduction")),
             int(self.scalars["ignore_index"]),
         )
         if workload.number("inner") > 1:
@@ -248,7 +249,7 @@ def nll_loss(
         raise InputError(f"x must have shape [C] or [M, C, ...] with at least one class, not {list(x.shape)}")
     if type(ignore_index) is not int or not -(2**63) <= ignore_index < 2**63:
         raise InputError(f"ignore_index must be a 64-bit integer, not {quoted(ignore_index)}")
-    if reduction not in _ATEN_REDUCTIONS:
+    if reduction not in REDUCTIONS:
         raise InputError(f"reduction must be none, mean or sum, not {quoted(reduction)}")
     classes, trailing = x.shape[axis], x.shape[axis + 1 :]
     target_dtype = expect("target", target, (*x.shape[:axis], *trailing), TARGET_DTYPES)
