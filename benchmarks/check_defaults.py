@@ -122,8 +122,15 @@ def main() -> None:
     parser.add_argument("--op", action="append")
     parser.add_argument("--champions", action="store_true")
     parser.add_argument("--trials", default=30, type=int)
+    parser.add_argument("--every", default=1, type=int, metavar="N", help="take each operator's every Nth")
     arguments = parser.parse_args()
-    workloads = [one for one in load_suite(arguments.suite) if one.op in (arguments.op or [one.op])]
+    suite = load_suite(arguments.suite)
+    workloads = [
+        workload
+        for op in dict.fromkeys(one.op for one in suite if one.op in (arguments.op or [one.op]))
+        # From the end, where the largest are.
+        for workload in [one for one in suite if one.op == op][:: -arguments.every]
+    ]
     if arguments.champions:
         chips = map(find_chip, arguments.chip or [OFFLINE_CHIP])
         sys.exit(bool(sum(slow_defaults(workloads, chip, arguments.trials) for chip in chips)))

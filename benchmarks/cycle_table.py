@@ -1,7 +1,7 @@
-"""Prices calls into the vector library by Huawei's cycle table, for `estimate_fit.py` to compare.
+"""Huawei's tables of cycles and of bandwidth, as other prices for `estimate_fit.py` to compare.
 
-The table prices instructions, and the library's source is not at hand. So which instructions a call issues
-is our inference.
+The cycle table prices instructions, and the vector library's source is not at hand. So which instructions a
+call issues is our inference.
 """
 
 import csv
@@ -9,6 +9,9 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import harmonic_mean
+
+import numpy as np
 
 from tiletune.compiler.hivm import Call
 from tiletune.compiler.work import vector_repeats
@@ -45,3 +48,20 @@ class CycleTable:
         else:
             instruction = _INSTRUCTIONS.get(operation, operation.upper())
         return repeats * self._cycles.get((instruction, dtype), 1)
+
+
+class BandwidthTable:
+    """Of the 910B1, which has the fitted chips' memory."""
+
+    def __init__(self, path: Path) -> None:
+        rows = [row for row in csv.DictReader(path.read_text().splitlines()) if row["chip"] == "910B1"]
+        self._curves = [
+            np.array(
+                [(row["cores"], row["gb_per_s_per_core"]) for row in rows if row["direction"] == way], float
+            )
+            for way in ("load", "store")
+        ]
+
+    def __call__(self, cores: int) -> float:
+        """Bytes a second of that many cores together, if they load as much as they store."""
+        return cores * 1e9 * harmonic_mean([float(np.interp(cores, *curve.T)) for curve in self._curves])

@@ -4,7 +4,8 @@
 
 DIR holds `mindspeed-gated-norm.csv` (MindSpeed-Ops' documentation), which is fitted, and `akg-triton.csv`
 (MindSpore AKG's tuning notes), which was timed another way and only tests the ranking within each case.
-With `vector-cycles.csv` (msopmodeling), it also fits an estimate that prices each instruction by that table.
+With `vector-cycles.csv` and `bandwidth-by-cores.csv` (msopmodeling), it also fits estimates that take their
+prices from those tables.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from typing import Any
 
 import numpy as np
 import published_kernels as published
-from cycle_table import CycleTable
+from cycle_table import BandwidthTable, CycleTable
 from published_kernels import plan_of
 from scipy.optimize import least_squares
 
@@ -183,8 +184,14 @@ def ranking(folder: Path, price: Price, constants: Constants) -> dict[str, float
     }
 
 
-def report_on(folder: Path, price: Price) -> dict[str, object]:
-    points = list(timed_points(folder, price))
+def with_bandwidth(one: Point, table: BandwidthTable) -> Point:
+    cores = min(len(one.programs), one.chip.vector_cores)
+    return replace(one, chip=replace(one.chip, bandwidth=table(cores)))
+
+
+def report_on(folder: Path, price: Price, bandwidth: BandwidthTable | None = None) -> dict[str, object]:
+    """The ranking is on another chip, and keeps that chip's bandwidth."""
+    points = [with_bandwidth(one, bandwidth) if bandwidth else one for one in timed_points(folder, price)]
     constants = fit(points)
     return {
         "fitted": asdict(constants),
@@ -205,6 +212,8 @@ def main() -> None:
     if (table := folder / "vector-cycles.csv").exists():
         report["by_cycle_table"] = report_on(folder, CycleTable(table))
         report["by_cycle_table_without_bank_conflicts"] = report_on(folder, CycleTable(table, False))
+    if (table := folder / "bandwidth-by-cores.csv").exists():
+        report["by_bandwidth_table"] = report_on(folder, vector_repeats, BandwidthTable(table))
     print(json.dumps(report, indent=1))
 
 
