@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from ...core.results import Champion
 from ...core.values import spell
 from ...store.champions.records import StoredChampion
+from ...store.reports.listing import Listing, Selection
 from .figures import speedup
+from .rendering import operator_link
 
 # Where the separator is a semicolon or a tab, a cell may also begin inside one of ours.
 _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
@@ -33,23 +35,29 @@ _COLUMNS: dict[str, Callable[[Champion], object]] = {
     "speedup_over_default": lambda one: speedup(one.default_time_us, one.time_us),
     "speedup_over_vendor": lambda one: speedup(one.vendor_time_us, one.time_us),
 }
+# New columns go last, for those who read by position.
+_LATER_COLUMNS = ("pinned", "updated_at", "method", "min_rows", "max_rows", "current", "operator_page")
 
 
-def champions_csv(batches: Iterable[list[StoredChampion]]) -> Iterator[str]:
+def champions_csv(listing: Listing, selection: Selection, server_url: str) -> Iterator[str]:
     # The mark tells Excel that this is UTF-8.
-    yield "\N{BYTE ORDER MARK}" + _lines([["id", *_COLUMNS, "pinned", "updated_at", "method"]])
-    for batch in batches:
-        yield _lines(map(_row, batch))
+    yield "\N{BYTE ORDER MARK}" + _lines([["id", *_COLUMNS, *_LATER_COLUMNS]])
+    for batch in listing.batches(selection):
+        current = listing.current_among(batch)
+        yield _lines(_row(stored, stored.id in current, server_url.rstrip("/")) for stored in batch)
 
 
-def _row(stored: StoredChampion) -> list[object]:
-    cells = (_cell(read(stored.champion)) for read in _COLUMNS.values())
+def _row(stored: StoredChampion, is_current: bool, server_url: str) -> list[object]:
+    champion = stored.champion
     updated_at = stored.updated_at.isoformat(timespec="seconds")
-    # New columns go last, for those who read by position.
-    return [stored.id, *cells, str(stored.pinned).lower(), updated_at, stored.champion.method]
+    page = server_url + operator_link(champion.workload, champion.target, champion.source)
+    later = stored.pinned, updated_at, champion.method, *champion.suits, is_current, page
+    return list(map(_cell, (stored.id, *(read(champion) for read in _COLUMNS.values()), *later)))
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, str):
         return _FORMULA_START.sub(r"\1'", value)
     return round(value, 4) if isinstance(value, float) else value
