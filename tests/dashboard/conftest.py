@@ -34,13 +34,14 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def site(browser, tmp_path_factory):
-    """A real server, behind the client token, on the made-up fleet."""
-    url = f"sqlite:///{tmp_path_factory.mktemp('site') / 'tiletune.db'}"
+def site(browser, postgres):
+    """A real server on PostgreSQL, behind the client token, on the made-up fleet."""
+    url = postgres.new_database()
     with open_store(url) as store, running_server(url, env={"TILETUNE_CLIENT_TOKEN": fleet.TOKEN}) as server:
         fleet.add_champions(store)
         fleet.add_pool(store)
         server.markup_id = fleet.add_markup(store)
+        server.wide_id = fleet.add_wide_search(store)
         server.star_id = store.champions.find(fleet.STAR, fleet.NEW, "msprof").id
         server.store = store
         yield server

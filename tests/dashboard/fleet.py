@@ -85,6 +85,15 @@ def add_champions(store):
     store_champion(store, guess, search(chance, 90.0))
 
 
+def add_wide_search(store):
+    """More tile widths than a phone has room for, and a champion at the last. Returns its id."""
+    configs = [make_config(BLOCK_N=2**power) for power in range(4, 14)]
+    trials = [replace(make_trial(time_us=20 - number), config=one) for number, one in enumerate(configs)]
+    champion = make_champion(target=make_target("Ascend910B2"), source="estimate", config=configs[-1])
+    store_champion(store, champion, trials)
+    return store.champions.find(champion.workload, champion.target, "estimate").id
+
+
 def add_pool(store):
     environment = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
     night = store.nightly.begin(environment, Limits(7200, 900, 30), [])

@@ -38,7 +38,7 @@ def hover(page, marker):
 def test_links_lead_from_the_overview_to_the_evidence(page):
     page.goto("/")
     questions = ["Is tuning paying off?", "What got worse?", "Why is this config the best?"]
-    assert page.locator("h2").all_inner_texts() == questions
+    assert page.locator("h2").all_inner_texts() == ["What is tuning worth in production?", *questions]
     assert not any("plotly" in url for url in page.requested)
     page.locator("#regressions a").click()
     expect(page.locator("h1")).to_contain_text("rms_norm bf16 4096")
@@ -164,11 +164,11 @@ def test_activity_refreshes_itself_keeps_the_focus_and_says_when_it_cannot(page,
     expect(page.locator("#jobs")).to_contain_text("12 of 30 trials")
     expect(page.locator("#workers")).to_contain_text("set aside")
     expect(page.locator("#demand")).to_contain_text("151936")
-    page.locator("#jobs a[href='/v1/jobs/2']").focus()
+    page.locator("#jobs a[href='/jobs/2']").focus()
     store_job(site.store, Order(CHIP, "msprof", make_workload("log_softmax"), 30))
     page.clock.run_for(5000)
     expect(page.locator("#jobs")).to_contain_text("log_softmax")
-    expect(page.locator("#jobs a[href='/v1/jobs/2']")).to_be_focused()
+    expect(page.locator("#jobs a[href='/jobs/2']")).to_be_focused()
 
     page.get_by_label("Refresh automatically").uncheck()
     requests = len(page.requested)
@@ -192,3 +192,66 @@ def test_the_browser_asks_for_the_token_as_a_password(browser, site):
 def test_nothing_is_served_without_the_token(site):
     for path in ("/", "/champions.csv", "/champions/1", "/activity", "/static/page.css"):
         assert site.client.get(path).status_code == 401
+
+
+def test_after_back_the_form_shows_the_filters_of_the_list(page):
+    page.goto("/champions?q=softmax")
+    page.get_by_label("Search").fill("layer_norm")
+    page.get_by_label("Chip").select_option(OTHER_CHIP)
+    page.get_by_role("button", name="Filter").click()
+    page.wait_for_url("**/*layer_norm*")
+    page.go_back()
+    expect(page.locator("#champions")).to_contain_text("softmax")
+    expect(page.get_by_label("Search")).to_have_value("softmax")
+    expect(page.get_by_label("Chip")).to_have_value("")
+
+    # Playwright turns off the cache from which a browser restores a whole page.
+    page.get_by_label("Search").fill("layer_norm")
+    page.evaluate("dispatchEvent(new PageTransitionEvent('pageshow', {persisted: true}))")
+    expect(page.get_by_label("Search")).to_have_value("softmax")
+
+
+def test_compare_keeps_the_order(page):
+    page.goto("/compare?" + urlencode({"a": f"{CHIP}/msprof/triton 3.2.0, CANN 8.5.0", "sort": "faster"}))
+    page.get_by_label("Operator", exact=True).select_option("softmax")
+    page.get_by_role("button", name="Compare").click()
+    page.wait_for_url("**/*op=softmax*")
+    expect(page.get_by_role("link", name="Faster first")).to_have_attribute("aria-current", "true")
+
+
+def test_a_phone_shows_the_chip_and_the_champions_tile_and_scrolls_over_charts(browser, site):
+    login = {"Authorization": f"Bearer {TOKEN}"}
+    phone = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
+    with browser.new_context(base_url=site.url, extra_http_headers=login, **phone) as context:
+        page = context.new_page()
+        screen = context.new_cdp_session(page)
+
+        def swipe(element, right, down):
+            element.scroll_into_view_if_needed()
+            box = element.bounding_box()
+            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+            for step in range(6):
+                point = {"x": x + right * step / 5, "y": y + down * step / 5}
+                kind = "touchMove" if step else "touchStart"
+                screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+            screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+        page.goto("/champions")
+        chip = page.locator("#champions tbody td").first.get_by_text("Ascend")
+        page.evaluate("document.querySelector('#champions td').scrollIntoView()")
+        expect(chip).to_be_in_viewport(ratio=0.9)
+
+        page.goto(f"/champions/{site.wide_id}")
+        frame = page.get_by_role("region", name="Tile sizes")
+        frame.scroll_into_view_if_needed()
+        expect(page.locator("#search-chart .scatterlayer .point").first).to_be_in_viewport()
+        left = frame.evaluate("frame => frame.scrollLeft")
+        swipe(frame, 100, 0)
+        page.wait_for_function(
+            "([frame, left]) => frame.scrollLeft < left", arg=[frame.element_handle(), left]
+        )
+
+        (race := page.locator("#race-chart")).scroll_into_view_if_needed()
+        top = page.evaluate("scrollY")
+        swipe(race, 0, -60)
+        page.wait_for_function("top => scrollY > top", arg=top)

@@ -3,7 +3,6 @@
 import csv
 import html
 import io
-import json
 import re
 import shlex
 from dataclasses import replace
@@ -11,6 +10,7 @@ from dataclasses import replace
 import pytest
 
 from tests.dashboard import fleet
+from tests.dashboard.reading import add, chart, listed, text
 from tests.support.databases import sqlite_only
 from tests.support.records import (
     CHIP,
@@ -46,27 +46,6 @@ A, B, C = (make_workload(shape=(rows, 1024)) for rows in (64, 128, 256))
 NEW = make_target(cann="9.0.0")
 
 
-def text(reply, element_id=None):
-    """The words of a page, or of its tile, table or section with that id."""
-    markup = reply.text
-    if element_id:
-        markup = re.search(rf'<(\w+)[^>]* id="{element_id}".*?</\1>', markup, re.S)[0]
-    words = html.unescape(re.sub(r"<[^>]*>", " ", markup))
-    return " ".join(words.replace("\N{MULTIPLICATION SIGN}", "x").split())
-
-
-def chart(reply, name):
-    return json.loads(re.search(rf'data-chart="{name}-chart">(.*?)</script>', reply.text)[1])
-
-
-def listed(client, query=""):
-    return [int(found) for found in re.findall(r'"/champions/(\d+)"', client.get(f"/champions?{query}").text)]
-
-
-def add(store, *arguments, **fields):
-    store_champion(store, make_champion(*arguments, **fields))
-
-
 def test_an_empty_database_shows_a_command_that_exists(client):
     for path in ("/", "/champions", "/compare", "/regressions", "/activity", "/champions.csv"):
         assert client.get(path).status_code == 200
@@ -77,9 +56,9 @@ def test_an_empty_database_shows_a_command_that_exists(client):
 
 
 def test_means_count_each_workload_once_and_keep_sources_apart(client, store):
-    add(store, A, time_us=1.0)
-    add(store, A, NEW, time_us=10.0, vendor_time_us=15.0)
-    add(store, B, time_us=2.5)
+    add(store, A, time_us=1.0, max_rows=200)
+    add(store, A, NEW, time_us=10.0, vendor_time_us=15.0, max_rows=200)
+    add(store, B, time_us=2.5, max_rows=200)
     add(store, C, source="estimate", time_us=0.2)
     add(store, A, make_target("Ascend910B3"), time_us=20.0)
     store.demand.add(CHIP, [Usage(A, 60), Usage(C, 30), Usage(make_workload("softmax"), 10)])
@@ -100,7 +79,6 @@ def test_means_count_each_workload_once_and_keep_sources_apart(client, store):
     assert listed(client, f"targets=current&chip={CHIP}&rows=64") == [store.champions.best(A, CHIP).id] == [1]
 
 
-@sqlite_only
 def test_many_shapes_are_banded_and_a_cell_opens_its_workloads(client, store):
     for rows in range(120, 135):
         add(store, make_workload(shape=(rows, 1024)))
@@ -130,7 +108,6 @@ def test_champions_are_searched_and_sorted(client, store):
         assert listed(client, query) == expected, query
 
 
-@sqlite_only
 def test_no_cell_of_the_download_is_a_formula(client, store):
     names = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "a;=1", 'a,"b"\r\n=1', "算子"]
     for name in names:
@@ -189,7 +166,6 @@ def test_a_long_history_is_read_only_in_part(client, store, monkeypatch):
     assert "Shown are the latest 4 trials" in text(page)
 
 
-@sqlite_only
 def test_a_champion_with_nothing_but_a_time_still_has_its_pages(client, store):
     bare = make_champion(target=make_target("NVIDIA_H100", cann=None), source="cuda", default_time_us=None)
     store_champion(store, replace(bare, samples_us={}, min_bytes=1000), [make_rejected_trial()])
@@ -233,7 +209,8 @@ def test_bad_parameters_get_a_page_that_names_them(client, store):
                 assert reply.status_code in (200, 422) and "<i>" not in reply.text, (path, name, value)
                 if reply.status_code == 422:
                     assert name in text(reply) or "unknown side" in text(reply)
-                    assert reply.headers["content-type"].startswith("text/html") and len(reply.text) < 5000
+                    assert reply.headers["content-type"].startswith("text/html")
+                    assert "9" * 300 not in reply.text
     for path in ("/champions/3", "/champions/x", f"/champions/{2**63}"):
         reply = client.get(path)
         assert reply.status_code == 404 and "Not found" in text(reply)
@@ -261,7 +238,6 @@ def test_files_are_compressed_and_cached(client, store, name):
     assert client.get("/static/..%2Fassets.py").status_code == 404
 
 
-@sqlite_only
 def test_a_comparison_never_divides_two_methods(client, store):
     add(store, A, time_us=10.0)
     add(store, B, time_us=10.0)
@@ -275,7 +251,6 @@ def test_a_comparison_never_divides_two_methods(client, store):
     assert "No ratio for 1 workload" in text(page, "no-ratio")
 
 
-@sqlite_only
 def test_pages_name_each_method_and_join_none(client, store):
     store_champion(store, trials=[make_trial(2, 15.0), make_trial(4, 10.0)])
     for method, time_us in (("trace", 5.0), ("op", 11.0), ("trace", 6.0)):
@@ -292,6 +267,6 @@ def test_pages_name_each_method_and_join_none(client, store):
     assert "1 workload timed by msprof op , 1 workload timed by msprof trace" in text(
         client.get("/"), "two-methods"
     )
-    assert listed(client, "method=op") == [2]
+    assert listed(client, "method=op") == [store.champions.best(B, CHIP).id]
     rows = csv.DictReader(io.StringIO(client.get("/champions.csv").text))
     assert [row["method"] for row in rows] == ["trace", "op"]
