@@ -146,7 +146,7 @@ def test_a_client_downloads_only_what_it_can_use_and_only_when_that_changes(flee
     assert not fleet.downloads_again(dispatcher)
     assert fleet.start().revision == dispatcher.revision and len(fleet.downloads) == 2
 
-    retime(store, own, min_rows=64)
+    store_champion(store, replace(own, min_rows=64))
     assert fleet.downloads_again(dispatcher)
     store_champion(store, replace(own, config=make_config(16, BLOCK_N=1024), time_us=5.0))
     assert fleet.downloads_again(dispatcher) and dispatcher.lookup(*CALL)["BT"] == 16
