@@ -66,7 +66,7 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
             others = f"so the default is to run; the nearest suits {spell_range(nearest[0].suits)} rows"
         elif not in_catalogue:
             # Only the database can tell an untuned function of a user's from a misspelt name.
-            await run_in_threadpool(request.app.state.store.calls.workload, *named)
+            await run_in_threadpool(lambda: request.app.state.store.calls.workload(*named))
         raise HTTPException(404, f"no champion for {workload} on {chip}, {others}")
     served, fit = found
     # Measurements rank first, so an estimate comes back only where there is nothing else.
