@@ -63,7 +63,7 @@ def answer_errors(app: FastAPI) -> None:
             return await http_exception_handler(request, error)
         path = request.scope["path"]
         nearest = ["/docs"] if path.startswith("/v1") else get_close_matches(path[:80].lower(), PAGES, n=1)
-        return error_page(404, f"there is no page at {quoted(path)}", nearest=next(iter(nearest), None))
+        return error_page(404, f"There is no page at {quoted(path)}.", nearest=next(iter(nearest), None))
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> JSONResponse:

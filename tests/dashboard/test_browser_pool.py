@@ -26,7 +26,7 @@ def test_an_operator_is_drawn_and_no_page_is_wider_than_a_phone(page):
     page.goto("/operators")
     page.get_by_role("link", name="5120").click()
     expect(page.locator("#rows-chart .points .point")).to_have_count(15)
-    expect(page.locator("#rows-chart .shapelayer path")).to_have_count(5)
+    expect(page.locator("#rows-chart .shapelayer path")).to_have_count(6)
     with_markup = (
         "/",
         "/models",

@@ -51,6 +51,16 @@ def test_it_leads_with_the_time_saved_and_never_adds_an_estimate_to_it(client, s
 
 
 @sqlite_only
+def test_a_saving_that_is_only_estimated_says_so(client, store):
+    add(store, NORM, source="estimate")
+    busy_fleet.report(store, "qwen", make_target(), (NORM, 1000, "estimate"))
+    page = client.get("/")
+    assert "≈10.0 ms estimate ≈50%" in text(page, "saved") and "qwen ≈10.0 ms of ≈20.0 ms" in text(
+        page, "models"
+    )
+
+
+@sqlite_only
 def test_calls_that_do_not_say_what_ran_are_not_shown_as_tuned(client, store):
     store.demand.add(None, [Usage(NORM, 9, 9, 90.0)])
     assert "1024x5120" in text(client.get(href(client.get("/"), "See what to tune first")), "demand")

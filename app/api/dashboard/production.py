@@ -47,6 +47,11 @@ class Worth:
                 savings[basis].update(vars(saving))
         return cls(sum(kinds.values()), kinds, {basis: Saving(**sums) for basis, sums in savings.items()})
 
+    @property
+    def basis(self) -> Basis | None:
+        """The most reliable one that has a saving."""
+        return next((basis for basis, saving in self.savings.items() if saving.calls), None)
+
     def share(self, kind: Kind) -> float:
         return self.kinds[kind] / self.calls if self.calls else 0
 
@@ -80,7 +85,7 @@ def models_page(request: Request, store: TheStore) -> Response:
 @router.get("/calls")
 def calls_page(request: Request, store: TheStore) -> Response:
     state, chips = CallsState.of(request), known_chips(store)
-    chip = chosen_chip(state.chip, chips) or next(iter(chips), "")
+    chip = chosen_chip(state.chip, chips) or next(iter([*store.demand.chips(), *chips]), "")
     shares = [
         one
         for one in store.demand.today(chip, by_model=True)
@@ -103,7 +108,7 @@ def calls_page(request: Request, store: TheStore) -> Response:
 def demand_page(request: Request, store: TheStore) -> Response:
     state, chips = DemandState.of(request), known_chips(store)
     # Demand that names no chip is tuned or untuned on each chip separately.
-    chip = chosen_chip(state.chip, chips) or next(iter(chips), "")
+    chip = chosen_chip(state.chip, chips) or next(iter([*store.demand.chips(), *chips]), "")
     found = store.demand.page(chip or None, state.window(), untuned_for="msprof" if state.champion else None)
     pager = Pager(state.window(), found.total)
     return render("demand.html", state=state, chip=chip, chips=chips, demand=found.items, pager=pager)
