@@ -44,5 +44,5 @@ def tune(
         if suited.runs_at_any_rows(backend, winner):
             bounds = suited.widest(winner.workload.rows)
             savings = suited.estimated_savings(backend, winner, tuning.times_us, bounds, budget.deadline)
-            suits = savings and savings.best_within(bounds)
+            suits = savings.best_within(bounds) if savings else None
         return tuning.promote(suits)
