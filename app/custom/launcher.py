@@ -72,7 +72,7 @@ class Launcher(Tuned):
     def knobs(self, arguments: Arguments) -> dict[str, dict[Value, Any]]:
         if callable(self._choices):
             return self._checked(self.call_with(self._choices, arguments))
-        return self._choices  # type: ignore[no-any-return]
+        return self._choices
 
     def default(self, arguments: Arguments) -> Config:
         return Config({name: config_value(self.parameters[name].default) for name in self._free(arguments)})
@@ -100,7 +100,7 @@ class Launcher(Tuned):
         return functools.partial(self._function, **settings)
 
     def invoke(self, arguments: Arguments, config: Config) -> object:
-        bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})
         return self._function(*bound.args, **bound.kwargs)
 
     def _free(self, arguments: Arguments) -> dict[str, dict[Value, Any]]:

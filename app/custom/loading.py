@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from ..core.calls import Call
-from ..core.catalogue import find_spec
+from ..core.catalogue import find_spec, register
 from ..core.catalogue.spec import Decorated
 from ..core.errors import InputError, describe_error
 from ..core.host_memory import ensure_room
@@ -32,12 +32,14 @@ class _FirstCall(BaseException):
 
 def load_function(name: str) -> Tuned:
     if name not in functions:
-        decorated = find_spec(name).decorated
-        assert decorated is not None
-        _import(name, decorated)
+        spec = find_spec(name)
+        assert spec.decorated is not None
+        _import(name, spec.decorated)
+        # The import replaced it, and each workload that is returned carries it back to the tuner.
+        register(spec)
         if name not in functions:
             raise InputError(
-                f"importing {decorated.file} does not define {name}. To be tuned, a function must be "
+                f"importing {spec.decorated.file} does not define {name}. To be tuned, a function must be "
                 "decorated when its module is imported, and not inside another function or a main guard"
             )
     return functions[name]

@@ -12,7 +12,6 @@ from ..core.catalogue import find_spec
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
-from ..core.kernel_hash import hashed_kernels
 from ..core.values import DTYPE_BYTES
 from ..core.workload import Workload
 from ..kernels.launch import Launch
@@ -77,7 +76,9 @@ class DecoratedOperator(Operator):
         requests = _known(workload, chip).launches[config]
         if isinstance(requests, str):
             raise InputError(requests)
-        return [_Recorded(None, one.grid, {"launch": _launch_key(one, chip)}, request=one) for one in requests]
+        return [
+            _Recorded(None, one.grid, {"launch": _launch_key(one, chip)}, request=one) for one in requests
+        ]
 
     def plan(self, workload: Workload, config: Config, chip: Chip) -> Plan:
         return Plan({}, {}, {}, tuple(self.launches(workload, config, chip)), {})
@@ -101,13 +102,13 @@ def _record(workload: Workload, chip: Chip, configs: Sequence[Config]) -> None:
         found = planning.ask(chip, planning.record, workload, missing, planning.device_for(chip))
         launches.update(zip(missing, found, strict=True))
         requests = (request for one in found if not isinstance(one, str) for request in one)
-        _warn_of_unhashed(workload.op, frozenset(name for one in requests for _, name in one.functions))
+        kernels = frozenset(name for one in requests for _, name in one.functions)
+        _warn_of_unhashed(workload.op, kernels - _known(workload, chip).survey.hashed_kernels)
 
 
 @lru_cache(_REMEMBERED)
-def _warn_of_unhashed(op: str, kernels: frozenset[str]) -> None:
-    decorated = find_spec(op).decorated
-    if decorated and (missed := kernels - hashed_kernels(decorated)):
+def _warn_of_unhashed(op: str, missed: frozenset[str]) -> None:
+    if missed:
         _log.warning(
             "The source of %s does not name %s, so an edit there will not make its champions stale",
             op,

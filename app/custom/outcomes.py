@@ -49,7 +49,7 @@ class _Poisoning(TorchFunctionMode):
     """A launcher's fresh tensors could still hold an earlier config's right results."""
 
     def __init__(self, poison: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.poison = poison
         self.margins: list[Margins] = []
 
@@ -139,7 +139,9 @@ def _out_of_tolerance(
         RELATIVE.get(dtype, 2 * torch.finfo(dtype).eps) for dtype in _floats(actual.dtype, tolerance.dtype)
     )
     relative = tolerance.slack * max(steps)
-    pieces = list(zip(*(one.reshape(-1).split(_PIECE) for one in (actual, expected, judged)), strict=True))
+    pieces = list(
+        zip(*(torch.split(one.flatten(), _PIECE) for one in (actual, expected, judged)), strict=True)
+    )
     squares = sum(
         float((theirs.double() * kept).nan_to_num(0, 0, 0).square().sum()) for _, theirs, kept in pieces
     )

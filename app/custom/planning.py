@@ -14,10 +14,11 @@ from ..compiler.request import KernelRequest
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError, describe_error
+from ..core.kernel_hash import hashed_kernels
 from ..core.workload import Workload
 from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
 from . import standin
-from .launches import recording
+from .launches import RecordedLaunch, recording
 from .loading import example_for, load_function
 from .tuned import Arguments
 
@@ -36,6 +37,8 @@ class Survey:
     candidates: list[Config]
     storage_bytes: int
     """Of all arguments."""
+    hashed_kernels: set[str]
+    """Found here, because the tuner's process may not have the user's packages on its path."""
 
 
 def lend_device(chip: Chip, device: str, call: Callable[..., Any]) -> None:
@@ -63,7 +66,7 @@ def ask(chip: Chip, function: Callable[..., Result], workload: Workload, *args: 
     """`function(workload, *args)`, where users' code may run."""
     call = _devices[chip][1] if chip in _devices else stand_in_child(chip).call
     try:
-        return call(function, workload, *args, timeout=_SECONDS)  # type: ignore[no-any-return]
+        return call(function, workload, *args, timeout=_SECONDS)
     except (ChildCrash, ChildFailure, ChildTimeout) as error:
         raise InputError(f"{workload.op} cannot be run: {error}") from error
 
@@ -77,7 +80,9 @@ def survey(workload: Workload) -> Survey:
     arguments = example.on_meta()
     if not (default := function.default(arguments)):
         raise InputError(f"{workload} leaves nothing to tune, since the caller sets every knob")
-    return Survey(default, function.candidates(arguments), sum(example.sizes.values()))
+    assert function.spec.decorated is not None
+    hashed = hashed_kernels(function.spec.decorated)
+    return Survey(default, function.candidates(arguments), sum(example.sizes.values()), hashed)
 
 
 def record(workload: Workload, configs: Sequence[Config], device: str) -> list[list[KernelRequest] | str]:
@@ -116,13 +121,13 @@ class _Planner:
         return self._run(self.real, config)
 
     def _run(self, arguments: Arguments, config: Config) -> list[KernelRequest] | str:
-        requests: list[KernelRequest] = []
+        launches: list[RecordedLaunch] = []
         try:
-            with recording(lambda launch: requests.append(launch.request), run=False), torch.no_grad():
+            with recording(launches.append, run=False), torch.no_grad():
                 self._function.invoke(arguments, config)
         except Exception as error:
             return describe_error(error)
-        return requests or "it launches no Triton kernel"
+        return [one.request for one in launches if not one.is_trial] or "it launches no Triton kernel"
 
 
 _planner = lru_cache(maxsize=1)(_Planner)

@@ -1,5 +1,7 @@
 import torch
+import triton
 
+import tiletune
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.config import Config
 from tiletune.core.workload import Workload
@@ -83,3 +85,15 @@ def test_a_launcher_that_reads_values_is_planned_on_real_tensors(user):
     workload = Workload.create("pick_with_inputs", "fp32", "10x32", {"labels": "int64"})
     [[request]] = planning.record(workload, [Config(BT=2)], "cpu")
     assert (request.name, request.grid) == ("pick_kernel", 5)
+
+
+def test_the_trials_of_tritons_autotuner_are_no_launches_of_a_config(user, recorded):
+    configs = [triton.Config({"BN": 16}), triton.Config({"BN": 32})]
+    kernel = triton.autotune(configs, ["BT"], do_bench=lambda run, **_: run() or [1.0])(user.column_sums)
+
+    @tiletune.tunable({"BT": (2, 4)})
+    def around(x, *, BT=4):
+        kernel[(1, 1)](x, torch.empty_like(x), *x.shape, BT=BT, ATOMIC=False)
+
+    [launches] = planning.record(recorded("around", X), [Config(BT=2)], "cpu")
+    assert [one.arguments["BN"] for one in launches] == [16]

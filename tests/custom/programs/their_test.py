@@ -6,6 +6,7 @@ import torch
 import torch_npu  # noqa: F401
 import triton
 import triton.language as tl
+from launch_helpers import halved
 
 import tiletune
 
@@ -16,7 +17,7 @@ CORES = triton.runtime.driver.active.utils.get_device_properties(0)["num_vectorc
 def l2_kernel(X, LABELS, Y, M, N: tl.constexpr, BT: tl.constexpr):
     for start in range(tl.program_id(0) * BT, M, tl.num_programs(0) * BT):
         rows, cols = start + tl.arange(0, BT)[:, None], tl.arange(0, N)[None, :]
-        x = tl.load(X + rows * N + cols, rows < M, 0.0).to(tl.float32)
+        x = halved(tl.load(X + rows * N + cols, rows < M, 0.0))
         y = x * tl.rsqrt(tl.sum(x * x, 1) + 1e-6)[:, None]
         if LABELS is not None:
             y *= tl.load(X + tl.load(LABELS))
@@ -37,4 +38,4 @@ if len(sys.argv) > 1 and sys.argv[1].isdigit():
         l2_norm(x).float(), torch.nn.functional.normalize(x.float()), atol=2e-3, rtol=0
     )
     if "labels" in sys.argv:
-        l2_norm(x, torch.tensor([5], device="npu"))
+        l2_norm(x.bfloat16(), torch.tensor([5], device="npu"))
