@@ -1,5 +1,6 @@
 """A call's arguments as JSON: shapes, strides, dtypes, aliasing and scalars, and no tensor's contents."""
 
+import enum
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -46,6 +47,8 @@ def describe(function: Tuned, arguments: Arguments) -> Description:
             return views[-1]
         if value is None or type(value) in (bool, int, str):
             return value
+        if isinstance(value, enum.Enum) and value.name in type(value).__members__:
+            return {"enum": [type(value).__module__, type(value).__qualname__, value.name]}
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else {"float": str(value)}
         if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
@@ -127,7 +130,7 @@ def _mark_numbers(named: Described, fixed: set[str], counted: set[str], shape: t
     *leading, width = shape
     rows = math.prod(leading)
     for name, value in named.items():
-        numbers = value.get("tuple", value.get("list", ())) if isinstance(value, dict) else [value]
+        numbers: Any = value.get("tuple", value.get("list", ())) if isinstance(value, dict) else [value]
         for number in (one for one in numbers if type(one) is int and name not in fixed):
             if name not in counted and number is value and number == rows != width:
                 named[name] = {"rows": rows}

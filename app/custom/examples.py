@@ -1,7 +1,8 @@
 """A call of a decorated function that can be made again: its description, and what its tensors held."""
 
+import enum
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -129,7 +130,7 @@ class Example:
         """`storage_for` takes a storage's number and whether it stays on the host, and gives its bytes."""
         blocks = {place: storage_for(place, "on_host" in view) for place, view in self.first_views.items()}
 
-        def built(value: Any) -> Any:
+        def built(name: str, value: Any) -> Any:
             if not isinstance(value, dict):
                 return value
             if "tensor" in value:
@@ -137,24 +138,25 @@ class Example:
             if "object" in value:
                 if value["place"] >= len(self.objects):
                     raise InputError(
-                        f"an argument of type {quoted(value['object'])} cannot be described. "
-                        "Give the decorator `inputs`"
+                        f"{name} is of type {quoted(value['object'])}, which cannot be described. Give the "
+                        "decorator `inputs`, or put it on a function that does not take this argument"
                     )
                 return self.objects[value["place"]]
             [(kind, content)] = value.items()
             builders: dict[str, Callable[[], object]] = {
                 "rows": lambda: int(content),
                 "float": lambda: float(content),
-                "list": lambda: [built(item) for item in content],
-                "tuple": lambda: tuple(built(item) for item in content),
-                "dict": lambda: {name: built(item) for name, item in content.items()},
+                "list": lambda: [built(name, item) for item in content],
+                "tuple": lambda: tuple(built(name, item) for item in content),
+                "dict": lambda: {key: built(key, item) for key, item in content.items()},
+                "enum": lambda: _member(*content),
                 "torch.dtype": lambda: torch_dtype(content.removeprefix("torch.")),
                 "torch.device": lambda: torch.device(device),
                 "triton.dtype": lambda: _triton_dtype(content),
             }
             return builders[kind]()
 
-        return {name: built(value) for name, value in self.call["arguments"].items()}
+        return {name: built(name, value) for name, value in self.call["arguments"].items()}
 
     def on_meta(self) -> Arguments:
         """With shapes and strides, and no memory."""
@@ -183,3 +185,17 @@ def _triton_dtype(name: str) -> object:
     import triton.language as tl
 
     return tl.dtype(name)
+
+
+def _member(module: str, enumeration: str, name: str) -> enum.Enum:
+    """Of the enumerations that the user's code has loaded. A script has another module's name in each run."""
+    named = [one for one in _subclasses(enum.Enum) if one.__qualname__ == enumeration]
+    found = [one for one in named if one.__module__ == module] or named
+    if not found or name not in found[-1].__members__:
+        raise InputError(f"no enumeration that is loaded has {quoted(f'{enumeration}.{name}')}")
+    return found[-1][name]
+
+
+def _subclasses(kind: type[enum.Enum]) -> Iterator[type[enum.Enum]]:
+    for one in kind.__subclasses__():
+        yield from (one, *_subclasses(one))

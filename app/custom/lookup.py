@@ -151,7 +151,8 @@ class Lookup:
         dispatcher.captured(shape.workload)
         if shape.choice is None:
             ran = self._ran(shape)
-            config = choice.config if choice.config in ran else next(reversed(ran), None)
+            # Another champion comes last, since its outputs were checked at other row counts.
+            config = next((one for one in (choice.config, None, *reversed(ran)) if one in ran), None)
             shape.config, settings = self._offered(arguments, config)
             shape.run = self._function.with_settings(settings)
 
@@ -160,21 +161,23 @@ class Lookup:
     ) -> Any:
         arguments, ran = self._function.bind(args, kwargs), self._ran(shape)
         config, settings = self._offered(arguments, choice.config)
-        if config is None or config in ran:
+        if config is None or (shape.choice and config == shape.config):
             result = self._run(*args, **kwargs, **settings)
         else:
             restore = _backup(arguments)
             try:
                 result = self._run(*args, **kwargs, **settings)
             except Exception as error:
+                may_be_its_fault = type(error).__name__ != "OutOfMemoryError"
                 if restore is None:
-                    dispatcher.reject(choice, error)
+                    if may_be_its_fault:
+                        dispatcher.reject(choice, error)
                     raise
                 restore()
                 config, settings = None, self._own(arguments)
                 # Only if the default runs was the config at fault, and not the arguments or the device.
                 result = self._run(*args, **kwargs, **settings)
-                if type(error).__name__ != "OutOfMemoryError":
+                if may_be_its_fault:
                     choice = dispatcher.reject(choice, error)
         shape.config, shape.run, shape.choice = config, self._function.with_settings(settings), choice
         ran.pop(config, None)

@@ -1,5 +1,6 @@
 """A decorated call while `torch.compile` traces it. The config is looked up once, as a constant."""
 
+import enum
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -22,9 +23,13 @@ def settings(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
     device, is_dynamic = None, False
     for value in (*args, *kwargs.values()):
         is_tensor = isinstance(value, torch.Tensor)
-        is_whole = isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool)
+        is_list = isinstance(value, (tuple, list))
+        given = [*value.shape, *value.stride()] if is_tensor else value if is_list else [value]
+        is_whole = all(
+            isinstance(one, (int, torch.SymInt)) and not isinstance(one, (bool, enum.Enum)) for one in given
+        )
         numbers = []
-        for number in [*value.shape, *value.stride()] if is_tensor else [value] if is_whole else []:
+        for number in given if is_whole else []:
             is_dynamic = is_dynamic or not symbols.has_static_value(number)
             numbers.append(_ANY_SIZE if is_dynamic else symbols.guard_scalar(number))
         if is_tensor:
@@ -32,8 +37,10 @@ def settings(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
             constants.append((tuple(numbers[: value.ndim]), tuple(numbers[value.ndim :]), value.dtype))
         elif isinstance(value, (float, torch.SymFloat)):
             constants.append((symbols.guard_scalar(value) if symbols.has_static_value(value) else 1.0,))
-        elif is_whole or value is None or isinstance(value, (bool, str, torch.dtype)):
-            constants.append((numbers[0] if is_whole else value,))
+        elif is_whole:
+            constants.append((tuple(numbers) if is_list else numbers[0],))
+        elif value is None or isinstance(value, (bool, str, torch.dtype, enum.Enum)):
+            constants.append((value,))
         else:
             constants.append(())
     return dict(_looked_up(name, tuple(constants), len(args), tuple(kwargs), None if is_dynamic else device))

@@ -188,7 +188,8 @@ def word(value: object, with_floats: bool = True) -> str:
     if isinstance(value, tuple | list):
         text = ",".join(word(item, with_floats) for item in value)
     elif isinstance(value, dict):
-        text = ",".join(f"{key}:{word(item, with_floats)}" for key, item in sorted(value.items()))
+        words = {key: word(item, with_floats) for key, item in value.items()}
+        text = ",".join(sorted(f"{key}:{spelled}" for key, spelled in words.items() if spelled))
     elif is_tensor(value):
         text = dtype_name(value.dtype)  # type: ignore[attr-defined]
     elif type(value).__name__ == "dtype":  # PyTorch's or Triton's.

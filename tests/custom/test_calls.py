@@ -1,6 +1,8 @@
 """From a call to a workload and a description, and back."""
 
+import enum
 import json
+import sys
 
 import pytest
 import torch
@@ -89,6 +91,32 @@ def test_rows_are_scaled_where_every_size_is_accounted_for():
         (torch.ones(32, 6).T, None, WEIGHT, 6),
     ]:
         assert not example_of("fused", *unclear).call["any_rows"]
+
+
+class Mode(enum.Enum):
+    LLAMA, GEMMA = range(2)
+
+
+def test_an_enumerations_member_is_found_again_and_nothing_is_imported_for_it(user):
+    example = example_of("plain_norm", X, WEIGHT, mode=Mode.GEMMA)
+    assert example.on_meta()["mode"] is Mode.GEMMA and example.call["any_rows"]
+    example.call["arguments"]["mode"] = {"enum": ["this", "Zen", "GEMMA"]}
+    with pytest.raises(InputError, match=r"no enumeration.*Zen"):
+        example.on_meta()
+    assert "this" not in sys.modules
+
+
+def test_an_object_that_cannot_be_described_is_named(recorded):
+    with pytest.raises(InputError, match=r"eps is of type 'object'.*`inputs`"):
+        loading.example_for(recorded("plain_norm", X, WEIGHT, eps=object()))
+
+
+def test_a_float_among_other_keywords_tells_no_workloads_apart():
+    @tiletune.tunable({"BT": (1, 2)})
+    def passing_on(x, BT=1, **others): ...
+
+    assert workload_of("passing_on", X, eps=0.5) == "passing_on bf16 12x32"
+    assert workload_of("passing_on", X, eps=0.5, gated=True) == "passing_on bf16 12x32 others=gated:true"
 
 
 def test_labels_are_never_made_up(recorded):

@@ -1,6 +1,7 @@
 """A decorated function in a model."""
 # ruff: noqa: F811 (fixtures)
 
+import enum
 import subprocess
 import sys
 
@@ -17,6 +18,7 @@ from tiletune.core.workload import Workload
 from tiletune.custom.launches import recording
 
 X = torch.ones(8, 32)
+Mode = enum.Enum("Mode", "LLAMA GEMMA")
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +101,30 @@ def test_a_config_that_fails_leaves_the_arguments_whole_and_is_dropped(shifted, 
     x = X.clone()
     assert [ran(shifted(x)), ran(shifted(x))] == [2, 2]
     assert torch.equal(x, X) and caplog.text.count("ub overflow") == 1
+
+
+def test_a_config_that_fails_only_at_another_row_count_falls_back_too(serve):
+    @tiletune.tunable({"BT": (1, 4)})
+    def whole_tiles(x, *, BT=1):
+        x += BT
+        assert len(x) % BT == 0
+        return x
+
+    serve(champion("whole_tiles", BT=4))
+    assert [ran(whole_tiles(torch.ones(rows, 32))) for rows in (8, 6)] == [4, 1]
+
+
+def test_a_capture_prefers_the_default_to_the_champion_of_other_rows(serve, capture):
+    @tiletune.tunable({"BT": (1, 4, 8)})
+    def capped(x, *, BT=1):
+        return x + BT
+
+    serve()
+    assert ran(capped(X)) == 1
+    serve(champion("capped", BT=4), champion("capped", (512, 32), BT=8))
+    assert ran(capped(X)) == 4
+    capture["on"] = True
+    assert ran(capped(torch.ones(512, 32))) == 1
 
 
 def test_a_capture_meets_no_new_config_and_stays_in_demand(shifted, own_dispatchers, capture):
@@ -185,3 +211,13 @@ def test_torch_compile_keeps_the_champion_in_one_graph(shifted, serve):
     torch._dynamo.reset()
     dynamic = torch.compile(model, backend="eager", fullgraph=True, dynamic=True)
     assert [ran(dynamic(X)), ran(dynamic(X[:3]))] == [2, 2]
+
+
+def test_torch_compile_tells_workloads_apart_as_a_plain_call_does(serve):
+    @tiletune.tunable({"BT": (1, 2, 3)})
+    def cast(x, sizes, mode=Mode.LLAMA, *, BT=1):
+        return x + BT
+
+    serve(champion("cast", BT=2), champion("cast", attrs={"mode": "gemma", "sizes": "4,8"}, BT=3))
+    model = lambda x: cast(x, (4, 8), Mode.GEMMA)  # noqa: E731
+    assert ran(model(X)) == ran(torch.compile(model, backend="eager", fullgraph=True, dynamic=False)(X)) == 3
