@@ -52,7 +52,9 @@ def bench(
 
     with open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
         from ..tuner.bench import bench as bench_workload
+        from ..tuner.calls import ready
 
+        workloads = [ready(one, backend.chip, store) for one in workloads]
         given = {one: options.changed_default(one, backend.chip, changes) for one in workloads}
 
         def step(workload: Workload) -> _Comparison:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.chips import chip_name
 from ..core.errors import InputError
+from ..core.workload import Workload
 from .client import Client
 from .options import open_store
 
@@ -24,6 +25,10 @@ class _OverRest:
     def matching(self, workload: str, chip: str | None, retired: bool) -> list[Reply]:
         found = self._client.get("/v1/champions", workload=workload, chip=chip, retired=retired or None)
         return list(found["items"])
+
+    def of_shape(self, workload: Workload, chip: str | None) -> list[Reply]:
+        shape = f"{workload.rows}x{workload.width}"
+        return list(self._client.get("/v1/champions", op=workload.op, shape=shape, chip=chip)["items"])
 
     def get(self, champion_id: int) -> Reply:
         return dict(self._client.get(f"/v1/champions/{champion_id}"))
@@ -48,6 +53,11 @@ class InDatabase:
     def matching(self, workload: str, chip: str | None, retired: bool) -> list[Reply]:
         only = self._queries.Filter(workload_key=workload, chip=chip_name(chip) if chip else None)
         return [self._reply(stored) for stored in self._store.champions.page(only, retired=retired).items]
+
+    def of_shape(self, workload: Workload, chip: str | None) -> list[Reply]:
+        name = chip_name(chip) if chip else None
+        only = self._queries.Filter(op=workload.op, row_count=workload.rows, width=workload.width, chip=name)
+        return [self._reply(stored) for stored in self._store.champions.page(only).items]
 
     def get(self, champion_id: int) -> Reply:
         stored = self._store.champions.get(champion_id)

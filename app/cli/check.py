@@ -63,6 +63,9 @@ def check(
     workloads = named.workloads()
     changes = parse_assignments(config or (), "--config")
     with _announced_screen(chip) as screen:
+        from ..tuner.calls import ready
+
+        workloads = [ready(one, screen.chip, None) for one in workloads]
         configs = {one: options.changed_default(one, screen.chip, changes) for one in workloads}
         if save_ir:
             _make_folder(save_ir)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..core.catalogue import find_spec
+from ..core.catalogue import BUILTIN_SPECS, find_spec
 from ..core.config import Config
 from ..core.errors import InputError, TiletuneError
 from ..core.results import timed_by
@@ -54,12 +54,22 @@ class _Choice(options.WorkloadFlags):
         workload = self.workload()
         filters = workload.key, self.chip
         found = access.matching(*filters, retired=False) or access.matching(*filters, retired=True)
+        if not found and workload.op not in {spec.name for spec in BUILTIN_SPECS}:
+            # A decorated function's call decides attributes that `tune` does not ask for either.
+            found = [
+                one
+                for one in access.of_shape(workload, self.chip)
+                if one["dtype"] == workload.dtype and set(workload.attrs) <= one["attrs"].items()
+            ]
         if not found:
             find_spec(workload.op)  # The name may be misspelt.
             where = f" on {self.chip}" if self.chip else ""
             raise InputError(f"{workload} has no champion{where}; `tiletune tune` makes one")
         if len(found) > 1:
-            choices = "".join(f"\n  --id {one['id']}  {_conditions(one)}" for one in found)
+            choices = "".join(
+                f"\n  --id {one['id']}  {_conditions(one)}{one['workload'].removeprefix(workload.key)}"
+                for one in found
+            )
             raise InputError(f"{workload} has {len(found)} champions; choose one:{choices}")
         return found[0]
 
@@ -100,8 +110,10 @@ def pin(
         options.open_announced_backend(backend_name, choice.chip, device, method) as backend,
         options.open_store() as store,
     ):
+        from ..tuner.calls import ready
         from ..tuner.try_config import try_config
 
+        workload = ready(workload, backend.chip, store)
         stored = store.champions.find(workload, backend.target(workload.op), backend.source)
         if stored is None:
             raise InputError(

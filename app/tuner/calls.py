@@ -1,22 +1,26 @@
 """Before a user's decorated function is run, this host needs the calls that others have described."""
 
+from typing import TYPE_CHECKING
+
 from ..core.chips import Chip
 from ..core.workload import Workload
 from ..custom import loading, planning, records
 from ..custom.operator import is_decorated
-from ..store import Store
+
+if TYPE_CHECKING:
+    from ..store import Store
 
 
-def ready(workload: Workload, chip: Chip, store: Store) -> Workload:
+def ready(workload: Workload, chip: Chip, store: "Store | None") -> Workload:
     """The workload, with the attributes that its call decides. Raises `InputError` if no call is known."""
     if not is_decorated(workload):
         return workload
-    described = store.calls.of_width(workload.op, workload.width)
+    described = store.calls.of_width(workload.op, workload.width) if store else {}
     here = records.of_width(workload.op, workload.width)
     for one, call in described.items():
         if here.get(one) != call:
             records.save(one, call)
     workload, call = planning.ask(chip, loading.call_meant_by, workload)
-    if workload not in described:
+    if store and workload not in described:
         store.calls.keep({workload: call})
     return workload

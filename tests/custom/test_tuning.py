@@ -12,7 +12,8 @@ PROGRAM = Path(__file__).with_name("programs") / "their_test.py"
 CHIP = "Ascend910B3"
 WITH_A_STAND_IN = (
     f"from tiletune.custom import standin; standin.install('{CHIP}');"
-    "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    f"import runpy, sys; sys.path.append({str(PROGRAM.parent)!r});"
+    "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 )
 
 
@@ -26,7 +27,7 @@ def in_production(url, folder, *arguments):
 
 
 def test_from_a_program_to_the_service_and_from_demand_to_a_worker(
-    tiletune, postgres_url, tmp_path, monkeypatch
+    tiletune, postgres_url, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setenv("TILETUNE_DATABASE_URL", postgres_url)
     assert tiletune("migrate").status == 0
@@ -37,11 +38,19 @@ def test_from_a_program_to_the_service_and_from_demand_to_a_worker(
     assert (plain["op"], plain["shape"], labelled["attrs"]) == ("l2_norm", [80, 1024], {"labels": "int64"})
     assert (plain["default_config"], plain["default_time_us"]) == ({"BT": 64}, None)
     assert "the default config was rejected: ub_overflow" in plain["notes"][0]
-    assert plain["config"]["BT"] in (2, 4)
+    assert plain["config"]["BT"] in (2, 4) and "does not name" not in caplog.text + tuned.err
+
+    # As for `tune`, the attributes that the call decides can be left out.
+    named = "l2_norm", "--shape", "80x1024", "--dtype", "bf16", "--chip", CHIP, "--json"
+    [benched] = tiletune("bench", *named).json
+    assert [one["config"] for one in benched["results"]] == [{"BT": 64}, labelled["config"]]
+    assert tiletune("check", *named, "--config", "BT=2").json[0]["attrs"] == labelled["attrs"]
+    assert tiletune("history", *named).json[0]["attrs"] == labelled["attrs"]
 
     with running_server(postgres_url) as server:
         query = {"op": "l2_norm", "chip": CHIP, "dtype": "fp16", "shape": "80x1024", "allow_estimates": True}
         assert server.client.get("/v1/configs/best", params=query).json()["config"] == plain["config"]
+        assert tiletune("pin", *named, "--url", server.url).json["attrs"] == labelled["attrs"]
         assert in_production(server.url, tmp_path / "model", 80, 1024) == [f"BT={plain['config']['BT']}"]
         assert in_production(server.url, tmp_path / "model", 100, 256, "labels") == ["BT=64"] * 2
 
