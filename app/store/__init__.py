@@ -56,7 +56,7 @@ class Store:
         self.regressions = Regressions(database)
         self.listing = Listing(database)
         self.evidence = Evidence(database)
-        self.models = Models(self.demand, self.served)
+        self.models = Models(database, self.demand, self.served)
         self.findings = NightFindings(database)
         self.planning = Planning(database)
         self.expiry = Expiry(database, expiry_days)

@@ -17,7 +17,7 @@ from ...core.results import TIMES, Method, Source, entry_json
 from ...core.row_ranges import RowRange, suited
 from ...core.serving import Ladder, Misfit, Rung, Wanted
 from ...core.target import Target, Toolchain
-from ...core.usage import UNKNOWN, ClientTarget
+from ...core.usage import UNKNOWN, ClientTarget, Why
 from ...core.workload import Workload
 from ..db.database import Database
 from ..db.queries import equalities
@@ -89,12 +89,12 @@ class ChipIndex:
         """What a client that allows estimates would run. Where its target is unknown, any champion fits."""
         if family not in self._families:
             return None
-        policy, own = Policy(self.chip, True, False), client or _ANY_CLIENT
-        fits = ((policy.judge(own, *key, ()), rungs) for key, rungs in self._families[family].items())
+        own = client or _ANY_CLIENT
+        fits = ((_judged(own, *key), rungs) for key, rungs in self._families[family].items())
 
         def is_banned(one: Served) -> bool:
             bans = self._banned_on.get(one.id)
-            return bool(bans and policy.judge(own, one.source, one.target, bans) == "banned")
+            return bool(bans and _judged(own, one.source, one.target, tuple(bans)) == "banned")
 
         found = serving.choose(
             rows, [(fit, rungs) for fit, rungs in fits if not isinstance(fit, str)], _SUITS, is_banned
@@ -226,6 +226,13 @@ class ChipIndex:
     ) -> Verdicts | None:
         rungs = self._families[family].get(conditions, ()) if family in self._families else ()
         return next((one.verdicts for tuned, _, one in rungs if tuned == rows and one.gist == gist), None)
+
+
+@lru_cache(maxsize=4096)
+def _judged(
+    client: ClientTarget, source: Source, target: Target, bans: tuple[Target, ...] = ()
+) -> Why | Misfit:
+    return Policy(target.chip, True, False).judge(client, source, target, bans)
 
 
 @lru_cache(maxsize=_REMEMBERED)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, RowMapping, Select, case, func, null, select
@@ -118,6 +119,11 @@ def read_sighting(row: RowMapping) -> Sighting:
 
 
 def read_client(row: RowMapping) -> ClientTarget | None:
-    if row["triton"] is None:
-        return None
-    return ClientTarget(Toolchain(row["triton"], row["cann"], row["compiler"]), row["kernel_hash"])
+    return client_of(*(row[name] for name in CLIENT))
+
+
+@lru_cache(maxsize=1024)
+def client_of(
+    triton: str | None, cann: str | None, compiler: str | None, kernel_hash: str | None
+) -> ClientTarget | None:
+    return None if triton is None else ClientTarget(Toolchain(triton, cann, compiler), kernel_hash)

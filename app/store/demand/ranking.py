@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, Literal
 
 from sqlalchemy import Connection, RowMapping, Select, case, func, select
@@ -12,7 +13,7 @@ from ...core.results import Source, is_estimate
 from ...core.target import Toolchain
 from ...core.usage import UNKNOWN
 from ...core.workload import Workload
-from ..champions.served import ChipIndex
+from ..champions.served import ChipIndex, Served
 from ..db import rows
 from ..db.columns import now
 from ..db.queries import equalities
@@ -23,6 +24,10 @@ from .tables import EVERY_CHIP, demand
 
 Tuned = Literal["measured", "estimate"]
 IsTuned = Callable[[RowMapping], Tuned | None]
+
+CALLER = ("workload_key", "row_count", *production.CLIENT)
+_CALLER = itemgetter(*CALLER)
+_ANSWERS_KEPT = 60_000
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,33 @@ class Coverage:
 
 def serving_kind(indexes: Mapping[str, ChipIndex], chip: str | None, row: RowMapping) -> Tuned | None:
     """Of the champion that serves a row of demand, on `chip` or else on the row's own."""
-    index, count = indexes.get(chip or row["chip"]), row["row_count"]
-    # Much cheaper than to make the workload, and a chip may have tens of thousands.
-    family = row["workload_key"].replace(f" {count}x", " Mx", 1)
-    found = index.for_client(family, count, production.read_client(row)) if index else None
+    index = indexes.get(chip or row["chip"])
+    return _kind(champion_finder(index)(_CALLER(row))) if index else None
+
+
+def _kind(found: Served | None) -> Tuned | None:
     return None if found is None else "estimate" if is_estimate(found.source) else "measured"
+
+
+def champion_finder(index: ChipIndex) -> Callable[[tuple[Any, ...]], Served | None]:
+    """From the `CALLER` columns of a row of demand to its champion. The index keeps the answers."""
+    answers = index.remember(_no_answers)
+
+    def find(caller: tuple[Any, ...]) -> Served | None:
+        if (known := answers.get(caller)) is None:
+            if len(answers) > _ANSWERS_KEPT:
+                answers.clear()
+            key, count, *client = caller
+            # Much cheaper than to make the workload, and a chip may have tens of thousands.
+            family = key.replace(f" {count}x", " Mx", 1)
+            known = answers[caller] = (index.for_client(family, count, production.client_of(*client)),)
+        return known[0]
+
+    return find
+
+
+def _no_answers(_: ChipIndex) -> dict[tuple[Any, ...], tuple[Served | None]]:
+    return {}
 
 
 def ranked(chip: str | None, op: str | None, toolchain: Toolchain | None = None) -> Select[Any]:
@@ -110,10 +137,10 @@ def read(tuned: IsTuned, row: RowMapping) -> Demanded:
     return rows.from_row(Demanded, row, chip=chip, calls=calls, champion=tuned(row), **cost)
 
 
-def coverage(connection: Connection, chip: str, tuned: IsTuned) -> Coverage:
+def coverage(connection: Connection, index: ChipIndex) -> Coverage:
     column = demand.c
     daily = decay.daily_calls(column.log_weight, now()).label("daily_calls")
-    of_chip = column.chip.in_([chip, EVERY_CHIP])
+    of_chip = column.chip.in_([index.chip, EVERY_CHIP])
     ran: Counter[str] = Counter()
     today: dict[str, float] = defaultdict(float)
     defaults: dict[str, float] = defaultdict(float)
@@ -122,8 +149,9 @@ def coverage(connection: Connection, chip: str, tuned: IsTuned) -> Coverage:
         today[one.ran] += one.daily_calls
         if one.ran == "default":
             defaults[one.why or UNKNOWN] += one.daily_calls
-    unreported = select(*column[("workload_key", "row_count", "calls", *production.CLIENT)], daily)
-    for row in connection.execute(unreported.where(of_chip, column.ran.is_(None))).mappings():
-        ran[kind := tuned(row) or UNKNOWN] += row["calls"]
-        today[kind] += row["daily_calls"]
+    unreported = select(column.calls, daily, *column[CALLER]).where(of_chip, column.ran.is_(None))
+    find = champion_finder(index)
+    for row in connection.execute(unreported).all():
+        ran[kind := _kind(find(row[2:])) or UNKNOWN] += row[0]
+        today[kind] += row[1]
     return Coverage(ran.total(), ran["measured"], ran["estimate"], dict(ran), dict(today), dict(defaults))

@@ -175,9 +175,9 @@ class Demand(Resource):
         return Page([ranking.read(tuned, row) for row in left[window.offset :][: window.limit]], len(left))
 
     def coverage(self, chip: str) -> Coverage:
-        tuned = self._tuned(chip)
+        index = self._served.of(chip)
         with self._database.reading() as connection:
-            return ranking.coverage(connection, chip, tuned)
+            return ranking.coverage(connection, index)
 
     def outcomes(self) -> list[Outcome]:
         """Of all chips, as clients reported them."""

@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+from sqlalchemy import Select, func, select
 
 from ...core.results import is_estimate
 from ...core.usage import UNKNOWN, Ran
-from ..champions.served import ChipIndex, Served, ServedChampions
+from ..champions.served import Served, ServedChampions
+from ..db.columns import now
+from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window
-from ..db.rows import family_key
-from ..demand.production import Share
+from ..db.resource import Resource
+from ..demand.decay import daily_calls
+from ..demand.ranking import CALLER, champion_finder
 from ..demand.records import Demand
+from ..demand.tables import EVERY_CHIP, demand
 
 Basis = Literal["measured", "extrapolated", "estimated"]
 """The champion was measured at the calls' bucket of rows, measured at another, or only estimated."""
@@ -32,20 +38,22 @@ class Tally:
     savings: dict[Basis, Saving] = field(default_factory=lambda: {one: Saving() for one in get_args(Basis)})
     """They are never added up. A call is in none if no stored race holds for its client's target."""
 
-    def add(self, share: Share, calls: float, champion: Served | None) -> None:
+    def count(self, ran: str | None, why: str | None, calls: float) -> None:
         self.calls += calls
-        self.ran[share.ran if share.ran and share.ran in self.ran else UNKNOWN] += calls
-        if share.ran == "default":
-            why = share.why or UNKNOWN
-            self.why_default[why] = self.why_default.get(why, 0) + calls
-        if champion and champion.default_time_us:
-            basis: Basis = "measured" if champion.rows == share.workload.rows else "extrapolated"
-            saving = self.savings["estimated" if is_estimate(champion.source) else basis]
-            # Fewer rows are taken to save less in proportion, and more rows to save no more.
-            races = calls * min(share.workload.rows / champion.rows, 1)
-            saving.calls += calls
-            saving.default_us += races * champion.default_time_us
-            saving.saved_us += races * (champion.default_time_us - champion.time_us)
+        self.ran[ran if ran and ran in self.ran else UNKNOWN] += calls
+        if ran == "default":
+            self.why_default[why or UNKNOWN] = self.why_default.get(why or UNKNOWN, 0) + calls
+
+    def save(self, champion: Served, rows: int, calls: float) -> None:
+        if not champion.default_time_us:
+            return
+        basis: Basis = "measured" if champion.rows == rows else "extrapolated"
+        saving = self.savings["estimated" if is_estimate(champion.source) else basis]
+        # Fewer rows are taken to save less in proportion, and more rows to save no more.
+        races = calls * min(rows / champion.rows, 1)
+        saving.calls += calls
+        saving.default_us += races * champion.default_time_us
+        saving.saved_us += races * (champion.default_time_us - champion.time_us)
 
 
 @dataclass
@@ -59,8 +67,9 @@ class ModelReport:
     """At today's rate."""
 
 
-class Models:
-    def __init__(self, demand: Demand, served: ServedChampions) -> None:
+class Models(Resource):
+    def __init__(self, database: Database, demand: Demand, served: ServedChampions) -> None:
+        super().__init__(database)
         self._demand, self._served = demand, served
 
     def page(
@@ -73,21 +82,40 @@ class Models:
         return Page(reports[window.offset : window.offset + window.limit], len(reports))
 
     def _of(self, chip: str) -> list[ModelReport]:
-        index = self._served.of(chip)
+        find = champion_finder(self._served.of(chip))
+        with self._database.reading() as connection:
+            tuned = connection.execute(_tuned_calls(chip)).all()
+            outcomes = connection.execute(_outcomes(chip)).all()
         reports: dict[str | None, ModelReport] = {}
-        for share in self._demand.today(chip, by_model=True):
-            if share.model not in reports:
-                reports[share.model] = ModelReport(chip, share.model, share.last_seen_at)
-            report, champion = reports[share.model], _champion(share, index)
-            report.last_seen_at = max(report.last_seen_at, share.last_seen_at)
-            report.total.add(share, share.calls, champion)
-            report.daily.add(share, share.daily_calls, champion)
+        for model, ran, why, calls, daily, last_seen_at in outcomes:
+            report = reports.setdefault(model, ModelReport(chip, model, last_seen_at))
+            report.last_seen_at = max(report.last_seen_at, last_seen_at)
+            report.total.count(ran, why, int(calls))
+            report.daily.count(ran, why, daily)
+        for model, ran, calls, daily, *caller in tuned:
+            # Today's, if it is of the kind that the calls ran. Demand may change between the two reads.
+            champion = find(tuple(caller))
+            if champion and is_estimate(champion.source) == (ran == "estimate") and model in reports:
+                reports[model].total.save(champion, caller[1], calls)
+                reports[model].daily.save(champion, caller[1], daily)
         return list(reports.values())
 
 
-def _champion(share: Share, index: ChipIndex) -> Served | None:
-    """Today's, of the kind that the calls ran. A stale champion's times do not hold for its client."""
-    if not share.client or share.ran not in ("measured", "estimate"):
-        return None
-    found = index.for_client(family_key(share.workload), share.workload.rows, share.client)
-    return found if found and is_estimate(found.source) == (share.ran == "estimate") else None
+def _outcomes(chip: str) -> Select[*tuple[Any, ...]]:
+    column = demand.c
+    split = column["model", "ran", "why"]
+    sums = func.sum(column.calls), func.sum(daily_calls(column.log_weight, now()))
+    query = select(*split, *sums, func.max(column.last_seen_at)).where(column.chip.in_([chip, EVERY_CHIP]))
+    return query.group_by(*split).order_by(func.min(column.id))
+
+
+def _tuned_calls(chip: str) -> Select[*tuple[Any, ...]]:
+    """A stale champion's times do not hold for its client, so its calls are left out."""
+    column = demand.c
+    return select(
+        *column["model", "ran", "calls"], daily_calls(column.log_weight, now()), *column[CALLER]
+    ).where(
+        column.chip.in_([chip, EVERY_CHIP]),
+        column.ran.in_(("measured", "estimate")),
+        column.triton.is_not(None),
+    )
