@@ -69,8 +69,8 @@ def submit(
         subject = group[0].to_json() | ({"shape": spell_shape(group)} if len(group) > 1 else {})
         queued.append(job := client.post("/v1/jobs", {**subject, **needs, **budget}))
         note(f"{'Joined' if job['submissions'] > 1 else 'Queued'} job {job['id']}: {spell_group(group)}")
-    if not _has_worker(client, queued[0]):
-        note(f"No worker is ready for {', '.join(_needs(queued[0]))}. The jobs wait until one is.")
+    if not wait and (why := queued[0].get("why_waiting")):
+        note(printable(why))
     for op in sorted({job["op"] for job in queued} - {spec.name for spec in BUILTIN_SPECS}):
         note(f"This needs a worker that has loaded {op} with --plugin or TILETUNE_PLUGINS.")
     if wait:
@@ -136,14 +136,6 @@ def workers(chip: ChipFilter = None, limit: Limit = 200, url: Url = None, as_jso
     stdout().print(rows if listed else "No worker was heard from in the last day.")
 
 
-def _has_worker(client: Client, job: Job) -> bool:
-    listed = client.get("/v1/workers", chip=job["chip"], backend=job["backend"], limit=1000)["items"]
-    return any(
-        one["state"] in ("idle", "busy") and job["toolchain"].items() <= one["toolchain"].items()
-        for one in listed
-    )
-
-
 def _follow(client: Client, followed: Sequence[Job], as_json: bool) -> None:
     ended = [_until_ended(client, job) for job in followed]
     _show(ended, as_json)
@@ -198,6 +190,8 @@ def _detail(job: Job) -> str:
         return (
             f"{progress['stage']}: {progress.get('workload') or str(progress['measured']) + ' configs timed'}"
         )
+    # An earlier server does not say why a job waits.
+    why = job.get("why_waiting") or ""
     if job["error"] and job["status"] != "running":
-        return f"attempt {job['attempts']}: {printable(job['error'])}"
-    return ""
+        why += f" attempt {job['attempts']}: {job['error']}"
+    return printable(why.lstrip())

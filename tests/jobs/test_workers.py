@@ -209,7 +209,8 @@ def test_a_real_offline_worker_tunes_what_the_client_submits(database_url, tilet
             workload = "rms_norm", "--shape", "64x256", "--chip", "910_9382"
             stranded = tiletune("jobs", "submit", *workload)
             assert "Queued job 1" in stranded.err
-            assert "No worker is ready for Ascend910_9382, msprof." in stranded.err
+            assert "No worker for Ascend910_9382" in stranded.err
+            assert tiletune("jobs", "list", "--json").json[0]["why_waiting"].startswith("No worker for")
             assert "Joined job 1" in tiletune("jobs", "submit", *workload).err
 
             done = tiletune(

@@ -13,6 +13,8 @@ from ...core.results import Method
 from ...core.values import Value
 from ...core.workload import Workload
 from ...jobs.queue import Queue
+from ...jobs.waiting import reasons_to_wait
+from ...store import Store
 from ...store.db.queries import existing
 from ...store.pool.jobs import Job, JobStatus, Order
 from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
@@ -107,6 +109,7 @@ class JobReply(BaseModel):
         "all the items under `row_counts`, and the errors of other row counts under `failures`."
     )
     error: str | None = Field(description="Why the latest attempt ended, unless it succeeded.")
+    why_waiting: str | None = Field(default=None, description="In words. Null unless the job waits.")
     created_at: datetime
     not_before: datetime | None
     started_at: datetime | None
@@ -127,7 +130,7 @@ def submit_job(post: JobPost, store: TheStore, response: Response) -> JobReply:
     """A duplicate of a waiting job joins it, and that job is returned."""
     job = Queue(store).submit(post.order(store.calls.workload))
     response.headers["Location"] = f"{router.prefix}/{job.id}"
-    return _reply(job)
+    return _explained(store, job)
 
 
 @router.get("")
@@ -135,12 +138,13 @@ def list_jobs(query: Annotated[JobFilters, Query()], store: TheStore) -> Listing
     """Newest first."""
     op = query.op.lower().replace("-", "_") or None
     page = store.jobs.page(query.window(), query.status, query.chip_name(), query.backend, op)
-    return listing(page, query, _reply)
+    waits = reasons_to_wait(store, page.items)
+    return listing(page, query, lambda job: _reply(job, waits.get(job.id)))
 
 
 @router.get("/{job_id}", responses=error_replies(404))
 def get_job(job_id: Id, store: TheStore) -> JobReply:
-    return _reply(existing(store.jobs.get(job_id), "job", job_id))
+    return _explained(store, existing(store.jobs.get(job_id), "job", job_id))
 
 
 @router.post(
@@ -158,10 +162,14 @@ def cancel_job(job_id: Id, store: TheStore) -> JobReply:
     return _reply(job)
 
 
-def _reply(job: Job) -> JobReply:
+def _explained(store: Store, job: Job) -> JobReply:
+    return _reply(job, reasons_to_wait(store, [job]).get(job.id))
+
+
+def _reply(job: Job, why_waiting: str | None = None) -> JobReply:
     workload = job.order.workload
     subject = {}
     if workload:
         ends = workload.with_rows(job.order.min_rows or workload.rows), workload
         subject = {"workload": spell_group(ends), **workload.to_json()}
-    return JobReply.model_validate(vars(job) | vars(job.order) | subject)
+    return JobReply.model_validate(vars(job) | vars(job.order) | subject | {"why_waiting": why_waiting})
