@@ -1,5 +1,6 @@
 """Nightly runs, jobs and regressions: an honest status, and what to do next."""
 
+import html
 import re
 import shlex
 from dataclasses import replace
@@ -13,6 +14,8 @@ from tests.support.databases import sqlite_only
 from tests.support.orders import consumer, make_order, postgres_only, store_job
 from tests.support.records import CHIP, make_champion, make_workload
 from tests.support.server import running_server
+from tiletune.api.dashboard import PAGES
+from tiletune.cli.main import _program
 from tiletune.core.usage import Usage
 from tiletune.jobs.queue import Queue
 from tiletune.nightly.report import conclude
@@ -55,8 +58,9 @@ def test_a_night_that_lost_its_process_says_so(client, store):
 @postgres_only
 def test_a_job_says_why_it_waits_and_the_queue_agrees(client, store):
     def why(job):
-        reason = text(client.get(f"/jobs/{job.id}"), "why").removeprefix("Why it waits. ")
-        assert reason.removesuffix(" See the workers") in text(client.get("/activity"), "jobs")
+        reason = client.get(f"/v1/jobs/{job.id}").json()["why_waiting"]
+        assert reason in text(client.get(f"/jobs/{job.id}"), "why")
+        assert reason in text(client.get("/activity"), "jobs")
         return reason
 
     queue = Queue(store)
@@ -111,6 +115,25 @@ def test_the_commands_beside_a_regression_do_what_they_say(store, database_url, 
         assert 'id="accept-2"' not in server.client.get("/regressions").text
     assert store.champions.find(NORM, NEW, "msprof").champion.config.tile_rows == 2
     assert store.regressions.get(2).resolution == "accepted"
+
+
+@sqlite_only
+def test_every_command_on_a_page_has_the_arguments_that_it_needs(client, store):
+    def printed():
+        paths = set(PAGES) - {"/docs"}  # It only names commands.
+        pages = (client.get(path + query).text for path in paths for query in ("", "?chip=NVIDIA+H100"))
+        found = (line for page in pages for line in re.findall(r"(?m)(?:<code>|^)tiletune ([^<\n]*)", page))
+        return set(map(html.unescape, found))
+
+    lines = printed()
+    add(store, source="estimate")
+    lines |= printed()
+    assert {f"nightly --backend offline --chip {CHIP}", "worker --backend cuda"} <= lines
+    for line in lines:
+        command, words = _program(), shlex.split(line)
+        while words and hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(line, words)
 
 
 @sqlite_only

@@ -1,11 +1,13 @@
 """Jobs, workers, nightly runs and untuned demand. These pages fetch themselves again to stay current."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
+from ...core.chips import OFFLINE_CHIP
 from ...jobs.waiting import TOOLS, reasons_to_wait
 from ...store import Store
 from ...store.db.queries import Window, existing
@@ -43,6 +45,7 @@ def activity_page(request: Request, store: TheStore) -> Response:
     demand = {
         one: store.demand.untuned(one, "msprof", DEMAND + 1) for one in ([chip] if chip else chips or [""])
     }
+    example_chip = shlex.quote(chip or next(iter(chips), OFFLINE_CHIP))
     return render(
         "activity.html",
         state=state,
@@ -50,6 +53,7 @@ def activity_page(request: Request, store: TheStore) -> Response:
         chips=chips,
         counts=store.jobs.counts(chip),
         jobs=jobs.items,
+        submit=command(request, f"jobs submit rms_norm --shape 4096x1024 --chip {example_chip}"),
         **_about(store, jobs.items, [one.id for one in nights.items]),
         pager=Pager(state.window(JOBS), jobs.total),
         workers=store.workers.page(Window(WORKERS), chip),

@@ -100,7 +100,11 @@ def _environment() -> Environment:
     for name in ("microseconds", "factor", "percent", "duration", "ago", "utc"):
         environment.filters[name] = getattr(figures, name)
     environment.filters.update(
-        number=figures.count, spell=spell, device_time=_device_time, with_code=_with_code
+        number=figures.count,
+        spell=spell,
+        device_time=_device_time,
+        with_code=_with_code,
+        shell_word=shlex.quote,
     )
     environment.tests["estimate"] = is_estimate
     environment.globals.update(
