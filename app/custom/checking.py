@@ -113,9 +113,9 @@ class Checker:
             except CompileError as refusal:
                 if reference is None or reference.changed or not reference.results:
                     baseline, is_borrowed = self._borrowed(seed, values, poison, refusal), True
-        except _CannotJudge:
+        except _CannotJudge as reason:
             if reference is None:
-                raise
+                raise _CannotJudge(f"{reason}; give the decorator a `reference`") from reason
         one = _Round(example, storages, poison, baseline, reference, is_borrowed)
         if baseline and reference and self._difference(baseline, one):
             return _Round(example, storages, poison, None, reference, False)
@@ -144,7 +144,7 @@ class Checker:
         except TiletuneError as error:
             raise _CannotJudge(
                 f"the default config does not compile ({refusal}), and the interpreter gave no result for "
-                f"it either ({error}); give the decorator a `reference`"
+                f"it either ({error})"
             ) from error
         return Outcome(**torch.load(io.BytesIO(saved), weights_only=True))
 

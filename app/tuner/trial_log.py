@@ -22,7 +22,9 @@ def describe_failures(trials: Iterable[Trial]) -> str:
     rejections = [rejection for trial in trials if (rejection := trial.measurement.rejection)]
     tally = Counter(rejection.cause for rejection in rejections)
     summary = ", ".join(f"{count} {cause}" for cause, count in tally.most_common())
-    return f"{summary}. The first was {rejections[0]}" if rejections else "none, yet none has a time"
+    # A config that is only unchecked may be good, so its reason says what the user can mend.
+    shown = min(rejections, key=lambda one: one.cause != "unchecked", default=None)
+    return f"{summary}. One was {shown}" if shown else "none, yet none has a time"
 
 
 def count_trials(trials: Collection[Trial], candidates: int, collapsed: int = 0) -> SpaceCounts:

@@ -4,10 +4,12 @@ import triton
 import tiletune
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.config import Config
+from tiletune.core.results import Measurement, Rejection, Trial, Verdict
 from tiletune.core.workload import Workload
 from tiletune.custom import planning
 from tiletune.custom.checking import INTERPRETER, Checker
 from tiletune.custom.running import Runner
+from tiletune.tuner.trial_log import describe_failures
 
 CHIP = find_chip(OFFLINE_CHIP)
 X, WEIGHT = torch.ones(13, 32, dtype=torch.bfloat16), torch.ones(32, dtype=torch.bfloat16)
@@ -97,3 +99,17 @@ def test_the_trials_of_tritons_autotuner_are_no_launches_of_a_config(user, recor
 
     [launches] = planning.record(recorded("around", X), [Config(BT=2)], "cpu")
     assert [one.arguments["BN"] for one in launches] == [16]
+
+
+def test_a_launcher_that_refuses_its_own_default_is_told_what_would_help(recorded):
+    @tiletune.tunable({"BT": (2,)})
+    def refusing(x, *, BT=64):
+        assert BT < 64
+        return x + 1
+
+    [unchecked] = verdicts(recorded("refusing", X), "BT", 2)
+    trials = [
+        Trial(Config(BT=rows), Verdict(), Measurement(rejection=rejection))
+        for rows, rejection in ((64, Rejection("compile_error", "refused")), (2, unchecked))
+    ]
+    assert describe_failures(trials).endswith("give the decorator a `reference`")
