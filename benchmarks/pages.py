@@ -56,6 +56,11 @@ PAGES = {
     "regressions": "/regressions",
     "compare": "/compare",
     "activity": "/activity",
+    "operators": "/operators",
+    "demand": "/demand",
+    "models": "/models",
+    "jobs": "/jobs",
+    "nightly runs": "/nightly",
 }
 DOWNLOAD = "/champions.csv"
 
