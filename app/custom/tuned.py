@@ -58,8 +58,9 @@ class Tuned(ABC):
             if not 0 <= (getattr(options, name) or 0) < math.inf:
                 raise InputError(f"{self.name}: {name} must be a finite number that is not negative")
         defined = inspect.unwrap(function)
-        definition = defined.__module__, _absolute(inspect.getfile(defined)), defined.__qualname__
-        place = decorating.f_globals["__name__"], _absolute(decorating.f_code.co_filename)
+        module = _module_name(defined.__globals__)
+        definition = module, _absolute(inspect.getfile(defined)), defined.__qualname__
+        place = _module_name(decorating.f_globals), _absolute(decorating.f_code.co_filename)
         self.spec = OperatorSpec(
             self.name,
             "tiletune.custom.operator:DecoratedOperator",
@@ -212,6 +213,11 @@ def config_value(choice: object) -> Value:
     if text := (choice if isinstance(choice, str) and PLAIN_WORD.fullmatch(choice) else word(choice)):
         return text
     raise InputError(f"{quoted(choice)} cannot be a choice: give numbers, words, dtypes or tuples of those")
+
+
+def _module_name(names: Mapping[str, Any]) -> str:
+    """Under `python -m` too it is the name to import, on which relative imports rest."""
+    return str(getattr(names.get("__spec__"), "name", names["__name__"]))
 
 
 def _absolute(file: str) -> str:

@@ -2,6 +2,7 @@
 
 import enum
 import json
+import subprocess
 import sys
 
 import pytest
@@ -187,3 +188,22 @@ def test_each_decorator_points_to_the_other(user):
         tiletune.tunable({"BT": (1, 2)})(user.pick_kernel)
     with pytest.raises(InputError, match="use `tunable`"):
         tiletune.autotune([triton.Config({"BT": 1})], ["M"])(user.scale)
+
+
+def test_a_module_that_is_run_with_dash_m_has_the_hash_that_its_import_gives(tmp_path):
+    (package := tmp_path / "theirs").mkdir()
+    (package / "kernels.py").write_text("jit = lambda kernel: kernel\n@jit\ndef kernel(X): ...")
+    (package / "launcher.py").write_text(
+        "import tiletune\n"
+        "from tiletune.core.catalogue import find_spec\n"
+        "from tiletune.core.kernel_hash import kernel_hash\n"
+        "from .kernels import kernel\n"
+        "@tiletune.tunable({'BT': (1, 2)})\n"
+        "def launch(x, BT=1): kernel[(1,)](x)\n"
+        "print(kernel_hash('launch'), find_spec('launch').decorated.module)\n"
+    )
+    run, imported = (
+        subprocess.check_output([sys.executable, *words], cwd=tmp_path)
+        for words in (("-m", "theirs.launcher"), ("-c", "import theirs.launcher"))
+    )
+    assert run == imported
