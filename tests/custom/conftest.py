@@ -1,4 +1,5 @@
 import importlib
+import shutil
 import sys
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from tests.cli.conftest import tiletune  # noqa: F401
 from tiletune import runtime
 from tiletune.core import catalogue
+from tiletune.core.paths import cache_folder
 from tiletune.custom import records, tuned
 from tiletune.custom.describing import describe
 
@@ -24,7 +26,8 @@ def _own_operators():
 
 
 @pytest.fixture(autouse=True)
-def _own_records(tmp_path, monkeypatch):
+def _own_records(monkeypatch):
+    shutil.rmtree(cache_folder() / "calls", ignore_errors=True)
     monkeypatch.setattr(sys, "argv", list(sys.argv))
     yield
     runtime.reset()
