@@ -83,16 +83,20 @@ class Checker:
         first = example_for(self._workload)
         has_values = first.is_given or len(first.contents) == len(first.sizes)
         kinds: list[Values] = ["normal", "recorded", "positive"] if has_values else ["normal", "positive"]
-        found = 0
+        found, lack = 0, "it returns and changes no tensor, so there is nothing to compare"
         for seed, values in enumerate(kinds):
             one = self._round(seed, values, POISON_BYTES[found])
-            if (values == "recorded" and has_values) or not _has_nan(one):
+            if not any(judged.any() for _, judged in _expected(one)):
+                continue
+            lack = "random arguments give NaN, which proves nothing; give the decorator `inputs`"
+            has_nan = any((tensor.float().isnan() & judged).any() for tensor, judged in _expected(one))
+            if values == "recorded" or not has_nan:
                 found += 1
                 yield one
             if found == wanted:
                 return
         if not found:
-            raise _CannotJudge("random arguments give NaN, which proves nothing; give the decorator `inputs`")
+            raise _CannotJudge(lack)
 
     def _round(self, seed: int, values: Values, poison: int) -> _Round:
         example, storages = _inputs(self._workload, seed, values)
@@ -217,11 +221,11 @@ def _inputs(workload: Workload, seed: int, values: Values) -> tuple[Example, dic
     return example, storages
 
 
-def _has_nan(one: _Round) -> bool:
-    """Of those that the run wrote. The poison is a NaN too."""
-    outcomes = filter(None, (one.baseline, one.reference))
-    tensors = (tensor for outcome in outcomes for tensor in (*outcome.results, *outcome.changed.values()))
-    return any((tensor.float().isnan() & written(tensor, one.poison)).any() for tensor in tensors)
+def _expected(one: _Round) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Each tensor that a config must match, and which of its elements were written."""
+    for outcome in filter(None, (one.baseline, one.reference)):
+        for tensor in (*outcome.results, *outcome.changed.values()):
+            yield tensor, written(tensor, one.poison)
 
 
 def _holds(storage: torch.Tensor, result: torch.Tensor) -> bool:

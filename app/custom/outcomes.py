@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import torch
@@ -167,3 +167,5 @@ def _tensors_in(value: object) -> Iterator[torch.Tensor]:
     elif isinstance(value, tuple | list | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _tensors_in(item)
+    elif is_dataclass(value):
+        yield from _tensors_in([getattr(value, one.name, None) for one in fields(value)])

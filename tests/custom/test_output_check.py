@@ -1,3 +1,6 @@
+from dataclasses import make_dataclass
+
+import pytest
 import torch
 import triton
 
@@ -113,3 +116,19 @@ def test_a_launcher_that_refuses_its_own_default_is_told_what_would_help(recorde
         for rows, rejection in ((64, Rejection("compile_error", "refused")), (2, unchecked))
     ]
     assert describe_failures(trials).endswith("give the decorator a `reference`")
+
+
+@pytest.mark.parametrize(
+    ("name", "packed", "cause"),
+    [
+        ("in_a_dataclass", make_dataclass("Output", ["y"]), "wrong_output"),
+        ("in_a_number", lambda y: y.sum().item(), "unchecked"),
+        ("never_written", torch.empty_like, "unchecked"),
+    ],
+)
+def test_a_config_never_passes_for_want_of_anything_to_compare(user, recorded, name, packed, cause):
+    @tiletune.tunable({"BT": (4,)}, name=name)
+    def packing(x, weight, *, BT=8):
+        return packed(user.capped_norm(x, weight, BT=BT))
+
+    assert causes(verdicts(recorded(name, X, WEIGHT), "BT", 4)) == [cause]
