@@ -101,11 +101,11 @@ class Lookup:
     def _shape_of(self, arguments: Arguments, device: Any = None) -> _Shape:
         function, shape = self._function, _Shape(self._function.with_settings(self._own(arguments)))
         with _problems.tolerating(f"{function.name} runs its own default"):
-            if not any(map(is_tensor, arguments.values())):
+            if (main := function.main_tensor(arguments)) is None:  # A kernel's warm-up may have none.
                 return shape
             from ..kernels.devices import can_run, chip_of  # It loads torch, which the tensors have done.
 
-            device = device or function.main_tensor(arguments).device
+            device = device or main.device
             if can_run(device) and all(function.shape(arguments)[:2]) and function.default(arguments):
                 shape.chip = chip_of(device).name
                 module = sys.modules["torch"].get_device_module(device)

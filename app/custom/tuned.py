@@ -117,7 +117,8 @@ class Tuned(ABC):
         else:
             found = arguments.get(self.options.rows)
         if not is_tensor(found):
-            raise InputError(f"{self.name}: the call has no tensor {self.options.rows or ''}".rstrip())
+            which = f"{self.options.rows} is not" if self.options.rows else "no argument is"
+            raise InputError(f"{which} a tensor, so the call of {self.name} has no shape")
         return found
 
     def shape(self, arguments: Arguments) -> tuple[int, int, Collection[str]]:
@@ -154,7 +155,9 @@ class Tuned(ABC):
             elif name not in spent and (value is None or self.counts(name, value)):
                 spelled = word(value, bool(self.key))
                 attrs[name] = "" if spelled == word(default, bool(self.key)) else spelled
-        attrs = {name: spelled for name, spelled in attrs.items() if spelled}
+        # An attribute's name has no case, and kernels often have both a tensor `k` and a size `K`.
+        taken = {name.lower() for name in self.parameters if name != name.lower()}
+        attrs = {f"{name}_" if name in taken else name: spelled for name, spelled in attrs.items() if spelled}
         return Workload.of_decorated(self.name, dtype, (rows, width), attrs)
 
     def call_with(self, function: Callable[..., Any], arguments: Arguments) -> Any:

@@ -55,6 +55,14 @@ def test_key_chooses_the_scalars():
     assert workload_of("keyed", X, X[0], 7, 0.5) == "keyed bf16 12x32 scale=0.5 table=bf16:6,32"
 
 
+def test_parameters_that_differ_only_in_case_both_count():
+    @tiletune.tunable({"BT": (1, 2)})
+    def twins(q, k, K, *, BT=1): ...
+
+    assert workload_of("twins", X, X, 64) == "twins bf16 12x32 k=64"
+    assert workload_of("twins", X, X.float(), 64) == "twins bf16 12x32 k=64 k_=fp32"
+
+
 def test_a_kernels_shape_comes_from_rows_and_key(user):
     assert (
         workload_of("summed_rows", X.flatten(), WEIGHT.float(), 12, N=32) == "summed_rows bf16 12x32 out=fp32"

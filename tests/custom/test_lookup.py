@@ -89,6 +89,16 @@ def test_a_config_outside_the_calls_choices_is_not_run(shifted, serve):
     assert shifted(X[:0].T).shape == (32, 0)
 
 
+def test_a_call_with_its_tensors_in_a_list_says_once_why_it_is_not_served(serve, caplog):
+    @tiletune.tunable({"BT": (1, 2)})
+    def listed(xs, *, BT=1):
+        return xs[0] + BT
+
+    serve()
+    assert [ran(listed([X])), ran(listed([X, X]))] == [1, 1]
+    assert caplog.text.count("no argument is a tensor") == 1
+
+
 def test_a_champion_of_other_source_is_not_run(shifted, serve):
     stale = champion(BT=5, fast=True).to_json()
     stale["target"]["kernel_hash"] = "0" * 16
