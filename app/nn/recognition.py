@@ -87,7 +87,7 @@ class _Probe:
     def __init__(self, module: torch.nn.Module, arguments: list[str], shapes: dict[str, torch.Size]) -> None:
         self.module, self.arguments = module, arguments
         self.generator = torch.Generator().manual_seed(0)
-        self.parameters = {name: self.random(*shape) for name, shape in shapes.items()}
+        self.parameters = {name: self.random(*shape).requires_grad_() for name, shape in shapes.items()}
         declared = getattr(module, "normalized_shape", None)
         self.width = declared[0] if not shapes and isinstance(declared, tuple | list) else None
         self.shape = tuple(shapes.get("weight", (self.width or _ANY_WIDTH,)))
@@ -156,14 +156,15 @@ class _Probe:
         return True
 
     def has_the_gradients(self, formula: Formula) -> bool:
-        """A norm may detach its statistics."""
+        """A norm may detach its statistics, its weight or its result."""
         inputs = [self.random(2, 3, *self.shape).requires_grad_() for _ in self.arguments]
         y, dy = self.run(inputs, self.parameters), self.random(2, 3, *self.shape)
+        leaves = [*inputs, *self.parameters.values()]
         try:
-            actual = torch.autograd.grad(y, inputs, dy)
-        except RuntimeError:  # It is made for inference alone.
-            return True
-        expected = torch.autograd.grad(self.expected(formula, inputs), inputs, dy)
+            actual = torch.autograd.grad(y, leaves, dy, materialize_grads=True)
+        except RuntimeError:  # A backward pass that fails has no numbers to keep.
+            return y.requires_grad
+        expected = torch.autograd.grad(self.expected(formula, inputs), leaves, dy)
         return all(torch.allclose(*pair, rtol=1e-3, atol=1e-4) for pair in zip(actual, expected, strict=True))
 
     def random(self, *shape: int) -> Tensor:
@@ -180,7 +181,12 @@ class _Probe:
         vars(twin).update(
             vars(self.module), _parameters=self.module._parameters | parameters, training=training
         )
-        y = twin.forward(*(one.clone() for one in inputs))
+        attributes, given = dict(vars(twin)), [one.clone() for one in inputs]
+        y = twin.forward(*given)
+        if not all(map(torch.equal, given, inputs)):
+            raise NotSwapped("it changes its input in place")
+        if changed := [name for name, value in vars(twin).items() if value is not attributes.get(name)]:
+            raise NotSwapped(f"its forward sets its attribute {changed[0]}")
         if not isinstance(y, Tensor):
             raise NotSwapped(f"it returns a {type(y).__name__}, not one tensor")
         return y

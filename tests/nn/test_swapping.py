@@ -29,6 +29,12 @@ class ShiftedNorm(LayerNorm):
         return super().forward(x) + 1
 
 
+class StatefulNorm(OwnNorm):
+    def forward(self, x):
+        self.scale = rstd(x, self.eps)
+        return self.weight * x * self.scale
+
+
 def rstd(x, eps):
     return (x.square().mean(-1, keepdim=True) + eps).rsqrt()
 
@@ -45,6 +51,11 @@ def wrapped(module):
         (OwnNorm(lambda x, w, eps: w * (x - x.mean(-1, True)) / x.std(-1, keepdim=True)), "no kernel has"),
         (OwnNorm(lambda x, w, eps: w * x * rstd(x, eps) if x.ndim < 4 else x), "no kernel has"),
         (OwnNorm(lambda x, w, eps: w * x * rstd(x.detach(), eps)), "its gradients"),
+        (OwnNorm(lambda x, w, eps: w.detach() * x * rstd(x, eps)), "its gradients"),
+        (OwnNorm(lambda x, w, eps: w * x.detach() * rstd(x.detach(), eps)), "its gradients"),
+        (OwnNorm(torch.no_grad()(lambda x, w, eps: w * x * rstd(x, eps))), "its gradients"),
+        (OwnNorm(lambda x, w, eps: w * x.mul_(rstd(x, eps))), "changes its input"),
+        (StatefulNorm(None), "sets its attribute scale"),
         (OwnNorm(lambda x, w, eps: (w * x * rstd(x, eps)).float()), "neither its input's dtype"),
         (OwnNorm(lambda x, w, eps: (x, x)), "returns a tuple"),
         (OwnNorm(lambda x, w, eps: 1 / 0), "ZeroDivisionError"),
