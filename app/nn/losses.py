@@ -48,6 +48,7 @@ def cross_entropy(
     if target.is_floating_point():
         losses, total = _against_probabilities(logits, _by_row(target, axis), weight, smoothing), len(logits)
         dtype = torch.promote_types(dtype, target.dtype)
+        dtype = dtype if weight is None else torch.promote_types(dtype, weight.dtype)
     else:
         losses, total = _against_indices(logits, target.reshape(-1).long(), weight, ignore_index, smoothing)
     if reduction == "none":
@@ -65,7 +66,7 @@ def _against_indices(
     """Each row's loss in fp32, and the weight of the rows that count."""
     classes = logits.shape[1]
     counted, inside = labels != ignore_index, labels.clamp(0, classes - 1)
-    scale = counted.float() if weight is None else weight.float()[inside] * counted
+    scale = counted.float() if weight is None else weight.float()[inside].where(counted, 0.0)
     # The fused kernel rounds the gradient before a loss scale is known, and in fp16 much of it becomes 0.
     if smoothing or (logits.dtype == torch.float16 and needs_gradient([logits])):
         logs = log_softmax(logits, 1)

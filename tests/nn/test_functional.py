@@ -183,6 +183,17 @@ def test_cross_entropy_edges():
         assert losses.isnan().tolist() == [False, True]
 
 
+@pytest.mark.parametrize("name", ["cross_entropy", "nll_loss"])
+@pytest.mark.parametrize("ignored", [-100, 0])
+def test_a_class_that_never_occurs_may_have_an_infinite_weight(name, ignored):
+    weight = 1 / torch.tensor([0.0, 1, 1])
+    check(name, leaf(3, 3), torch.tensor([1, ignored, 2]), weight, ignore_index=ignored)
+
+
+def test_a_weight_widens_the_loss_against_probabilities():
+    check("cross_entropy", leaf(2, 5, dtype=torch.bfloat16), torch.rand(2, 5).bfloat16(), torch.rand(5))
+
+
 def test_the_mean_of_many_fp16_losses_does_not_overflow():
     logits = torch.tensor([[0, 2000]] * 64).half()
     assert ours.cross_entropy(logits, torch.zeros(64, dtype=torch.long)) == 2000

@@ -115,7 +115,7 @@ def nll_loss(
     is_class = nearest == target
     scale = (counted & is_class).float()
     if weight is not None:
-        scale = scale * weight.gather(0, nearest.flatten()).view_as(nearest)
+        scale = weight.float().gather(0, nearest.flatten()).view_as(nearest).where(counted & is_class, 0.0)
     picked = x.gather(axis, nearest.unsqueeze(axis)).squeeze(axis).where(counted, 0.0)
     loss, total = (-picked * scale).where(is_class | ~counted, torch.nan), scale.sum()
     if reduction != "none":
