@@ -102,6 +102,7 @@ def import_(
 
 def _reading_notes(found: Found) -> list[str]:
     notes = [f"{path} was left out: it is the same run as {taken}." for path, taken in found.repeats]
+    notes += [f"{path} was left out: it holds no device task." for path in found.without_tasks]
     if shapeless := [str(profile.path) for profile in found.profiles if not profile.is_level_1]:
         notes.append(f"No tensor shapes are recorded in {', '.join(shapeless)}. {HOW_TO_RECORD}.")
     reasons = {reason for profile in found.profiles if profile.is_level_1 for _, reason in profile.skipped}

@@ -28,6 +28,10 @@ _QUERY = f"""
 """
 
 
+class NoTasks(InputError):
+    """The profile of a process that used no device, such as a server's front end."""
+
+
 class Task(NamedTuple):
     start_us: float | None
     duration_us: float | None
@@ -55,7 +59,7 @@ def tasks(path: Path) -> Iterator[Task]:
                 name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             }
             if missing := [name for name in _TABLES if name not in tables]:
-                raise InputError(
+                raise NoTasks(
                     f"has no table {missing[0]}, so it holds no device tasks; the profile is "
                     "ascend_pytorch_profiler*.db or msprof_*.db, recorded with the NPU's activity"
                 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError, quoted
+from .database import NoTasks
 from .reader import Profile, read_profile
 
 _PROFILE_NAME = re.compile(r"(op.?summary|kernel.?details).*\.[ct]sv$", re.IGNORECASE)
@@ -18,6 +19,7 @@ class Found:
     profiles: list[Profile] = field(default_factory=list)
     repeats: list[tuple[Path, Path]] = field(default_factory=list)
     """Each file that was left out, and the one that holds the same run."""
+    without_tasks: dict[Path, NoTasks] = field(default_factory=dict)
 
 
 def read_profiles(path: Path) -> Found:
@@ -40,8 +42,13 @@ def read_profiles(path: Path) -> Found:
         run = _run_folder(file)
         if same := next((one for one in found.profiles if run and _run_folder(one.path) == run), None):
             found.repeats.append((file, same.path))
-        else:
+            continue
+        try:
             take(read_profile(file))
+        except NoTasks as error:
+            found.without_tasks[file] = error
+    if not found.profiles:
+        raise found.without_tasks[files[0]]
     return found
 
 

@@ -107,7 +107,8 @@ def read_profile(path: Path) -> Profile:
         with open_table(path, (*_DURATION, "Input Shapes")) as table:
             return _read_table(path, table)
     except InputError as error:
-        raise InputError(f"{path} {error}") from error
+        kind = database.NoTasks if isinstance(error, database.NoTasks) else InputError
+        raise kind(f"{path} {error}") from error
 
 
 def _read_database(path: Path) -> Profile:
@@ -119,7 +120,7 @@ def _read_database(path: Path) -> Profile:
         else:
             profile.count(kind, mapped, task.start_us, task.duration_us)
     if not profile.rows:
-        raise InputError("holds no compute task")
+        raise database.NoTasks("holds no compute task")
     return profile
 
 

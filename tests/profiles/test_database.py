@@ -70,6 +70,18 @@ def test_a_bad_database_is_refused_with_its_name_and_the_cause(tmp_path, change,
         read_profile(tmp_path / "a.db")
 
 
+@pytest.mark.parametrize("change", ["DROP TABLE COMPUTE_TASK_INFO", "DELETE FROM TASK"])
+def test_a_process_that_used_no_device_does_not_spoil_a_folder(tmp_path, change):
+    with closing(sqlite3.connect(write_database(tmp_path / "server" / TORCH, ROWS))) as database, database:
+        database.execute(change)
+    with pytest.raises(InputError, match=r"profiler_0.db .*holds no \w+ task"):
+        read_profiles(tmp_path)
+    write_database(tmp_path / "worker" / TORCH, ROWS)
+    found = read_profiles(tmp_path)
+    assert [totals(profile) for profile in found.profiles] == [EXPECTED]
+    assert "profiler_0.db" in str(*found.without_tasks)
+
+
 def test_damaged_databases_are_read_or_refused(tmp_path):
     chance, path, read = random.Random(0), write_database(tmp_path / "a.db", ROWS), 0
     whole = path.read_bytes()
