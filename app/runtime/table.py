@@ -60,7 +60,8 @@ class Table:
             Workload(op, dtype, rows, width, attrs)
             for op, dtype, width, attrs in tuned
             if families is None or (op, dtype, width, attrs) in families
-            for rows, _, _ in min(self._ladders_of((op, dtype, width, attrs)))[1]
+            for _, rungs in self._ladders_of((op, dtype, width, attrs))
+            for rows, _, _ in rungs
         ]
 
     def outcome(self, choice: Choice) -> tuple[Ran, Why | None]:

@@ -166,3 +166,10 @@ def test_a_lookup_needs_only_the_standard_library(tmp_path):
         "1",
         "tiletune",
     ]
+
+
+def test_warmup_covers_an_estimate_that_serves_beyond_a_measured_champions_rows(serve, monkeypatch):
+    monkeypatch.setattr("tiletune.runtime.dispatcher.triton_version", lambda: None)
+    measured = champion((8, 1024), 2, min_rows=4, max_rows=16)
+    dispatcher = serve(measured, champion((4096, 1024), 8, source="estimate"), allow_estimates=True)
+    assert [(one.workload.rows, one.config["BT"]) for one in dispatcher.warmup()] == [(8, 2), (4096, 8)]
