@@ -23,6 +23,7 @@ class Background:
         self._changed = threading.Condition()
         self._asked = self._done = 0
         self._held_until = -math.inf
+        self._is_last_chance = False
         self._stopped = False
         self._started = False
 
@@ -43,8 +44,7 @@ class Background:
         with self._changed:
             self.start()
             self._asked = ticket = self._asked + 1
-            if last_chance:
-                self._held_until = -math.inf
+            self._is_last_chance |= last_chance
             self._changed.notify_all()
             if wait > 0:
                 self._changed.wait_for(lambda: self._done >= ticket or self._stopped, wait)
@@ -84,4 +84,6 @@ class Background:
                     return
 
     def _pause(self, due: float) -> float:
-        return (self._held_until if self._asked > self._done else due) - time.monotonic()
+        if self._asked > self._done:
+            return 0 if self._is_last_chance else self._held_until - time.monotonic()
+        return due - time.monotonic()

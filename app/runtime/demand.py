@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.calls import Call
 from ..core.client import Client, Reply, Silence
-from ..core.errors import InputError, quoted
+from ..core.errors import quoted
 from ..core.integers import next_power_of_two
 from ..core.usage import ConfigFailure, Ran, Why
 from ..core.workload import Workload
@@ -43,10 +43,7 @@ def bucket(workload: Workload) -> Workload:
     units = max(1, workload.rows // multiple)
     above = next_power_of_two(units)
     rows = multiple * (above if 2 * units * units >= above * above else above // 2)
-    try:
-        return Workload.create(workload.op, workload.dtype, (rows, workload.width), dict(workload.attrs))
-    except InputError:
-        return workload
+    return workload.at_rows(rows) or workload
 
 
 @dataclass(slots=True)

@@ -178,6 +178,23 @@ def test_a_busy_service_is_left_alone_until_the_process_ends(service, connect, m
     assert service.calls() == {(8, 77): 1}
 
 
+def test_a_refusal_that_comes_while_the_process_ends_does_not_hold_back_the_last_post():
+    class Poster:
+        posts = 0
+
+        def post(self):
+            self.posts += 1
+            if self.posts == 1:
+                thread.run(last_chance=True)
+            return 600
+
+    poster = Poster()
+    thread = background.Background(poster.post, 3600, "test")
+    thread.run()
+    eventually(lambda: poster.posts == 2)
+    thread.stop()
+
+
 @pytest.mark.parametrize(
     ("header", "seconds"),
     [
