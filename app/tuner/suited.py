@@ -125,9 +125,11 @@ def measured_ranges(
                 if default != champion.config or not estimated:
                     subjects.setdefault(sample, {}).update(dict.fromkeys([champion.config, default]))
     requests = [Request(sample, list(configs), repeats, deadline) for sample, configs in subjects.items()]
+    # Even a trace of nothing would wait for the device's lock.
+    measured = backend.measure_rows(requests) if requests else []
     times = {
         (request.workload.rows, subject): _time_of(reading)
-        for request, readings in zip(requests, backend.measure_rows(requests), strict=True)
+        for request, readings in zip(requests, measured, strict=True)
         for subject, reading in zip(request.subjects, readings, strict=True)
     }
 

@@ -7,7 +7,7 @@ from ..backends.base import Backend
 from ..core.config import Config
 from ..core.workload import Workload
 from ..store import Store
-from . import suited
+from .breakpoints import divide_rows
 from .budget import Budget
 from .calls import ready
 from .lockstep import alone
@@ -40,9 +40,4 @@ def tune(
         tuning = Tuning(session, ready(workload, backend.chip, store), budget.trials, configs)
         alone(backend, tuning.search(session.moment(search_share(backend)), session.moment(PRIOR_SHARE)))
         alone(backend, tuning.race())
-        winner, suits = tuning.winner, None
-        if suited.runs_at_any_rows(backend, winner):
-            bounds = suited.widest(winner.workload.rows)
-            savings = suited.estimated_savings(backend, winner, tuning.times_us, bounds, budget.deadline)
-            suits = savings.best_within(bounds) if savings else None
-        return tuning.promote(suits)
+        return tuning.promote(divide_rows(session, [tuning])[0])

@@ -157,6 +157,17 @@ def test_the_device_overrules_estimates_between_the_row_counts(store):
     assert max(slowdowns(store, backend, range(1, 100), truth)) == 1
 
 
+def test_on_a_gpu_a_single_shape_gets_the_rows_at_which_it_was_measured_to_keep_up(store):
+    def truth(rows, config):
+        return (10 + (config["BT"] != 2)) * (3 if config["BT"] == 2 and rows > 40 else 1)
+
+    backend = Device(truth, None)
+    backend.source, backend.method = "cuda", None
+    champion = tune(FAMILY.with_rows(32), backend, store).champion
+    assert champion.config["BT"] == 2
+    assert champion.min_rows == 16 and 32 < champion.max_rows <= 40
+
+
 def test_a_config_that_is_wrong_at_one_row_count_wins_at_none(store):
     def truth(rows, config):
         return 10 + (config["BT"] != 2)
