@@ -130,10 +130,18 @@ def _device_spec(backend_name: str, method: str | None, chip: str | None) -> Bac
 
 def _demanded(store: "Store", backend: "Backend", top: int | None) -> list[Workload]:
     """The most costly of the untuned demand that this process has the operators for."""
+    from ..nightly.needs import host_targets
+
     workloads: list[Workload] = []
     unusable: dict[str, str] = {}
-    chip = backend.chip.name
-    for item in store.demand.untuned(chip, backend.source, toolchain=backend.toolchain):
+    chip, hashes = backend.chip.name, {op: one.kernel_hash for op, one in host_targets(backend).items()}
+    ours = store.demand.untuned(chip, backend.source, None, backend.toolchain, hashes)
+    everyones = store.demand.untuned(chip, backend.source)
+    if others := {item.workload for item in everyones} - {item.workload for item in ours}:
+        note(
+            f"Workloads left out, since their clients have another toolchain or kernel source: {len(others)}."
+        )
+    for item in ours:
         stored = item.workload
         try:
             workloads.append(Workload.create(stored.op, stored.dtype, stored.shape, dict(stored.attrs)))

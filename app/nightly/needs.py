@@ -68,7 +68,7 @@ class Needs:
     """Operators that this host lacks are left out, and so are expired champions."""
 
     def __init__(self, backend: Backend, store: Store, suite: Sequence[Workload]) -> None:
-        self._backend, self._store, self._targets = backend, store, _targets(backend)
+        self._backend, self._store, self._targets = backend, store, host_targets(backend)
         self._suite = [workload for workload in suite if workload.op in self._targets]
         chip = backend.chip.name
         self._expired = store.expiry.of(chip)
@@ -208,7 +208,7 @@ class Needs:
         return fmean([self._op_saving[workload.op], *(_saved([stored.champion]) if stored else ())])
 
 
-def _targets(backend: Backend) -> dict[str, Target]:
+def host_targets(backend: Backend) -> dict[str, Target]:
     targets = {}
     for spec in specs():
         try:

@@ -3,6 +3,7 @@ import pytest
 from tests.support.fake_backend import FakeBackend
 from tests.support.profiles import KERNEL_DETAILS, launch, write_database, write_profile
 from tests.support.records import CHIP, make_champion, make_workload, store_champion
+from tiletune.core.target import Toolchain
 from tiletune.core.usage import Usage
 from tiletune.core.workload import Workload
 from tiletune.store import open_store
@@ -150,6 +151,21 @@ def test_demand_is_tuned_most_costly_first_until_none_is_left(tiletune, use_back
     last, notes = tuned()
     assert last == []
     assert "No demand" in notes
+
+
+@pytest.mark.parametrize(("cann", "code"), [("8.5.1", None), ("8.5.0", "another")])
+def test_demand_that_this_hosts_champions_could_not_serve_is_named_and_not_tuned(
+    tiletune, use_backend, cann, code
+):
+    backend, ours, theirs = FakeBackend(), make_workload(shape=(8, 32)), make_workload(shape=(8, 16))
+    target = backend.target("rms_norm")
+    with open_store() as store:
+        store.demand.add(CHIP, [Usage(ours, 1, kernel_hash=target.kernel_hash)], toolchain=target.toolchain)
+        store.demand.add(CHIP, [Usage(theirs, 9, kernel_hash=code)], toolchain=Toolchain("3.2.0", cann))
+    use_backend(backend)
+    result = tiletune("tune", "--demand", "--trials", 2, "--json")
+    assert [item["shape"] for item in result.json] == [[8, 32]]
+    assert "another toolchain or kernel source: 1" in result.err
 
 
 @pytest.mark.parametrize(

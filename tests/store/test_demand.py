@@ -219,3 +219,11 @@ def test_a_users_attribute_is_not_read_as_a_size(store, monkeypatch, inner):
         Workload.of_decorated("theirs", "fp16", "8192x8192", one) for one in ({"inner": inner}, {})
     )
     assert store.demand.add(CHIP, [Usage(theirs, 1), Usage(plain, 2)]) == {theirs}
+
+
+def test_only_a_kernel_source_that_is_known_to_differ_leaves_demand_out(store):
+    other_op = make_workload("softmax")
+    codes = {SMALL: "ours", MEDIUM: None, LARGE: "theirs", other_op: "theirs"}
+    store.demand.add(CHIP, [Usage(workload, 1, kernel_hash=code) for workload, code in codes.items()])
+    found = store.demand.untuned(CHIP, "msprof", kernel_hashes={SMALL.op: "ours"})
+    assert {one.workload for one in found} == {SMALL, MEDIUM, other_op}

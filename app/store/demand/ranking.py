@@ -7,7 +7,7 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any, Literal
 
-from sqlalchemy import Connection, RowMapping, Select, case, func, select
+from sqlalchemy import Connection, RowMapping, Select, case, func, select, true
 
 from ...core.results import Source, is_estimate
 from ...core.target import Toolchain
@@ -94,7 +94,12 @@ def _no_answers(_: ChipIndex) -> dict[tuple[Any, ...], tuple[Served | None]]:
     return {}
 
 
-def ranked(chip: str | None, op: str | None, toolchain: Toolchain | None = None) -> Select[Any]:
+def ranked(
+    chip: str | None,
+    op: str | None,
+    toolchain: Toolchain | None = None,
+    kernel_hashes: Mapping[str, str] | None = None,
+) -> Select[Any]:
     """Each workload's rows as one, with the client of the row that weighs most."""
     column = demand.c
     conditions = equalities(demand, op=op)
@@ -103,6 +108,9 @@ def ranked(chip: str | None, op: str | None, toolchain: Toolchain | None = None)
     for name, version in vars(toolchain).items() if toolchain else ():
         if version:
             conditions.append(func.coalesce(column[name], UNKNOWN).in_([version, UNKNOWN]))
+    if kernel_hashes:
+        own = case(dict(kernel_hashes), value=column.op)
+        conditions.append(func.coalesce(column.kernel_hash == own, true()))
     alike = ["workload_key"] if chip else ["workload_key", "chip"]
     place = func.row_number().over(partition_by=column[tuple(alike)], order_by=column.log_weight.desc())
     each = select(demand, place.label("place")).where(*conditions).subquery().c

@@ -1,7 +1,7 @@
 """How often production calls each workload, and which served configs failed there."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache, partial
@@ -147,14 +147,20 @@ class Demand(Resource):
         return self._all(production.sightings(chip), production.read_sighting)
 
     def untuned(
-        self, chip: str, source: Source, limit: int | None = None, toolchain: Toolchain | None = None
+        self,
+        chip: str,
+        source: Source,
+        limit: int | None = None,
+        toolchain: Toolchain | None = None,
+        kernel_hashes: Mapping[str, str] | None = None,
     ) -> list[Demanded]:
         """What a backend with this source has left to tune, most costly today first.
 
-        With the backend's `toolchain`, the calls of clients that could not use its champions are left out.
+        With the backend's `toolchain` and its `kernel_hashes` by operator, the calls of clients that could
+        not use its champions are left out.
         """
         tuned = self._tuned(chip)
-        query = ranking.ranked(chip, None, toolchain)
+        query = ranking.ranked(chip, None, toolchain, kernel_hashes)
         with self._database.reading() as connection:
             left = ranking.untuned(connection.execute(query).mappings(), tuned, source)
             return [ranking.read(tuned, row) for row in islice(left, limit)]
