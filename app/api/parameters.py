@@ -5,6 +5,7 @@ from typing import Annotated, cast
 from fastapi import Depends, Path, Request
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..core.catalogue import canonical_name
 from ..core.chips import chip_name
 from ..core.errors import InputError, quoted
 from ..core.results import Method, Source
@@ -65,7 +66,7 @@ class Filters(ChipPaging):
             raise InputError(f"shape {quoted(self.shape)} is too large")
         return Filter(
             workload_key=self.workload or None,
-            op=self.op.lower().replace("-", "_") or None,
+            op=canonical_name(self.op) or None,
             dtype=parse_dtype(self.dtype) if self.dtype else None,
             row_count=rows,
             width=width,

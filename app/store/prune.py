@@ -10,7 +10,6 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Index,
     Select,
     Table,
     delete,
@@ -42,11 +41,6 @@ KEPT_TIMES = 40
 ROWS_AT_ONCE = 2000
 PARENTS_AT_ONCE = 50
 """Champions or runs, which take their events or trials with them."""
-
-# Without these, each deletion makes the database scan the table that refers to the row.
-Index("ix_champions_run", champions.c.run_id)
-Index("ix_champion_events_run", champion_events.c.run_id)
-Index("ix_nightly_steps_job", nightly_steps.c.job_id)
 
 _TABLES = (champions, champion_events, runs, trials, regressions, nightly_runs, nightly_steps, jobs)
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from ...core.catalogue import canonical_name
 from ...core.chips import chip_name
 from ...core.results import Source
 from ...core.values import Value
@@ -17,7 +18,6 @@ from ..errors import error_replies
 from ..intake import Intake
 from ..parameters import ChipPaging, Parameters, TheStore, Word
 from ..posts import DemandPost, PostReader, Refusal
-from ..posts import PostedWorkload as PostedWorkload
 from ..replies import Listing, WorkloadReply, listing
 
 router = APIRouter(prefix="/v1/demand", tags=["demand"], responses=error_replies(422, 503))
@@ -33,7 +33,7 @@ class FailureQuery(ChipPaging):
     op: Word = ""
 
     def op_name(self) -> str | None:
-        return self.op.lower().replace("-", "_") or None
+        return canonical_name(self.op) or None
 
 
 class DemandQuery(FailureQuery):

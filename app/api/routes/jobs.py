@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from ...backends.registry import NAMES, SPECS, find_backend
+from ...core.catalogue import canonical_name
 from ...core.chips import chip_name
 from ...core.errors import InputError
 from ...core.results import Method
@@ -21,9 +22,9 @@ from ...tuner.budget import DEFAULT_TRIALS, MAX_TRIALS
 from ...tuner.groups import Create, group_of, spell_group
 from ..errors import ErrorReply, error_replies
 from ..parameters import ChipPaging, Id, TheStore, Word
+from ..posts import PostedWorkload
 from ..replies import Listing, listing
 from ..security import require_admin
-from .demand import PostedWorkload
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=error_replies(422, 503))
 
@@ -136,7 +137,7 @@ def submit_job(post: JobPost, store: TheStore, response: Response) -> JobReply:
 @router.get("")
 def list_jobs(query: Annotated[JobFilters, Query()], store: TheStore) -> Listing[JobReply]:
     """Newest first."""
-    op = query.op.lower().replace("-", "_") or None
+    op = canonical_name(query.op) or None
     page = store.jobs.page(query.window(), query.status, query.chip_name(), query.backend, op)
     waits = reasons_to_wait(store, page.items)
     return listing(page, query, lambda job: _reply(job, waits.get(job.id)))

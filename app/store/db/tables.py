@@ -141,6 +141,8 @@ champions = Table(
     Index("ix_champions_family", "chip", "family_key", "row_count"),
     Index("ix_champions_revision", "chip", "revision"),
     Index("ix_champions_op", "op", "chip", "source", "dtype", "retired"),
+    # Without an index on a foreign key, pruning would scan the table for each row that it deletes.
+    Index("ix_champions_run", "run_id"),
 )
 IS_SERVED = ~champions.c.retired
 IS_ESTIMATE = champions.c.source == ESTIMATE
@@ -156,6 +158,7 @@ champion_events = Table(
     Column("created_at", Moment, nullable=False),
     *result_columns(),
     Index("ix_champion_events_champion", "champion_id", "id"),
+    Index("ix_champion_events_run", "run_id"),
 )
 
 bans = Table(

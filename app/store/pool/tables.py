@@ -123,6 +123,7 @@ nightly_steps = Table(
     Column("error", AnyText),
     Column("started_at", Moment),
     Index("ix_nightly_steps_order", "nightly_id", "status", "stage", "id"),
+    Index("ix_nightly_steps_job", "job_id"),
 )
 
 regressions = Table(
