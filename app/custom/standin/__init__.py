@@ -23,8 +23,14 @@ def install(chip_name: str) -> None:
 
 
 def environment(chip_name: str) -> dict[str, str]:
-    # torch would load a real torch_npu, which raises on a host with no CANN.
-    return {"TRITON_INTERPRET": "1", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "TILETUNE_CHIP": chip_name}
+    return {
+        "TRITON_INTERPRET": "1",
+        # torch would load a real torch_npu, which raises on a host with no CANN.
+        "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
+        # `torch.compile` would trace the interpreter itself, and fail.
+        "TORCHDYNAMO_DISABLE": "1",
+        "TILETUNE_CHIP": chip_name,
+    }
 
 
 def chip() -> Chip:

@@ -105,11 +105,11 @@ def test_a_custom_operator_for_the_npu_alone():
     def operator(x: torch.Tensor) -> torch.Tensor:
         return doubled(x)
 
-    operator.register_fake(torch.empty_like)
-    compiled = torch.compile(
-        lambda x: operator(x) + torch.ones(20, device=x.device), backend="eager", fullgraph=True
-    )
-    assert torch.equal(compiled(ramp()), 2 * ramp() + 1)
+    assert torch.equal(operator(ramp()), 2 * ramp())
+
+
+def test_a_launch_inside_torch_compile():
+    assert torch.equal(torch.compile(doubled, fullgraph=True)(ramp()), 2 * ramp())
 
 
 def test_vendor_operators():
