@@ -103,6 +103,15 @@ class Launcher(Tuned):
         bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})
         return self._function(*bound.args, **bound.kwargs)
 
+    def ensure_takes(self, arguments: Arguments) -> None:
+        bound = inspect.BoundArguments(self.signature, dict(arguments))
+        bound.apply_defaults()
+        if odd := sorted({*arguments, *bound.arguments} ^ self.parameters.keys()):
+            raise InputError(
+                f"its parameters have changed since the call was recorded ({', '.join(odd)}). "
+                "Run `tiletune tune --run` again"
+            )
+
     def _free(self, arguments: Arguments) -> dict[str, dict[Value, Any]]:
         return {name: values for name, values in self.knobs(arguments).items() if name not in arguments}
 

@@ -53,7 +53,8 @@ def example_for(workload: Workload, seed: int = 0) -> Example:
         for example in make(function, workload, seed):
             try:
                 example.ensure_complete()
-                if (found := function.workload(example.on_meta())) == workload:
+                function.ensure_takes(arguments := example.on_meta())
+                if (found := function.workload(arguments)) == workload:
                     return example
                 problems.append(f"its arguments make a call of {found}")
             except Exception as error:  # A description may come from anyone.

@@ -109,6 +109,9 @@ class Tuned(ABC):
     def reset(self, arguments: Arguments) -> None:  # noqa: B027 (optional)
         """Bring made-up arguments into the state that the function expects."""
 
+    def ensure_takes(self, arguments: Arguments) -> None:  # noqa: B027 (optional)
+        """Raises `InputError` for a call that was recorded before an edit of the parameters."""
+
     def main_tensor(self, arguments: Arguments) -> Any:
         if self.options.rows is None:
             found = next(

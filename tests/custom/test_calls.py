@@ -142,6 +142,19 @@ def test_inputs_give_the_labels_and_the_attributes(user):
     assert len(labels) == 10 and 0 <= labels.min() < labels.max() < 32
 
 
+def test_a_call_that_was_recorded_before_a_parameter_was_renamed_is_not_made(recorded):
+    def renamed(x, w, *, BT=1): ...
+
+    tiletune.tunable({"BT": (1, 2)})(renamed)
+    workload = recorded("renamed", X, WEIGHT)
+
+    def renamed(x, weight, *, BT=1): ...
+
+    tiletune.tunable({"BT": (1, 2)})(renamed)
+    with pytest.raises(InputError, match=r"parameters have changed.*w, weight"):
+        loading.example_for(workload)
+
+
 def test_a_shape_that_was_not_recorded_says_what_was(user, recorded):
     workload = recorded("summed_rows", X[0], WEIGHT.float(), 6, 32, grid=lambda meta: (6 // meta["BT"], 2))
     assert loading.row_counts(workload) == [6]
