@@ -50,7 +50,7 @@ NOISE = 0.05
 UB_ELEMENTS = 16384
 OLD, NEW = Toolchain("3.2.0", "8.5.0"), Toolchain("3.2.0", "8.5.1")
 # The hidden and the head size, and the calls a day of one workload with a single row.
-MODELS = {"retired": (5120, 128, 1e9), "steady": (4096, 256, 1e8), "new": (7168, 512, 1e7)}
+MODELS = {"retired": (5120, 128, 10**9), "steady": (4096, 256, 10**8), "new": (7168, 512, 10**7)}
 FAMILIES = (("rms_norm", 0), ("add_rms_norm", 0), ("rms_norm", 1), ("softmax", 1))
 
 

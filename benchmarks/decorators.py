@@ -58,7 +58,8 @@ def subjects(folder: Path) -> dict[str, dict[str, tuple[Call, Call]]]:
         short: (x, x.clone(), ROWS, WIDTH),
         long: (x, x.clone(), weight, None, x.clone(), stats, stats.clone(), WIDTH, WIDTH, ROWS, WIDTH, 1e-6),
     }
-    configs, found = [triton.Config({"BT": rows}) for rows in (1, 2)], {}
+    configs = [triton.Config({"BT": rows}) for rows in (1, 2)]
+    found: dict[str, dict[str, tuple[Call, Call]]] = {}
     for function, args in arguments.items():
         kernel, name = EmptyKernel(function), function.__name__
         theirs = triton.autotune(configs, ["M", "N"], do_bench=lambda *_, **__: [1.0] * 3)(kernel)

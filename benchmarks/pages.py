@@ -56,7 +56,7 @@ PAGES = {
     "regressions": "/regressions",
     "compare": "/compare",
     "activity": "/activity",
-    "operators": "/operators",
+    "operator": "/operators/rms_norm",
     "demand": "/demand",
     "models": "/models",
     "jobs": "/jobs",

@@ -143,4 +143,4 @@ if __name__ == "__main__":
     for launcher, shape, matrices, vectors in CALLS:
         if launcher.__name__ in (sys.argv[1:] or [launcher.__name__]):
             shapes = [shape] * matrices + [shape[1:]] * vectors
-            launcher(*(torch.randn(one, dtype=torch.bfloat16, device="npu") for one in shapes))  # type: ignore[operator]
+            launcher(*(torch.randn(one, dtype=torch.bfloat16, device="npu") for one in shapes))

@@ -300,7 +300,7 @@ class SimulatedNpu:
     def _collect(self, job: Job, settings: Settings, deadline: float | None) -> Iterator[Collection]:
         journal, readings, counts = Journal(done=True), [], Counter[str]()
         for call, subject in enumerate(job.calls):
-            for name, grid, time_us in self._read(self._kernels(job.site.workload, subject)):
+            for name, grid, time_us in self._read(self._kernels(job.workload, subject)):
                 readings.append(Reading(name, counts[name], 0, time_us, block_dim=grid, pipes={"mte2": 0.9}))
                 counts[name] += 1
                 if isinstance(subject, Config):
