@@ -2,18 +2,21 @@
 
 import html
 import re
+from dataclasses import replace
 
 from tests.dashboard import busy_fleet
 from tests.dashboard.busy_fleet import NORM
-from tests.dashboard.reading import add, href, text
+from tests.dashboard.reading import add, downloaded, href, text
 from tests.support.databases import sqlite_only
 from tests.support.records import (
     CHIP,
     begin_run,
+    make_champion,
     make_config,
     make_rejected_trial,
     make_target,
     make_workload,
+    store_champion,
 )
 from tiletune.core.usage import ConfigFailure, Usage
 
@@ -85,6 +88,19 @@ def test_every_count_leads_to_exactly_its_rows(client, store):
 
 
 @sqlite_only
+def test_a_default_that_does_not_compile_is_not_taken_for_no_gain(client, store):
+    default = make_champion().default_config
+    overflow = replace(make_rejected_trial(), config=default)
+    store_champion(store, make_champion(NORM, default_time_us=None), [overflow])
+    busy_fleet.report(store, "qwen", make_target(), (NORM, 1000, "measured"))
+    page = client.get("/")
+    assert "Calls ran a champion" in text(page, "saved") and 'id="gains"' not in page.text
+    assert "rejected: Does not fit the Unified Buffer" in text(client.get("/champions/1"), "over-default")
+    add(store)
+    assert "1 workload; the rest have no default time" in text(client.get("/"), "over-default")
+
+
+@sqlite_only
 def test_a_tie_is_no_gain(client, store):
     add(store, time_us=20.0)
     assert "No champion is measured to be faster" in text(client.get("/"), "gains")
@@ -96,5 +112,7 @@ def test_a_chip_with_only_a_retired_champion_has_no_mean(client, store):
     page = client.get("/")
     assert "No champion is served" in text(page) and "mean" not in text(page).partition("Timed on a")[0]
     assert total(client, href(page, "1 champion")) == 1
+    assert "/operators/" not in client.get("/champions/1").text
+    assert downloaded(client, "targets=retired")[0]["operator_page"] == ""
     add(store, target=make_target("Ascend910B3"), source="estimate")
     assert "≈2.00x" in text(client.get("/"), "over-default")

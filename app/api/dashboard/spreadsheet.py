@@ -50,7 +50,12 @@ def champions_csv(listing: Listing, selection: Selection, server_url: str) -> It
 def _row(stored: StoredChampion, is_current: bool, server_url: str) -> list[object]:
     champion = stored.champion
     updated_at = stored.updated_at.isoformat(timespec="seconds")
-    page = server_url + operator_link(champion.workload, champion.target, champion.source)
+    # That page shows only what is served.
+    page = (
+        ""
+        if stored.retired
+        else server_url + operator_link(champion.workload, champion.target, champion.source)
+    )
     later = stored.pinned, updated_at, champion.method, *champion.suits, is_current, page
     return list(map(_cell, (stored.id, *(read(champion) for read in _COLUMNS.values()), *later)))
 
