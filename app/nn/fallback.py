@@ -35,8 +35,15 @@ def suits_norm(x: Tensor, width: int, eps: object) -> bool:
 def suits_size(x: Tensor, width: int) -> bool:
     # A symbolic size is not compared with a limit, which an exported graph would then have to promise.
     if torch.compiler.is_compiling():
-        return width != 0
+        return not may_be_zero(width)
     return 0 < width <= MAX_WIDTH and x.numel() <= MAX_ROWS * width
+
+
+def may_be_zero(size: int) -> bool:
+    """While compiling. A size that depends on the data may, and the kernels' checks could not test it."""
+    from torch.fx.experimental.symbolic_shapes import statically_known_true  # It loads SymPy.
+
+    return not statically_known_true(size != 0)
 
 
 def _serves(device: torch.device) -> bool:

@@ -11,7 +11,7 @@ from ..kernels.autograd.context import PLAIN, is_exported, needs_gradient
 from ..kernels.ops.nll_loss import REDUCTIONS
 from ..kernels.tensors import TORCH_DTYPES
 from .arguments import ArgumentError, wrong_shape
-from .fallback import suits_kernels, suits_size
+from .fallback import may_be_zero, suits_kernels, suits_size
 from .precision import widened
 
 _INDEX_DTYPES = tuple(TORCH_DTYPES[name] for name in TARGET_DTYPES)
@@ -21,6 +21,8 @@ def suits(x: Tensor, target: Tensor, weight: Tensor | None) -> bool:
     if not (type(target) in PLAIN or is_exported(target)):
         return False
     if not suits_kernels(x, target if target.is_floating_point() else None, weight, exported=True):
+        return False
+    if torch.compiler.is_compiling() and may_be_zero(x.numel() * target.numel()):
         return False
     if x.ndim == 1 and target.shape == (1,):  # PyTorch takes this for the one target of one sample.
         return False
@@ -46,7 +48,8 @@ def cross_entropy(
     logits, dtype = _by_row(x, axis), x.dtype
     total: Tensor | int
     if target.is_floating_point():
-        losses, total = _against_probabilities(logits, _by_row(target, axis), weight, smoothing), len(logits)
+        losses = _against_probabilities(logits, _by_row(target, axis), weight, smoothing)
+        total = logits.shape[0]  # `len` would fix a symbolic size.
         dtype = torch.promote_types(dtype, target.dtype)
         dtype = dtype if weight is None else torch.promote_types(dtype, weight.dtype)
     else:

@@ -216,6 +216,34 @@ def test_a_chip_that_the_kernels_cannot_serve_runs_pytorchs_functions(compiled, 
     assert not calls
 
 
+class Selecting(nn.Module):
+    """Its row count depends on its input's values, as in a mixture of experts or a masked loss."""
+
+    def __init__(self, functional):
+        super().__init__()
+        self.functional = functional
+
+    def forward(self, x):
+        f, kept = self.functional, x[:, 0] > 0
+        rows, labels = f.log_softmax(f.layer_norm(x[kept], (4,)), 1), x.argmax(1)[kept]
+        losses = f.cross_entropy(rows, labels) + f.nll_loss(rows, labels) + f.cross_entropy(x, x.sigmoid())
+        return losses + f.softmax(rows, 0).square().sum() + f.softmax(rows.T, 0).square().sum()
+
+
+@pytest.mark.parametrize("way", ["export", "compile"])
+def test_sizes_that_depend_on_the_data(way):
+    model, x = Selecting(ours), torch.randn(9, 4)
+    if way == "export":
+        rows = {"x": {0: torch.export.Dim("rows")}}
+        run = torch.export.export(model, (x[:7],), dynamic_shapes=rows, strict=False).module()
+    else:
+        run = torch.compile(model, backend="eager", fullgraph=True)
+    with runtime.trace() as calls, torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        actual = trained(run, model, x)
+    torch.testing.assert_close(actual, trained(Selecting(theirs), model, x), atol=1e-4, rtol=1e-4)
+    assert [call.workload.op for call in calls[:4]] == ["layer_norm", *["log_softmax"] * 2, "softmax"]
+
+
 def swapped(norm):
     assert swap_norms(norm) == [""]
     return norm

@@ -66,8 +66,9 @@ def call_along(op: str, dim: int, tensors: dict[str, torch.Tensor], **attrs: Val
     shape = first.shape or (1,)
     if type(dim) is not int or not -len(shape) <= dim < len(shape):
         raise InputError(f"dim must be between {-len(shape)} and {len(shape) - 1}, not {quoted(dim)}")
-    if not first.numel():
-        return torch.empty_like(first)
+    # A symbolic size belongs to a fake tensor, and cannot be tested if it depends on the data.
+    if isinstance(first.numel(), torch.SymInt) or not first.numel():
+        return first.new_empty(first.shape)
     axis = dim % len(shape)
     rows, width, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
     workload = workload_of(op, dtype, rows, width, inner=inner, **attrs)
