@@ -63,7 +63,7 @@ class Config(Mapping[str, Value]):
             name = names.get(typed_name.lower())
             if name is None:
                 raise unknown("config key", typed_name, self)
-            if "variant" not in self:  # A decorated function's, whose knobs take any values.
+            if "variant" not in self or self[name] is None:  # A decorated function's knob takes any value.
                 value = parse_plain(typed_value, f"config {name}")
                 changes[name] = str(typed_value).strip() if isinstance(value, str) else value
                 continue

@@ -30,11 +30,11 @@ class Module:
 
     @cached_property
     def names(self) -> dict[str, list[Binding]]:
-        """A name that is bound under `if` or `try` keeps every alternative."""
+        """A name that is bound under `if` or `try`, or as in `f = wrap(f)`, keeps every alternative."""
         found: dict[str, list[Binding]] = {}
         for statement in self.tree.body:
             for name, binding in self._bound_by(statement):
-                is_final = isinstance(binding, ast.stmt) and binding is statement
+                is_final = binding is statement and not _wraps(statement, name)
                 found[name] = [binding] if is_final else [*found.get(name, ()), binding]
         return found
 
@@ -108,6 +108,11 @@ def resolved(
             if outer := find_module(".".join(path[:length])):
                 found += definitions(outer, path[length:], seen)
     return found
+
+
+def _wraps(statement: ast.stmt, name: str) -> bool:
+    read = ast.walk(statement.value) if isinstance(statement, ast.Assign) else ()
+    return any(isinstance(node, ast.Name) and node.id == name for node in read)
 
 
 def _source_path(module: str) -> Path | None:

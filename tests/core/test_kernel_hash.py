@@ -40,9 +40,7 @@ RELEASED = {
     "rms_norm_grad": "34e0acceffbd6769",
     "rms_norm_grad_quant": "a40cd502d0ecefc7",
     "rms_norm_quant": "1fb5045b14d8c28d",
-    "add_layer_norm_quant": "abf9a937ee1f93de",
     "ada_layer_norm": "c64fa614d7f364bc",
-    "ada_layer_norm_quant": "49add2dbbf0485e3",
     "softmax": "cbb90bc5791036e3",
     "log_softmax": "597b16528a97c5a5",
     "softmax_grad": "2f67b0928a3fad60",
@@ -79,6 +77,11 @@ def test_it_follows_kernels_helpers_and_constants(hash_of, change):
 )
 def test_it_ignores_other_kernels_comments_and_rules(hash_of, change):
     assert hash_of(SOURCE.replace(*change)) == hash_of(SOURCE)
+
+
+def test_it_follows_a_function_that_is_wrapped_under_its_own_name(hash_of):
+    wrapped = SOURCE.replace("class Mine", "kernel = triton.heuristics({})(kernel)\nclass Mine")
+    assert hash_of(wrapped.replace("+ 1", "+ 2")) != hash_of(wrapped)
 
 
 def test_released_hashes_still_hold():

@@ -71,3 +71,7 @@ def test_a_config_takes_a_users_values_only_for_its_own_keys():
     ):
         with pytest.raises(InputError, match=message):
             config.overridden(typed)
+
+
+def test_a_knob_whose_default_is_none_takes_a_number_beside_a_knob_named_variant():
+    assert Config(variant="wide", B=None).overridden({"b": "2048"})["B"] == 2048
