@@ -11,13 +11,11 @@ from operator import attrgetter
 
 from ...core import serving
 from ...core.config import Config
-from ...core.results import Source, timed_by
+from ...core.results import Source
 from ...store.champions.served import Served
 from . import charts
 
 _FITS = (False,) * 5
-_SERIES = {"Champion": "time_us", "Default rule": "default_time_us", "Vendor operator": "vendor_time_us"}
-_LOGARITHMIC = {"type": "log", "dtick": "D2", "tickformat": ",~g"}
 _MOST_TICKS = 9
 _MARGIN = 1.5
 """Above the square root of 2, so that the axis always holds a power of two."""
@@ -70,39 +68,23 @@ def rows_chart(champions: Sequence[Served], parts: Sequence[Stretch], source: So
     by_method: dict[str, list[Served]] = defaultdict(list)
     for one in champions:
         by_method[one.method or ""].append(one)
-    # A gap between two methods, so that no line joins them.
-    points = [point for method in sorted(by_method) for point in (None, *by_method[method])][1:]
-    data: list[charts.Figure] = [
-        {
-            "name": name,
-            "mode": "lines+markers",
-            "x": [one and one.rows for one in points],
-            "y": times,
-            "line": charts.line(colour, source),
-            "marker": charts.dot(colour, source),
-            "customdata": [one and timed_by(source, one.method) for one in points],
-            "hovertemplate": f"%{{y:,.2f}} {charts.MICROSECONDS}, %{{customdata}}",
-        }
-        for (name, field), colour in zip(_SERIES.items(), charts.ROLE_COLOURS, strict=True)
-        if any(times := [one and getattr(one, field) for one in points])
-    ]
-    data[0]["text"] = [
-        one and "<br>".join(map(charts.plain, charts.config_lines(config_of(one)))) for one in points
-    ]
-    data[0]["hovertemplate"] += "<br>%{text}"
+    data = charts.role_lines(
+        [by_method[method] for method in sorted(by_method)],
+        source,
+        attrgetter("rows"),
+        lambda one: charts.config_lines(config_of(one)),
+    )
     least, most = champions[0].rows / _MARGIN, champions[-1].rows * _MARGIN
     every_time = [time_us for one in data for time_us in one["y"] if time_us]
-    spans_decades = max(every_time) > 8 * min(every_time)
     layout = {
         "xaxis": _rows_axis(least, most),
-        "yaxis": charts.time_axis(source) | (_LOGARITHMIC if spans_decades else {}),
+        "yaxis": charts.time_axis(source) | charts.log_scale(every_time),
         "hovermode": "x unified",
         "showlegend": True,
         "legend": {"traceorder": "reversed"},
         "shapes": list(_marks(parts, least, most)),
     }
-    # Drawn last, the champion stays visible where it is the default.
-    return {"data": data[::-1], "layout": layout}
+    return {"data": data, "layout": layout}
 
 
 def _rows_axis(least: float, most: float) -> charts.Figure:
@@ -124,12 +106,7 @@ def _marks(parts: Sequence[Stretch], least: float, most: float) -> Iterator[char
         if start < end and one.config is None:
             yield _shade(start, end)
         if least < start < end:
-            yield _breakpoint(start)
-
-
-def _breakpoint(rows: float) -> charts.Figure:
-    line = {"color": "--muted", "width": 1, "dash": "dot"}
-    return {"type": "line", "x0": rows, "x1": rows, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+            yield charts.upright(start, "dot")
 
 
 def _shade(first: float, last: float) -> charts.Figure:

@@ -3,14 +3,15 @@
 import html
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 from ...core.config import Config
 from ...core.results import Champion, Method, Source, is_estimate, timed_by
 from ...core.values import Value
 from ...store.champions.records import StoredChampion
+from ...store.champions.served import Served
 from ...store.reports.evidence import Attempt, Reading
 from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc
 from .findings import Change, Contender, Outcomes, Timed, is_built_in, reason
@@ -18,9 +19,11 @@ from .findings import Change, Contender, Outcomes, Timed, is_built_in, reason
 Figure = dict[str, Any]
 Tile = tuple[Value, ...]
 """A config's values on the two axes of the search chart: across, and upwards."""
+Point = TypeVar("Point", Reading, Served)
 
 MICROSECONDS = "\N{MICRO SIGN}s"
 ROLE_COLOURS = ("--accent", "--neutral", "--vendor")
+_ROLE_TIMES = {"Champion": "time_us", "Default rule": "default_time_us", "Vendor operator": "vendor_time_us"}
 _TILE_AXES = {"BLOCK_N": "BLOCK_N (columns)", "BT": "BT (rows)"}
 _SLOWEST_COLOUR = 3
 """As a multiple of the best time. One hopeless tile must not flatten the rest."""
@@ -131,14 +134,14 @@ def progress_chart(outcomes: Outcomes, champion: Champion, method: Method | None
     if not times:
         return None
     source, numbers = champion.source, list(range(1, len(times) + 1))
-    best = {"x": numbers, "y": list(accumulate(times, min)), "line": line("--accent", source, shape="hv")}
+    best = {"x": numbers, "y": list(accumulate(times, min)), "line": _line("--accent", source, shape="hv")}
     data = [
         {
             "name": "Trial",
             "mode": "markers",
             "x": numbers,
             "y": times,
-            "marker": dot("--neutral", source),
+            "marker": _dot("--neutral", source),
             **hover([_time(one.time_us, source), *config_lines(one.config)] for one in outcomes.timed),
         },
         {"name": "Best so far", "mode": "lines", "hoverinfo": "skip", **best},
@@ -147,11 +150,7 @@ def progress_chart(outcomes: Outcomes, champion: Champion, method: Method | None
         level = {"x": [1, len(times)], "y": [champion.default_time_us] * 2, "hoverinfo": "skip"}
         style = {"color": "--muted", "width": 1, "dash": "dot"}
         data.append({"name": "Default rule", "mode": "lines", "line": style, **level})
-    scale = (
-        {"type": "log", "dtick": "D2", "tickformat": ",~g"}
-        if max(times) > 8 * min(times)
-        else {"rangemode": "normal"}
-    )
+    scale = log_scale(times) or {"rangemode": "normal"}
     trials = {
         "title": {"text": "Trials"},
         "showgrid": False,
@@ -167,40 +166,58 @@ def history_chart(
     lines: dict[tuple[int, str], list[Reading]] = defaultdict(list)
     for reading in readings:
         lines[reading.champion_id, reading.method or ""].append(reading)
-    # A gap between two targets or methods, so that no line joins them.
-    points = [point for key in sorted(lines) for point in (None, *lines[key])][1:]
-    symbols = {}
-    if len({one.method for one in readings}) > 1:
-        symbols["symbol"] = ["square" if one and one.method == "op" else "circle" for one in points]
-    moments = [one and one.created_at.isoformat(timespec="seconds") for one in points]
-    series = {"Champion": "time_us", "Default rule": "default_time_us", "Vendor operator": "vendor_time_us"}
-    data: list[Figure] = [
-        {
-            "name": name,
-            "mode": "lines+markers",
-            "x": moments,
-            "y": times,
-            "line": line(colour, source),
-            "marker": dot(colour, source) | symbols,
-            "customdata": [one and timed_by(source, one.method) for one in points],
-            "hovertemplate": f"%{{y:,.2f}} {MICROSECONDS}, %{{customdata}}",
-        }
-        for (name, field), colour in zip(series.items(), ROLE_COLOURS, strict=True)
-        if any(times := [one and getattr(one, field) for one in points])
-    ]
-    if data:
-        data[0]["text"] = [one and plain(f"{one.kind}; {toolchains[one.champion_id]}") for one in points]
-        data[0]["hovertemplate"] += "<br>%{text}"
+    data = role_lines(
+        [lines[key] for key in sorted(lines)],
+        source,
+        lambda one: one.created_at.isoformat(timespec="seconds"),
+        lambda one: [f"{one.kind}; {toolchains[one.champion_id]}"],
+    )
     layout = {
         "xaxis": {"type": "date", "showgrid": False},
         "yaxis": time_axis(source),
         "hovermode": "x unified",
         "legend": {"traceorder": "reversed"},
-        "shapes": [_change_line(change) for change in changes],
+        "shapes": [upright(change.moment.isoformat(timespec="seconds"), "dash") for change in changes],
         "annotations": [_change_label(change, number) for number, change in enumerate(changes)],
     }
+    return {"data": data, "layout": layout}
+
+
+def role_lines(
+    groups: Sequence[Sequence[Point]],
+    source: Source,
+    across: Callable[[Point], object],
+    note: Callable[[Point], Iterable[str]],
+) -> list[Figure]:
+    """The times of the champion and its baselines. No line joins two groups."""
+    points = [point for group in groups for point in (None, *group)][1:]
+    symbols = {}
+    if len({one.method for one in points if one}) > 1:
+        symbols["symbol"] = ["square" if one and one.method == "op" else "circle" for one in points]
+    data: list[Figure] = [
+        {
+            "name": name,
+            "mode": "lines+markers",
+            "x": [one and across(one) for one in points],
+            "y": times,
+            "line": _line(colour, source),
+            "marker": _dot(colour, source) | symbols,
+            "customdata": [one and timed_by(source, one.method) for one in points],
+            "hovertemplate": f"%{{y:,.2f}} {MICROSECONDS}, %{{customdata}}",
+        }
+        for (name, field), colour in zip(_ROLE_TIMES.items(), ROLE_COLOURS, strict=True)
+        if any(times := [one and getattr(one, field) for one in points])
+    ]
+    if data:
+        data[0]["text"] = [_label(note(one)) if one else None for one in points]
+        data[0]["hovertemplate"] += "<br>%{text}"
     # Drawn last, the champion stays visible where it is the default.
-    return {"data": data[::-1], "layout": layout}
+    return data[::-1]
+
+
+def log_scale(times: Sequence[float]) -> Figure:
+    """Empty where a linear axis shows them all well."""
+    return {"type": "log", "dtick": "D2", "tickformat": ",~g"} if max(times) > 8 * min(times) else {}
 
 
 def comparison_chart(by_operator: Mapping[str, Mean], source: Source) -> Figure:
@@ -281,10 +298,9 @@ def config_lines(config: Config) -> list[str]:
     return [" ".join(words[start : start + 3]) for start in range(0, len(words), 3)]
 
 
-def _change_line(change: Change) -> Figure:
-    moment = change.moment.isoformat(timespec="seconds")
-    style = {"color": "--muted", "width": 1, "dash": "dash"}
-    return {"type": "line", "x0": moment, "x1": moment, "yref": "paper", "y0": 0, "y1": 1, "line": style}
+def upright(place: float | str, dash: str) -> Figure:
+    style = {"color": "--muted", "width": 1, "dash": dash}
+    return {"type": "line", "x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1, "line": style}
 
 
 def _change_label(change: Change, number: int) -> Figure:
@@ -332,9 +348,9 @@ def _bar_marker(colours: list[str], source: Source) -> Figure:
     return {"color": colours, "pattern": {"shape": "/", "size": 7}, "line": {"width": 1, "color": colours}}
 
 
-def dot(colour: str, source: Source) -> Figure:
+def _dot(colour: str, source: Source) -> Figure:
     return {"color": colour, "size": 6, "symbol": "circle-open" if is_estimate(source) else "circle"}
 
 
-def line(colour: str, source: Source, **more: str) -> Figure:
+def _line(colour: str, source: Source, **more: str) -> Figure:
     return {"color": colour, "width": 2, "dash": "dash" if is_estimate(source) else "solid", **more}

@@ -8,6 +8,7 @@ from typing import Literal, cast, get_args
 from fastapi import APIRouter, Request, Response
 
 from ...core.usage import Ran
+from ...store import Store
 from ...store.reports.models import Basis, Saving, Tally
 from ..parameters import TheStore, Word
 from .rendering import PageRoute, render
@@ -85,7 +86,7 @@ def models_page(request: Request, store: TheStore) -> Response:
 @router.get("/calls")
 def calls_page(request: Request, store: TheStore) -> Response:
     state, chips = CallsState.of(request), known_chips(store)
-    chip = chosen_chip(state.chip, chips) or next(iter([*store.demand.chips(), *chips]), "")
+    chip = _one_chip(store, state.chip, chips)
     shares = [
         one
         for one in store.demand.today(chip, by_model=True)
@@ -107,8 +108,7 @@ def calls_page(request: Request, store: TheStore) -> Response:
 @router.get("/demand")
 def demand_page(request: Request, store: TheStore) -> Response:
     state, chips = DemandState.of(request), known_chips(store)
-    # Demand that names no chip is tuned or untuned on each chip separately.
-    chip = chosen_chip(state.chip, chips) or next(iter([*store.demand.chips(), *chips]), "")
+    chip = _one_chip(store, state.chip, chips)
     found = store.demand.page(chip or None, state.window(), untuned_for="msprof" if state.champion else None)
     pager = Pager(state.window(), found.total)
     return render("demand.html", state=state, chip=chip, chips=chips, demand=found.items, pager=pager)
@@ -121,3 +121,8 @@ def failures_page(request: Request, store: TheStore) -> Response:
     found = store.demand.failures(chip or None, state.window())
     pager = Pager(state.window(), found.total)
     return render("failures.html", state=state, chip=chip, chips=chips, failures=found.items, pager=pager)
+
+
+def _one_chip(store: Store, typed: str, chips: list[str]) -> str:
+    """Demand that names no chip is tuned or untuned on each chip separately, so no list spans chips."""
+    return chosen_chip(typed, chips) or next(iter([*store.demand.chips(), *chips]), "")

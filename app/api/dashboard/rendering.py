@@ -24,6 +24,7 @@ from ...core.workload import Workload
 from ...store.db.queries import NotFound
 from . import figures
 from .assets import asset_path, asset_text
+from .findings import is_built_in
 
 _log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def _environment() -> Environment:
         with_code=_with_code,
         shell_word=shlex.quote,
     )
-    environment.tests["estimate"] = is_estimate
+    environment.tests.update(estimate=is_estimate, built_in=is_built_in)
     environment.globals.update(
         asset=asset_path,
         asset_text=asset_text,

@@ -15,7 +15,7 @@ from ...store.db.queries import NotFound, Window, existing
 from ...store.reports.evidence import MAX_EVENTS, MAX_TRIALS
 from ..parameters import MAX_INTEGER, Id, TheStore
 from . import charts
-from .findings import Outcomes, contenders, is_built_in, target_changes
+from .findings import Outcomes, contenders, target_changes
 from .rendering import PageRoute, render
 from .state import PagedState, Pager
 
@@ -48,7 +48,6 @@ def workload_page(champion_id: Id, request: Request, store: TheStore) -> Respons
         state=state,
         stored=stored,
         champion=champion,
-        built_in=is_built_in(champion.config),
         any_more_rows=champion.max_rows >= MAX_ROWS,
         chip=CHIPS.get(champion.target.chip),
         current=current,
