@@ -70,7 +70,16 @@ def test_the_tutorial_and_the_readme_print_what_they_show(tmp_path):
                     exports + command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True
                 )
                 printed[command] = done.stderr + done.stdout
+                assert done.returncode == ("does not fit" in text), printed[command]
                 assert [line for line in shown if line not in printed[command]] == [], printed[command]
     assert "exact [BT=16]" in printed["tiletune check --run 'python model.py' --chip 910B3"]
     command, *shown = dict(blocks(ROOT / "README.md"))["console"].removeprefix("$ ").splitlines()
     assert [line for line in shown if line not in printed[command]] == []
+
+
+@pytest.mark.parametrize("name", ["README.md", "README.zh-CN.md"])
+def test_a_readme_begins_with_the_tutorials_example(name):
+    tutorial = (ROOT / "docs" / "tutorial.md").read_text()
+    example = "".join(text for _, text in blocks(ROOT / name)[:2])
+    lines = re.findall(r"^(?:\$ )?((?:@?tiletune|def )[^#\n]*)", example, re.MULTILINE)
+    assert len(lines) >= 3 and [line for line in lines if line.strip() not in tutorial] == []
