@@ -16,7 +16,7 @@ from ..core.workload import Workload
 from ..runtime.choice import Choice, record, traces
 from ..runtime.process import dispatcher_for, preload
 from .arguments import as_rows
-from .devices import chip_of
+from .devices import chip_of, is_current
 from .fallback import Result, default_in_effect, is_refusal, replace_default
 from .operator import Plan, load_operator
 
@@ -173,7 +173,7 @@ def _run(
     plan: Plan, tensors: dict[str, torch.Tensor], device: torch.device, scalars: Mapping[str, float]
 ) -> dict[str, torch.Tensor]:
     results = plan.allocate(device)
-    if device.type == "cpu" or torch.get_device_module(device).current_device() == device.index:
+    if is_current(device):
         plan.run(tensors | results, **scalars)
     else:
         with torch.get_device_module(device).device(device):

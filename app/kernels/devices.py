@@ -65,5 +65,9 @@ def current_device(given: torch.device | str | None = None) -> torch.device:
     return device
 
 
+def is_current(device: torch.device) -> bool:
+    return device.type == "cpu" or torch.get_device_module(device).current_device() == device.index
+
+
 def _override() -> str | None:
     return os.environ.get("TILETUNE_CHIP") or None

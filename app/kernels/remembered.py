@@ -15,7 +15,7 @@ from ..runtime.choice import Choice, record, traces
 from ..runtime.process import dispatcher_for
 from .autograd.context import LAUNCH, PLAIN, in_place_of, is_traced, route
 from .calling import Recording, on_new_default, recording
-from .devices import raw_setting
+from .devices import is_current, raw_setting
 from .fallback import default_in_effect
 from .replay import Replay, replay_of
 
@@ -65,7 +65,7 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
             known_calls.clear()
         # Where two arguments share an address, the recording cannot tell which of them a kernel took.
         is_clear = len({tensor.data_ptr() for tensor in tensors}) == len(tensors)
-        if is_clear and len(recorded.choices) == len(recorded.runs) == 1 and _is_current(tensors[0].device):
+        if is_clear and len(recorded.choices) == len(recorded.runs) == 1 and is_current(tensors[0].device):
             ((chip, choice),) = recorded.choices
             config = choice.config or default_in_effect(choice.workload, chip)
             replay = replay_of(recorded.runs[0], tensors, result)
@@ -130,10 +130,6 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
         return learn(key, tensors, choice, args, kwargs)
 
     return in_place_of(function, call)
-
-
-def _is_current(device: torch.device) -> bool:
-    return device.type == "cpu" or torch.get_device_module(device).current_device() == device.index
 
 
 def _without_views(result: Any) -> Any:
