@@ -106,6 +106,7 @@ TRACE = replace(
         at_once=1000,
         compiles_at_once=8,
         seconds_per_config=2.0,
+        between=20,
     ),
     check_within=1.0,
     shared_repeats=Repeats(
