@@ -59,7 +59,6 @@ PAGES = {
     "operator": "/operators/rms_norm",
     "demand": "/demand",
     "models": "/models",
-    "jobs": "/jobs",
     "nightly runs": "/nightly",
 }
 DOWNLOAD = "/champions.csv"

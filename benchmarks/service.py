@@ -182,12 +182,12 @@ def _query(champion: Champion, row_count: int, names_target: bool) -> str:
 
 
 def _queries(champions: Sequence[Champion]) -> list[str]:
-    """One per champion, shuffled. Half ask for an untuned row count, and half name their target."""
-    chance = random.Random(0)
-    queries = [
-        _query(one, chance.choice([one.workload.rows, chance.randint(1, 100_000)]), chance.random() < 0.5)
-        for one in champions
-    ]
+    """One per champion, shuffled. Half ask for another row count in its range, and half name their target."""
+    chance, queries = random.Random(0), []
+    for one in champions:
+        rows = one.workload.rows
+        near = rows - chance.randint(1, rows // 12)
+        queries.append(_query(one, chance.choice([rows, near]), chance.random() < 0.5))
     chance.shuffle(queries)
     return queries
 

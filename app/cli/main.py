@@ -142,4 +142,4 @@ def _shared_flags(
         ),
     ] = None,
 ) -> None:
-    """Benchmark and tune Triton norm and softmax kernels for Ascend NPUs."""
+    """Benchmark and tune Triton kernels for Ascend NPUs: your own, and built-in norms and softmaxes."""
