@@ -190,7 +190,9 @@ def role_lines(
     note: Callable[[Point], Iterable[str]],
 ) -> list[Figure]:
     """The times of the champion and its baselines. No line joins two groups."""
-    points = [point for group in groups for point in (None, *group)][1:]
+    points: list[Point | None] = []
+    for group in groups:
+        points += [None, *group] if points else group
     symbols = {}
     if len({one.method for one in points if one}) > 1:
         symbols["symbol"] = ["square" if one and one.method == "op" else "circle" for one in points]
