@@ -43,6 +43,8 @@ run: $(INSTALLED)
 	$(BIN)/tiletune serve --port $(PORT)
 
 test: $(INSTALLED) $(UPSTREAM_TRITON) $(PEER_KERNELS) $(OLDER_COMPILERS)
+	@# Tests start hundreds of processes, which may be forbidden to keep their bytecode.
+	$(BIN)/python -m compileall -q app migrations tests/support
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)

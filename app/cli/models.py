@@ -22,7 +22,7 @@ def models(
     url: Url = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show what each model's calls ran, and the device time saved against the default.
+    """Show what each model's calls ran, and the time saved.
 
     A process names its model with TILETUNE_MODEL.
     """

@@ -22,7 +22,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the rows, and remove nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Remove old runs, trials, jobs, nightly runs and expired champions from the database.
+    """Remove old runs, jobs and expired champions.
 
     Served and pinned champions stay, with the evidence that they need. Servers and workers may keep running.
     """

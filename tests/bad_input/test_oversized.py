@@ -11,6 +11,7 @@ from tests.support.records import CHIP, make_workload
 from tests.support.snapshots import running_service, snapshot_of
 from tiletune.backends import memory
 from tiletune.backends.offline import _verify_sample
+from tiletune.core import host_memory
 from tiletune.core.chips import find_chip
 from tiletune.core.errors import InputError
 from tiletune.kernels.operator import load_operator
@@ -99,7 +100,7 @@ def test_an_attribute_that_makes_even_a_few_rows_enormous(workload):
 
 def test_a_containers_limit_counts(tmp_path, monkeypatch):
     limit, workload = tmp_path / "memory.max", make_workload(shape=(65536, 1024))
-    monkeypatch.setattr(memory, "_CGROUP_LIMITS", [limit])
+    monkeypatch.setattr(host_memory, "_CGROUP_LIMITS", [limit])
     limit.write_text("max\n")
     memory.ensure_host_can_hold(workload)
     limit.write_text(f"{1 << 29}\n")

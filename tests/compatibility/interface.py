@@ -48,6 +48,7 @@ CALLED = {
     "kernels.operator": "load_operator",
     "store": "open_store Store.close Store.__enter__",
     "tuner.budget": "Budget",
+    "tuner.ranges": "tune_rows",
     "tuner.sampler": "CandidateSampler",
     "tuner.suite": "load_suite write_suite",
     "tuner.tune": "tune",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.server import TILETUNE, running_server
 
-PROGRAM = Path(__file__).with_name("programs") / "their_test.py"
+PROGRAM = Path(__file__).with_name("programs") / "their_model.py"
 CHIP = "Ascend910B3"
 WITH_A_STAND_IN = (
     f"from tiletune.custom import standin; standin.install('{CHIP}');"

@@ -6,9 +6,9 @@ import subprocess
 import tomllib
 import venv
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
-import pip
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -54,7 +54,7 @@ def build(tmp_path):
         write_wheel(index, name, version)
     venv.create(environment, symlinks=True)
     (site,) = environment.glob("lib/*/site-packages")
-    (site / "pip").symlink_to(Path(pip.__file__).parent)
+    (site / "pip").symlink_to(Path(find_spec("pip").origin).parent)  # Importing pip would break setuptools.
     extra = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["ascend"]
 
     def run(packages, needs="numpy>=1.26"):

@@ -1,6 +1,7 @@
 """Workers that are killed or stopped, and jobs that break their devices."""
 
 import os
+import re
 import signal
 from datetime import UTC, datetime
 
@@ -72,7 +73,7 @@ def test_replies_tell_the_truth_with_no_worker_alive(pool, store, tonight, clien
     metrics = client.get("/metrics").text
     assert f'tiletune_jobs{{backend="offline",chip="{CHIP}",status="waiting"}} 1.0' in metrics
     assert 'status="running"' not in metrics
-    assert '<dt>Jobs running</dt><dd class="big">0<' in client.get("/activity").text
+    assert re.search(r"Jobs running</dt><dd[^>]*><a [^>]*>0<", client.get("/activity").text)
 
 
 def test_a_killed_nightly_command_reads_as_interrupted(pool, store, suite, statuses):

@@ -19,7 +19,7 @@ from .findings import Change, Contender, Outcomes, Timed, is_built_in, reason
 Figure = dict[str, Any]
 Tile = tuple[Value, ...]
 """A config's values on the two axes of the search chart: across, and upwards."""
-Point = TypeVar("Point", Reading, Served)
+Point = TypeVar("Point", bound=Reading | Served)
 
 MICROSECONDS = "\N{MICRO SIGN}s"
 ROLE_COLOURS = ("--accent", "--neutral", "--vendor")
@@ -190,9 +190,7 @@ def role_lines(
     note: Callable[[Point], Iterable[str]],
 ) -> list[Figure]:
     """The times of the champion and its baselines. No line joins two groups."""
-    points: list[Point | None] = []
-    for group in groups:
-        points += [None, *group] if points else group
+    points = [point for group in groups for point in (None, *group)][1:]
     symbols = {}
     if len({one.method for one in points if one}) > 1:
         symbols["symbol"] = ["square" if one and one.method == "op" else "circle" for one in points]
