@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -23,6 +24,7 @@ PUBLIC_DATA = Path(
 
 
 def pytest_configure(config):
+    gc.disable()
     on_device = config.getoption("markexpr") in ("npu", "cuda")
     for name in [
         name for name in os.environ if name.startswith("TILETUNE_") and name != "TILETUNE_TEST_DATA"
@@ -34,6 +36,12 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="tiletune-tests-")
     os.environ["TILETUNE_CACHE_DIR"] = cache.name
     config.add_cleanup(cache.cleanup)
+
+
+def pytest_collection_finish():
+    """Searching all that the tests import for garbage would take a minute of each run."""
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

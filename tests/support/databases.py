@@ -1,5 +1,7 @@
 """Fixtures for every test that needs a database. Those built on `database_url` run on both kinds."""
 
+import shutil
+
 import pytest
 
 from tests.support.postgres import running_postgres
@@ -22,10 +24,36 @@ def sqlite_url(tmp_path):
     return f"sqlite:///{tmp_path / 'tiletune.db'}"
 
 
+def _migrated(url):
+    from tiletune.store import open_store
+
+    open_store(url).close()
+    return url
+
+
+@pytest.fixture(scope="session")
+def _postgres_template(postgres):
+    return _migrated(postgres.new_database()).rpartition("/")[2]
+
+
+@pytest.fixture(scope="session")
+def _sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "tiletune.db"
+    _migrated(f"sqlite:///{path}")
+    return path
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def database_url(request, monkeypatch):
-    """An empty database, which is also the test's `TILETUNE_DATABASE_URL`."""
-    url = request.getfixturevalue(f"{request.param}_url")
+def database_url(request, monkeypatch, sqlite_url):
+    """The test's `TILETUNE_DATABASE_URL`. For a `store` it has its tables, since a copy is quicker."""
+    fixture = request.getfixturevalue
+    if "store" not in request.fixturenames:
+        url = fixture(f"{request.param}_url")
+    elif request.param == "postgres":
+        url = fixture("postgres").new_database(fixture("_postgres_template"))
+    else:
+        url = sqlite_url
+        shutil.copy(fixture("_sqlite_template"), url.removeprefix("sqlite:///"))
     monkeypatch.setenv("TILETUNE_DATABASE_URL", url)
     return url
 

@@ -54,13 +54,13 @@ class Postgres:
     def url(self, database):
         return f"postgresql://tiletune@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        """The URL of a new, empty database."""
+    def new_database(self, template="template1"):
+        """The URL of a new database, which is empty by default."""
         import psycopg
 
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _run(self, program, *arguments):
