@@ -45,7 +45,7 @@ run: $(INSTALLED)
 test: $(INSTALLED) $(UPSTREAM_TRITON) $(PEER_KERNELS) $(OLDER_COMPILERS)
 	@# Tests start hundreds of processes, which may be forbidden to keep their bytecode.
 	$(BIN)/python -m compileall -q app migrations tests/support
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
