@@ -12,7 +12,9 @@ import torch
 from ..core.values import Value
 from ..kernels.launch import Launch
 from ..kernels.operator import Plan
-from .source import KernelSource, decorator_arguments, restore
+from .source import KernelSource
+from .source_reading import decorator_arguments
+from .source_rebuilding import rebuild, restore
 
 FOLD_GRID = "TRITON_ALL_BLOCKS_PARALLEL"
 ALLOW_GLOBALS = "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS"
@@ -82,7 +84,7 @@ class KernelRequest:
 
     def kernel(self) -> Any:
         if self.source:
-            return self.source.rebuild()
+            return rebuild(self.source)
         return getattr(importlib.import_module(self.module), self.name)
 
     def values(self) -> dict[str, Any]:

@@ -25,7 +25,8 @@ from ..compiler.request import (
     constexprs_of,
     unspecialised_of,
 )
-from ..compiler.source import Opaque, carry, is_jit_function, source_of
+from ..compiler.source import Opaque
+from ..compiler.source_reading import carry, is_jit_function, source_of
 from ..kernels.checks import interpreter
 from .relaunch import Relaunchable
 
