@@ -24,7 +24,6 @@ PUBLIC_DATA = Path(
 
 
 def pytest_configure(config):
-    gc.disable()
     on_device = config.getoption("markexpr") in ("npu", "cuda")
     for name in [
         name for name in os.environ if name.startswith("TILETUNE_") and name != "TILETUNE_TEST_DATA"
@@ -38,10 +37,15 @@ def pytest_configure(config):
     config.add_cleanup(cache.cleanup)
 
 
-def pytest_collection_finish():
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
     """Searching all that the tests import for garbage would take a minute of each run."""
-    gc.freeze()
-    gc.enable()
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

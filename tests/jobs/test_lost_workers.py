@@ -73,7 +73,8 @@ def test_replies_tell_the_truth_with_no_worker_alive(pool, store, tonight, clien
     metrics = client.get("/metrics").text
     assert f'tiletune_jobs{{backend="offline",chip="{CHIP}",status="waiting"}} 1.0' in metrics
     assert 'status="running"' not in metrics
-    assert re.search(r"Jobs running</dt><dd[^>]*><a [^>]*>0<", client.get("/activity").text)
+    page = client.get("/activity").text
+    assert re.search(r'<dt>Jobs running</dt><dd class="big"><a href="[^"]*">0<', page)
 
 
 def test_a_killed_nightly_command_reads_as_interrupted(pool, store, suite, statuses):
