@@ -24,7 +24,7 @@ def models(
 ) -> None:
     """Show what each model's calls ran, and the time saved.
 
-    A process names its model with TILETUNE_MODEL.
+    The saving is in device time, against the default. A process names its model with TILETUNE_MODEL.
     """
     page = Client(url).get("/v1/models", chip=chip, model=model, limit=limit)
     if page["total"] > limit:

@@ -24,7 +24,8 @@ def prune(
 ) -> None:
     """Remove old runs, jobs and expired champions.
 
-    Served and pinned champions stay, with the evidence that they need. Servers and workers may keep running.
+    Their trials and old nightly runs go too. Served and pinned champions stay, with the evidence that they
+    need. Servers and workers may keep running.
     """
     only = None if chip is None else chip_name(chip)
     with open_store() as store:
