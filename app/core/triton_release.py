@@ -1,0 +1,34 @@
+"""Which release of Triton is installed, among those whose internals tiletune knows. It imports no Triton."""
+
+from enum import Enum
+from functools import cache
+
+from .errors import HostError
+from .target import package_version, release
+
+
+class Release(Enum):
+    ASCEND_3_2 = "triton-ascend", (3, 2)
+    ASCEND_3_6 = "triton-ascend", (3, 6)
+    UPSTREAM_3_6 = "triton", (3, 6)
+
+
+@cache
+def installed() -> Release | None:
+    """From 3.2.1, triton-ascend is installed over upstream Triton, so it counts where there are both."""
+    name = "triton-ascend" if package_version("triton-ascend") else "triton"
+    found = name, release(package_version(name) or "")[:2]
+    return next((one for one in Release if one.value == found), None)
+
+
+def ascend_release() -> Release:
+    """For code that needs triton-ascend's internals."""
+    version = package_version("triton-ascend")
+    if version is None:
+        raise HostError("compiling for Ascend needs triton-ascend: install tiletune's `offline` extra")
+    if known := installed():
+        return known
+    raise HostError(
+        f"tiletune does not know triton-ascend {version}, so it can neither check nor tune kernels here. "
+        "Upgrade tiletune, or install triton-ascend 3.2 or 3.6"
+    )
