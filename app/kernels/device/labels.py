@@ -5,8 +5,6 @@ import triton.language as tl
 
 from ..tiles import larger, smaller
 
-NOT_A_NUMBER = tl.constexpr(float("nan"))
-
 
 @triton.jit
 def nearest_class(labels: tl.tensor, N: tl.tensor) -> tl.tensor:

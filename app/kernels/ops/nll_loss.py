@@ -20,7 +20,7 @@ from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
 from ..arguments import dtype_of, expect, parameters_dtype
 from ..calling import call_flattened, workload_of
-from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index
+from ..device.labels import nearest_class, nearest_index
 from ..families.axis import axis_tensor
 from ..families.cross_entropy import random_labels, unit_weights
 from ..launch import Launch, launch
@@ -79,7 +79,7 @@ def nll_loss_gather_kernel(
             weight = tl.where(nearest == target, tl.load(weight_ptr + classes).to(tl.float32), 0.0)
         present = tl.arange(0, TILE).to(tl.float32) < (TARGETS - start).to(tl.float32)
         counted = present & (target != ignore_index)
-        loss = tl.where(counted, tl.where(nearest == target, -weight * picked, NOT_A_NUMBER), 0.0)
+        loss = tl.where(counted, tl.where(nearest == target, -weight * picked, float("nan")), 0.0)
         weights += tl.where(counted, weight, 0.0)
         if REDUCTION == "none":
             store_rows(loss_ptr, items, TARGETS, loss)

@@ -13,7 +13,7 @@ from ...core.workload import Workload
 from ..arguments import expect
 from ..calling import call_flattened, workload_of
 from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
-from ..device.labels import NOT_A_NUMBER, nearest_class, nearest_index
+from ..device.labels import nearest_class, nearest_index
 from ..families.cross_entropy import CrossEntropy, checked_logits, random_labels, unit_weights
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
@@ -40,7 +40,7 @@ def sparse_cross_entropy_whole_row_kernel(
         total = tl.sum(exponentials, 1)
         p = exponentials * (1.0 / total)[:, None]
         store_tile(backprop_ptr, N, rows, M, cols, N, RAGGED, p - tl.where(hit, 1.0, 0.0))
-        loss = tl.where(nearest_class(labels, N) == labels, tl.log(total) - picked, NOT_A_NUMBER)
+        loss = tl.where(nearest_class(labels, N) == labels, tl.log(total) - picked, float("nan"))
         store_rows(loss_ptr, rows, M, loss)
 
 
@@ -59,7 +59,7 @@ def sparse_cross_entropy_column_loop_kernel(
         offsets = nearest_index(rows, M).to(tl.int64) * logits_stride + nearest.to(tl.int32)
         picked = tl.load(logits_ptr + offsets).to(tl.float32)
         store_rows(
-            loss_ptr, rows, M, tl.where(nearest == labels, tl.log(total) - (picked - peak), NOT_A_NUMBER)
+            loss_ptr, rows, M, tl.where(nearest == labels, tl.log(total) - (picked - peak), float("nan"))
         )
         scale = 1.0 / total
         for column in range(0, N, BLOCK_N):
