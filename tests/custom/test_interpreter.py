@@ -5,10 +5,18 @@ import torch
 import triton
 import triton.language as tl
 from triton.language import static_range
-from triton.language.extra.ascend import libdevice
 from triton.language.math import rsqrt
 
+from tiletune.core.triton_release import Release, installed
 from tiletune.kernels.checks.interpreter import interpret
+
+IS_3_2 = installed() is Release.ASCEND_3_2
+if IS_3_2:
+    from triton.language.extra.ascend import libdevice
+
+    extension = tl
+else:
+    from triton.language.extra.cann import extension, libdevice
 
 SIZE = 1 << 12
 
@@ -40,7 +48,7 @@ EXACT = {
     "clamp": (lambda x, y: tl.clamp(x, -1.0, 2.0), lambda x, y: x.clamp(-1, 2)),
     "through integers": (lambda x, y: x.to(tl.int32).to(x.dtype), lambda x, y: x.int().to(x.dtype)),
     "full": (lambda x, y: tl.full(x.shape, 0.3, x.dtype) + y, lambda x, y: torch.full_like(x, 0.3) + y),
-    "sort": (lambda x, y: tl.flip(tl.sort(x)), lambda x, y: x.sort(descending=True).values),
+    "sort": (lambda x, y: tl.flip(tl.sort(x), 0), lambda x, y: x.sort(descending=True).values),
     "largest": (lambda x, y: x - tl.max(y, 0), lambda x, y: (x.float() - y.max().float()).to(x.dtype)),
 }
 
@@ -79,9 +87,14 @@ def library(X, OUT, NAME: tl.constexpr, N: tl.constexpr):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 @pytest.mark.parametrize("name", ["exp", "log", "erf", "tanh", "rsqrt", "pow", "sqrt", "isnan"])
 def test_library_functions(name, dtype):
-    if (name, dtype) == ("tanh", torch.bfloat16):
-        dtype = torch.float16  # Ascend has no bf16 tanh.
+    if IS_3_2 and (name, dtype) == ("tanh", torch.bfloat16):
+        dtype = torch.float16  # It has no bf16 tanh.
     x, out = random(dtype, 0).abs() + 0.1, torch.empty(SIZE, dtype=dtype)
+    if not IS_3_2 and dtype == torch.bfloat16 and name not in ("tanh", "pow", "isnan"):
+        # As its compiler does.
+        with pytest.raises(triton.InterpreterError, match="but got bf16"):
+            interpret(library, 1, [x, out, name, SIZE])
+        return
     interpret(library, 1, [x, out, name, SIZE])
     torch.testing.assert_close(out, (x**x if name == "pow" else getattr(x, name)()).to(dtype))
 
@@ -89,16 +102,18 @@ def test_library_functions(name, dtype):
 @triton.jit
 def swap_halves(X, OUT, scale, flag, rows):
     columns = tl.arange(0, 8)
-    for row in tl.parallel(0, rows, bind_sub_block=True):
+    for row in extension.parallel(0, rows, bind_sub_block=True):
         inside = columns > 0 and not columns > 6
         x = tl.load(X + row.to(tl.int64) * 8 + columns, inside, 0.0)
-        tl.compile_hint(x, "mayDiscretememaccess")
-        tl.multibuffer(x, 2)
+        extension.compile_hint(x, "mayDiscretememaccess")
+        extension.multibuffer(x, 2)
         y = tl.zeros([8], x.dtype)
         for half in static_range(2):
-            y = tl.insert_slice(y, tl.extract_slice(x, [4 * half], [4], [1]), [4 - 4 * half], [4], [1])
+            y = extension.insert_slice(
+                y, extension.extract_slice(x, [4 * half], [4], [1]), [4 - 4 * half], [4], [1]
+            )
         if flag:
-            y = max(y, tl.get_element(x, [1]))
+            y = max(y, extension.get_element(x, [1]))
         tl.store(OUT + row * 8 + columns, y * scale)
 
 
@@ -110,10 +125,34 @@ def test_ascends_extensions_and_pythons_operators_mean_what_they_do_compiled():
     assert torch.equal(out, torch.maximum(swapped, x[:, 1:2]).float() * 0.3)
 
 
+@triton.jit
+def saturate(x, y):
+    return extension.cast(x, tl.int8, overflow_mode="saturate")
+
+
 def test_a_saturating_cast():
     x = torch.tensor([-300.0, -5, 127, 128, 1e9])
-    saturated = applied(lambda x, y: tl.cast(x, tl.int8, overflow_mode="saturate"), x, x, torch.int8)
-    assert saturated.tolist() == [-128, -5, 127, 127, 127]
+    assert applied(saturate, x, x, torch.int8).tolist() == [-128, -5, 127, 127, 127]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_a_maximum_that_is_asked_to_keep_nan(dtype):
+    def peaks(x, y):
+        peak = tl.max(x.reshape(2, 2), 1, keep_dims=True, propagate_nan=True)
+        return peak.broadcast_to(2, 2).reshape(4)
+
+    x = torch.tensor([1, torch.nan, 3, 2], dtype=dtype)
+    assert str(applied(peaks, x, x, dtype).tolist()) == "[nan, nan, 3.0, 3.0]"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_16_bit_sums_are_rounded_once(dtype):
+    def sums(x, y):
+        columns = x.reshape(SIZE // 2, 2)
+        return (tl.cumsum(columns, 0).to(tl.float32) - tl.sum(columns, 0)[None, :]).reshape(SIZE)
+
+    x = torch.full([SIZE], 3, dtype=dtype)
+    assert applied(sums, x, x, torch.float32)[[0, -1]].tolist() == [3 - 3 * SIZE // 2, 0]
 
 
 @triton.jit
@@ -161,7 +200,7 @@ def gather_atomically(X, SUM, MAX):
     at = tl.arange(0, 6)
     x = tl.load(X + 6 * tl.program_id(1) + at)
     tl.atomic_add(SUM + at % 2, x, at < 5)
-    tl.atomic_max(MAX + at % 2, x)
+    tl.atomic_max(MAX + at % 2, x.to(MAX.dtype.element_ty))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
@@ -169,7 +208,8 @@ def test_atomics_on_shared_addresses(dtype):
     x, total, largest = (
         -torch.arange(1, 13).to(dtype),
         torch.zeros(2, dtype=dtype),
-        torch.full([2], -99, dtype=dtype),
+        # 3.6 has no atomic maximum of 16-bit floats.
+        torch.full([2], -99, dtype=dtype if IS_3_2 else torch.float32),
     )
     interpret(gather_atomically, (1, 2), [x, total, largest])
     assert (total.tolist(), largest.tolist()) == ([-36, -24], [-1, -2])
@@ -183,22 +223,56 @@ def write_then_read(FIRST, SECOND, ONES):
     tl.store(SECOND + at, 2 * tl.load(before_the_start, boundary_check=[0], padding_option="zero"))
 
 
-@pytest.mark.parametrize("copied", [False, True])
-def test_tensors_that_overlap_or_are_expanded(copied):
-    class OnADevice(torch.Tensor):
-        is_cpu = not copied
+class OnADevice(torch.Tensor):
+    is_cpu = False
 
-        def untyped_storage(self):
-            storage = super().untyped_storage()
-            storage.cpu = storage.clone
-            return storage
+    def untyped_storage(self):
+        storage = super().untyped_storage()
+        storage.cpu = storage.clone
+        return storage
 
+
+@pytest.mark.parametrize("kind", [torch.Tensor, OnADevice])
+def test_tensors_that_overlap_or_are_expanded(kind):
     whole = torch.zeros(6)
     tensors = [whole[:4], whole[2:], torch.ones(1).expand(4)]
-    interpret(write_then_read, 1, [one.as_subclass(OnADevice) for one in tensors])
+    interpret(write_then_read, 1, [one.as_subclass(kind) for one in tensors])
     assert whole.tolist() == [1, 1, 0, 2, 2, 0]
 
 
 def test_the_users_module_gains_no_names():
     interpret(write_then_read, 1, [torch.zeros(4), torch.zeros(4), torch.ones(1)])
     assert "interpreter_builder" not in globals()
+
+
+only_3_6 = pytest.mark.skipif(IS_3_2, reason="triton-ascend 3.2 has no such feature")
+
+
+@only_3_6
+def test_tuples_and_descriptors_of_tensors_on_a_device():
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    @triton.jit
+    def scale(pair, descriptor):
+        tl.store(pair[0] + tl.arange(0, 4), descriptor.load([0]) * pair[1])
+        descriptor.store([0], tl.zeros([4], tl.float32))
+
+    x, out = (torch.full([4], 2.0).as_subclass(OnADevice) for _ in range(2))
+    interpret(scale, 1, [(out, 1.5), TensorDescriptor.from_tensor(x, [4])])
+    assert (x.tolist(), out.tolist()) == ([0] * 4, [3] * 4)
+
+
+@only_3_6
+def test_scopes_vector_cores_and_the_portable_libdevice():
+    from triton.language.extra import libdevice as portable
+
+    @triton.jit
+    def halves(X, OUT):
+        with extension.scope(core_mode="vector"):
+            at = 2 * extension.sub_vec_id() + tl.arange(0, 2)
+            x = tl.load(X + at)
+            tl.store(OUT + at, portable.atan2(x, x + 1))
+
+    x, out = torch.arange(1.0, 5), torch.zeros(4)
+    interpret(halves, 1, [x, out])
+    torch.testing.assert_close(out, x.atan2(x + 1))

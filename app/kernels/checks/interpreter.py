@@ -2,13 +2,19 @@
 
 import importlib
 import inspect
-import itertools
 import operator
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from ...core.triton_release import Release, ascend_release, installed
+
+_REPAIRS = {
+    Release.ASCEND_3_2: ".interpreter_32",
+    Release.ASCEND_3_6: ".interpreter_36",
+    Release.UPSTREAM_3_6: ".interpreter_36",
+}
 # The interpreter keeps the program id in a global, so threads would corrupt each other's results.
 _LOCK = threading.RLock()
 
@@ -40,8 +46,8 @@ def has_data(tensor: Any) -> bool:
 
 @cache
 def mend() -> None:
-    """From here on, interpreted kernels run through `execute`. Other releases than 3.2 are left alone."""
-    if not importlib.import_module("triton").__version__.startswith("3.2."):
+    """From here on, interpreted kernels run through `execute`. An unknown release is left alone."""
+    if installed() is None:
         return
     interpreter: Any = importlib.import_module("triton.runtime.interpreter")
 
@@ -49,6 +55,8 @@ def mend() -> None:
         executor: Any, /, *args: Any, grid: object = None, warmup: bool = False, **kwargs: Any
     ) -> None:
         if not warmup:
+            for hook in getattr(executor, "pre_run_hooks", ()):
+                hook(*args, **kwargs)
             execute(executor, executor.grid, bind(executor, args, kwargs)[0])
 
     interpreter.GridExecutor.__call__ = launch
@@ -61,38 +69,39 @@ def execute(kernel: Any, grid: Any, values: Mapping[str, Any]) -> None:
     import numpy
 
     axes = (*map(operator.index, grid(dict(values)) if callable(grid) else grid), 1, 1)[:3]
-    tensors = {name: _tensor_in(value) for name, value in values.items() if hasattr(value, "data_ptr")}
-    if not all(map(has_data, tensors.values())):
+    tensors = list(_tensors_in(tuple(values.values())))
+    if not all(map(has_data, tensors)):
         return
     # One copy of each storage, so that tensors which overlap on a device still do.
-    storages = {
-        one.untyped_storage().data_ptr(): one.untyped_storage() for one in tensors.values() if not one.is_cpu
-    }
+    storages = {one.untyped_storage().data_ptr(): one.untyped_storage() for one in tensors if not one.is_cpu}
     copies = {address: storage.cpu() for address, storage in storages.items()}
     interpreter, rewritten = _prepared()
     builder = interpreter.interpreter_builder
 
-    def argument(name: str, value: Any) -> Any:
-        if "constexpr" in str(kernel.fn.__annotations__.get(name)):
-            return value
+    def argument(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return getattr(value, "_make", tuple)(map(argument, value))
+        if isinstance(value, bool):
+            return interpreter.tl.tensor(builder.get_int1(value), interpreter.tl.int1)
+        if isinstance(value, float):
+            return interpreter.tl.tensor(builder.get_fp32(value), interpreter.tl.float32)
         converted = interpreter._implicit_cvt(value)
-        if name in tensors and (address := tensors[name].untyped_storage().data_ptr()) in copies:
-            converted.handle.data[0] = copies[address].data_ptr() + value.data_ptr() - address
-        elif isinstance(value, bool | float):
-            dtype = interpreter.tl.int1 if isinstance(value, bool) else interpreter.tl.float32
-            handle = builder.get_int1(value) if isinstance(value, bool) else builder.get_fp32(value)
-            return interpreter.tl.tensor(handle, dtype)
+        for tensor in _tensors_in(value):
+            if (address := tensor.untyped_storage().data_ptr()) in copies:
+                pointer = getattr(converted.handle, "base", converted.handle)
+                pointer.data[0] = copies[address].data_ptr() + tensor.data_ptr() - address
         return converted
 
     # Padding lanes hold infinities, which NumPy would warn about.
     with _LOCK, numpy.errstate(all="ignore"):
         try:
             function = rewritten(kernel.fn)
-            arguments = {name: argument(name, value) for name, value in values.items()}
+            arguments = {
+                name: value if "constexpr" in str(kernel.fn.__annotations__.get(name)) else argument(value)
+                for name, value in values.items()
+            }
             builder.set_grid_dim(*axes)
-            for program in itertools.product(*map(range, axes)):
-                builder.set_grid_idx(*program)
-                function(**arguments)
+            builder.run_programs(function, arguments, axes)
         except Exception as error:
             raise interpreter.InterpreterError(repr(error)) from error
     for address, storage in storages.items():
@@ -104,17 +113,21 @@ def call_helper(helper: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _prepared()[1](helper.fn)(*args, **kwargs)
 
 
-def _tensor_in(value: Any) -> Any:
-    """`triton.reinterpret` wraps a tensor."""
-    return value if hasattr(value, "untyped_storage") else value.base
+def _tensors_in(value: Any) -> Iterator[Any]:
+    """`triton.reinterpret` and a tensor descriptor have theirs as `base`."""
+    if isinstance(value, tuple):
+        for one in value:
+            yield from _tensors_in(one)
+    elif hasattr(tensor := getattr(value, "base", value), "untyped_storage"):
+        yield tensor
 
 
 @cache
 def _prepared() -> tuple[Any, Callable[[Any], Callable[..., Any]]]:
     """This changes `triton.language` for good, so the process can compile nothing afterwards."""
-    from . import interpreter_operations, interpreter_syntax
+    repairs = _REPAIRS[installed() or ascend_release()]
+    from . import interpreter_syntax
 
+    importlib.import_module(repairs, __package__).patch()
     interpreter: Any = importlib.import_module("triton.runtime.interpreter")
-    interpreter_syntax.patch_language()
-    interpreter_operations.patch_builder()
     return interpreter, interpreter_syntax.rewritten

@@ -1,13 +1,12 @@
-"""The operations that the interpreter of triton-ascend 3.2.0 gets wrong, or lacks.
+"""The operations that the interpreter of each known release gets wrong, or lacks.
 
 It keeps a bf16 value as its 16 bits, and would do integer arithmetic on them.
 """
 
+import itertools
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy
@@ -34,44 +33,21 @@ _LIBRARY: dict[str, Callable[..., Array]] = {
     "tanh": numpy.tanh,
 }
 """Ascend's libdevice builds its other functions from these."""
-_SYMBOL = re.compile(rf"__hmf_({'|'.join(_LIBRARY)})(f|Dh|i)?")
-_Base: Any = interpreter.InterpreterBuilder
+_SYMBOL = re.compile(rf"__hmf_({'|'.join(_LIBRARY)})(f|Dh|Db|i)?")
+_WITHOUT_WARNING = {numpy.nanmax: numpy.fmax.reduce, numpy.nanmin: numpy.fmin.reduce}
+"""About a row that holds only NaN."""
+_Base: Any = type(interpreter.interpreter_builder)
 _Reduce: Any = interpreter.ReduceOps
-_Block: Any = interpreter.BlockPointerHandle
 _Scan: Any = interpreter.ScanOps
 
 
-def patch_builder() -> None:
+def patch_builder(kind: type["Builder"]) -> None:
     builder = interpreter.interpreter_builder
-    builder.__class__ = _Builder
-    # It computes overflow checks for assertions that are switched off, and has a GPU's rules for tl.dot.
-    builder.options = replace(
-        builder.options,
-        sanitize_overflow=False,
-        default_dot_input_precision="ieee",
-        allowed_dot_input_precisions=("ieee", "hf32"),
-    )
+    builder.__class__ = kind
+    # It computes overflow checks for assertions that are switched off.
+    builder.options = replace(builder.options, sanitize_overflow=False)
     builder.codegen_fns["min_dot_size"] = lambda *_: (1, 1, 1)
     interpreter.ReduceOps, interpreter.ScanOps = _Reductions, _Scans
-    interpreter.BlockPointerHandle = _BlockPointer
-    # Ascend's extensions expect a literal as a tl.constexpr, which only the compiler makes of it.
-    if ascend := sys.modules.get("triton.triton_patch.language.semantic"):
-        for name, position in (("extract_slice", 1), ("insert_slice", 2), ("get_element", 1)):
-            setattr(ascend, name, partial(_with_tensor_offsets, getattr(ascend, name), position))
-        vars(ascend)["compile_hint"] = _hint
-
-
-def _with_tensor_offsets(function: Callable[..., Any], position: int, *args: Any) -> Any:
-    offsets = [tl.semantic.to_tensor(one, interpreter.interpreter_builder) for one in args[position]]
-    return function(*args[:position], offsets, *args[position + 1 :])
-
-
-def _hint(tensor: Any, name: str, value: object, _builder: object) -> None:
-    """Only one hint changes a result: a cast is told afterwards to saturate."""
-    handle = tensor.handle
-    if name == "overflow_mode" and value == "saturate" and "cast_from" in handle.attr:
-        limits, given = numpy.iinfo(handle.data.dtype), _numbers(handle.attr["cast_from"])
-        handle.data = given.astype(numpy.float64).clip(limits.min, limits.max).astype(limits.dtype)
 
 
 def _is_bf16(dtype: Any) -> bool:
@@ -103,7 +79,7 @@ def _handle(numbers: Array, dtype: Any) -> Handle:
     return interpreter.TensorHandle(_to_bf16(numbers) if _is_bf16(dtype) else numbers, dtype.scalar)
 
 
-def _converted(numbers: Array, dtype: Any) -> Handle:
+def converted(numbers: Array, dtype: Any) -> Handle:
     kept_as = numpy.float32 if _is_bf16(dtype) else interpreter._get_np_dtype(dtype.scalar)
     return _handle(numbers.astype(kept_as), dtype)
 
@@ -122,18 +98,17 @@ def _window(whole: Handle, offsets: Sequence[Any], sizes: Sequence[Any], strides
     return tuple(window)
 
 
-class _Builder(_Base):  # type: ignore[misc]
+class Builder(_Base):  # type: ignore[misc]
+    def run_programs(self, function: Callable[..., Any], arguments: dict[str, Any], axes: Any) -> None:
+        for program in itertools.product(*map(range, axes)):
+            self.set_grid_idx(*program)
+            function(**arguments)
+
     def get_bf16(self, value: float) -> Handle:
         return _handle(numpy.array([value], numpy.float32), tl.bfloat16)
 
-    def get_int1_ty(self) -> Any:
-        return tl.int1
-
-    def get_all_ones_value(self, type: Any) -> Handle:
-        return _converted(numpy.array([-1]), type)
-
     def cast_impl(self, src: Handle, dst_type: Any) -> Handle:
-        result = _converted(_numbers(src), dst_type)
+        result = converted(_numbers(src), dst_type)
         if dst_type.scalar.is_int():
             result.set_attr("cast_from", src)
         return result
@@ -158,16 +133,10 @@ class _Builder(_Base):  # type: ignore[misc]
     def create_rsqrt(self, arg: Handle) -> Handle:
         return self.unary_op(arg, lambda x: 1 / numpy.sqrt(x))
 
-    def create_tanh(self, arg: Handle) -> Handle:
-        return self.unary_op(arg, numpy.tanh)
-
     def create_erf(self, arg: Handle) -> Handle:
         import torch
 
-        return _converted(torch.from_numpy(_numbers(arg).astype(numpy.float64)).erf().numpy(), arg.dtype)
-
-    def create_mod(self, lhs: Handle, rhs: Handle) -> Handle:
-        return self.binary_op(lhs, rhs, numpy.remainder)
+        return converted(torch.from_numpy(_numbers(arg).astype(numpy.float64)).erf().numpy(), arg.dtype)
 
     def create_dot(self, a: Handle, b: Handle, d: Handle, *options: Any) -> Handle:
         a, b = (self.cast_impl(one, tl.float32) if _is_bf16(one.dtype) else one for one in (a, b))
@@ -200,7 +169,7 @@ class _Builder(_Base):  # type: ignore[misc]
         known = _SYMBOL.fullmatch(symbol)
         if known is None:
             raise NotImplementedError(f"the interpreter has no {symbol}")
-        return _converted(_LIBRARY[known[1]](*map(_numbers, arguments)), result)
+        return converted(_LIBRARY[known[1]](*map(_numbers, arguments)), result)
 
     def create_extract_slice(self, whole: Handle, *window: Sequence[Any]) -> Handle:
         return interpreter.TensorHandle(whole.data[_window(whole, *window)].copy(), whole.dtype.scalar)
@@ -215,9 +184,6 @@ class _Builder(_Base):  # type: ignore[misc]
             whole.data[tuple(map(_integer, indexes))].reshape(1), whole.dtype.scalar
         )
 
-    def create_gather(self, src: Handle, index: Handle, axis: int) -> Handle:
-        return interpreter.TensorHandle(numpy.take_along_axis(src.data, index.data, axis), src.dtype.scalar)
-
     def create_flip(self, src: Handle, axis: int) -> Handle:
         return interpreter.TensorHandle(numpy.flip(src.data, axis).copy(), src.dtype.scalar)
 
@@ -225,17 +191,11 @@ class _Builder(_Base):  # type: ignore[misc]
         ascending = self.unary_op(src, lambda x: numpy.sort(x, axis))
         return self.create_flip(ascending, axis) if descending else ascending
 
-    def create_custom_op_for_inter_core_sync(self, *_: object) -> None:
-        """Programs run one by one."""
-
-
-class _BlockPointer(_Block):  # type: ignore[misc]
-    def materialize_pointers(self, checked_axes: Sequence[int]) -> tuple[Handle, Handle]:
-        """It checks only the far end of an axis."""
-        pointers, mask = super().materialize_pointers(checked_axes)
-        for axis in checked_axes:
-            numpy.moveaxis(mask, axis, 0)[: max(0, -_integer(self.offsets[axis]))] = False
-        return pointers, interpreter.TensorHandle(mask, tl.int1)
+    def create_annotation_mark(self, handle: Handle, name: str, value: object) -> None:
+        """Only one hint changes a result: a cast is told afterwards to saturate."""
+        if name == "overflow_mode" and value == "saturate" and "cast_from" in handle.attr:
+            limits, given = numpy.iinfo(handle.data.dtype), _numbers(handle.attr["cast_from"])
+            handle.data = given.astype(numpy.float64).clip(limits.min, limits.max).astype(limits.dtype)
 
 
 class _Reductions(_Reduce):  # type: ignore[misc]
@@ -245,7 +205,9 @@ class _Reductions(_Reduce):  # type: ignore[misc]
         # It does not recognise triton-ascend's own tl.max and its kin, and would reduce element by element.
         function = self.combine_fn.fn
         if function.__module__.startswith("triton."):
-            name = re.sub("_default$|_propagate_nan$", "", function.__name__).replace("_fast", "_left")
+            if function.__name__ == "_elementwise_max_propagate_nan":
+                return self.min_max(tensors[0], numpy.max)
+            name = function.__name__.removesuffix("_default").replace("_fast", "_left")
             self.combine_fn = getattr(tl.standard, name, self.combine_fn)
         return super().apply_impl(tensors)
 
@@ -269,19 +231,19 @@ class _Reductions(_Reduce):  # type: ignore[misc]
         ]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def min_max(self, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    def min_max(self, tensor: Any, val_reduce_op: Any, idx_reduce_op: Any = None) -> Any:
+        functions = _WITHOUT_WARNING.get(val_reduce_op, val_reduce_op), idx_reduce_op
         if not _is_bf16(tensor.dtype):
-            return super().min_max(tensor, *args, **kwargs)
-        found = super().min_max(tensor.to(tl.float32), *args, **kwargs)
+            return super().min_max(tensor, *functions)
+        found = super().min_max(tensor.to(tl.float32), *functions)
         return (found[0].to(tl.bfloat16), found[1]) if isinstance(found, tuple) else found.to(tl.bfloat16)
 
     def sum(self, tensor: Any) -> Any:
-        """NumPy would widen a sum of integers, and keep the narrow type's name."""
-        data = tensor.handle.data
-        if _is_bf16(tensor.dtype):
-            return self.generic_reduce((tensor,))
-        total = numpy.sum(data, axis=self.axis, keepdims=self.keep_dims)
-        return self.to_tensor(total.astype(data.dtype), tensor.dtype)
+        """16-bit floats are added in fp32, as on a device."""
+        numbers = _numbers(tensor.handle)
+        total = numpy.sum(numbers, self.axis, _accumulator(numbers), keepdims=self.keep_dims)
+        result = converted(numpy.atleast_1d(total), tensor.dtype)
+        return self.to_tensor(result.data.reshape(total.shape), tensor.dtype)
 
     def to_tensor(self, data: Any, dtype: Any) -> Any:
         return super().to_tensor(
@@ -308,8 +270,13 @@ class _Scans(_Scan):  # type: ignore[misc]
         return self._running(numpy.cumprod, tensor)
 
     def _running(self, function: Callable[..., Array], tensor: Any) -> Any:
-        result = _converted(function(_numbers(tensor.handle), axis=self.axis), tensor.dtype)
+        numbers = _numbers(tensor.handle)
+        result = converted(function(numbers, self.axis, _accumulator(numbers)), tensor.dtype)
         return [self.to_tensor(result.data, tensor.dtype)]
+
+
+def _accumulator(numbers: Array) -> Any:
+    return numpy.float32 if numbers.dtype == numpy.float16 else None
 
 
 def _combine(operation: Any, tensors: Any, left: Sequence[Array], right: Sequence[Array]) -> list[Array]:

@@ -5,7 +5,7 @@ import builtins
 import inspect
 import re
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -15,30 +15,41 @@ import numpy
 import triton.language as tl
 from triton.runtime import interpreter
 
-_BUILDER = interpreter.interpreter_builder
 _HELPERS = "_tiletune_interpreter"
 _rewritten: WeakKeyDictionary[Any, Callable[..., Any]] = WeakKeyDictionary()
 _replacements: dict[int, Any] = {}
 _originals: list[object] = []
 
 
-def patch_language() -> None:
-    """Triton does this again at every call of a helper, which makes checks take minutes."""
+def patch_language(
+    builtin_keywords: Mapping[str, Any], to_tensor: Callable[[Any], Any], other_loops: Iterable[object]
+) -> None:
+    """Triton does this again at every call of a helper, which makes checks take minutes.
+
+    `builtin_keywords` is what the compiler adds to each call of a builtin.
+    """
+    _Helpers.builtin_keywords, _Helpers.to_tensor = builtin_keywords, to_tensor
     before = dict(vars(tl))
     interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
     tl.tensor.__index__ = lambda self: int(self.handle.data.item())
     tl.tensor.T = property(lambda self: tl.trans(self, 1, 0))
     # A kernel may have imported any of these by name, before they were replaced.
-    _originals.extend(before.values())
-    _replacements.update(
-        {id(old): vars(tl)[name] for name, old in before.items() if old is not vars(tl)[name]}
-    )
-    loops = (range, tl.range, before["range"], before.get("parallel", range))
-    _replacements.update({id(loop): _loop for loop in loops})
-    tl.static_range = _replacements[id(before["static_range"])] = _static_loop
+    for name, old in before.items():
+        if old is not vars(tl)[name]:
+            call_instead(old, vars(tl)[name])
+    for loop in (range, tl.range, before["range"], *other_loops):
+        call_instead(loop, _loop)
+    tl.static_range = _static_loop
+    call_instead(before["static_range"], _static_loop)
     _static_loop.__module__, _static_loop.__qualname__ = "triton.language", "static_range"
-    _replacements[id(min)] = partial(_extreme, min, tl.minimum)
-    _replacements[id(max)] = partial(_extreme, max, tl.maximum)
+    call_instead(min, partial(_extreme, min, tl.minimum))
+    call_instead(max, partial(_extreme, max, tl.maximum))
+
+
+def call_instead(original: object, replacement: object) -> None:
+    """Only kernels do, under whatever name they know it."""
+    _originals.append(original)
+    _replacements[id(original)] = replacement
 
 
 def rewritten(function: Any) -> Callable[..., Any]:
@@ -106,6 +117,9 @@ def _helper(name: str, *arguments: ast.expr) -> ast.expr:
 
 
 class _Helpers:
+    builtin_keywords: Mapping[str, Any]
+    to_tensor: Callable[..., Any]
+
     @staticmethod
     def assigned(value: Any) -> Any:
         """A variable is never a constant, unless it is annotated as one."""
@@ -113,13 +127,12 @@ class _Helpers:
             return value
         if isinstance(value, tl.constexpr):
             value = value.value
-        return tl.semantic.to_tensor(value, _BUILDER, False)
+        return _Helpers.to_tensor(value)
 
     @staticmethod
     def called(function: Any) -> Any:
-        if replacement := _replacements.get(id(function)):
-            return replacement
-        return partial(function, _builder=_BUILDER) if tl.core.is_builtin(function) else function
+        function = _replacements.get(id(function), function)
+        return partial(function, **_Helpers.builtin_keywords) if tl.core.is_builtin(function) else function
 
     @staticmethod
     def both(left: Any, right: Callable[[], Any]) -> Any:
