@@ -21,6 +21,7 @@ _TRITONS_OWN = (
     "do_bench",
     "cache_results",
     "auto_profile_dir",
+    "auto_prof_dir",
 )
 # Every config of triton-ascend 3.2.0 has these, and its own interpreter refuses them.
 _OFF_UNLESS_SET = (

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -110,20 +110,28 @@ def _listening() -> list[_Recorder]:
 def _intercept() -> None:
     """Only while something records, so that other launches cost what they did."""
     triton = importlib.import_module("triton")
-    jit_run, compiled_index = triton.JITFunction.run, triton.compiler.CompiledKernel.__getitem__
+    jit_run = triton.JITFunction.run
 
     def run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _run(kernel, partial(jit_run, kernel), *args, **kwargs)
 
-    def index_compiled(compiled: Any, grid: Any) -> Any:
-        if _listening() and is_jit_function(getattr(compiled.src, "fn", None)):
-            return _from_compiled(compiled)[grid]
-        return compiled_index(compiled, grid)
-
     _patch(triton.JITFunction, "run", run)
-    _patch(triton.compiler.CompiledKernel, "__getitem__", index_compiled)
+    _intercept_compiled(triton.compiler.CompiledKernel)
+    if batching := sys.modules.get("triton.backends.ascend.block_batching"):
+        _intercept_compiled(batching.BatchKernel)
     if module := sys.modules.get("triton.runtime.interpreter"):
         _intercept_interpreted(module.InterpretedFunction)
+
+
+def _intercept_compiled(kind: Any) -> None:
+    index = kind.__getitem__
+
+    def get_item(compiled: Any, grid: Any) -> Any:
+        if _listening() and is_jit_function(getattr(compiled.src, "fn", None)):
+            return _from_compiled(compiled)[grid]
+        return index(compiled, grid)
+
+    _patch(kind, "__getitem__", get_item)
 
 
 def _intercept_interpreted(kind: Any) -> None:
@@ -189,17 +197,20 @@ def _warm_up(kernel: Any, request: KernelRequest, options: Mapping[str, Any]) ->
 
 def _from_compiled(compiled: Any) -> Relaunchable:
     """A wrapper has kept this from a launch before the recording began."""
-    kernel, metadata = compiled.src.fn, compiled.metadata
-    constants = {
-        name: value for name, value in compiled.src.constants.items() if name in constexprs_of(kernel)
-    }
-    defaults = vars(sys.modules["triton.compiler"].make_backend(metadata.target).parse_options({}))
+    # A `BatchKernel` holds the binary that was asked for, and one with merged programs.
+    asked = getattr(compiled, "baseline", compiled)
+    kernel, metadata, given = asked.src.fn, asked.metadata, asked.src.constants
+    # Triton 3.2 keys them by name, and later releases by position.
+    keys = {name: name if name in given else (index,) for index, name in enumerate(kernel.arg_names)}
+    constants = {name: given[keys[name]] for name in constexprs_of(kernel)}
+    defaults = sys.modules["triton.compiler"].make_backend(metadata.target).parse_options({})
     options = {
-        name: value
-        for name, default in defaults.items()
-        if isinstance(value := getattr(metadata, name, None), int | str)
-        and value != default
-        and name not in ("kernel_name", "parallel_mode", "stream")
+        one.name: value
+        for one in fields(defaults)
+        if one.init
+        and isinstance(value := getattr(metadata, one.name, None), int | str)
+        and value != getattr(defaults, one.name)
+        and one.name not in ("kernel_name", "parallel_mode", "stream")
     }
     return Relaunchable(kernel, constants, options, compiled)
 
@@ -256,7 +267,7 @@ def _origin(kernel: Any) -> tuple[str, bool]:
     start = max((index + 1 for index, one in enumerate(frames) if _wraps(one, kernel)), default=0)
     users = (one for one in frames[start:] if _package(one) not in _NOT_THE_USERS)
     site = next(users, frames[-1])
-    is_trial = any(one.f_code.co_name == "_bench" for one in frames[:start])
+    is_trial = any(one.f_code.co_name in ("_bench", "_batch_bench") for one in frames[:start])
     return f"{site.f_code.co_filename}:{site.f_lineno}", is_trial
 
 

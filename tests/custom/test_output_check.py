@@ -1,8 +1,10 @@
 from dataclasses import make_dataclass
+from types import SimpleNamespace
 
 import pytest
 import torch
 import triton
+from triton.backends.compiler import GPUTarget
 
 import tiletune
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
@@ -92,7 +94,10 @@ def test_a_launcher_that_reads_values_is_planned_on_real_tensors(user):
     assert (request.name, request.grid) == ("pick_kernel", 5)
 
 
-def test_the_trials_of_tritons_autotuner_are_no_launches_of_a_config(user, recorded):
+def test_the_trials_of_tritons_autotuner_are_no_launches_of_a_config(user, recorded, monkeypatch):
+    # In 3.6 it asks for the target, which a device or the stand-in would give.
+    driver = SimpleNamespace(get_current_target=lambda: GPUTarget("npu", "Ascend910B3", 0))
+    monkeypatch.setitem(vars(triton.runtime.driver), "_active", driver)
     configs = [triton.Config({"BN": 16}), triton.Config({"BN": 32})]
     kernel = triton.autotune(configs, ["BT"], do_bench=lambda run, **_: run() or [1.0])(user.column_sums)
 

@@ -9,9 +9,12 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from ...core.triton_release import Release, ascend_release
 from ...kernels.checks import interpreter
 from ..relaunch import Relaunchable
-from . import chip
+from . import chip, release_32, release_36
+
+_RELEASES = {Release.ASCEND_3_2: release_32.install, Release.ASCEND_3_6: release_36.install}
 
 
 class _Utils:
@@ -26,6 +29,9 @@ class _Utils:
 
     def get_aivector_core_num(self) -> int:
         return chip().vector_cores
+
+    def get_device_core(self) -> tuple[int, int]:
+        return chip().cube_cores, chip().vector_cores
 
 
 class _Driver:
@@ -49,12 +55,13 @@ class _Driver:
 
 
 def install(npu: ModuleType) -> None:
-    triton.runtime.driver.set_active(_Driver(npu))
-    triton.runtime.driver.default = triton.runtime.driver.active
-    if ascend := sys.modules.get("triton.backends.ascend.driver"):
-        vars(ascend)["NPUUtils"] = _Utils
+    _RELEASES[ascend_release()](_Driver(npu))
+    vars(sys.modules["triton.backends.ascend.driver"])["NPUUtils"] = _Utils
     for name in ("do_bench", "do_bench_npu", "do_bench_cudagraph"):
         setattr(triton.testing, name, _call_once)
+    for name in ("triton.backends.ascend", "triton.backends.ascend.testing"):
+        if hasattr(sys.modules.get(name), "do_bench_npu"):
+            vars(sys.modules[name])["do_bench_npu"] = _call_once
     interpreter.mend()
     # Wrappers such as FlagGems' libentry look for a JITFunction, which the interpreter's own class is not.
     triton.jit = vars(sys.modules["triton.runtime.jit"])["jit"] = _jit
@@ -79,9 +86,9 @@ def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> 
     )
 
 
-def _call_once(
-    fn: Callable[[], object], *_: object, quantiles: Sequence[float] | None = None, **__: object
-) -> Any:
+def _call_once(fn: Any, *_: object, quantiles: Sequence[float] | None = None, **__: object) -> Any:
     """Nothing can be timed. With one figure for all, an autotuner tries each config and keeps its first."""
+    if isinstance(fn, list):
+        return [_call_once(one) for one in fn]
     fn()
     return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0

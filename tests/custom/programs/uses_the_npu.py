@@ -48,6 +48,26 @@ def test_the_chip_answers():
     assert get_soc_spec("UB_SIZE") == 192 * 1024
 
 
+def test_the_autotuner_of_a_program_that_has_used_the_driver():
+    """In triton-ascend 3.6 that is another one, which makes configs up if it is given none."""
+    from tiletune.custom.launches import recording
+
+    triton.runtime.driver.default.get_current_target()
+    configs = [] if triton.__version__.startswith("3.6") else double.configs
+    kernel, y, launches = triton.autotune(configs, ["n"])(double.fn), torch.empty(2000), []
+    with recording(launches.append, run=True):
+        kernel[lambda meta: (triton.cdiv(2000, meta["BLOCK"]),)](torch.ones(2000), y, 2000)
+    *trials, last = launches
+    assert y.eq(2).all() and trials and all(one.is_trial for one in trials) and not last.is_trial
+    assert {one.location for one in launches} == {last.location} and last.location.startswith(__file__)
+
+
+def test_the_extensions_under_their_later_name():
+    from triton.language.extra.cann import extension, libdevice
+
+    assert extension.extract_slice and libdevice.tanh
+
+
 def test_every_spelling_of_the_device():
     device, saved = torch.device("npu", 0), io.BytesIO()
     torch.save(ramp(), saved)
