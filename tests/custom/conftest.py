@@ -1,4 +1,5 @@
 import importlib
+import os
 import shutil
 import sys
 
@@ -12,6 +13,11 @@ from tiletune.custom import records, tuned
 from tiletune.custom.describing import describe
 
 USER_KERNELS = "tests.custom.user_kernels"
+
+
+def python_path(folder):
+    """The tests' own path stays, since it may lead to the release of Triton that is tested."""
+    return os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -118,7 +118,7 @@ def test_other_projects_launchers_run_unedited_and_give_pytorchs_results(tiletun
         (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs their wheels for this")
     program = ROOT / "benchmarks" / "peer_launchers.py"
     names = "liger.rms_norm liger.softmax fla.l2norm gems.log_softmax"
-    command = f"PYTHONPATH={PEERS} {PYTHON} {program} {tmp_path / 'results'} 6x256 {names}"
+    command = f"PYTHONPATH={PEERS}:$PYTHONPATH {PYTHON} {program} {tmp_path / 'results'} 6x256 {names}"
     done = tiletune("check", "--run", command, "--json")
     results = json.loads((tmp_path / "results").read_text())
     assert results == dict.fromkeys(results, "ok") and len(results) == 4

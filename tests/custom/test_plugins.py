@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.custom.conftest import python_path
 from tests.support.server import TILETUNE
 from tiletune.backends.selection import open_backend
 from tiletune.core.catalogue import OperatorSpec, register
@@ -48,7 +49,7 @@ def test_a_misspelt_tensor_is_named_when_a_config_is_planned(one_variant, monkey
 
 def test_a_decorated_function_with_inputs_is_tuned_by_name_for_a_range_of_rows():
     arguments = ["tune", "doubled", "--shape", "200..300x64", "--plugin", "with_inputs", "--json"]
-    settings = os.environ | {"PYTHONPATH": str(Path(__file__).with_name("programs"))}
+    settings = os.environ | {"PYTHONPATH": python_path(Path(__file__).with_name("programs"))}
     done = subprocess.run([*TILETUNE, *arguments], env=settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)

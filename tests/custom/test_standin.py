@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import triton
 
+from tests.custom.conftest import python_path
 from tiletune.core.errors import InputError
 from tiletune.custom.program import run_program
 
@@ -32,7 +34,8 @@ def folder(tmp_path_factory):
 
 def run(folder, arguments, chip="910b3"):
     (folder / "hooked").write_text("")
-    status = run_program(f"cd {folder} && PYTHONPATH=. {PYTHON} {arguments}", chip, "hook:note", folder)
+    command = f"cd {folder} && PYTHONPATH={shlex.quote(python_path('.'))} {PYTHON} {arguments}"
+    status = run_program(command, chip, "hook:note", folder)
     return status, (folder / "hooked").read_text().split()
 
 
@@ -45,6 +48,7 @@ def results(folder):
 @pytest.mark.parametrize("name", re.findall(r"^def (test_\w+)", PROGRAM.read_text(), re.MULTILINE))
 def test_a_program(results, name):
     assert results[name] == "ok", results[name]
+    assert results["triton"] == triton.__file__
 
 
 def test_a_process_without_torch_is_left_alone(folder, monkeypatch, capfd):
@@ -61,7 +65,7 @@ def test_a_process_without_torch_is_left_alone(folder, monkeypatch, capfd):
 def test_a_command_keeps_the_hook_and_its_quoted_text(folder, capfd):
     code = "import os; print(os.environ['PYTHONPATH'].split(':')[1:], ' PYTHONPATH=x')"
     assert run(folder, f'-c "{code}"') == (0, [])
-    assert capfd.readouterr().err == "['.']  PYTHONPATH=x\n"
+    assert capfd.readouterr().err == f"{python_path('.').split(':')}  PYTHONPATH=x\n"
 
 
 def test_the_hook_waits_for_a_part_of_tiletune_that_imports_torch(folder):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.custom.conftest import python_path
 from tests.support.server import TILETUNE, running_server
 
 PROGRAM = Path(__file__).with_name("programs") / "their_model.py"
@@ -61,7 +62,7 @@ def test_from_a_program_to_the_service_and_from_demand_to_a_worker(
         for one in wanted:
             assert server.client.post("/v1/jobs", json={**one, "chip": CHIP, "backend": "offline"}).is_success
         arguments = ["worker", "--backend", "offline", "--chip", CHIP, "--plugin", PROGRAM.stem]
-        settings = {"TILETUNE_CACHE_DIR": str(tmp_path / "worker"), "PYTHONPATH": str(PROGRAM.parent)}
+        settings = {"TILETUNE_CACHE_DIR": str(tmp_path / "worker"), "PYTHONPATH": python_path(PROGRAM.parent)}
         with subprocess.Popen([*TILETUNE, *arguments], env=os.environ | settings) as worker:
             try:
                 refused, done = tiletune("jobs", "follow", 1, 2, "--url", server.url, "--json").json

@@ -3,6 +3,8 @@
 import importlib
 import os
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 
 import triton
 
@@ -17,3 +19,14 @@ def install(driver: object) -> None:
     vars(triton.runtime.driver).update(_default=None, _active=None)
     # That autotuner's pool of compilers has nothing to do here, and fails on a machine with one core.
     os.environ["TRITON_AUTOTUNE_PARALLEL_COMPILE"] = "0"
+    # A kernel's hash would refuse the interpreter's functions. A real mistake fails the compile, later.
+    finder = sys.modules["triton.runtime.jit"].DependenciesFinder
+    finder.record_reference = _ignoring_refusals(finder.record_reference)
+
+
+def _ignoring_refusals(record: Callable[..., None]) -> Callable[..., None]:
+    def lenient(*args: object) -> None:
+        with suppress(RuntimeError):
+            record(*args)
+
+    return lenient

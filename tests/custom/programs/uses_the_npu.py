@@ -62,6 +62,15 @@ def test_the_autotuner_of_a_program_that_has_used_the_driver():
     assert {one.location for one in launches} == {last.location} and last.location.startswith(__file__)
 
 
+def test_a_kernel_has_a_cache_key_after_another_was_interpreted():
+    @triton.jit
+    def grow(X):
+        tl.store(X, tl.math.exp(tl.standard.sum(tl.load(X + tl.arange(0, 2)))))
+
+    doubled(ramp())
+    assert grow.cache_key != double.fn.cache_key
+
+
 def test_the_extensions_under_their_later_name():
     from triton.language.extra.cann import extension, libdevice
 
@@ -163,7 +172,7 @@ def test_cuda_code_that_is_transferred():
     torch.cuda.synchronize()
 
 
-results = {}
+results = {"triton": triton.__file__}
 for name, test in [pair for pair in globals().items() if pair[0].startswith("test_")]:
     try:
         results[name] = test() or "ok"
