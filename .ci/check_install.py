@@ -11,6 +11,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -123,7 +124,11 @@ def main() -> None:
         os.environ["TILETUNE_CACHE_DIR"] = f"{folder}/cache"
         run(arguments.python, "-m", "venv", "env")
         origin = location(arguments.source)
-        run("env/bin/pip", "install", "--no-compile", f"tiletune @ {origin}")
+        run("env/bin/pip", "install", "--no-compile", "--no-deps", f"tiletune @ {origin}")
+        refusal = run("env/bin/tiletune", "doctor", status=1)
+        assert "Traceback" not in refusal
+        # The command that it prints must be all that the service needs.
+        run("env/bin/pip", "install", "--no-compile", *shlex.split(refusal.partition("pip install ")[2]))
         check_service()
         print(f"The service works from the {arguments.source}, with no extra.", flush=True)
         if arguments.offline:

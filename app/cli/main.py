@@ -32,6 +32,7 @@ from .output import print_error
 from .pins import history, pin, rollback, unpin
 from .prune import prune
 from .regressions import regressions
+from .requirements import explained
 from .serve import serve
 from .tune import tune
 from .worker import worker, worker_health
@@ -78,7 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         _program()(arguments, prog_name="tiletune")
     except Exception as error:
-        print_error(error)
+        print_error(explained(error))
         raise SystemExit(2 if isinstance(error, InputError) else 1) from error
     finally:
         signal.signal(signal.SIGTERM, previous)
