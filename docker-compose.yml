@@ -1,7 +1,7 @@
 # Copy .env.example to .env and fill in its three secrets. docs/operations.md explains the rest.
 #
 #   docker compose up -d --build                      PostgreSQL, the migrations and the API
-#   docker compose --profile ascend up -d --build     and a worker on one NPU
+#   docker compose --profile ascend up -d --build     and a worker on one NPU (for a 950: ascend-950)
 #   docker compose --profile offline up -d --build    and a worker that estimates, for trying it out
 
 x-database: &database
@@ -90,14 +90,14 @@ services:
       timeout: 10s
       start_period: 1m
 
-  worker:
+  worker: &npu-worker
     <<: *worker
     profiles: [ascend]
     build:
       context: .
       dockerfile: docker/ascend.Dockerfile
       args:
-        # Only this profile needs the image, so it is the build that fails without one.
+        # Only the NPU workers need the image, so it is the build that fails without one.
         CANN_IMAGE: ${CANN_IMAGE:-}
         ASCEND_PACKAGES: ${ASCEND_PACKAGES:-}
     # The container sees one device, so that is its device 0.
@@ -114,6 +114,23 @@ services:
       - /usr/local/bin/npu-smi:/usr/local/bin/npu-smi:ro
       - /usr/local/Ascend/driver/lib64:/usr/local/Ascend/driver/lib64:ro
       - /usr/local/Ascend/driver/version.info:/usr/local/Ascend/driver/version.info:ro
+      - /etc/ascend_install.info:/etc/ascend_install.info:ro
+      - ${SUITES_FOLDER:-./app/tuner/suites}:/suites:ro
+
+  # A 950 has other device nodes, and a container does not start if it names one that the host lacks.
+  worker-950:
+    <<: *npu-worker
+    profiles: [ascend-950]
+    devices:
+      - /dev/davinci${NPU:-0}
+      - /dev/davinci_manager
+      - /dev/hisi_hdc
+      - /dev/ummu
+      - /dev/uburma
+    volumes:
+      - /usr/local/dcmi:/usr/local/dcmi:ro
+      - /usr/local/bin/npu-smi:/usr/local/bin/npu-smi:ro
+      - /usr/local/Ascend/driver:/usr/local/Ascend/driver:ro
       - /etc/ascend_install.info:/etc/ascend_install.info:ro
       - ${SUITES_FOLDER:-./app/tuner/suites}:/suites:ro
 

@@ -45,6 +45,8 @@ def compose():
             "--profile",
             "ascend",
             "--profile",
+            "ascend-950",
+            "--profile",
             "offline",
             "config",
         ]
@@ -71,8 +73,11 @@ def test_the_services_are_complete_and_closed_by_default(compose):
     assert {name for name, one in services.items() if "healthcheck" not in one} == {"migrate"}
     assert {name for name, one in services.items() if "admin-secret" in str(one)} == {"api"}
     assert all("127.0.0.1" in str(port) for one in services.values() for port in one.get("ports", ()))
-    devices = set(re.findall(r"/dev/(\w+)", str(services["worker"]["devices"])))
-    assert devices == {"davinci3", "davinci_manager", "devmm_svm", "hisi_hdc"}
+    for name, own in {"worker": {"devmm_svm"}, "worker-950": {"ummu", "uburma"}}.items():
+        devices = set(re.findall(r"/dev/(\w+)", str(services[name]["devices"])))
+        assert devices == {"davinci3", "davinci_manager", "hisi_hdc", *own}
+    differing = {key for key, value in services["worker"].items() if services["worker-950"][key] != value}
+    assert differing == {"profiles", "devices", "volumes"}
 
     known = {f"TILETUNE_{name.upper()}" for name in Settings.model_fields}
     for service in services.values():
