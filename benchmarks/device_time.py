@@ -46,7 +46,7 @@ AIM_SHARE = 0.95
 AIM_MODEL_SECONDS = 20 * 60.0
 SAMPLED_ROWS = 150
 COMMAND_START_SECONDS = 2 * START_SECONDS
-"""The device's worker, and then the compile workers together."""
+"""The device's worker, and then the compile workers and the process for host times together."""
 PURPOSES = ("compiles", "profiler", "launches", "checks")
 
 

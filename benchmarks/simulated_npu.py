@@ -168,7 +168,11 @@ class SimulatedNpu:
     def backend(self, method: str) -> Iterator[DeviceBackend]:
         device, real = Device("npu", 0), time.monotonic
         identity = Identity(self._chip, Toolchain("3.2.0", "8.5.0"), "simulated")
-        worker: Any = SimpleNamespace(device=device, unmasked=device, identity=identity, child=self)
+        worker: Any = SimpleNamespace(
+            device=device, unmasked=device, identity=identity, child=self, untraced=self
+        )
+        untraced = SimpleNamespace(is_running=True, call=self._call_untraced)
+        worker.allow_traces = lambda: setattr(worker, "untraced", untraced)
         screen: Any = self
         with (
             patch.object(time, "monotonic", lambda: real() - self._paused + self.spent.total()),
@@ -217,11 +221,7 @@ class SimulatedNpu:
                 self._kept, self._has_reference = site.workload, True
             case on_device.host_times:
                 self._make_inputs(site.workload)
-                # 15 bursts of 20, of four kinds of call.
-                self._spend(
-                    "launches", 1200 * max(LAUNCH_SECONDS, self.true_us(site.workload, args[0]) / 1e6)
-                )
-                return HostTimes(1.0, 1.0)
+                return self._host_times(site.workload, args[0])
             case recorder.rehearse:
                 self._make_inputs(site.workload)
                 self._launch(*self._kernels(site.workload, args[0]))
@@ -237,6 +237,21 @@ class SimulatedNpu:
             case recorder.stop:
                 self._write_trace()
         return None
+
+    def _call_untraced(
+        self, function: Callable[..., object], site: Any, *args: Any, timeout: float
+    ) -> object:
+        """The process for host times starts beside the compile workers, and makes inputs of its own."""
+        self._spend("launches", self._facts.request_seconds)
+        if function is not on_device.host_times:
+            return None
+        self._spend("checks", self._facts.host_work(site.workload.rows).inputs)
+        return self._host_times(site.workload, args[0])
+
+    def _host_times(self, workload: Workload, config: Config) -> HostTimes:
+        # 15 bursts of 20, of four kinds of call.
+        self._spend("launches", 1200 * max(LAUNCH_SECONDS, self.true_us(workload, config) / 1e6))
+        return HostTimes(1.0, 1.0)
 
     @contextlib.contextmanager
     def _off_the_clock(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from ..core.errors import CompileError, DeviceError, InputError
 from ..core.results import HostTimes, Measurement, Rejection, Verdict
 from ..core.workload import Workload
 from ..custom import planning
-from ..isolation import ChildTimeout
+from ..isolation import Child, ChildTimeout
 from ..kernels.operator import load_operator
 from . import on_device
 from .base import Backend
@@ -21,7 +21,7 @@ from .device_lock import device_lock
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold
 from .on_device import Site
-from .worker import CHILD_FAULTS, DeviceProcess
+from .worker import CHILD_FAULTS, DeviceProcess, Identity
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -30,6 +30,14 @@ TIME_LIMIT = 120.0
 # Making inputs and the float64 reference is host work that grows with the workload. A slow host's pace.
 _HOST_BYTES_PER_SECOND = 5e6
 _log = logging.getLogger(__name__)
+
+
+class DeviceScreen(Screen):
+    """The host's own compiler, for the device that `serial` names."""
+
+    def __init__(self, identity: Identity, device: int = 0) -> None:
+        super().__init__(identity.chip, host_compiler=True, device=device)
+        self.serial = identity.serial
 
 
 class DeviceBackend(Backend):
@@ -44,7 +52,7 @@ class DeviceBackend(Backend):
         self.time_limit = time_limit
         self.worker = worker
         self._lock_holder: int | None = None
-        self._screen = screen or Screen(self.chip, host_compiler=True, device=self.device.index)
+        self._screen = screen or DeviceScreen(worker.identity, self.device.index)
         planning.lend_device(self.chip, str(worker.unmasked), self._in_worker)
 
     def lend_to(self, other: Callable[..., Backend]) -> Backend:
@@ -75,8 +83,9 @@ class DeviceBackend(Backend):
         return [estimate_of(build, self.chip) for build in self._screen.build(workload, configs, deadline)]
 
     def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
-        with self._exclusive(None):
-            result = self._attempt(on_device.host_times, self._site(workload), None, config)
+        child = self.worker.untraced
+        with self._exclusive(None, child):
+            result = self._attempt(on_device.host_times, self._site(workload), None, config, child=child)
         if isinstance(result, Rejection):
             _log.warning("The host cost of %s was not measured: %s", workload, result)
             return None
@@ -96,11 +105,12 @@ class DeviceBackend(Backend):
         return Site(workload, self.chip, self.worker.unmasked)
 
     @contextlib.contextmanager
-    def _exclusive(self, deadline: float | None) -> Iterator[None]:
+    def _exclusive(self, deadline: float | None, child: Child | None = None) -> Iterator[None]:
         """Any work on the device would disturb another process's timings, so all of it takes the lock."""
         if self._lock_holder == threading.get_ident():  # A probe, in the middle of other work.
             yield
             return
+        child = child or self.worker.child
         with device_lock(self.worker.identity.serial, deadline):
             self._lock_holder = threading.get_ident()
             try:
@@ -111,10 +121,10 @@ class DeviceBackend(Backend):
             finally:
                 self._lock_holder = None
             try:
-                if self.worker.child.is_running:
-                    self.worker.child.call(on_device.release_memory, self.device, timeout=TIME_LIMIT)
+                if child.is_running:
+                    child.call(on_device.release_memory, self.device, timeout=TIME_LIMIT)
             except CHILD_FAULTS:
-                self.worker.close()
+                child.close()
 
     def _attempt(
         self,
@@ -123,17 +133,19 @@ class DeviceBackend(Backend):
         deadline: float | None,
         *args: *Arguments,
         limit: float | None = None,
+        child: Child | None = None,
     ) -> Result | Rejection:
         """Run `function` in the worker, and turn its failure into the reason for a rejection."""
         limit = limit or (TIME_LIMIT if self._probing else self.time_limit)
         seconds = seconds_left(deadline, limit + host_seconds(site.workload))
+        child = child or self.worker.child
         try:
-            return self.worker.child.call(function, site, *args, timeout=seconds)
+            return child.call(function, site, *args, timeout=seconds)
         except (CompileError, InputError) as error:
             return Rejection("compile_error", str(error))
         except CHILD_FAULTS as error:
             # After a fault, a device context fails every later call.
-            self.worker.close()
+            child.close()
             if not isinstance(error, ChildTimeout):
                 return Rejection("crash", str(error))
             ensure_time_left(deadline)

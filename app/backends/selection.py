@@ -61,15 +61,15 @@ def open_screen(chip: str | None) -> "Screen":
     """The host's own compiler for the chip that it has, and the packaged one for any other."""
     wanted = None if chip is None else chip_name(chip)
     _, worker = _first_worker(wanted, 0)
-    if worker is None:
-        _require_offline(wanted)
-    else:
+    if worker is not None:
         worker.close()
+        from .device import DeviceScreen
+
+        return DeviceScreen(worker.identity)
+    _require_offline(wanted)
     from ..compiler.screen import Screen
 
-    if worker is None:
-        return Screen(find_chip(wanted or OFFLINE_CHIP))
-    return Screen(worker.identity.chip, host_compiler=True)
+    return Screen(find_chip(wanted or OFFLINE_CHIP))
 
 
 def _open_worker(spec: BackendSpec, device: int) -> DeviceProcess | None:

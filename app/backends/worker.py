@@ -54,7 +54,9 @@ class DeviceProcess:
         self.device = device
         self.unmasked = Device("npu", unmasked_npu(device.index)) if device.kind == "npu" else device
         """What children call the device. Profiling is listed as unsupported under the NPUs' mask."""
-        self.child = Child(partial(attach, self.unmasked), CHILD_ENVIRONMENT)
+        self.child = self._new_child()
+        self.untraced = self.child
+        """A process in which no trace has run, or ever will."""
         try:
             self.identity = self.child.call(_identify, self.unmasked, timeout=START_SECONDS)
         except BaseException as error:
@@ -63,8 +65,21 @@ class DeviceProcess:
                 raise DeviceError(f"{device} does not answer: {error}") from error
             raise
 
+    def allow_traces(self) -> None:
+        """After one trace, Triton's launchers report to the profiler for good, which slows only our calls.
+
+        So host times get a second process. It starts now, so that it is ready by the end of a search.
+        """
+        if self.untraced is self.child:
+            self.untraced = self._new_child()
+            self.untraced.start()
+
     def close(self) -> None:
         self.child.close()
+        self.untraced.close()
+
+    def _new_child(self) -> Child:
+        return Child(partial(attach, self.unmasked), CHILD_ENVIRONMENT)
 
 
 def attach(device: Device) -> None:

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import tempfile
 import time
 from collections import Counter
 
@@ -208,6 +209,42 @@ def test_the_reference_outlives_a_wrong_config(backend, host):
     host.behave(by_tile_rows={6: "no_stores"})
     wrong, right = backend.check(RMS_NORM, tiles(backend, 6, 4))
     assert (wrong.cause, right, times_made()) == ("wrong_output", None, before)
+
+
+@pytest.mark.parametrize("method", ["trace", "op"])
+def test_host_times_are_taken_where_no_trace_has_run(backend, host, method):
+    workload = two_step()
+    [config] = tiles(backend, 1, workload=workload)
+    backend.measure(workload, [config], 1)
+    host.behave(no_reporting=True)
+    times = with_method(backend, method).host_times(workload, config)
+    assert times and times.ours_us > 0 and times.vendor_us > 0
+
+
+def test_host_times_cost_no_process_start_and_a_fault_in_either_process_spares_the_other(backend, host):
+    def processes():
+        return [one.call(os.getpid, timeout=60) for one in (backend.worker.child, backend.worker.untraced)]
+
+    workload = two_step()
+    right, faulty = tiles(backend, 1, 7, workload=workload)
+    assert backend.worker.untraced.is_running
+    before = processes()
+    backend.measure(workload, [right], 1)
+    assert backend.host_times(workload, right) and processes() == before
+    host.behave(by_tile_rows={7: "fault"})
+    assert backend.measure(workload, [faulty], 1)[0].rejection
+    tracing, untraced = processes()
+    assert tracing != before[0] and untraced == before[1]
+    assert backend.host_times(workload, faulty) is None
+    assert processes()[0] == tracing and backend.host_times(workload, right)
+
+
+@pytest.mark.parametrize(("folder", "name"), [("c++", "npu1"), ("a@b", "npu1"), ("plain", "rack+1")])
+def test_the_profiler_gets_a_path_that_it_accepts(backend, host, tmp_path, monkeypatch, folder, name):
+    host.behave(host=name)
+    (tmp_path / folder).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / folder))
+    assert outcomes(backend.measure(RMS_NORM, tiles(backend, 2), 1)) == [(12.0,)]
 
 
 def test_the_other_method_shares_the_process(backend, host):

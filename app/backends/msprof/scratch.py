@@ -7,8 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-# msprof cuts its application's words at spaces, and output paths are safe below 200 characters.
-_PLAIN_FOLDER = re.compile(r"[A-Za-z0-9_./+-]{1,120}")
+# What both profilers accept. msprof cuts its application's words at spaces, torch_npu refuses most other
+# punctuation, and output paths are safe below 200 characters.
+_PLAIN_FOLDER = re.compile(r"[A-Za-z0-9_./-]{1,120}")
 _COMPLAINT = re.compile(r"\[(ERROR|WARN\w*)\]|Error\b")
 # torch_npu says this at the end of every trace that has no schedule.
 _HARMLESS = "Stop profiler while current state is RECORD"

@@ -3,7 +3,8 @@
 Behaviours: `devices` (how many), `soc`, `dead` (every launch faults), `wrong` (no launch writes), and
 `by_tile_rows`, which maps a BT to `abort`, `hang`, `fault`, `no_stores` or `no_compile`. With `traced_only`,
 those strike only inside a trace. With `formula`, PyTorch computes our RMSNorm in place of the interpreter,
-which is too slow for a model's shapes, and the vendor's takes 25 microseconds.
+which is too slow for a model's shapes, and the vendor's takes 25 microseconds. With `no_reporting`, a launch
+outside a trace fails in a process that has traced.
 """
 
 import math
@@ -31,12 +32,16 @@ class Stream:
     current = 0
     trace = None
     """The launches since the profiler started, while it runs."""
+    reports = False
+    """Triton's launchers turn their reporting on at the first trace, and never turn it off."""
 
 
 def launched(name, grid, time_us, binary=None):
     if Stream.faulted or state.behaviour().get("dead"):
         Stream.faulted = True
         raise RuntimeError("vector core exception, error code 507035")
+    if Stream.reports and Stream.trace is None and state.behaviour().get("no_reporting"):
+        raise RuntimeError("this launch pays for the profiler's reporting")
     Stream.held_launches -= 1
     launch = {"name": name, "grid": grid, "us": time_us, "binary": binary, "on": Stream.current}
     Stream.clock_us += time_us if Stream.cold_l2 else time_us / 2

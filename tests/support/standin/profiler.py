@@ -3,11 +3,13 @@
 Behaviours: `fault` applies to the first `times` traces (all, by default). `lost_row` loses the first row
 whose name begins with `kernel`, and `na_duration` and `wrong_block_dim` spoil all such rows. `no_file`,
 `truncated` and `hang` strike when the trace stops, and so does `hang_above` so many rows. Below a warm-up of
-`full_clock_from` launches, the first half of a trace takes twice as long.
+`full_clock_from` launches, the first half of a trace takes twice as long. `host` is the host's name.
 """
 
 import csv
 import os
+import re
+import socket
 import subprocess
 import time
 from enum import Enum
@@ -33,9 +35,10 @@ class _ExperimentalConfig:
         self.is_detailed = (profiler_level, aic_metrics) == (ProfilerLevel.Level1, AiCMetrics.PipeUtilization)
 
 
-def tensorboard_trace_handler(dir_name=None):
+def tensorboard_trace_handler(dir_name=None, worker_name=None):
     assert isinstance(dir_name, str), "torch_npu would write to the working folder instead"
-    return lambda launches: _write(Path(dir_name), launches)
+    worker_name = worker_name or state.behaviour().get("host", socket.gethostname())
+    return lambda launches: _write(Path(dir_name), worker_name, launches)
 
 
 class profile:
@@ -46,7 +49,7 @@ class profile:
 
     def start(self):
         assert Stream.trace is None, "a trace is already running"
-        Stream.trace = []
+        Stream.trace, Stream.reports = [], True
 
     def stop(self):
         launches, Stream.trace = Stream.trace, None
@@ -58,7 +61,7 @@ def _print(level, text):
     print(f"[2026-01-01 00:00:00] [{level}] [4242] profiler.py: {text}")
 
 
-def _write(folder, launches):
+def _write(folder, worker_name, launches):
     behaviour, history = state.behaviour(), state.folder() / "traces"
     fault = behaviour.get("fault") if len(state.entries(history)) < behaviour.get("times", 1 << 30) else None
     state.append(history, {"launches": launches, "mask": os.environ.get("ASCEND_RT_VISIBLE_DEVICES")})
@@ -67,7 +70,10 @@ def _write(folder, launches):
     if fault == "hang" or len(launches) > behaviour.get("hang_above", 1 << 30):
         state.append(state.folder() / "pids", [os.getpid(), subprocess.Popen(["sleep", "600"]).pid])
         time.sleep(600)
-    output = folder / "host_4242_20260101000000000_ascend_pt" / "ASCEND_PROFILER_OUTPUT"
+    output = folder / f"{worker_name}_4242_20260101000000000_ascend_pt" / "ASCEND_PROFILER_OUTPUT"
+    if re.search(r"[^A-Za-z0-9\u4e00-\u9fa5\s./_~-]", str(output)):
+        _print("ERROR", f"Invalid input path: {output}")
+        return
     output.mkdir(parents=True)
     if fault == "no_file":
         _print("ERROR", "Failed to export CANN Profiling data. Error msg: 'msprof' command not found!")

@@ -8,14 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVarTuple
 
+from ....compiler.screen import Screen
 from ....core.config import Config
 from ....core.results import Measurement, Rejection
 from ....core.workload import Workload
 from ....kernels.operator import load_operator
 from ...base import Request, Subject
-from ...device import DeviceBackend
+from ...device import TIME_LIMIT, DeviceBackend
 from ...on_device import Site
 from ...registry import TRACE
+from ...worker import DeviceProcess
 from ..attribution import Mismatch
 from ..scratch import complaints, scratch_folder
 from ..tally import ATTEMPTS, Tally, start_tally
@@ -63,6 +65,12 @@ class TraceBackend(DeviceBackend, spec=TRACE):
     calls_per_trace = TRACE.repeats.at_once
     warm_up = WARM_UPS[0]
     _pipes: Mapping[tuple[Workload, Subject], Mapping[str, float] | None] = {}
+
+    def __init__(
+        self, worker: DeviceProcess, time_limit: float = TIME_LIMIT, screen: Screen | None = None
+    ) -> None:
+        super().__init__(worker, time_limit, screen)
+        worker.allow_traces()
 
     def measure(
         self, workload: Workload, subjects: Sequence[Subject], repeats: int, deadline: float | None = None
@@ -137,7 +145,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             return
         except BaseException:
             # A profiler that was left running would spoil the next trace.
-            self.worker.close()
+            self.worker.child.close()
             raise
         for task in calls:
             task.tally.problem = "the profiler lost the markers around the call"
@@ -171,7 +179,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             step(recorder.control)
             for task in block:
                 if rejection := self._attempt(recorder.call, task.site, deadline, task.tally.subject):
-                    self.worker.close()
+                    self.worker.child.close()
                     self._end(task.tally, rejection, deadline)
         step(recorder.control)
         try:

@@ -68,8 +68,9 @@ def start(site: Site, folder: Path, warm_up: int) -> None:
     recorder, api = _recorders[site.device], importlib.import_module("torch_npu").profiler
     recorder.profiler = api.profile(
         activities=[api.ProfilerActivity.NPU],
-        # Making the handler is what sets the folder, so each trace needs a new one.
-        on_trace_ready=api.tensorboard_trace_handler(str(folder)),
+        # Making the handler is what sets the folder, so each trace needs a new one. Without a name, the
+        # path would hold the host's, whose characters the profiler may refuse.
+        on_trace_ready=api.tensorboard_trace_handler(str(folder), worker_name="tiletune"),
         experimental_config=api._ExperimentalConfig(
             profiler_level=api.ProfilerLevel.Level1, aic_metrics=api.AiCMetrics.PipeUtilization
         ),
