@@ -12,6 +12,7 @@ from ..core.deadline import seconds_left
 from ..core.errors import HostError
 
 _REMINDER_SECONDS = 30.0
+_LENT = "TILETUNE_PROGRAM_LOCKS"
 _log = logging.getLogger(__name__)
 
 
@@ -24,7 +25,9 @@ def lock_folder() -> Path:
 def device_lock(serial: str, deadline: float | None) -> Iterator[None]:
     """Wait for the device. The kernel frees the lock however its holder ends."""
     folder = lock_folder()
-    lock = FileLock(folder / f"{serial}.lock", mode=0o666)
+    # Within a program that was lent the device, tiletune's processes take turns by a lock of their own.
+    name = serial + "-lent" * os.environ.get(_LENT, "").split().count(serial)
+    lock = FileLock(folder / f"{name}.lock", mode=0o666)
     try:
         with contextlib.suppress(FileExistsError):
             folder.mkdir(parents=True)
@@ -40,6 +43,13 @@ def device_lock(serial: str, deadline: float | None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextlib.contextmanager
+def lent_lock(serial: str, deadline: float | None) -> Iterator[dict[str, str]]:
+    """Hold the lock for a program. With the environment given, the program does not wait for its own lock."""
+    with device_lock(serial, deadline):
+        yield {_LENT: f"{os.environ.get(_LENT, '')} {serial}".strip()}
 
 
 def _acquired(lock: FileLock, seconds: float) -> bool:

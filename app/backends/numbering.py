@@ -6,6 +6,7 @@ import re
 from ..core.errors import InputError, quoted
 
 VISIBLE_NPUS = "ASCEND_RT_VISIBLE_DEVICES"
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 def unmasked_npu(index: int) -> int:
@@ -26,5 +27,14 @@ def npu_name(index: int) -> str:
 
 
 def gpu_name(index: int) -> str:
-    visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
-    return f"cuda-{visible[index].strip() if visible else index}".replace("/", "-")
+    return f"cuda-{_unmasked_gpu(index)}".replace("/", "-")
+
+
+def mask_showing(kind: str, index: int) -> dict[str, str]:
+    """The environment in which that device is the only one, and so is device 0."""
+    return {VISIBLE_NPUS: str(unmasked_npu(index))} if kind == "npu" else {VISIBLE_GPUS: _unmasked_gpu(index)}
+
+
+def _unmasked_gpu(index: int) -> str:
+    visible = [name for name in os.environ.get(VISIBLE_GPUS, "").split(",") if name]
+    return visible[index].strip() if visible else str(index)

@@ -1,5 +1,6 @@
 """`tiletune check --run`: the report on each distinct launch of a program."""
 
+import contextlib
 import math
 import signal
 from dataclasses import asdict, dataclass
@@ -8,6 +9,8 @@ from typing import Any
 
 import typer
 
+from ..backends.device import DeviceScreen
+from ..backends.device_lock import lent_lock
 from ..compiler.overflow import Culprit, culprits, overflows
 from ..compiler.request import KernelRequest, Pointer
 from ..compiler.screen import Screen, save_code
@@ -39,7 +42,9 @@ def check_program(screen: Screen, command: str, interpret: bool, save_ir: Path |
     if not screen.on_host:
         kernels = "run in the interpreter" if interpret else "are not run, so their outputs hold no results"
         note(f"The program sees a stand-in for {screen.chip.name}. Its kernels {kernels}.")
-    found = survey(command, None if screen.on_host else screen.chip.name, interpret)
+    lock = lent_lock(screen.serial, None) if isinstance(screen, DeviceScreen) else contextlib.nullcontext({})
+    with lock as variables:
+        found = survey(command, None if screen.on_host else screen.chip.name, interpret, variables)
     if found.launches:
         note(f"Compiling {_counted(len(found.launches))} with {screen.toolchain}.")
     build = screen.compile([seen.request for seen in found.launches])
@@ -74,7 +79,7 @@ def _note_problems(found: Survey, findings: list[_Finding], interpret: bool) -> 
         )
     if found.status:
         # A shell reports a signal as 128 more than its number.
-        number = -found.status if found.status < 0 else found.status - 128
+        number = found.status - 128
         killed = f" ({signal.Signals(number).name})" if number in tuple(signal.Signals) else ""
         missed = " Any launch that it did not reach is unchecked." if findings else ""
         note(f"error: the program ended with exit status {found.status}{killed}.{missed}")

@@ -51,7 +51,14 @@ def tune(
     chip: options.ChipName = None,
     backend_name: options.BackendName = "auto",
     method: options.MethodName = None,
-    device: options.Device = 0,
+    device: Annotated[
+        int | None,
+        typer.Option(
+            "--device",
+            metavar="N",
+            help="The device's number on this host. Default: 0. Given with --run, the program sees no other.",
+        ),
+    ] = None,
     trials: Annotated[
         int,
         typer.Option(
@@ -89,14 +96,15 @@ def tune(
         print_plan(groups, _device_spec(backend_name, method, chip), budget.trials, time_budget, as_json)
         return
 
-    with open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
+    with open_announced_backend(backend_name, chip, device or 0, method) as backend, open_store() as store:
         from ..tuner.ranges import tune_rows
         from ..tuner.tune import TuneResult
 
         if demand:
             groups = by_family(_demanded(store, backend, top))
         elif run is not None:
-            groups = distinct((workload,) for workload in workloads_of_program(run, backend, store))
+            called = workloads_of_program(run, backend, store, budget.deadline, device is not None)
+            groups = distinct((workload,) for workload in called)
         if dry_run:
             spec = _device_spec(backend.name, backend.method, backend.chip.name)
             print_plan(groups, spec, budget.trials, time_budget, as_json)

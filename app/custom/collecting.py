@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..core.errors import describe_error
 from ..core.kernel_hash import kernel_hash
 from ..core.workload import Workload
 from . import lookup, records
+from .describing import describe
 from .examples import Example
 from .program import run_program
 from .tuned import Arguments, Tuned
@@ -27,18 +29,27 @@ MAX_FLOAT_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Collected:
-    status: int
-    """The program's."""
+    status: int | None
+    """The program's, or None if it was stopped at its time limit."""
     calls: dict[Workload, Call]
     problems: list[str]
 
 
-def collect(command: str, stand_in_for: str | None) -> Collected:
+def collect(
+    command: str,
+    stand_in_for: str | None,
+    variables: Mapping[str, str] | None = None,
+    seconds: float | None = None,
+) -> Collected:
     """Also registers the functions here, and keeps their calls among this host's records."""
     calls: dict[Workload, Call] = {}
+    with_contents: set[Workload] = set()
     problems = []
     with tempfile.TemporaryDirectory(prefix="tiletune-calls-") as folder:
-        status = run_program(command, stand_in_for, f"{__name__}:observe", Path(folder), served=False)
+        hook = f"{__name__}:observe"
+        status = run_program(
+            command, stand_in_for, hook, Path(folder), served=False, variables=variables, seconds=seconds
+        )
         for path in sorted(Path(folder).glob("*.call"), key=lambda path: (path.stat().st_mtime_ns, path)):
             # The folder is private to this user, and the program is the user's own.
             found = pickle.loads(path.read_bytes())
@@ -47,33 +58,46 @@ def collect(command: str, stand_in_for: str | None) -> Collected:
                 continue
             spec, fields, call, contents = found
             register(spec)
-            if (workload := Workload(**fields)) not in calls:
+            if (workload := Workload(**fields)) not in with_contents:
                 calls[workload] = call
                 records.save(workload, call, contents)
+                if contents is not None:
+                    with_contents.add(workload)
     return Collected(status, calls, list(dict.fromkeys(problems)))
 
 
 def observe(folder: Path) -> None:
     """In each process of the program."""
-    lookup.observers.append(partial(_write, folder, {}))
+    lookup.observers.append(partial(_write, folder, set()))
 
 
 def _write(
-    folder: Path, seen: dict[Workload, None], function: Tuned, arguments: Arguments, workload: Workload
+    folder: Path, seen: set[tuple[Workload, bool]], function: Tuned, arguments: Arguments, workload: Workload
 ) -> None:
-    if workload in seen:
+    readable = _can_be_read(function.main_tensor(arguments).device)
+    if (workload, readable) in seen:
         return
-    seen[workload] = None
+    seen.add((workload, readable))
     try:
-        example = Example.of(function, arguments, MAX_FLOAT_BYTES)
-        contents = io.BytesIO()
-        torch.save(dict(example.contents), contents)
-        data = pickle.dumps((_portable(function.spec), vars(workload), example.call, contents.getvalue()))
+        if readable:
+            example, saved = Example.of(function, arguments, MAX_FLOAT_BYTES), io.BytesIO()
+            torch.save(dict(example.contents), saved)
+            call, contents = example.call, saved.getvalue()
+        else:
+            call, contents = describe(function, arguments).call, None
+        data = pickle.dumps((_portable(function.spec), vars(workload), call, contents))
     except Exception as error:
         data = pickle.dumps(f"{workload} was not recorded: {describe_error(error)}")
     draft = folder / f"{os.getpid()}-{len(seen):08}"
     draft.write_bytes(data)
     draft.rename(draft.with_suffix(".call"))
+
+
+def _can_be_read(device: torch.device) -> bool:
+    """A copy to the host would break a graph's capture, in which the tensors hold no values yet anyway."""
+    if device.type == "meta":
+        return False
+    return not getattr(torch.get_device_module(device), "is_current_stream_capturing", bool)()
 
 
 def _portable(spec: OperatorSpec) -> OperatorSpec:

@@ -3,14 +3,15 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..core.chips import find_chip
 from ..core.errors import InputError
-from ..isolation import ProcessGroup
-from . import program_startup, standin
+from . import program_startup, standin, supervisor
 
 _STANDARD_ERROR = 2
 _SITE = "TILETUNE_PROGRAM_SITE"
@@ -18,13 +19,21 @@ _QUOTED_OR_ASSIGNED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<![^\s;&|(]
 
 
 def run_program(
-    command: str, chip_name: str | None, hook: str, folder: Path, interpret: bool = True, served: bool = True
-) -> int:
+    command: str,
+    chip_name: str | None,
+    hook: str,
+    folder: Path,
+    interpret: bool = True,
+    served: bool = True,
+    variables: Mapping[str, str] | None = None,
+    seconds: float | None = None,
+) -> int | None:
     """Run a shell command, with its output on standard error, and return its exit status.
 
     Each Python process calls `hook`, given as `module:name`, with `folder` once it has imported torch. With
     `chip_name` it first gets the stand-in device. Without `interpret`, no kernel is run. Without `served`,
-    the program gets no champions and reports no demand.
+    the program gets no champions and reports no demand. `variables` are added to its environment. After
+    `seconds` it is stopped, and the status is None. Nothing that it started is left running.
     """
     if not command.strip():
         raise InputError("--run needs a command, such as --run 'python test_norm.py'")
@@ -35,6 +44,7 @@ def run_program(
         settings = (str(package), chip, hook, str(folder.absolute()), "interpret" if interpret else "")
         env = {
             **os.environ,
+            **(variables or {}),
             program_startup.SETTINGS: "\n".join(settings),
             _SITE: site,
             "PYTHONPATH": os.pathsep.join(filter(None, (site, os.environ.get("PYTHONPATH")))),
@@ -47,9 +57,25 @@ def run_program(
             # Autotuners keep their choices on disk, and those made here rest on no timing.
             env |= dict.fromkeys(("TRITON_CACHE_DIR", "FLAGGEMS_CACHE_DIR"), str(Path(site, "caches")))
         sys.stderr.flush()
-        shell = ["/bin/sh", "-c", _keeping_the_hook(command)]
-        with ProcessGroup(shell, env=env, stdout=_STANDARD_ERROR) as group:
-            return group.process.wait()
+        return _supervised(["/bin/sh", "-c", _keeping_the_hook(command)], env, seconds)
+
+
+def _supervised(command: list[str], env: Mapping[str, str], seconds: float | None) -> int | None:
+    # In a group of its own, so that it can clean up after a signal that kills all of ours.
+    process = subprocess.Popen(
+        [sys.executable, "-I", "-S", supervisor.__file__, str(os.getpid()), *command],
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=_STANDARD_ERROR,
+        process_group=0,
+    )
+    try:
+        return process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def _keeping_the_hook(command: str) -> str:

@@ -5,6 +5,7 @@ import os
 import pickle
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -34,15 +35,16 @@ class Seen:
 @dataclass(frozen=True)
 class Survey:
     launches: list[Seen]
-    status: int
+    status: int | None
     """The program's exit status."""
     reached: bool
     """Whether any of its processes imported torch or Triton with our hook in place."""
 
 
-def survey(command: str, chip_name: str | None, interpret: bool) -> Survey:
+def survey(command: str, chip_name: str | None, interpret: bool, variables: Mapping[str, str]) -> Survey:
     with tempfile.TemporaryDirectory(prefix="tiletune-launches-") as folder:
-        status = run_program(command, chip_name, f"{__name__}:record", Path(folder), interpret)
+        hook = f"{__name__}:record"
+        status = run_program(command, chip_name, hook, Path(folder), interpret, variables=variables)
         found: dict[str, Seen] = {}
         for path in Path(folder).glob("*.launch"):
             seen, key = pickle.loads(path.read_bytes()), path.name.partition("-")[0]
@@ -64,7 +66,7 @@ def record(folder: Path) -> None:
         )
         if seen != before:
             known[key] = seen
-            # A process that outlives the command finds the folder gone.
+            # A process that could not be ended with the command finds the folder gone.
             with contextlib.suppress(FileNotFoundError):
                 handle, name = tempfile.mkstemp(dir=folder, prefix=f"{key}-")
                 with os.fdopen(handle, "wb") as file:
