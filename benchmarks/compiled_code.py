@@ -7,9 +7,9 @@ import argparse
 from collections.abc import Iterable
 
 import published_kernels as published
+from published_kernels import screen_for
 
 from tiletune.compiler import hivm
-from tiletune.compiler.lowering import compile_packaged
 from tiletune.compiler.request import requests_of
 from tiletune.compiler.screen import Build, verdict_of
 from tiletune.compiler.work import Work, work_by_program
@@ -22,7 +22,7 @@ SHAPE = (16384, 1024)
 
 
 def build(plan: Plan, chip: Chip) -> Build:
-    return [(request, compile_packaged(request, chip)) for request in requests_of(plan)]
+    return screen_for(chip).compile(requests_of(plan))
 
 
 def print_row(cells: Iterable[object]) -> None:
@@ -44,6 +44,8 @@ def calls_in_row_loop(kernels: Build) -> int:
     ((_, compiled),) = kernels
     nodes = (node for function in hivm.parse(compiled.hivm).functions.values() for node in function.body)
     loop = next(node for node in nodes if isinstance(node, hivm.Loop))
+    if compiled.folded_onto:  # That was the loop over programs.
+        loop = next(node for node in loop.body if isinstance(node, hivm.Loop))
     return sum(isinstance(node, hivm.Call) for node in hivm.walk(loop.body))
 
 

@@ -23,12 +23,10 @@ from typing import Any
 import numpy as np
 import published_kernels as published
 from cycle_table import BandwidthTable, CycleTable
-from published_kernels import plan_of
+from published_kernels import plan_of, screen_for
 from scipy.optimize import least_squares
 
-from tiletune.compiler.compiled import Compiled
 from tiletune.compiler.estimate import FITTED, Constants, estimate_us
-from tiletune.compiler.lowering import compile_packaged
 from tiletune.compiler.request import requests_of
 from tiletune.compiler.work import Price, Work, vector_repeats, work_by_program
 from tiletune.core.chips import Chip, find_chip
@@ -51,7 +49,6 @@ MOJO_RMS_NORM = (
     (2048, 2048, 4, 2048, 25.36),
     (2048, 4096, 4, 2048, 38.66),
 )
-_compiled: dict[tuple[str, str], Compiled] = {}
 
 
 @dataclass(frozen=True)
@@ -76,11 +73,8 @@ class Point:
 
 def point(case: str, time_us: float, chip: Chip, plan: Plan, price: Price) -> Iterator[Point]:
     """Nothing, if our version of the kernel does not compile."""
-    (request,) = requests_of(plan)
-    key = chip.name, request.specialisation()
-    if key not in _compiled:
-        _compiled[key] = compile_packaged(request, chip)
-    if (compiled := _compiled[key]).verdict.fits:
+    ((request, compiled),) = screen_for(chip).compile(requests_of(plan))
+    if compiled.verdict.fits:
         programs = work_by_program(compiled, request, price)
         yield Point(case, request.name, time_us, chip, programs, bool(compiled.verdict.multibuffer))
 

@@ -1,14 +1,23 @@
 """Kernels of our own with the structure of others' published ones, as baselines and to fit the estimate."""
 
+from functools import cache
 from typing import Any
 
 import triton
 import triton.language as tl
 
+from tiletune.compiler.screen import Screen
+from tiletune.core.chips import Chip
 from tiletune.core.integers import next_power_of_two, powers_of_two
 from tiletune.kernels.launch import Launch
 from tiletune.kernels.operator import Plan
 from tiletune.kernels.tensors import TensorSpec
+
+
+@cache
+def screen_for(chip: Chip) -> Screen:
+    """Its workers end with this process."""
+    return Screen(chip)
 
 
 def plan_of(kernel: Any, grid: int, tensors: dict[str, TensorSpec], **values: int) -> Plan:

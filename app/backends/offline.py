@@ -65,8 +65,8 @@ class OfflineBackend(Backend, spec=OFFLINE):
         if Measurement() in estimates:
             raise HostError(
                 f"there is no estimate to tune by, because tiletune cannot read the code that "
-                f"{self.toolchain.compiler} makes of {workload.op} for {self.chip.name}. The `offline` "
-                "extra installs the release that it reads best, 1.2.0. `tiletune check` needs no estimate"
+                f"{self.toolchain.compiler} makes of {workload.op} for {self.chip.name}. Of "
+                "ascendnpu-ir, it reads 1.2.0 best. `tiletune check` needs no estimate"
             )
         return estimates
 

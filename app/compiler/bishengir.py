@@ -1,11 +1,12 @@
 """Runs Huawei's `bishengir-compile` on Linalg text."""
 
+import contextlib
 import importlib.util
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..core.chips import Chip
@@ -15,7 +16,7 @@ from ..core.values import Value
 from .compiled import Compiled, accepted, ensure_disk_had_room, refused
 
 _LAST_STAGES = ("hivmc", "hivmc-a5")
-_PLANNED = "module.hivm.opt.mlir"
+PLANNED = "module.hivm.opt.mlir"
 _OPTION_FLAGS = {
     "enable_hivm_auto_cv_balance": "enable-hivm-auto-cv-balance",
     "sync_solver": "enable-hivm-graph-sync-solver",
@@ -32,7 +33,7 @@ _OPTION_FLAGS = {
 """The launch options that reach the compiler only when they are given."""
 _KEEP_INPUT = f"""#!/bin/sh
 for argument; do
-    case $argument in *.mlir) exec cp "$argument" {_PLANNED};; esac
+    case $argument in *.mlir) exec cp "$argument" {PLANNED};; esac
 done
 """
 
@@ -44,8 +45,10 @@ def packaged_compiler() -> Path:
     return Path(spec.origin).parent / "bin" / "bishengir-compile"
 
 
-def plan_memory(executable: Path, linalg: str, chip: Chip, options: Mapping[str, Value]) -> Compiled:
-    """Compile with triton-ascend's flags for a launch's `options`, as far as memory planning.
+def plan_memory(
+    executable: Path, linalg: str, chip: Chip, options: Mapping[str, Value], folds_grid: bool = False
+) -> Compiled:
+    """Compile with triton-ascend 3.2's flags for a launch's `options`, as far as memory planning.
 
     A script of ours takes the place of the last stage, which ships only with CANN, and keeps what it is
     given. That works with every release, whereas `--save-temps` came with 1.2.0.
@@ -55,20 +58,14 @@ def plan_memory(executable: Path, linalg: str, chip: Chip, options: Mapping[str,
         f"--enable-auto-multi-buffer={options.get('multibuffer', True)}",
         f"--enable-auto-bind-sub-block={options.get('enable_auto_bind_sub_block', True)}",
         *(f"--{flag}={options[name]}" for name, flag in _OPTION_FLAGS.items() if name in options),
+        *(["--enable-auto-blockify-loop"] if folds_grid else []),
         "--enable-hfusion-compile=true",
         *([] if chip.family == "950" else ["--enable-hivm-compile=true"]),
         "--enable-triton-kernel-compile=true",
     ]
-    with tempfile.TemporaryDirectory(prefix="tiletune-compile-", dir=_place_for_scripts()) as folder:
+    # For a 950 it starts a sibling executable by name.
+    with folder_with_scripts(dict.fromkeys(_LAST_STAGES, _KEEP_INPUT), executable.parent) as (folder, env):
         Path(folder, "kernel.mlir").write_text(re.sub(r', mix_mode\s*=\s*"[^"]*"', "", linalg))
-        for name in _LAST_STAGES:
-            Path(folder, name).write_text(_KEEP_INPUT)
-            Path(folder, name).chmod(0o700)
-        # For a 950 it starts a sibling executable by name.
-        search_path = os.pathsep.join((folder, str(executable.parent), os.environ.get("PATH", os.defpath)))
-        env = {**os.environ, "PATH": search_path}
-        # There it would find CANN's own last stage before ours.
-        env.pop("BISHENG_INSTALL_PATH", None)
         done = subprocess.run(
             [executable, "kernel.mlir", *flags, "-o", "kernel"],
             cwd=folder,
@@ -79,10 +76,23 @@ def plan_memory(executable: Path, linalg: str, chip: Chip, options: Mapping[str,
             errors="replace",
         )
         ensure_disk_had_room(done.stdout)
-        planned = Path(folder, _PLANNED)
+        planned = Path(folder, PLANNED)
         if planned.exists():
             return accepted(linalg, planned.read_text())
         return refused(done.stdout.replace(f"{folder}/", ""), linalg, done.returncode)
+
+
+@contextlib.contextmanager
+def folder_with_scripts(scripts: Mapping[str, str], *more: Path) -> Iterator[tuple[Path, dict[str, str]]]:
+    """A temporary folder, and the environment in which the compiler finds these in place of CANN's tools."""
+    with tempfile.TemporaryDirectory(prefix="tiletune-compile-", dir=_place_for_scripts()) as folder:
+        for name, text in scripts.items():
+            Path(folder, name).write_text(text)
+            Path(folder, name).chmod(0o700)
+        search_path = os.pathsep.join((folder, *map(str, more), os.environ.get("PATH", os.defpath)))
+        environment = {**os.environ, "PATH": search_path}
+        environment.pop("BISHENG_INSTALL_PATH", None)  # It is searched before PATH.
+        yield Path(folder), environment
 
 
 def _place_for_scripts() -> Path:

@@ -24,7 +24,7 @@ class CacheKey:
     """Of the operator's source, helpers included."""
     specialisation: str
     """The kernel, its argument types and constants, and the compiler's options."""
-    layout: int = 2
+    layout: int = 3
     """Raised when what is stored, or how it is read from the compiler, changes."""
 
     @property
@@ -36,10 +36,10 @@ def load(key: CacheKey) -> Compiled | None:
     """A missing or damaged entry is a miss."""
     try:
         stored = json.loads(gzip.decompress(key.path.read_bytes()))
-        rejection = stored["verdict"].pop("rejection")
-        verdict = Verdict(Rejection(**rejection) if rejection else None, **stored["verdict"])
-        return Compiled(verdict, stored["linalg"], stored["hivm"], stored["readable"])
-    except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
+        verdict = stored.pop("verdict")
+        rejection = verdict.pop("rejection")
+        return Compiled(Verdict(Rejection(**rejection) if rejection else None, **verdict), **stored)
+    except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError):
         return None
 
 

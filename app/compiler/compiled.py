@@ -1,12 +1,15 @@
 """What the compiler made of one kernel."""
 
 import hashlib
+import math
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import HostError
+from ..core.integers import cdiv
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
 from . import hivm
@@ -15,7 +18,10 @@ from .source import KernelSource
 _OVERFLOW = re.compile(r"ub overflow, requires (\d+) bits while (\d+) bits available")
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
 _UNKNOWN_CHIP = re.compile(r"--target option: Cannot find option named '([^']*)'")
-_NOISE = re.compile(r"hivmc.*version|^\s*#?\d+\s+(0x|\S+\s+0x)|^PLEASE submit|^Stack dump|Program arguments:")
+_NOISE = re.compile(
+    r"hivmc.*version|^\s*#?\d+\s+(0x|\S+\s+0x)|^PLEASE submit|^Stack dump|Program arguments:"
+    r"|^\[save-temps\]|--enable-preload=true overrides"
+)
 _MESSAGE_CHARACTERS = 1500
 
 
@@ -28,6 +34,24 @@ class Compiled:
     """Its output after memory planning, where it was saved."""
     readable: bool = False
     """Whether the work in that output can be counted, as an estimate needs."""
+    merged: Sequence[int] = (1, 1, 1)
+    """How many programs of each axis the compiler has made into one."""
+    most_programs: int | None = None
+    """Set where it has given them a loop over the first axis, which is then cut to keep to this number."""
+    folded_onto: int | None = None
+    """The number of cores, if the code loops over all programs and is started once on each."""
+
+    def axes(self, asked: Sequence[int]) -> list[int]:
+        """The grid that the code sees."""
+        first, second, third = map(cdiv, asked, self.merged)
+        if self.most_programs:
+            first = min(first, max(self.most_programs // (second * third), 1))
+        return [first, second, third]
+
+    def blocks(self, asked: Sequence[int]) -> int:
+        """How many times the device starts the code."""
+        programs = math.prod(self.axes(asked))
+        return min(programs, self.folded_onto or programs)
 
 
 def digest(content: str | bytes) -> str:
@@ -82,8 +106,8 @@ def refused(message: str, linalg: str = "", status: int = 1) -> Compiled:
         needed, available = (int(bits) // 8 for bits in overflows[-1])
         detail = f"needs {needed} bytes of the Unified Buffer (UB), which holds {available}"
         return Compiled(Verdict(Rejection("ub_overflow", detail), ub_bytes=needed), linalg)
-    if "Cannot find hivmc" in message:
-        raise HostError("the compiler cannot run: it finds no hivmc, its last stage, which ships with CANN")
+    if tool := re.search(r"Cannot find (hivmc|bisheng|ld\.lld)\b", message):
+        raise HostError(f"the compiler cannot run: it finds no {tool[1]}, a last stage that ships with CANN")
     lines = [line for line in message.strip().splitlines() if not _NOISE.search(line)]
     if status < 0:
         lines.append(f"the compiler crashed, with signal {-status}")

@@ -229,8 +229,9 @@ class _Reader:
     def _define_buffer(self, result: str, kind: str, rest: str, names: list[str]) -> None:
         self._buffers.pop(result, None)
         if "multi_buffer_counter" in rest:
-            self._counters.add(result)
             self.module.double_buffered = True
+        if "multi_buffer_counter" in rest or (kind == "alloca" and "address_space" not in rest):
+            self._counters.add(result)
         types = list(_MEMREF.finditer(rest))
         if not types:
             return

@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,16 +18,6 @@ from .source_rebuilding import rebuild, restore
 
 FOLD_GRID = "TRITON_ALL_BLOCKS_PARALLEL"
 ALLOW_GLOBALS = "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS"
-_INERT_ON_ASCEND = (
-    "num_warps",
-    "num_stages",
-    "num_ctas",
-    "num_buffers_warp_spec",
-    "num_consumer_groups",
-    "reg_dec_producer",
-    "reg_inc_consumer",
-)
-"""Options of `triton.Config` that triton-ascend 3.2.0 accepts and, in its vector mode, never reads."""
 DTYPE_NAMES = {
     "float16": "fp16",
     "bfloat16": "bf16",
@@ -114,11 +104,13 @@ class KernelRequest:
         reached = (one for source in self._sources() for one in source.functions if one.kind == "jit")
         return tuple(dict.fromkeys((one.file, one.name) for one in reached))
 
-    def without_inert_options(self) -> "KernelRequest":
-        """One request for all that the packaged Ascend compiler turns into the same code."""
+    def without_options(self, inert: Collection[str]) -> "KernelRequest":
+        """Without options that Ascend's vector mode does not read."""
         if self.options.get("force_simt_only") or self.options.get("compile_mode") == "simt_only":
             return self
-        options = {name: value for name, value in self.options.items() if name not in _INERT_ON_ASCEND}
+        options = {name: value for name, value in self.options.items() if name not in inert}
+        if self.options.get("num_stages") == 1:  # After triton-ascend 3.2.0, it cancels double buffering.
+            options["num_stages"] = 1
         return replace(self, options={"multibuffer": True, **options})
 
     @property
@@ -183,6 +175,7 @@ def _request(launch: Launch, plan: Plan) -> KernelRequest:
         unspecialised_of(launch.kernel),
         dict(launch.options),
         launch.grid,
+        environment={FOLD_GRID: os.environ[FOLD_GRID]} if FOLD_GRID in os.environ else {},
     )
 
 

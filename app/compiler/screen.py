@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Self
@@ -19,13 +18,16 @@ from ..core.errors import HostError, InputError
 from ..core.kernel_hash import kernel_hash
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
-from ..core.target import Toolchain, cann_version, package_version, triton_version
+from ..core.target import Toolchain, cann_version, triton_version
+from ..core.triton_release import Release, ascend_release
 from ..core.workload import Workload
 from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
 from ..kernels.operator import load_operator
-from . import cache, host_triton, lowering
-from .bishengir import packaged_compiler
+from . import cache
+from .ascend_32 import Ascend32
+from .ascend_36 import Ascend36
 from .compiled import Compiled, digest, ensure_disk_had_room
+from .jit import Compiler
 from .request import FOLD_GRID, KernelRequest, requests_of
 
 MAX_PROCESSES = 8
@@ -52,15 +54,17 @@ class Screen:
         self, chip: Chip, host_compiler: bool = False, time_limit: float = 120, device: int = 0
     ) -> None:
         self.chip = chip
-        self.toolchain = host_toolchain(chip.is_ascend) if host_compiler else _packaged_toolchain()
+        self._compiler = compiler_for(chip, device if host_compiler else None)
+        self.toolchain = (
+            host_toolchain(chip.is_ascend)
+            if host_compiler
+            else Toolchain(str(triton_version()), compiler=self._compiler.offline_name())
+        )
         self._time_limit = time_limit
         self.on_host = host_compiler
-        self._compile = host_triton.compile_on_host if host_compiler else lowering.compile_packaged
-        setup = (
-            partial(host_triton.prepare_host, chip, device) if host_compiler else lowering.prepare_packaged
-        )
         env = {**_WORKER_ENVIRONMENT, **triton_cache_env(self.toolchain)}
-        self._children = [Child(setup, env) for _ in range(min(MAX_PROCESSES, len(os.sched_getaffinity(0))))]
+        processes = min(MAX_PROCESSES, len(os.sched_getaffinity(0)))
+        self._children = [Child(self._compiler.start, env) for _ in range(processes)]
         self._recent: dict[cache.CacheKey, Compiled] = {}
 
     def screen(
@@ -128,23 +132,17 @@ class Screen:
 
     def _key(self, request: KernelRequest, op: str | None = None) -> cache.CacheKey:
         # A host's Triton keys its own cache on every option, and a launch must find its binary there.
-        compiled = request if self.on_host else request.without_inert_options()
+        compiled = request if self.on_host else self._compiler.without_inert_options(request)
         source = kernel_hash(op) if op and not request.source else ""
         return cache.CacheKey(self.chip.name, self.toolchain, source, compiled.specialisation())
 
     def _if_launchable(self, request: KernelRequest, compiled: Compiled) -> Compiled:
-        """triton-ascend refuses a large grid only at the launch."""
-        folded = request.environment.get(FOLD_GRID, "0") != "0"
-        if (
-            not self.chip.is_ascend
-            or request.grid <= self.chip.max_grid
-            or folded
-            or not compiled.verdict.fits
-        ):
+        """A large grid is refused only at the launch."""
+        if compiled.blocks(request.axes) <= self.chip.max_grid or not compiled.verdict.fits:
             return compiled
         detail = (
             f"the grid has {request.grid} programs, and a launch takes at most {self.chip.max_grid} "
-            f"unless {FOLD_GRID}=1 is set"
+            + self._compiler.when_grid_is_limited()
         )
         return replace(
             compiled, verdict=replace(compiled.verdict, rejection=Rejection("compile_error", detail))
@@ -167,11 +165,11 @@ class Screen:
             child = idle.get()
             try:
                 result = self._compile_in(child, requests[key], deadline)
-                if self.on_host and self.chip.is_ascend and result.verdict.fits:
+                if self.on_host and result.verdict.fits:
                     # If it fails, the first launch builds it again and reports why.
                     with contextlib.suppress(ChildCrash, ChildFailure, ChildTimeout):
                         limit = seconds_left(deadline, START_SECONDS)
-                        child.call(host_triton.build_launcher, requests[key], timeout=limit)
+                        child.call(self._compiler.build_launcher, requests[key], timeout=limit)
             finally:
                 idle.put(child)
             cache.save(key, result)
@@ -192,7 +190,7 @@ class Screen:
     def _compile_in(self, child: Child, request: KernelRequest, deadline: float | None) -> Compiled:
         try:
             return child.call(
-                self._compile, request, self.chip, timeout=seconds_left(deadline, self._time_limit)
+                self._compiler.compile, request, timeout=seconds_left(deadline, self._time_limit)
             )
         except ChildTimeout as error:
             ensure_time_left(deadline)
@@ -232,12 +230,10 @@ def triton_cache_env(toolchain: Toolchain) -> dict[str, str]:
     return {"TRITON_CACHE_DIR": str(cache_folder() / "triton" / name)}
 
 
-def _packaged_toolchain() -> Toolchain:
-    packaged_compiler()
-    triton = package_version("triton-ascend")
-    if triton is None:
-        raise HostError("compiling for Ascend needs triton-ascend: install tiletune's `offline` extra")
-    return Toolchain(triton, compiler=f"ascendnpu-ir {package_version('ascendnpu-ir')}")
+def compiler_for(chip: Chip, device: int | None = None) -> Compiler:
+    if not chip.is_ascend:
+        return Compiler(chip, device)
+    return {Release.ASCEND_3_2: Ascend32, Release.ASCEND_3_6: Ascend36}[ascend_release()](chip, device)
 
 
 def host_toolchain(is_ascend: bool) -> Toolchain:

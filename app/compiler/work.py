@@ -48,10 +48,13 @@ def vector_repeats(call: hivm.Call, shapes: Sequence[Sequence[int]]) -> int:
 def work_by_program(compiled: Compiled, request: KernelRequest, price: Price = vector_repeats) -> list[Work]:
     """In a large grid a sample is traced, and neighbouring programs share one `Work`."""
     module = hivm.parse(compiled.hivm)
-    values = [*(request.arguments[name] for name in request.parameters()), *request.axes]
-    sample = [(program, count, Work()) for program, count in _sample(request.grid)]
+    given = _flat([request.arguments[name] for name in request.parameters()])
+    sample = [(program, count, Work()) for program, count in _sample(compiled.blocks(request.axes))]
     # A kernel with a matrix product has one entry for the cube core and one for the vector cores.
     for entry in (function for function in module.functions.values() if function.is_entry):
+        # Code with merged programs may be told the grid that was asked for, too.
+        asked = request.axes[: max(len(entry.arguments) - len(given) - 3, 0)]
+        values = [*given, *asked, *compiled.axes(request.axes)]
         known = {
             name: value
             for name, value in zip(entry.arguments, values, strict=False)
@@ -68,6 +71,16 @@ def work_by_program(compiled: Compiled, request: KernelRequest, price: Price = v
         )
         programs += [work] * count
     return programs
+
+
+def _flat(values: Sequence[object]) -> list[object]:
+    """Triton passes a tuple's items one by one, and folds in each None and 1."""
+    flat = []
+    for value in values:
+        items = _flat(value) if isinstance(value, tuple) else ()
+        kept = [one for one in items if one is not None and not (type(one) is int and one == 1)]
+        flat += kept if isinstance(value, tuple) else [value]
+    return flat
 
 
 def _sample(grid: int) -> list[tuple[int, int]]:

@@ -6,6 +6,9 @@ from functools import cache
 from .errors import HostError
 from .target import package_version, release
 
+NO_BATCHING = {"block_batching_factor": 1}
+"""Without this launch option, triton-ascend 3.6 merges programs or not, by what the process ran before."""
+
 
 class Release(Enum):
     ASCEND_3_2 = "triton-ascend", (3, 2)

@@ -8,6 +8,7 @@ from functools import lru_cache
 import torch
 
 from ..compiler.request import KernelRequest
+from ..compiler.screen import compiler_for
 from ..core.catalogue import find_spec
 from ..core.chips import Chip
 from ..core.config import Config
@@ -117,7 +118,5 @@ def _warn_of_unhashed(op: str, missed: frozenset[str]) -> None:
 
 
 def _launch_key(request: KernelRequest, chip: Chip) -> str:
-    # Later releases of triton-ascend take one stage to cancel double buffering.
-    one_stage = request.options.get("num_stages") == 1
-    request = request.without_inert_options() if chip.is_ascend else request
-    return repr((request.specialisation(), one_stage, request.axes, list(request.arguments.values())))
+    request = compiler_for(chip).without_inert_options(request)
+    return repr((request.specialisation(), request.axes, list(request.arguments.values())))

@@ -10,6 +10,7 @@ from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
 from ..core.integers import cdiv
+from ..core.triton_release import NO_BATCHING, Release, installed
 from ..core.values import Value
 from ..core.workload import Workload
 from .checks.interpreter import interpret
@@ -97,6 +98,8 @@ def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:
     # Ascend's vector mode ignores warps and stages, except that later releases take num_stages=1 to
     # cancel multibuffer. Left out, they cost no compile and cannot change meaning.
     options = {key: config[key] for key in ("multibuffer",) if key in config}
+    if installed() is Release.ASCEND_3_6:
+        return {**options, **NO_BATCHING}
     if folding := os.environ.get("TRITON_ALL_BLOCKS_PARALLEL"):
         # It changes the binary and the launcher, yet triton-ascend 3.2.0 caches a binary without it, and a
         # mismatched pair skips programs. This option is part of every cache's key, and changes no code.

@@ -54,11 +54,11 @@ facts = {"keys": [kernel.fn.cache_key, request.kernel().cache_key]}
 if sys.argv[1] == "ascend":
     import torch_npu  # noqa: F401
 
-    from tiletune.compiler import host_triton
+    from tiletune.compiler import jit
 
     binary = launches[0].compile()
     kept = kernel.fn.run(x[1:], x, 1, None, 8, Mode.GATED, num_warps=8, grid=(1,), warmup=True)
-    facts["binaries"] = [binary, host_triton._compile(request).hash, kept.hash]
+    facts["binaries"] = [binary, jit.warm_up(request).hash, kept.hash]
     with recording(launches.append, run=False):
         kept[2, 3, 1](x[1:], x, 1, None)
     facts["requests"] = [repr(one.request) for one in launches]
