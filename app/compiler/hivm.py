@@ -228,7 +228,8 @@ class _Reader:
 
     def _define_buffer(self, result: str, kind: str, rest: str, names: list[str]) -> None:
         self._buffers.pop(result, None)
-        if "multi_buffer_counter" in rest:
+        # Code for a 950 may choose between buffers by their raw pointers, in which 6 stands for the UB.
+        if "multi_buffer_counter" in rest or (kind == "select" and "struct<(ptr<6>" in rest):
             self.module.double_buffered = True
         if "multi_buffer_counter" in rest or (kind == "alloca" and "address_space" not in rest):
             self._counters.add(result)

@@ -108,3 +108,9 @@ def larger(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 @triton.jit
 def smaller(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.minimum(a, b, propagate_nan=tl.PropagateNan.ALL)
+
+
+@triton.jit
+def largest(x: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
+    """`tl.max` of fp32, which under triton-ascend 3.6 would first mask every NaN, in three more passes."""
+    return tl.reduce(x, AXIS, larger)

@@ -9,14 +9,14 @@ A tile is [rows, axis] on the last axis and [rows, axis, lanes] on any other.
 import triton
 import triton.language as tl
 
-from ..tiles import first_row, load_tile, row_step, store_tile
+from ..tiles import first_row, largest, load_tile, row_step, store_tile
 from .exponentials import LOWEST, NEGATIVE_INFINITY, merge_exponentials
 
 
 @triton.jit
 def axis_max(x: tl.tensor, peak: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
     """For a formula: the maximum over the whole axis, shaped to broadcast."""
-    return tl.expand_dims(tl.max(x, AXIS) if peak is None else peak, AXIS)
+    return tl.expand_dims(largest(x, AXIS) if peak is None else peak, AXIS)
 
 
 @triton.jit
@@ -107,7 +107,7 @@ def map_blocks(
             peak = None
         else:
             peaks = load_tile(peaks_ptr, PARTS, rows, M, parts, blocks, True, LOWEST)
-            peak = tl.max(peaks, 1)
+            peak = largest(peaks, 1)
             totals *= tl.exp(peaks - peak[:, None])
         a, b = _load_inputs(a_ptr, a_stride, b_ptr, b_stride, rows, M, cols, N, None, 1, RAGGED)
         store_tile(out_ptr, N, rows, M, cols, N, RAGGED, FORMULA(a, b, peak, tl.sum(totals, 1), 1))

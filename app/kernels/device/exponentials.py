@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from ..tiles import larger, load_tile
+from ..tiles import larger, largest, load_tile
 
 NEGATIVE_INFINITY = tl.constexpr(float("-inf"))
 LOWEST = tl.constexpr(-3.4028234663852886e38)
@@ -15,7 +15,7 @@ def merge_exponentials(
     peak: tl.tensor, total: tl.tensor, x: tl.tensor, AXIS: tl.constexpr = 1
 ) -> tuple[tl.tensor, tl.tensor]:
     """Update a maximum and the sum of exp(value - maximum) with one more block."""
-    higher = larger(peak, tl.max(x, AXIS))
+    higher = larger(peak, largest(x, AXIS))
     return higher, total * tl.exp(peak - higher) + tl.sum(tl.exp(x - tl.expand_dims(higher, AXIS)), AXIS)
 
 

@@ -7,7 +7,7 @@ which `quantise.encode` cannot use, and the encoder here needs fewer vector call
 import triton
 import triton.language as tl
 
-from ..tiles import inside, larger, smaller
+from ..tiles import inside, larger, largest, smaller
 from .quantise import alternate_halves, bits_of, from_bits, reshaped_here, store_bytes, store_quantised
 
 _NOT_FINITE = tl.constexpr(0x7F7FFFFF)
@@ -29,7 +29,7 @@ def store_microscaled(
     STORED: tl.constexpr = USED + USED % 2
     blocks = reshaped_here(tile, M, BT * PER_ROW, 32)
     magnitudes = from_bits(tl.minimum(bits_of(tl.abs(blocks)), _NOT_FINITE))
-    peak = tl.max(magnitudes, 1)
+    peak = largest(magnitudes, 1)
     finite = peak < 3.4e38
     peak = tl.where(finite, peak, 0.0)
     byte = _scale_byte(peak, FORMAT, SCALE_ALG)

@@ -15,7 +15,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from ..tiles import inside, larger, smaller, store_rows, tile_mask, tile_pointers
+from ..tiles import inside, larger, largest, smaller, store_rows, tile_mask, tile_pointers
 
 INTERPRETED = tl.constexpr(os.environ.get("TRITON_INTERPRET") == "1")
 RINT = tl.constexpr("rint")
@@ -142,7 +142,7 @@ def store_quantised(
 
 @triton.jit
 def row_peak(y: tl.tensor) -> tl.tensor:
-    return tl.max(tl.abs(y), 1)
+    return largest(tl.abs(y), 1)
 
 
 @triton.jit

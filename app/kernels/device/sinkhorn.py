@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from ..tiles import store_tile
+from ..tiles import largest, store_tile
 
 
 @triton.jit
@@ -34,7 +34,7 @@ def sinkhorn(
     M: tl.tensor, SIDE: tl.constexpr, ITERATIONS: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """With `sums_ptr` and `steps_ptr`, each step's divisor and result are stored in a slot of its own."""
-    matrices = tl.exp(logits - tl.max(logits, 2)[:, :, None])
+    matrices = tl.exp(logits - largest(logits, 2)[:, :, None])
     divisor = tl.sum(matrices, 2)
     matrices = matrices / divisor[:, :, None] + eps
     _record(sums_ptr, steps_ptr, 0, rows, M, divisor, matrices, SIDE)

@@ -15,7 +15,7 @@ from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
 from ..families.cross_entropy import CrossEntropy, checked_logits
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation
-from ..tiles import first_row, load_tile, row_step, store_rows, store_tile
+from ..tiles import first_row, largest, load_tile, row_step, store_rows, store_tile
 from ..tiling import COLUMN_LOOP, Footprint
 
 
@@ -41,7 +41,7 @@ def cross_entropy_whole_row_kernel(
         rows = start + tl.arange(0, BT)
         x = load_tile(logits_ptr, logits_stride, rows, M, cols, N, RAGGED, NEGATIVE_INFINITY)
         labels = load_tile(labels_ptr, labels_stride, rows, M, cols, N, RAGGED)
-        shifted = x - tl.max(x, 1)[:, None]
+        shifted = x - largest(x, 1)[:, None]
         exponentials = tl.exp(shifted)
         total = tl.sum(exponentials, 1)
         store_tile(backprop_ptr, N, rows, M, cols, N, RAGGED, exponentials * (1.0 / total)[:, None] - labels)

@@ -17,7 +17,7 @@ from ..device.labels import nearest_class, nearest_index
 from ..families.cross_entropy import CrossEntropy, checked_logits, random_labels, unit_weights
 from ..operator import VendorCall
 from ..tensors import Tensors, TensorSpec, activation, per_row
-from ..tiles import first_row, load_rows, load_tile, row_step, store_rows, store_tile
+from ..tiles import first_row, largest, load_rows, load_tile, row_step, store_rows, store_tile
 from ..tiling import Footprint
 
 
@@ -33,7 +33,7 @@ def sparse_cross_entropy_whole_row_kernel(
         rows = start + tl.arange(0, BT)
         labels = load_rows(labels_ptr, rows, M)
         x = load_tile(logits_ptr, logits_stride, rows, M, cols, N, RAGGED, NEGATIVE_INFINITY)
-        shifted = x - tl.max(x, 1)[:, None]
+        shifted = x - largest(x, 1)[:, None]
         hit = classes == labels[:, None]
         picked = tl.sum(tl.where(hit, shifted, 0.0), 1)
         exponentials = tl.exp(shifted)
