@@ -24,6 +24,27 @@ def patch() -> None:
     # Builtins pass their `_semantic` on to this, and the interpreter's version takes none.
     check = tl.core.static_assert
     tl.core.static_assert = lambda *args, _semantic=None, **kwargs: check(*args, **kwargs)
+    _remember_shapes()
+
+
+def _remember_shapes() -> None:
+    """Building the same few shapes for each value would take a third of the interpreter's time."""
+    make_type, make_tensor = tl.block_type.__init__, tl.tensor.__init__
+    known: dict[object, dict[str, Any]] = {}
+
+    def block_type(self: Any, element_ty: Any, shape: Any) -> None:
+        if (key := (element_ty.name, *shape)) not in known:
+            make_type(self, element_ty, shape)
+            known[key] = dict(vars(self))
+        vars(self).update(known[key], element_ty=element_ty)
+
+    def tensor(self: Any, handle: Any, type: Any) -> None:
+        if type.name not in known:
+            make_tensor(self, None, type)
+            known[type.name] = dict(vars(self))
+        vars(self).update(known[type.name], handle=handle, type=type, dtype=type.scalar)
+
+    tl.block_type.__init__, tl.tensor.__init__ = block_type, tensor
 
 
 def _patch_extensions() -> list[object]:

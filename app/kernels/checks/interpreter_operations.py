@@ -7,6 +7,7 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy
@@ -48,6 +49,10 @@ def patch_builder(kind: type["Builder"]) -> None:
     builder.options = replace(builder.options, sanitize_overflow=False)
     builder.codegen_fns["min_dot_size"] = lambda *_: (1, 1, 1)
     interpreter.ReduceOps, interpreter.ScanOps = _Reductions, _Scans
+    # It builds its table again at each call. Only the types of plain scalars can be hashed.
+    look_up = interpreter._get_np_dtype
+    remembered = cache(look_up)
+    interpreter._get_np_dtype = lambda dtype: (remembered if type(dtype) is tl.dtype else look_up)(dtype)
 
 
 def _is_bf16(dtype: Any) -> bool:
