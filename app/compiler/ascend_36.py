@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from ..core.results import Verdict
-from ..core.triton_release import NO_BATCHING
+from ..core.triton_release import without_batching
 from .bishengir import PLANNED, folder_with_scripts
 from .compiled import Compiled, accepted, digest, ensure_disk_had_room
 from .jit import Compiler, active_driver, answer_without_device, warm_up
@@ -63,8 +63,7 @@ class Ascend36(Compiler):
         triton.runtime.driver.set_active(driver)
 
     def _compile(self, request: KernelRequest) -> Compiled:
-        if request.options.get("block_batching_factor", "auto") == "auto":
-            request = replace(request, options={**request.options, **NO_BATCHING})
+        request = replace(request, options=without_batching(request.options))
         scripts = dict.fromkeys(_LAST_STAGES if self.device is None else (), _WRITE_EMPTY_OBJECT)
         with folder_with_scripts(scripts) as (folder, environment):
             # Offline, the binaries are empty and not worth keeping.

@@ -1,13 +1,12 @@
 """Which release of Triton is installed, among those whose internals tiletune knows. It imports no Triton."""
 
+from collections.abc import Mapping
 from enum import Enum
 from functools import cache
 
 from .errors import HostError
 from .target import package_version, release
-
-NO_BATCHING = {"block_batching_factor": 1}
-"""Without this launch option, triton-ascend 3.6 merges programs or not, by what the process ran before."""
+from .values import Value
 
 
 class Release(Enum):
@@ -35,3 +34,10 @@ def ascend_release() -> Release:
         f"tiletune does not know triton-ascend {version}, so it can neither check nor tune kernels here. "
         "Upgrade tiletune, or install triton-ascend 3.2 or 3.6"
     )
+
+
+def without_batching(options: Mapping[str, Value]) -> dict[str, Value]:
+    """Launch options for triton-ascend 3.6, which by default merges programs or not, by what ran before."""
+    if options.get("block_batching_factor", "auto") == "auto":
+        return {**options, "block_batching_factor": 1}
+    return dict(options)

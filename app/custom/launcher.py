@@ -12,6 +12,7 @@ from ..core.config import Config
 from ..core.errors import InputError, quoted
 from ..core.values import Value
 from ..core.workload import Workload
+from .batching import unbatched
 from .lookup import Lookup
 from .tuned import Arguments, Options, Settings, Tuned, config_value
 
@@ -97,11 +98,11 @@ class Launcher(Tuned):
         return settings
 
     def with_settings(self, settings: Settings) -> Callable[..., Any]:
-        return functools.partial(self._function, **settings)
+        return unbatched(functools.partial(self._function, **settings))
 
     def invoke(self, arguments: Arguments, config: Config) -> object:
         bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})
-        return self._function(*bound.args, **bound.kwargs)
+        return unbatched(self._function)(*bound.args, **bound.kwargs)
 
     def ensure_takes(self, arguments: Arguments) -> None:
         bound = inspect.BoundArguments(self.signature, dict(arguments))

@@ -10,7 +10,7 @@ from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
 from ..core.integers import cdiv
-from ..core.triton_release import NO_BATCHING, Release, installed
+from ..core.triton_release import Release, installed, without_batching
 from ..core.values import Value
 from ..core.workload import Workload
 from .checks.interpreter import interpret
@@ -99,7 +99,7 @@ def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:
     # cancel multibuffer. Left out, they cost no compile and cannot change meaning.
     options = {key: config[key] for key in ("multibuffer",) if key in config}
     if installed() is Release.ASCEND_3_6:
-        return {**options, **NO_BATCHING}
+        return without_batching(options)
     if folding := os.environ.get("TRITON_ALL_BLOCKS_PARALLEL"):
         # It changes the binary and the launcher, yet triton-ascend 3.2.0 caches a binary without it, and a
         # mismatched pair skips programs. This option is part of every cache's key, and changes no code.
