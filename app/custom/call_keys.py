@@ -7,7 +7,7 @@ from typing import Any
 from .tuned import is_tensor, word
 
 Key = tuple[object, ...]
-_Picker = Callable[[tuple[Any, ...]], tuple[Any, ...]]
+Picker = Callable[[tuple[Any, ...]], tuple[Any, ...]]
 
 _BY_VALUE = frozenset({bool, int, float, str})
 _MAX_LAYOUTS = 1024
@@ -60,7 +60,19 @@ class CallKeys:
         return key_of
 
 
-def _picker(places: list[int]) -> _Picker:
+def tensor_picker(example: tuple[Any, ...]) -> Picker:
+    """Of calls with this one's key, it takes the arguments that are tensors or may hold some."""
+    return _picker([place for place, value in enumerate(example) if _may_hold_tensors(value)])
+
+
+def _may_hold_tensors(value: Any) -> bool:
+    """Numbers, as in a grid or a shape, will be numbers in the next call too. An empty list may fill."""
+    if isinstance(value, tuple | list):
+        return not value or not _BY_VALUE.issuperset(map(type, value))
+    return is_tensor(value) or isinstance(value, dict)
+
+
+def _picker(places: list[int]) -> Picker:
     if len(places) > 1:
         return itemgetter(*places)
     return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))

@@ -16,7 +16,7 @@ from ..runtime.choice import record, traces
 from ..runtime.problems import Problems
 from ..runtime.process import is_set_up
 from . import tracing
-from .call_keys import CallKeys, Key
+from .call_keys import CallKeys, Key, tensor_picker
 from .describing import describe
 from .tuned import Arguments, Settings, Tuned, is_tensor
 
@@ -26,7 +26,7 @@ MAX_SHAPES = 8192
 MAX_BACKUP_BYTES = 256 << 20
 
 observers: list[Callable[[Tuned, Arguments, Workload], None]] = []
-"""Each is told of every new kind of call, before it runs."""
+"""Each is told of every new kind of call that is looked up, before it runs."""
 
 _problems = Problems()
 _silent: set[Dispatcher] = set()
@@ -36,12 +36,17 @@ _silent: set[Dispatcher] = set()
 class _Shape:
     """Calls with equal shapes, dtypes and scalars, and what they last ran."""
 
+    own: Callable[..., Any]
+    """The function, with its own default."""
     run: Callable[..., Any]
     """The function, with the settings of `config`."""
     workload: Workload | None = None
     """None where there is nothing to look up."""
     chip: str = ""
     is_capturing: Callable[[], bool] = bool
+    any_private: Callable[[tuple[Any, ...], dict[str, Any]], bool] | None = None
+    """None on a device that has no formats."""
+    is_observed: bool = False
     choice: Choice | None = None
     """The dispatcher's answer that `config` follows."""
     config: Config | None = None
@@ -71,8 +76,9 @@ class Lookup:
             return self._run(*args, **kwargs, **self._own(self._function.bind(args, kwargs)))
         if shape is None:
             shape = self._new_shape(args, kwargs)
-        if shape.workload is None or not is_served:
-            return shape.run(*args, **kwargs)
+        # Champions were checked and timed on rows, and a recorded call would be made again on rows.
+        if shape.workload is None or not is_served or (shape.any_private and shape.any_private(args, kwargs)):
+            return shape.own(*args, **kwargs)
         dispatcher = dispatcher_for(shape.chip)
         if shape.choice is None or dispatcher is not self._dispatcher:
             self._introduce(shape, dispatcher, self._function.bind(args, kwargs))
@@ -92,14 +98,13 @@ class Lookup:
             self._shapes.clear()
         if shape.workload:
             self._keys.ignore(self._function.without_bearing(arguments))
+            shape.any_private = _private_test(self._function.main_tensor(arguments), args, kwargs)
         self._shapes[self._keys.of(args, kwargs)] = shape
-        if shape.workload:
-            for observer in observers:
-                observer(self._function, arguments, shape.workload)
         return shape
 
     def _shape_of(self, arguments: Arguments, device: Any = None) -> _Shape:
-        function, shape = self._function, _Shape(self._function.with_settings(self._own(arguments)))
+        function, own = self._function, self._function.with_settings(self._own(arguments))
+        shape = _Shape(own, own)
         with _problems.tolerating(f"{function.name} runs its own default"):
             if (main := function.main_tensor(arguments)) is None:  # A kernel's warm-up may have none.
                 return shape
@@ -118,8 +123,12 @@ class Lookup:
         return {} if self._has_own_default else function.settings(arguments, function.default(arguments))
 
     def _introduce(self, shape: _Shape, dispatcher: Dispatcher, arguments: Arguments) -> None:
-        """Tell the dispatcher of a new call. Of a new function, wait a moment for its champions."""
+        """Tell the observers and the dispatcher of a new call. Of a new function, wait for its champions."""
         assert shape.workload is not None
+        if not shape.is_observed:
+            shape.is_observed = True
+            for observer in observers:
+                observer(self._function, arguments, shape.workload)
         if not dispatcher.is_idle:
             with _problems.tolerating(f"the calls of {self._function.name} cannot be reported"):
                 call = describe(self._function, arguments).call
@@ -198,12 +207,23 @@ class Lookup:
         shape = self._shape_of(arguments, device) if device else None
         if shape is None or shape.workload is None or not (is_set_up() or observers):
             return self._own(arguments)
-        for observer in observers:
-            observer(self._function, arguments, shape.workload)
         dispatcher = dispatcher_for(shape.chip)
         self._introduce(shape, dispatcher, arguments)
         dispatcher.captured(shape.workload)
         return self._offered(arguments, dispatcher.choose(shape.workload).config)[1]
+
+
+def _private_test(
+    main: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Callable[[tuple[Any, ...], dict[str, Any]], bool] | None:
+    from ..kernels.formats import has_formats, private_test  # It loads torch, which the tensors have done.
+
+    if not has_formats(main.device):
+        return None
+    example = (*args, *kwargs.values())
+    pick = tensor_picker(example)
+    test = private_test(pick(example))
+    return lambda args, kwargs: test(pick((*args, *kwargs.values()) if kwargs else args))
 
 
 def _backup(arguments: Arguments) -> Callable[[], None] | None:

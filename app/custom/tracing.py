@@ -8,7 +8,7 @@ from typing import Any
 from .tuned import Settings
 
 GraphLookup = Callable[[tuple[Any, ...], dict[str, Any], Any], Settings]
-"""Takes the arguments, with meta tensors, and the device; None for that if a size is dynamic."""
+"""Takes the arguments, with meta tensors, and the device; None for that if no champion may serve."""
 
 lookups: dict[str, GraphLookup] = {}
 """By operator, since only constants can be handed out of a trace."""
@@ -18,32 +18,49 @@ _ANY_SIZE = 2
 
 def settings(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Settings:
     """This is traced. A graph with dynamic sizes serves every row count, so it gets the default."""
-    symbols = torch.fx.experimental.symbolic_shapes
+    from ..kernels.autograd.symbols import fixed_values, has_private_input  # Decorating must not load torch.
+
+    values = [*args, *kwargs.values()]
     constants: list[tuple[Any, ...]] = []
     device, is_dynamic = None, False
-    for value in (*args, *kwargs.values()):
-        is_tensor = isinstance(value, torch.Tensor)
-        is_list = isinstance(value, (tuple, list))
-        given = [*value.shape, *value.stride()] if is_tensor else value if is_list else [value]
-        is_whole = all(
-            isinstance(one, (int, torch.SymInt)) and not isinstance(one, (bool, enum.Enum)) for one in given
-        )
-        numbers = []
-        for number in given if is_whole else []:
-            is_dynamic = is_dynamic or not symbols.has_static_value(number)
-            numbers.append(_ANY_SIZE if is_dynamic else symbols.guard_scalar(number))
-        if is_tensor:
+    for value, fixed in zip(values, fixed_values([_numbers(torch, one) for one in values]), strict=False):
+        if isinstance(value, (float, torch.SymFloat)):
+            constants.append((1.0 if fixed[0] is None else fixed[0],))
+            continue
+        is_dynamic = is_dynamic or None in fixed
+        numbers = tuple([_ANY_SIZE if is_dynamic else number for number in fixed])
+        if isinstance(value, torch.Tensor):
             device = device or value.device
-            constants.append((tuple(numbers[: value.ndim]), tuple(numbers[value.ndim :]), value.dtype))
-        elif isinstance(value, (float, torch.SymFloat)):
-            constants.append((symbols.guard_scalar(value) if symbols.has_static_value(value) else 1.0,))
-        elif is_whole:
-            constants.append((tuple(numbers) if is_list else numbers[0],))
+            constants.append((numbers[: value.ndim], numbers[value.ndim :], value.dtype))
+        elif isinstance(value, (tuple, list)):
+            constants.append((numbers,) if len(numbers) == len(value) else ())
         elif value is None or isinstance(value, (bool, str, torch.dtype, enum.Enum)):
             constants.append((value,))
         else:
-            constants.append(())
-    return dict(_looked_up(name, tuple(constants), len(args), tuple(kwargs), None if is_dynamic else device))
+            constants.append(numbers)
+    if is_dynamic or has_private_input(_tensors(torch, values)):
+        device = None
+    return dict(_looked_up(name, tuple(constants), len(args), tuple(kwargs), device))
+
+
+def _numbers(torch: Any, value: Any) -> list[Any]:
+    """A tensor's sizes and strides, a float, or whole numbers. Any of them may be a symbol."""
+    if isinstance(value, torch.Tensor):
+        return [*value.shape, *value.stride()]
+    if isinstance(value, (float, torch.SymFloat)):
+        return [value]
+    given = [*value] if isinstance(value, (tuple, list)) else [value]
+    is_whole = all(
+        isinstance(one, (int, torch.SymInt)) and not isinstance(one, (bool, enum.Enum)) for one in given
+    )
+    return given if is_whole else []
+
+
+def _tensors(torch: Any, value: Any) -> list[Any]:
+    if isinstance(value, (tuple, list, dict)):
+        items = value.values() if isinstance(value, dict) else value
+        return [tensor for one in items for tensor in _tensors(torch, one)]
+    return [value] if isinstance(value, torch.Tensor) else []
 
 
 def _looked_up(

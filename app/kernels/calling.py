@@ -18,6 +18,7 @@ from ..runtime.process import dispatcher_for, preload
 from .arguments import as_rows
 from .devices import chip_of, is_current
 from .fallback import Result, default_in_effect, is_refusal, replace_default
+from .formats import has_formats, in_base_format
 from .operator import Plan, load_operator
 
 _REMEMBERED_SHAPES = 8192
@@ -98,6 +99,8 @@ def _dispatch(
     device = _common_device(tensors)
     if not workload.rows:
         return load_operator(workload.op).empty_outputs(workload, device)
+    if has_formats(device):
+        tensors = {name: in_base_format(tensor) for name, tensor in tensors.items()}
     chip = chip_of(device)
     if config is not None:
         if traces:

@@ -17,6 +17,7 @@ from .autograd.context import LAUNCH, PLAIN, in_place_of, is_traced, route
 from .calling import Recording, on_new_default, recording
 from .devices import is_current, raw_setting
 from .fallback import default_in_effect
+from .formats import PrivateTest, any_private, has_formats, private_test
 from .replay import Replay, replay_of
 
 P = ParamSpec("P")
@@ -39,6 +40,15 @@ class _Known:
     config: Config
     """That of the choice, or else the default."""
     replay: Replay
+    any_private: PrivateTest | None
+    """None on a device that has no formats."""
+
+
+@dataclass(slots=True)
+class _Memory:
+    """torch 2.7 guards a dictionary that a traced closure holds, and would recompile for each new entry."""
+
+    calls: dict[tuple[Any, ...], _Known | None]
 
 
 def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None) -> Callable[P, R]:
@@ -51,8 +61,8 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
     `otherwise` takes the calls that PyTorch must see, such as one that is traced or needs a gradient. They
     are told apart here, since a second pass over the arguments would cost a sixth of the call.
     """
-    known_calls: dict[tuple[Any, ...], _Known | None] = {}
-    on_new_default.append(known_calls.clear)
+    memory = _Memory({})
+    on_new_default.append(memory.calls.clear)
 
     def learn(key: Any, tensors: list[Tensor], counted: Choice | None, args: Any, kwargs: Any) -> Any:
         recorded = Recording(counted)
@@ -61,15 +71,16 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
             result = function(*args, **kwargs)
         finally:
             recording.reset(token)
-        if len(known_calls) >= MAX_CALLS:
-            known_calls.clear()
+        if len(memory.calls) >= MAX_CALLS:
+            memory.calls.clear()
         # Where two arguments share an address, the recording cannot tell which of them a kernel took.
         is_clear = len({tensor.data_ptr() for tensor in tensors}) == len(tensors)
         if is_clear and len(recorded.choices) == len(recorded.runs) == 1 and is_current(tensors[0].device):
             ((chip, choice),) = recorded.choices
             config = choice.config or default_in_effect(choice.workload, chip)
             replay = replay_of(recorded.runs[0], tensors, result)
-            known_calls[key] = _Known(chip.name, choice, config, replay) if replay else None
+            test = private_test(tensors) if has_formats(tensors[0].device) else None
+            memory.calls[key] = _Known(chip.name, choice, config, replay, test) if replay else None
         return _without_views(result)
 
     def ordinary(*args: Any, **kwargs: Any) -> Any:
@@ -108,11 +119,13 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
         if not parts:
             return fallback(*args, **kwargs)
         key = tuple(parts)
-        known = known_calls.get(key)
-        if known is None and key not in known_calls:
-            is_plain = route(values) == LAUNCH
+        known = memory.calls.get(key)
+        if known is None and key not in memory.calls:
+            is_plain = route(values) == LAUNCH and not any_private(tensors)
             return learn(key, tensors, None, args, kwargs) if is_plain else fallback(*args, **kwargs)
         if known is None or (replay := known.replay).current_device() != replay.device:
+            return ordinary(*args, **kwargs)
+        if known.any_private and known.any_private(tensors):
             return ordinary(*args, **kwargs)
         choice = dispatcher_for(known.chip).answer(known, known.choice.workload)
         given = len(tensors)
@@ -126,7 +139,7 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
                 if traces:
                     record(replace(choice, config=known.config))
                 return result
-        known_calls.pop(key, None)
+        memory.calls.pop(key, None)
         return learn(key, tensors, choice, args, kwargs)
 
     return in_place_of(function, call)

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 
 from ..core.workload import MAX_ROWS, MAX_WIDTH
-from ..kernels.autograd.context import PLAIN, is_exported, needs_formula
+from ..kernels.autograd.context import PLAIN, is_exported, is_traced, needs_formula
+from ..kernels.autograd.symbols import may_be_zero
 from ..kernels.devices import can_run, chip_refusal, raw_setting
+from ..kernels.formats import any_private, has_formats
 from ..runtime.settings import log
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32)
@@ -24,7 +26,7 @@ def suits_kernels(x: Tensor, *others: Tensor | None, exported: bool = False) -> 
             and not tensor.is_nested
         ):
             return False
-    return not needs_formula() and _serves(x.device)
+    return not needs_formula() and _serves(x.device) and not has_private_format(x, *others)
 
 
 def suits_norm(x: Tensor, width: int, eps: object) -> bool:
@@ -39,11 +41,9 @@ def suits_size(x: Tensor, width: int) -> bool:
     return 0 < width <= MAX_WIDTH and x.numel() <= MAX_ROWS * width
 
 
-def may_be_zero(size: int) -> bool:
-    """While compiling. A size that depends on the data may, and the kernels' checks could not test it."""
-    from torch.fx.experimental.symbolic_shapes import statically_known_true  # It loads SymPy.
-
-    return not statically_known_true(size != 0)
+def has_private_format(x: Tensor, *others: Tensor | None) -> bool:
+    """A graph must serve any format, so there the operator converts such a tensor when it runs."""
+    return has_formats(x.device) and not is_traced() and any_private((x, *others))
 
 
 def _serves(device: torch.device) -> bool:

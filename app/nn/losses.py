@@ -8,17 +8,18 @@ from ..core.errors import quoted, unknown
 from ..kernels import log_softmax, sparse_softmax_cross_entropy
 from ..kernels import nll_loss as nll_loss_kernel
 from ..kernels.autograd.context import PLAIN, is_exported, needs_gradient
+from ..kernels.autograd.symbols import may_be_zero
 from ..kernels.ops.nll_loss import REDUCTIONS
 from ..kernels.tensors import TORCH_DTYPES
 from .arguments import ArgumentError, wrong_shape
-from .fallback import may_be_zero, suits_kernels, suits_size
+from .fallback import has_private_format, suits_kernels, suits_size
 from .precision import widened
 
 _INDEX_DTYPES = tuple(TORCH_DTYPES[name] for name in TARGET_DTYPES)
 
 
 def suits(x: Tensor, target: Tensor, weight: Tensor | None) -> bool:
-    if not (type(target) in PLAIN or is_exported(target)):
+    if not (type(target) in PLAIN or is_exported(target)) or has_private_format(target):
         return False
     if not suits_kernels(x, target if target.is_floating_point() else None, weight, exported=True):
         return False

@@ -10,11 +10,13 @@ import torch
 import triton
 
 import tiletune
+from tests.support.private_formats import cast  # noqa: F401
 from tests.support.records import CHIP, make_champion
 from tests.support.snapshots import own_dispatchers, own_target, running_service, serve, snapshot_of  # noqa: F401
 from tiletune import runtime
 from tiletune.core.config import Config
 from tiletune.core.workload import Workload
+from tiletune.custom import lookup
 from tiletune.custom.launches import recording
 
 X = torch.ones(8, 32)
@@ -223,11 +225,71 @@ def test_torch_compile_keeps_the_champion_in_one_graph(shifted, serve):
     assert [ran(dynamic(X)), ran(dynamic(X[:3]))] == [2, 2]
 
 
+def test_torch_compile_takes_symbols_of_every_kind(serve):
+    @tiletune.tunable({"BT": (1, 2)})
+    def sized(x, count, sizes, scale, *, BT=1):
+        return x * scale + BT
+
+    def selected(x):
+        rows = x[x[:, 0] > 0]
+        return sized(rows, rows.shape[0], rows.shape, 1.0)
+
+    serve(champion("sized", attrs={"count": 8, "sizes": "8,32"}, BT=2))
+    model = lambda x, scale: sized(x, len(x), x.shape, scale)  # noqa: E731
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    assert [ran(compiled(x, scale)) for x, scale in ((X, 1.0), (X, 2.0), (X[:5], 1.0))] == [2, 3, 1]
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert ran(torch.compile(selected, backend="eager", fullgraph=True)(X)) == 1
+
+
 def test_torch_compile_tells_workloads_apart_as_a_plain_call_does(serve):
     @tiletune.tunable({"BT": (1, 2, 3)})
-    def cast(x, sizes, mode=Mode.LLAMA, *, BT=1):
+    def typed(x, sizes, mode=Mode.LLAMA, *, BT=1):
         return x + BT
 
-    serve(champion("cast", BT=2), champion("cast", attrs={"mode": "gemma", "sizes": "4,8"}, BT=3))
-    model = lambda x: cast(x, (4, 8), Mode.GEMMA)  # noqa: E731
+    serve(champion("typed", BT=2), champion("typed", attrs={"mode": "gemma", "sizes": "4,8"}, BT=3))
+    model = lambda x: typed(x, (4, 8), Mode.GEMMA)  # noqa: E731
     assert ran(model(X)) == ran(torch.compile(model, backend="eager", fullgraph=True, dynamic=False)(X)) == 3
+
+
+@pytest.fixture
+def observed(monkeypatch):
+    seen = []
+    monkeypatch.setattr(lookup, "observers", [lambda function, arguments, workload: seen.append(workload)])
+    return seen
+
+
+@pytest.mark.parametrize("kind", ["tunable", "autotune"])
+def test_a_private_format_runs_the_default_and_is_neither_counted_nor_recorded(kind, serve, cast, observed):
+    def weighted(x, weight, BT=1):
+        return BT
+
+    class Jitted:
+        fn, arg_names = staticmethod(weighted), ("x", "weight", "BT")
+
+        def run(self, *args, **kwargs):
+            return kwargs["BT"]
+
+    if kind == "tunable":
+        call = tiletune.tunable({"BT": (1, 2)}, name=kind)(weighted)
+    else:
+        call = tiletune.autotune([triton.Config({"BT": rows}) for rows in (1, 2)], name=kind)(Jitted())[(1,)]
+    serve(champion(kind, BT=2))
+    with runtime.trace() as calls:
+        assert call(cast(X), X) == 1 and not observed
+        assert [call(*args) for args in ((X, X), (X, cast(X)), (cast(X), X), (X, X))] == [2, 1, 1, 2]
+        assert [call(X, weight=one) for one in (X, cast(X))] == [2, 1]
+    assert len(calls) == 3 and len(observed) == 2
+
+
+def test_a_private_format_is_found_in_a_list_and_among_a_graphs_inputs(serve, cast, observed):
+    @tiletune.tunable({"BT": (1, 2)}, key=())
+    def nested(x, weights, *, BT=1):
+        return x + BT
+
+    serve(champion("nested", BT=2))
+    for weights, expected in (([X, cast(X)], 1), ({"w": (cast(X),)}, 1), ([X, X.clone()], 2)):
+        torch._dynamo.reset()
+        compiled = torch.compile(nested, backend="eager", fullgraph=True, dynamic=False)
+        assert ran(nested(X, weights)) == ran(compiled(X, weights)) == expected
+        assert bool(observed) == (expected == 2)

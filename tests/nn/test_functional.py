@@ -170,7 +170,13 @@ def test_cross_entropy_options(reduction, smoothing, weighted):
 def test_cross_entropy_edges():
     check("cross_entropy", leaf(5), torch.tensor(3), reduction="none")
     logits, label = leaf(5), torch.tensor([3])
-    assert ours.cross_entropy(logits, label) == theirs.cross_entropy(logits, label)
+    try:
+        expected = theirs.cross_entropy(logits, label)
+    except RuntimeError:  # Older releases refuse it.
+        with pytest.raises(RuntimeError, match="size mismatch"):
+            ours.cross_entropy(logits, label)
+    else:
+        assert ours.cross_entropy(logits, label) == expected
     check("cross_entropy", leaf(2, 5), torch.tensor([-100, -100]))
     check("nll_loss", leaf(2, 5), torch.tensor([-100, -100]))
     check("cross_entropy", leaf(0, 5), torch.zeros(0, dtype=torch.long), reduction="sum")

@@ -73,7 +73,9 @@ def test_a_compiled_model_has_one_graph_for_all_shapes_and_still_follows_the_dis
             "vendor",
         ]
         serve(raced("rms_norm", 10, 9))
-        assert check_block(compiled, reference)["rms_norm"] == "vendor"
+        # Off an NPU, older releases have no call that gives rstd too.
+        has_vendor = hasattr(torch.ops.aten, "_fused_rms_norm_backward")
+        assert check_block(compiled, reference)["rms_norm"] == ("vendor" if has_vendor else "exact")
 
 
 def test_the_compilers_picture_of_each_operator_is_true():

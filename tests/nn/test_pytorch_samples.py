@@ -86,6 +86,8 @@ def test_modules(info, dtype, record_property):
     with runtime.trace() as calls:
         for sample in samples:
             reference = info.module_cls(*sample.constructor_input.args, **sample.constructor_input.kwargs)
+            if dtype.itemsize == 2 and "weight" in reference._buffers and reference.weight is not None:
+                reference.weight.abs_()  # Classes of both signs cancel, and PyTorch's halves then miss too.
             module = copy.deepcopy(reference.to(dtype))
             assert bool(swap_norms(module)) == (info.module_cls.__name__ in NORMS)
             call = sample.forward_input.args, sample.forward_input.kwargs

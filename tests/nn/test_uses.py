@@ -219,28 +219,33 @@ def test_a_chip_that_the_kernels_cannot_serve_runs_pytorchs_functions(compiled, 
 class Selecting(nn.Module):
     """Its row count depends on its input's values, as in a mixture of experts or a masked loss."""
 
-    def __init__(self, functional):
+    def __init__(self, functional, has_losses):
         super().__init__()
-        self.functional = functional
+        self.functional, self.has_losses = functional, has_losses
 
     def forward(self, x):
         f, kept = self.functional, x[:, 0] > 0
         rows, labels = f.log_softmax(f.layer_norm(x[kept], (4,)), 1), x.argmax(1)[kept]
-        losses = f.cross_entropy(rows, labels) + f.nll_loss(rows, labels) + f.cross_entropy(x, x.sigmoid())
+        losses = f.cross_entropy(x, x.sigmoid())
+        if self.has_losses:
+            losses = losses + f.cross_entropy(rows, labels) + f.nll_loss(rows, labels)
         return losses + f.softmax(rows, 0).square().sum() + f.softmax(rows.T, 0).square().sum()
 
 
 @pytest.mark.parametrize("way", ["export", "compile"])
-def test_sizes_that_depend_on_the_data(way):
-    model, x = Selecting(ours), torch.randn(9, 4)
+@pytest.mark.parametrize("has_losses", [False, True])
+def test_sizes_that_depend_on_the_data(way, has_losses):
+    if has_losses and torch.__version__ < "2.10":
+        pytest.skip("in 2.7 and 2.8, PyTorch cannot trace its own cross_entropy on such rows")
+    model, x = Selecting(ours, has_losses), torch.randn(9, 4)
     if way == "export":
-        rows = {"x": {0: torch.export.Dim("rows")}}
+        rows = {"x": {0: torch.export.Dim.DYNAMIC}}
         run = torch.export.export(model, (x[:7],), dynamic_shapes=rows, strict=False).module()
     else:
         run = torch.compile(model, backend="eager", fullgraph=True)
     with runtime.trace() as calls, torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         actual = trained(run, model, x)
-    torch.testing.assert_close(actual, trained(Selecting(theirs), model, x), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(actual, trained(Selecting(theirs, has_losses), model, x), atol=1e-4, rtol=1e-4)
     assert [call.workload.op for call in calls[:4]] == ["layer_norm", *["log_softmax"] * 2, "softmax"]
 
 
