@@ -42,8 +42,10 @@ def check_program(screen: Screen, command: str, interpret: bool, save_ir: Path |
     if not screen.on_host:
         kernels = "run in the interpreter" if interpret else "are not run, so their outputs hold no results"
         note(f"The program sees a stand-in for {screen.chip.name}. Its kernels {kernels}.")
-    lock = lent_lock(screen.serial, None) if isinstance(screen, DeviceScreen) else contextlib.nullcontext({})
-    with lock as variables:
+    with contextlib.ExitStack() as held:
+        variables = (
+            held.enter_context(lent_lock(screen.serial, None)) if isinstance(screen, DeviceScreen) else {}
+        )
         found = survey(command, None if screen.on_host else screen.chip.name, interpret, variables)
     if found.launches:
         note(f"Compiling {_counted(len(found.launches))} with {screen.toolchain}.")
