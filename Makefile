@@ -1,24 +1,30 @@
-PYTHON ?= python3.11
-GPU_PYTHON ?= python3.12
+IS_SUPPORTED := import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))
+PYTHON ?= $(shell for one in python3 python3.11 python3.12 python3.13; do $$one -c '$(IS_SUPPORTED)' 2>/dev/null && echo $$one && break; done)
 PORT ?= 8000
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 INSTALLED := .venv/.installed
 UPSTREAM_TRITON := .upstream-triton/triton
+LATEST_ASCEND := .latest-triton-ascend/triton
+OLDEST_TORCH := .oldest-torch/torch
 PEER_KERNELS := .peer-kernels/flag_gems
 OLDER_COMPILERS := $(foreach version,1.0.0 1.1.0,.compilers/$(version)/ascendnpuir)
+HAS_FIRST_RELEASE := $(PIP) show triton-ascend | grep -qx 'Version: 3.2.0'
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+NO_DEVICE := not npu and not cuda
+TESTS_OF_TRITON := $(addprefix tests/,backends benchmarks cli compiler custom kernels nn runtime test_manual.py test_production_loop.py)
 
-.PHONY: setup compilers run test lint gpu-check clean
+.PHONY: setup compilers run test test-full lint gpu-check clean
 
 setup: $(INSTALLED)
 
-# A CUDA build of torch brings upstream Triton, whose files triton-ascend shares. Removing both and
-# installing triton-ascend last leaves it whole.
+# A CUDA build of torch brings upstream Triton, whose files triton-ascend 3.2.0 shares. Removing both and
+# installing triton-ascend last leaves it whole. Later releases are installed over upstream's by design.
 $(INSTALLED): pyproject.toml constraints.txt
-	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) was not found, and triton-ascend 3.2.0 has no wheel for a later Python. Install Python 3.11 (for example with 'uv python install 3.11'), or run: make PYTHON=/path/to/python3.11"; exit 1; }
-	$(PYTHON) -m venv .venv
+	@test -n "$(PYTHON)" || { echo "No Python from 3.11 to 3.13 with venv was found. Install one, or run: make PYTHON=/path/to/python"; exit 1; }
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) install --quiet --constraint constraints.txt --editable '.[offline,postgres,dev]'
-	if $(PIP) show --quiet triton 2>/dev/null; then \
+	if $(PIP) show --quiet triton 2>/dev/null && $(HAS_FIRST_RELEASE); then \
 		$(PIP) uninstall --quiet --yes triton triton-ascend && \
 		$(PIP) install --quiet --constraint constraints.txt triton-ascend; \
 	fi
@@ -27,6 +33,10 @@ $(INSTALLED): pyproject.toml constraints.txt
 # Kept out of .venv for the same reason. The tests compile every kernel for a GPU with it.
 $(UPSTREAM_TRITON): | $(INSTALLED)
 	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0
+
+# In this order, as on a host.
+$(LATEST_ASCEND): | $(INSTALLED)
+	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0 triton-ascend==3.6.0.post4
 
 # Other projects' kernels, which the tests check and tune. They pin versions that clash with ours.
 $(PEER_KERNELS): | $(INSTALLED)
@@ -45,7 +55,14 @@ run: $(INSTALLED)
 test: $(INSTALLED) $(UPSTREAM_TRITON) $(PEER_KERNELS) $(OLDER_COMPILERS)
 	@# Tests start hundreds of processes, which may be forbidden to keep their bytecode.
 	$(BIN)/python -m compileall -q app migrations tests/support
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not slow and $(NO_DEVICE)'
+
+# From Python 3.12, .venv itself has the latest triton-ascend, and 3.2.0 has no wheel.
+test-full: test $(OLDEST_TORCH)
+	$(PYTEST) -m 'slow and $(NO_DEVICE)'
+	if $(HAS_FIRST_RELEASE); then \
+		$(MAKE) $(LATEST_ASCEND) && PYTHONPATH=$(abspath $(dir $(LATEST_ASCEND))) $(PYTEST) $(TESTS_OF_TRITON); \
+	fi
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -57,7 +74,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 .venv-cuda/.installed: pyproject.toml
-	$(GPU_PYTHON) -m venv $(@D)
+	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable '.[cuda,dev]' 'triton==3.6.*'
 	touch $@
 
@@ -66,4 +83,4 @@ gpu-check: .venv-cuda/.installed
 	.venv-cuda/bin/python benchmarks/kernels.py --backend cuda
 
 clean:
-	rm -rf .venv .venv-cuda .upstream-triton .peer-kernels .compilers build dist *.egg-info
+	rm -rf .venv .venv-cuda .upstream-triton .latest-triton-ascend .oldest-torch .peer-kernels .compilers build dist *.egg-info

@@ -3,8 +3,9 @@
     python benchmarks/check_defaults.py [--suite models] [--compiler VERSION]... [--chip SOC]... [--op OP]...
     python benchmarks/check_defaults.py --champions [--suite models] [--chip SOC]... [--op OP]...
 
-`make compilers` installs the older compilers. Exit status 1 if a default does not fit, or loops over single
-elements other than to gather labels. It also compares each older compiler's estimates with the newest's.
+`make compilers` installs the older compilers; triton-ascend 3.6 uses only its own. Exit status 1 if a default
+does not fit, or loops over single elements other than to gather labels. It also compares each older
+compiler's estimates with the newest's.
 
 `--champions` instead tunes each workload offline, in a throwaway database, and fails if a default's estimate
 is more than 1.25 times its champion's.
@@ -27,6 +28,7 @@ from tiletune.core.config import Config
 from tiletune.core.errors import HostError
 from tiletune.core.results import Rejection, Verdict
 from tiletune.core.target import package_version
+from tiletune.core.triton_release import Release, installed
 from tiletune.core.workload import Workload
 from tiletune.kernels.operator import load_operator
 from tiletune.store import open_store
@@ -35,7 +37,8 @@ from tiletune.tuner.suite import load_suite
 from tiletune.tuner.tune import tune
 
 CHIPS = ("Ascend910B3", "Ascend910_9382", "Ascend950PR_9599")
-COMPILERS = ("1.2.0", "1.1.0", "1.0.0")
+BUNDLED = "bundled"
+COMPILERS = (BUNDLED,) if installed() is Release.ASCEND_3_6 else ("1.2.0", "1.1.0", "1.0.0")
 MOST_OVER_CHAMPION = 1.25
 LABEL_GATHERS = ("nll_loss", "sparse_softmax_cross_entropy")
 
@@ -46,7 +49,7 @@ def using_compiler(version: str) -> Iterator[None]:
     folder = str(Path(__file__).resolve().parents[1] / ".compilers" / version)
     sys.path.insert(0, folder)
     try:
-        if package_version("ascendnpu-ir") != version:
+        if version not in (BUNDLED, package_version("ascendnpu-ir")):
             raise HostError(f"ascendnpu-ir {version} is not installed: run `make compilers`")
         yield
     finally:

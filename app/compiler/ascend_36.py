@@ -68,7 +68,7 @@ class Ascend36(Compiler):
         with folder_with_scripts(scripts) as (folder, environment):
             # Offline, the binaries are empty and not worth keeping.
             offline = patch.dict(os.environ, environment, clear=True, TRITON_CACHE_DIR=str(folder))
-            with offline if scripts else contextlib.nullcontext(), _saving_code(folder):
+            with offline if scripts else contextlib.nullcontext(), _saving_code(folder), _explaining(folder):
                 request.kernel().device_caches.clear()
                 kernel = warm_up(request)
             code = Path(folder, PLANNED).read_text() if Path(folder, PLANNED).exists() else ""
@@ -99,6 +99,24 @@ def _saving_code(folder: Path) -> Iterator[None]:
     with patch.object(compiler, "_run_vendor_npubin", run_saving), triton.knobs.compilation.scope():
         triton.knobs.compilation.always_compile = True
         yield
+
+
+@contextlib.contextmanager
+def _explaining(folder: Path) -> Iterator[None]:
+    """Its passes print why they fail, and raise only that they did."""
+    log, before = folder / "passes.log", os.dup(2)
+    try:
+        with log.open("w") as file:
+            os.dup2(file.fileno(), 2)
+        yield
+    except Exception as error:
+        if "PassManager::run failed" not in str(error):
+            raise
+        reasons = [line for line in log.read_text(errors="replace").splitlines() if "error: " in line]
+        raise RuntimeError("\n".join(["a pass of Triton failed", *reasons])) from None
+    finally:
+        os.dup2(before, 2)
+        os.close(before)
 
 
 def _with_grid_rules(compiled: Compiled, metadata: Any) -> Compiled:

@@ -26,9 +26,10 @@ def host(npu, tmp_path, monkeypatch):
     return npu
 
 
+@pytest.mark.slow
 def test_a_models_shape_goes_from_the_search_to_a_rest_reply_by_both_methods(tiletune, host):
-    command = ["tune", "rms_norm", "--shape", "256x7168", "--dtype", "bf16", "--backend", "msprof"]
-    query = {"op": "rms_norm", "chip": "Ascend910B3", "dtype": "bf16", "shape": "256x7168"}
+    command = ["tune", "rms_norm", "--shape", "4096x7168", "--dtype", "bf16", "--backend", "msprof"]
+    query = {"op": "rms_norm", "chip": "Ascend910B3", "dtype": "bf16", "shape": "4096x7168"}
     with running_server(os.environ["TILETUNE_DATABASE_URL"]) as server:
         for flags, method in (([], "trace"), (["--method", "op"], "op")):
             host.behave(formula=True)

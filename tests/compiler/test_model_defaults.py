@@ -2,8 +2,9 @@
 
 import pytest
 
-from benchmarks.check_defaults import MOST_OVER_CHAMPION, default_verdicts, fault
+from benchmarks.check_defaults import CHIPS, MOST_OVER_CHAMPION, default_verdicts, fault
 from tests.compiler.compilers import compiler
+from tests.support.releases import under_3_6, with_separate_compiler
 from tiletune.backends.estimating import estimate_of
 from tiletune.backends.offline import OfflineBackend
 from tiletune.compiler.screen import Screen
@@ -64,6 +65,28 @@ def test_defaults_compile_without_scalar_loops(chip, sample):
         assert_defaults_compile(sample, screen)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(
+    not under_3_6(), reason="`benchmarks/check_defaults.py` takes the three separate compilers"
+)
+@pytest.mark.parametrize("chip", CHIPS)
+def test_all_defaults_compile_under_3_6(chip):
+    with Screen(find_chip(chip)) as screen:
+        assert_defaults_compile(MODELS, screen)
+
+
+@pytest.mark.parametrize(
+    ("width", "under_3_2_us"), [(128, 6.85), (1024, 22.84), (4096, 76.86), (32000, 867.59)]
+)
+def test_softmax_is_double_buffered_and_as_fast_under_every_release(width, under_3_2_us):
+    workload, chip = Workload.create("softmax", "bf16", (4096, width)), find_chip(OFFLINE_CHIP)
+    with Screen(chip) as screen:
+        (build,) = screen.build(workload, [default(workload, chip)])
+    assert all(compiled.verdict.multibuffer for _, compiled in build)
+    assert estimate_of(build, chip).time_us <= 1.1 * under_3_2_us
+
+
+@with_separate_compiler
 @pytest.mark.parametrize(("version", "sample"), [("1.0.0", WIDEST + TIGHT), ("1.1.0", TIGHT)])
 def test_an_older_compiler_takes_the_defaults_and_its_code_gives_the_same_estimate(version, sample):
     chip = find_chip("Ascend910B3")
@@ -112,6 +135,7 @@ def test_mx_calls_and_mhc_bytes_stay_within_their_aims():
     assert moved["load_bytes"] + moved["store_bytes"] <= 2 * load_operator(mhc.op).min_bytes(mhc)
 
 
+@with_separate_compiler
 def test_for_a_950_compiler_1_1_gives_verdicts_and_no_estimate():
     chip = find_chip("Ascend950PR_9599")
     with compiler("1.1.0"), OfflineBackend(chip) as backend:

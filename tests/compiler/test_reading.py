@@ -103,6 +103,8 @@ def test_a_crash_is_told_without_its_stack():
 def test_a_compiler_that_is_missing_or_older_than_the_chip_is_the_hosts_fault():
     with pytest.raises(HostError, match=r"cannot run.*npuc"):
         failed(FileNotFoundError(2, "No such file or directory", "npuc"))
+    with pytest.raises(HostError, match="finds no bisheng"):
+        refused("[ERROR] Cannot find bisheng under $PATH")
     with compiler("1.0.0"), pytest.raises(HostError, match="does not know the chip Ascend950PR_9599"):
         plan_memory(packaged_compiler(), "", find_chip("Ascend950PR_9599"), {})
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support.releases import under_3_6
 from tiletune.compiler import cache
 from tiletune.compiler.screen import Screen
 from tiletune.compiler.work import work_by_program
@@ -86,15 +87,17 @@ def test_a_front_end_error_is_a_rejection_with_its_message(screen):
 def test_a_per_element_loop_is_scalar_fallback(screen, screen_950):
     load_plugins(["tests.compiler.gather_plugin"])
     workload = Workload.create("gather", "fp32", (64, 64))
-    for one in (screen, screen_950):
-        assert one.screen(workload, [default(workload, one.chip)])[0].scalar_fallback is True
+    # The compiler of triton-ascend 3.6 gathers with a 950's threads.
+    for one, is_scalar in ((screen, True), (screen_950, not under_3_6())):
+        assert one.screen(workload, [default(workload, one.chip)])[0].scalar_fallback is is_scalar
 
 
 def test_a_950_kernel_is_read_too(screen_950):
     config = default(NORM, screen_950.chip)
     (verdict,) = screen_950.screen(NORM, [config])
     assert (verdict.fits, verdict.multibuffer, verdict.scalar_fallback) == (True, True, False)
-    assert CHIP.ub_bytes < verdict.ub_bytes <= screen_950.chip.ub_bytes
+    # The compiler of triton-ascend 3.6 shares more buffers.
+    assert (0.95 if under_3_6() else 1) * CHIP.ub_bytes < verdict.ub_bytes <= screen_950.chip.ub_bytes
     work = total_work(screen_950, NORM, config)
     assert work["store_bytes"] == 16384 * (1024 * 2 + 8)
     assert work["register_instructions"] > 16384 * 1024 / 64

@@ -47,11 +47,12 @@ def test_a_misspelt_tensor_is_named_when_a_config_is_planned(one_variant, monkey
         operator.plan(one_variant, operator.default(one_variant, CHIP), CHIP)
 
 
+@pytest.mark.slow
 def test_a_decorated_function_with_inputs_is_tuned_by_name_for_a_range_of_rows():
-    arguments = ["tune", "doubled", "--shape", "200..300x64", "--plugin", "with_inputs", "--json"]
+    arguments = ["tune", "doubled", "--shape", "400..640x64", "--plugin", "with_inputs", "--json"]
     settings = os.environ | {"PYTHONPATH": python_path(Path(__file__).with_name("programs"))}
     done = subprocess.run([*TILETUNE, *arguments], env=settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)
-    assert [results[0]["shape"], results[-1]["shape"]] == [[200, 64], [300, 64]]
+    assert [results[0]["shape"], results[-1]["shape"]] == [[400, 64], [640, 64]]
     assert all((one["config"], one["default_config"]) == ({"BT": 8}, {"BT": 1}) for one in results)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...core.chips import Chip
+from ...core.triton_release import Release, installed
 from .op.journal import Journal, Launched
 from .output import Reading
 
@@ -156,8 +157,11 @@ def _number(function: str, name: str) -> int | None:
 def check_grid(grid: int, reading: Reading | None, chip: Chip) -> None:
     if reading is None or reading.block_dim is None:
         return
-    # Under TRITON_ALL_BLOCKS_PARALLEL, Triton folds a larger grid onto the physical cores.
-    if reading.block_dim not in (grid, *(min(grid, n) for n in (chip.vector_cores, chip.cube_cores))):
+    # Triton may fold a larger grid onto the physical cores, and the compiler of 3.6 may merge programs.
+    # Readings in the wrong order still show then, since one of them has more blocks than its launch.
+    is_merged = installed() is Release.ASCEND_3_6 and reading.block_dim < grid
+    folded = (min(grid, cores) for cores in (chip.vector_cores, chip.cube_cores))
+    if reading.block_dim not in (grid, *folded) and not is_merged:
         raise Mismatch(
             f"launch {reading.index} of {reading.kernel} had a grid of {grid}, "
             f"but msprof gives Block Dim {reading.block_dim}"
