@@ -1,5 +1,5 @@
 # Two images: `service` for the API and the migrations, and `offline` for a worker that needs no NPU.
-# Python 3.11 is the last that triton-ascend 3.2.0 has a wheel for.
+# With Python 3.11 the worker gets triton-ascend 3.2.0, and with a later one 3.6.
 FROM python:3.11-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
 RUN useradd --create-home --uid 10001 tiletune
