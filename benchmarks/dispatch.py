@@ -176,10 +176,10 @@ def whole_calls(folder: Path) -> bool:
         "swapped torch.nn.LayerNorm": (partial(modules[2], x), None),
     }
     for name, (subject, _) in subjects.items():
-        with driver.watching() as launches:
-            for _ in range(4):
-                subject()
-        assert len(launches) == 4, f"{name} did not reach the driver once a call"
+        driver.launches = 0
+        for _ in range(4):
+            subject()
+        assert driver.launches == 4, f"{name} did not reach the driver once a call"
     times = best_ns({name: subject for name, (subject, _) in subjects.items()}, 200, 8 * ROUNDS)
     served = dispatcher.explain("rms_norm", "fp16", (x.numel() // width, width)).match
     print(

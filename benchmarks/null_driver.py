@@ -4,14 +4,12 @@
 
 Triton's own `JITFunction.run` binds the arguments, works out the cache key and calls the launcher. Only
 compiling, loading and launching are left out, so results hold no values. It serves triton-ascend 3.2.0 and
-Triton 3.6.0, with the interpreter off.
+3.6, and upstream Triton 3.6.0, with the interpreter off.
 """
 
 import importlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 import triton
@@ -19,70 +17,66 @@ from triton.backends import backends
 from triton.backends.compiler import GPUTarget
 from triton.compiler import CompiledKernel
 
-from tiletune.core.chips import OFFLINE_CHIP, cuda_chip
-
-
-@dataclass(frozen=True)
-class Launched:
-    """What the C launcher would have been given."""
-
-    kernel: Any
-    grid: tuple[int, ...]
-    stream: int
-    arguments: tuple[Any, ...]
+from tiletune.core.chips import OFFLINE_CHIP, Chip, cuda_chip, find_chip
+from tiletune.core.triton_release import installed
 
 
 class NullDriver:
     def __init__(self, target: GPUTarget) -> None:
-        self.target, self.device, self.stream = target, 0, 0
-        self.launches: list[Launched] | None = None
+        self.target, self.launches = target, 0
 
     def get_current_target(self) -> GPUTarget:
         return self.target
 
     def get_current_device(self) -> int:
-        return self.device
+        return 0
 
     def get_current_stream(self, device: int) -> int:
-        return self.stream
+        return 0
 
-    @contextmanager
-    def watching(self) -> Iterator[list[Launched]]:
-        """Collects the launches, and calls Triton's launch hooks as the C launcher does."""
-        self.launches = []
-        try:
-            yield self.launches
-        finally:
-            self.launches = None
+    def launch(self, *_: Any) -> None:
+        self.launches += 1
 
-    def compile(self, source: Any, target: Any = None, options: Any = None, **_: Any) -> Any:
+    def compile(self, source: Any, *_: Any, **__: Any) -> Any:
         """Triton's own class of compiled kernel, as if it had been loaded."""
         kernel: Any = object.__new__(CompiledKernel)
-
-        def launcher(*given: Any) -> None:
-            if self.launches is not None:
-                metadata, *hooks = given[6:9]
-                self.launches.append(Launched(given[4], given[:3], given[3], given[9:]))
-                for hook in hooks:
-                    if hook is not None:
-                        hook(metadata)
-
-        # Triton 3.6.0 keeps the launcher behind a property.
-        vars(kernel).update(run=launcher, _run=launcher, module=object(), function=kernel, packed_metadata={})
-        vars(kernel).update(src=source, name=source.name, options=options)
+        vars(kernel).update(src=source, name=source.name, module=object(), function=0, packed_metadata={})
+        # From 3.6 the launcher is behind a property.
+        vars(kernel).update(run=self.launch, _run=self.launch, _initialization_complete=True)
         return kernel
 
 
 def install() -> NullDriver:
-    """For the rest of this process. tiletune then takes CPU tensors for those of a device."""
+    """For the rest of this process."""
     assert os.environ.get("TRITON_INTERPRET") != "1", "the interpreter launches nothing"
-    devices: Any = importlib.import_module("tiletune.kernels.devices")
-    devices.can_run = lambda device: device.type == "cpu"
     if "ascend" in backends:
         driver = NullDriver(GPUTarget("npu", OFFLINE_CHIP, 0))
+        take_cpu_tensors(find_chip(OFFLINE_CHIP))
     else:
         driver = NullDriver(GPUTarget("cuda", 90, 32))
-        devices.find_chip = lambda _: cuda_chip("NVIDIA H100", 132, 50 << 20)
+        take_cpu_tensors(cuda_chip("NVIDIA H100", 132, 50 << 20))
     vars(triton.compiler)["compile"] = driver.compile
     triton.runtime.driver.set_active(driver)
     return driver
+
+
+def take_cpu_tensors(chip: Chip) -> None:
+    """tiletune then takes CPU tensors for those of a device with this chip."""
+    if not chip.is_ascend:
+        _hide_triton_ascend()
+    devices: Any = importlib.import_module("tiletune.kernels.devices")
+    devices.can_run = lambda device: device.type == "cpu"
+    devices.find_chip = lambda _: chip
+
+
+def _hide_triton_ascend() -> None:
+    """Upstream Triton comes from a folder on PYTHONPATH, behind which triton-ascend is still installed."""
+    version = metadata.version
+
+    def visible(name: str) -> str:
+        if name == "triton-ascend":
+            raise metadata.PackageNotFoundError(name)
+        return version(name)
+
+    vars(metadata)["version"] = visible
+    installed.cache_clear()

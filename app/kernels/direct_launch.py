@@ -1,6 +1,6 @@
 """Launching a compiled kernel without `JITFunction.run`, which works out its cache key on every call.
 
-This rests on Triton's internals, so it is done only under the releases that the tests run.
+This rests on Triton's internals, so it is done only under the versions that the tests run.
 """
 
 import importlib
@@ -11,47 +11,55 @@ from typing import Any
 
 import triton
 
-from ..core.target import package_version
+from ..core.target import triton_version
+from ..core.triton_release import Release, installed
 from .devices import raw_setting
 from .launch import Launch
 
 
 @dataclass(frozen=True)
-class Release:
+class Convention:
+    """How a release of Triton calls a kernel's launcher."""
+
     takes_constexprs: bool
-    """Whether a kernel's launcher is given those too."""
     is_watched: Callable[[], object]
     """True while a launch hook is set, or a debugging mode that needs another binary."""
 
 
 @cache
-def tested_release() -> Release | None:
-    # Every triton-ascend 3.2.x calls itself 3.2.0.
-    ascend = package_version("triton-ascend")
-    if triton.__version__ == ascend == "3.2.0":
-        kernels = importlib.import_module("triton.compiler").CompiledKernel
-        return Release(
-            False,
-            lambda: (
-                kernels.launch_enter_hook is not None
-                or kernels.launch_exit_hook is not None
-                or raw_setting(b"TRITON_DEBUG") == b"1"
-            ),
-        )
-    if triton.__version__ == package_version("triton") == "3.6.0":
-        knobs = importlib.import_module("triton.knobs")
-        runtime, compilation = knobs.runtime, knobs.compilation
-        # A hook is a chain of calls, unless a tool has assigned a function or None in its place.
-        return Release(
-            True,
-            lambda: (
-                getattr(runtime.launch_enter_hook, "calls", runtime.launch_enter_hook)
-                or getattr(runtime.launch_exit_hook, "calls", runtime.launch_exit_hook)
-                or runtime.debug
-                or compilation.instrumentation_mode
-            ),
-        )
+def tested_convention() -> Convention | None:
+    # The two differ where another Triton has overwritten this one. Also, every 3.2.x calls itself 3.2.0.
+    match installed(), (triton_version() or "").partition(".post")[0], triton.__version__:
+        case Release.ASCEND_3_2, "3.2.0", "3.2.0":
+            return Convention(False, _watch_of_3_2())
+        case Release.ASCEND_3_6, "3.6.0", "3.6.0":
+            # In this mode Triton may launch another specialisation, with other arguments and another grid.
+            reuses = raw_setting(b"TRITON_ASCEND_ENABLE_DYNAMIC_REUSE") not in (None, b"0")
+            return None if reuses else Convention(True, _watch_of_3_6())
+        case Release.UPSTREAM_3_6, "3.6.0", "3.6.0":
+            return Convention(True, _watch_of_3_6())
     return None
+
+
+def _watch_of_3_2() -> Callable[[], object]:
+    kernels = importlib.import_module("triton.compiler").CompiledKernel
+    return lambda: (
+        kernels.launch_enter_hook is not None
+        or kernels.launch_exit_hook is not None
+        or raw_setting(b"TRITON_DEBUG") == b"1"
+    )
+
+
+def _watch_of_3_6() -> Callable[[], object]:
+    knobs = importlib.import_module("triton.knobs")
+    runtime, compilation = knobs.runtime, knobs.compilation
+    # A hook is a chain of calls, unless a tool has assigned a function or None in its place.
+    return lambda: (
+        getattr(runtime.launch_enter_hook, "calls", runtime.launch_enter_hook)
+        or getattr(runtime.launch_exit_hook, "calls", runtime.launch_exit_hook)
+        or runtime.debug
+        or compilation.instrumentation_mode
+    )
 
 
 def stream_getter() -> Callable[[], int]:
@@ -61,18 +69,23 @@ def stream_getter() -> Callable[[], int]:
 
 
 def is_direct(launch: Launch, compiled: Any) -> bool:
-    """Whether `compiled`, which `launch.run` returned, can be launched again by its own launcher."""
+    """Whether `compiled`, which `launch.run` returned, can be launched again by its own launcher.
+
+    A `BatchKernel` of triton-ascend 3.6 cannot: it is no `CompiledKernel`, and picks a binary at each launch.
+    """
     plain = type(launch.kernel) is triton.JITFunction and "stream" not in launch.options
     return plain and isinstance(compiled, getattr(launch.kernel, "CompiledKernel", ()))
 
 
-def launcher_arguments(release: Release, launch: Launch, compiled: Any, bound: Sequence[Any]) -> list[Any]:
+def launcher_arguments(
+    convention: Convention, launch: Launch, compiled: Any, bound: Sequence[Any]
+) -> list[Any]:
     """What follows the grid and the stream in a call of `compiled.run`, while nothing is watching."""
     pairs = zip(launch.kernel.params, bound, strict=True)
-    passed = [value for parameter, value in pairs if release.takes_constexprs or not parameter.is_constexpr]
+    passed = [value for one, value in pairs if convention.takes_constexprs or not one.is_constexpr]
     launch_metadata = enter_hook = exit_hook = None
     return [compiled.function, compiled.packed_metadata, launch_metadata, enter_hook, exit_hook, *passed]
 
 
 # It reads files, which a call must not: the first may be inside a graph capture.
-tested_release()
+tested_convention()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .calling import Run
-from .direct_launch import is_direct, launcher_arguments, stream_getter, tested_release
+from .direct_launch import is_direct, launcher_arguments, stream_getter, tested_convention
 from .launch import Launch
 
 
@@ -62,7 +62,7 @@ class Replay:
         self._scalars = {**plan.scalars, **run.scalars}
         self._launches = [_with_strides(launch, run) for launch in plan.launches]
         self._pre_run_hooks = [getattr(launch.kernel, "pre_run_hooks", ()) for launch in plan.launches]
-        self._release = tested_release()
+        self._convention = tested_convention()
         self._direct: _Direct | None = None
         self.current_device = torch.get_device_module(flat.device).current_device
         self.device = self.current_device()
@@ -71,8 +71,8 @@ class Replay:
     def run(self, tensors: list[Any]) -> Any:
         for allocate in self._allocators:
             tensors.append(allocate())
-        release, direct = self._release, self._direct
-        if release is None or release.is_watched() or any(self._pre_run_hooks):
+        convention, direct = self._convention, self._direct
+        if convention is None or convention.is_watched() or any(self._pre_run_hooks):
             self._through_triton(tensors)
             tensors.append(None)
         elif direct is None:
@@ -93,14 +93,14 @@ class Replay:
 
     def _prepare(self, kernels: list[Any]) -> _Direct | None:
         pairs = list(zip(self._launches, kernels, strict=True))
-        if self._release is None or not all(is_direct(*pair) for pair in pairs):
+        if self._convention is None or not all(is_direct(*pair) for pair in pairs):
             return None
         named = {name: _Slot(place) for name, place in self._slots.items()}
         launchers, constants = [], [None]
         for launch, compiled in pairs:
             places = []
             for value in launcher_arguments(
-                self._release, launch, compiled, launch.bind(named, self._scalars)
+                self._convention, launch, compiled, launch.bind(named, self._scalars)
             ):
                 if isinstance(value, _Slot):
                     places.append(value.index)
