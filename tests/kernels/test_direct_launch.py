@@ -1,168 +1,112 @@
-"""Remembered calls under both real Tritons, down to a driver that records what it is given.
+"""When a remembered call leaves Triton out, on the fake hosts. test_real_launch.py checks its arguments."""
+# ruff: noqa: F811 (a fixture is imported)
 
-Each Triton runs the `check_` functions in a process of its own, with the interpreter off.
-"""
-
-import importlib
 import os
-import subprocess
-import sys
-from pathlib import Path
+import struct
 from unittest import mock
 
-import pytest
 import torch
+import triton
 
-ROOT = Path(__file__).parents[2]
-UPSTREAM_TRITON = ROOT / ".upstream-triton"
+from tests.support.fake_host.launches import watch
+from tests.support.fake_host.process import host, on_the_host  # noqa: F401
+from tiletune.core.triton_release import Release, installed
+from tiletune.kernels import direct_launch
+from tiletune.kernels.ops import rms_norm as ops
+from tiletune.kernels.remembered import remembered
 
-
-@pytest.mark.parametrize("path", [[], [UPSTREAM_TRITON]], ids=["triton-ascend", "upstream"])
-def test_a_direct_launch_is_the_one_that_triton_makes(path):
-    if not all(folder.is_dir() for folder in path):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs upstream Triton")
-    env = {"PYTHONPATH": ":".join(map(str, [*path, ROOT])), "TRITON_INTERPRET": "0"}
-    done = subprocess.run(
-        [sys.executable, "-P", __file__], env=os.environ | env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
-    assert done.stdout.split() == [name for name in globals() if name.startswith("check_")]
+X, GAMMA = torch.ones(4, 64).half(), torch.ones(64).half()
 
 
-def watch(function, *arguments):
-    """The result, the launches, and how many of them went through Triton."""
-    run = triton.JITFunction.run
-    spy = mock.patch.object(triton.JITFunction, "run", autospec=True, side_effect=run)
-    with driver.watching() as launches, spy as through_triton:
-        return function(*arguments), launches, through_triton.call_count
-
-
-def fresh_rms_norm(*arguments):
-    function = remembered(importlib.import_module("tiletune.kernels.ops.rms_norm").rms_norm)
+def called_twice():
+    function = remembered(ops.rms_norm)
     for _ in range(2):
-        function(*arguments)
+        function(X, GAMMA)
     return function
 
 
-def check_every_operator():
-    from tests.support.operator_cases import all_cases
-    from tiletune import kernels
-    from tiletune.core.catalogue import BUILTIN_SPECS
-    from tiletune.kernels.operator import load_operator
-
-    for spec in BUILTIN_SPECS:
-        module = importlib.import_module(spec.implementation.partition(":")[0])
-        setattr(kernels, spec.name, remembered(getattr(module, spec.name)))
-
-    def described(case):
-        workload = case.workload()
-        inputs = load_operator(case.op).make_inputs(workload, seed=0)
-        outputs, launches, through_triton = watch(case.call, workload, inputs)
-        names = {tensor.data_ptr(): name for name, tensor in (inputs | outputs).items()}
-
-        def role(value):
-            if not isinstance(value, torch.Tensor):
-                return type(value), value
-            return names.setdefault(value.data_ptr(), len(names)), value.dtype, value.numel()
-
-        layouts = {name: (one.shape, one.dtype, one.is_contiguous()) for name, one in outputs.items()}
-        given = [(one.kernel, one.grid, [*map(role, one.arguments)]) for one in launches]
-        return (layouts, given), through_triton
-
-    direct = set()
-    for case in all_cases():
-        (first, _), (second, _), (third, through_triton) = (described(case) for _ in range(3))
-        assert first == second == third and first[1], (str(case), first, third)
-        if not through_triton:
-            direct.add(case.op)
-    assert direct == {spec.name for spec in BUILTIN_SPECS}
+def binary_of(function, x=X):
+    (launch,) = watch(function, x, GAMMA).launches
+    return launch.binary
 
 
-def check_what_triton_specialises_on():
-    from tiletune.kernels.ops.rms_norm import rms_norm
-
-    memory, gamma = torch.ones(4096).half(), torch.ones(64).half()
-    function, kernels = fresh_rms_norm(memory[:256].view(4, 64), gamma), set()
+@on_the_host
+def test_what_triton_specialises_on_gets_tritons_binary(host):
+    memory, function, binaries = torch.ones(4096).half(), called_twice(), set()
     for offset, stride in ((0, 64), (1, 64), (0, 65), (8, 80)):
         x = memory.as_strided((4, 64), (stride, 1), offset)
-        _, (expected,), _ = watch(rms_norm, x, gamma)
+        expected = binary_of(ops.rms_norm, x)
         for _ in range(3):
-            _, (launch,), through_triton = watch(function, x, gamma)
-            assert launch.kernel is expected.kernel and stride in launch.arguments[1:2]
-        assert not through_triton
-        kernels.add(launch.kernel)
-    assert len(kernels) == 3
+            call = watch(function, x, GAMMA)
+            (launch,) = call.launches
+            assert (
+                launch.binary == expected and struct.pack("Pi", x.data_ptr(), stride).hex() in launch.packed
+            )
+        assert not call.through_triton
+        binaries.add(expected)
+    # Only on a GPU is the code itself sure to differ.
+    assert host.chip.is_ascend or len(binaries) > 1
 
 
-def check_the_stream_and_the_device():
-    arguments = torch.ones(4, 64), torch.ones(64)
+@on_the_host
+def test_it_follows_the_stream_and_not_another_device(host):
     current = mock.Mock(return_value=0)
     with mock.patch.object(torch.cpu, "current_device", current):
-        function = fresh_rms_norm(*arguments)
-    with mock.patch.object(driver, "stream", 7):
-        _, (launch,), through_triton = watch(function, *arguments)
-    assert (launch.stream, through_triton) == (7, 0)
+        function = called_twice()
+    with mock.patch.dict(os.environ, FAKE_HOST_STREAM="7"):
+        call = watch(function, X, GAMMA)
+    assert ([one.stream for one in call.launches], call.through_triton) == ([7], 0)
     current.return_value = 1
-    assert watch(function, *arguments)[2] == 1
+    assert watch(function, X, GAMMA).through_triton == 1
 
 
-def check_launch_hooks():
-    from tiletune.kernels.ops.rms_norm import rms_norm_kernel
-
-    arguments = torch.ones(4, 64), torch.ones(64)
-    function, seen = fresh_rms_norm(*arguments), []
+@on_the_host
+def test_launch_hooks_are_called(host):
+    function, seen = called_twice(), []
 
     def hook(*given, **_):
         seen.append(given)
 
     patches = []
     for name in ("launch_enter_hook", "launch_exit_hook"):
-        if hasattr(triton, "knobs"):
+        if installed() is Release.ASCEND_3_2:
+            patches.append(mock.patch.object(triton.compiler.CompiledKernel, name, hook))
+        else:
             patches.append(mock.patch.object(getattr(triton.knobs.runtime, name), "calls", [hook]))
             patches.append(mock.patch.object(triton.knobs.runtime, name, hook))
-        else:
-            patches.append(mock.patch.object(triton.compiler.CompiledKernel, name, hook))
     for patch in patches:
         with patch:
-            watch(function, *arguments)
+            function(X, GAMMA)
         assert seen.pop() and not seen
-    rms_norm_kernel.add_pre_run_hook(hook)
-    function(*arguments)
-    rms_norm_kernel.pre_run_hooks.clear()
-    assert len(seen) == 1 and watch(function, *arguments)[2] == 0
+    ops.rms_norm_kernel.add_pre_run_hook(hook)
+    function(X, GAMMA)
+    ops.rms_norm_kernel.pre_run_hooks.clear()
+    assert len(seen) == 1 and watch(function, X, GAMMA).through_triton == 0
 
 
-def check_a_debugging_binary():
-    arguments = torch.ones(4, 64), torch.ones(64)
-    function = fresh_rms_norm(*arguments)
-    if hasattr(triton, "knobs"):
-        debugging = mock.patch.object(triton.knobs.runtime, "debug", True)
-    else:
+@on_the_host
+def test_a_debugging_mode_goes_through_triton_and_leaves_no_binary_behind(host):
+    function = called_twice()
+    plain = binary_of(function)
+    if installed() is Release.ASCEND_3_2:
         debugging = mock.patch.dict(os.environ, TRITON_DEBUG="1")
-    with debugging:
-        assert watch(function, *arguments)[1][0].kernel.options["debug"]
-        function = fresh_rms_norm(*arguments)
-    assert not any(watch(function, *arguments)[1][0].kernel.options["debug"] for _ in range(2))
+    else:
+        debugging = mock.patch.object(triton.knobs.runtime, "debug", True)
+    with debugging, mock.patch.dict(os.environ, TRITON_DUMP_DIR=str(host.folder / "dump")):
+        call = watch(function, X, GAMMA)
+        assert (call.through_triton, call.loads) == (1, 1)
+        function = called_twice()
+    assert [watch(function, X, GAMMA).through_triton for _ in range(2)] == [1, 0]
+    assert binary_of(function) == plain
 
 
-def check_an_untested_release():
-    from tiletune.kernels import direct_launch
-
-    arguments = torch.ones(4, 64), torch.ones(64)
-    direct_launch.tested_release.cache_clear()
-    with mock.patch.object(direct_launch, "package_version", lambda _: "3.2.1"):
-        assert watch(fresh_rms_norm(*arguments), *arguments)[2] == 1
-    direct_launch.tested_release.cache_clear()
-
-
-if __name__ == "__main__":
-    import triton
-
-    from benchmarks import null_driver
-    from tiletune.kernels.remembered import remembered
-
-    driver = null_driver.install()
-    for name, check in list(globals().items()):
-        if name.startswith("check_"):
-            check()
-            print(name)
+@on_the_host
+def test_an_untested_release_or_mode_goes_through_triton(host):
+    untested = [mock.patch.object(direct_launch, "triton_version", lambda v=v: v) for v in ("3.2.1", "3.6.1")]
+    if installed() is Release.ASCEND_3_6:
+        untested.append(mock.patch.dict(os.environ, TRITON_ASCEND_ENABLE_DYNAMIC_REUSE="1"))
+    for patch in untested:
+        with patch:
+            convention = direct_launch.tested_convention.__wrapped__()
+        with mock.patch("tiletune.kernels.replay.tested_convention", return_value=convention):
+            assert watch(called_twice(), X, GAMMA).through_triton == 1
