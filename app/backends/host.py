@@ -15,13 +15,17 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
+from ..core.errors import HostError
 from ..core.target import cann_home, cann_version, package_version, release
+from ..core.triton_release import Release, ascend_release, installed
 
 _SOURCE_CANN = "source /usr/local/Ascend/ascend-toolkit/set_env.sh (or your CANN's own)"
 _MATCHED_SET = "install the matched set for your CANN, which docs/install.md lists"
-_PYBIND11 = "pip install pybind11, which triton-ascend imports but does not declare"
+_PYBIND11 = "pip install pybind11, which triton-ascend imports"
 _FIRST_TRITON = "3.2.0"
-"""The one triton-ascend that pip finds by itself, and the one that the offline backend is made for."""
+"""The one triton-ascend that stands alone. Later ones are installed over upstream Triton."""
+_LAST_PYTHON = (3, 14)
+"""The newest that triton-ascend has a wheel for."""
 _TRITON_LIBRARY = "triton/_C/libtriton.so"
 
 
@@ -58,7 +62,7 @@ def msprof_needs() -> Iterator[Finding]:
     yield _cann()
     yield _program(["msprof"], _SOURCE_CANN)
     yield _module("torch", _MATCHED_SET)
-    yield _hosts_triton()
+    yield _unknown_triton() or _hosts_triton()
     yield _module("pybind11", _PYBIND11)
     yield _cann_compiler("bisheng", "ccec")
     yield _bundled_compiler() or _cann_compiler("bishengir-compile", "npuc")
@@ -75,14 +79,11 @@ def cuda_needs() -> Iterator[Finding]:
 
 
 def offline_needs() -> Iterator[Finding]:
-    yield from _sparing_the_set(
-        "offline",
-        _python(),
-        _module("torch", _install("offline")),
-        _triton("triton-ascend", "offline"),
-        _module("ascendnpuir", _install("offline"), "ascendnpu-ir"),
-        _numpy(),
-    )
+    yield from _sparing_the_set("offline", _python(), _module("torch", _install("offline")))
+    if unknown := _unknown_triton():
+        yield unknown
+    else:
+        yield from _sparing_the_set("offline", _triton("triton-ascend", "offline"), *_offline_tools())
     yield _module("pybind11", _PYBIND11)
     if find_spec("torch_npu") and not cann_home() and os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD") != "0":
         yield Finding(
@@ -92,15 +93,32 @@ def offline_needs() -> Iterator[Finding]:
         )
 
 
+def _offline_tools() -> Iterator[Finding]:
+    if installed() is Release.ASCEND_3_2:
+        yield _module("ascendnpuir", _install("offline"), "ascendnpu-ir")
+        yield _numpy()
+    elif installed() is Release.ASCEND_3_6:
+        name = "bishengir-compile"
+        yield _bundled_compiler() or Finding(name, f"triton-ascend has lost its {name}", _reinstall())
+
+
 def _install(extra: str) -> str:
     return f"pip install 'tiletune[{extra}]' (in a checkout, '.[{extra}]')"
 
 
+def _reinstall() -> str:
+    # pip removes nothing until it has the wheel, which its default index may lack.
+    pinned = f"triton-ascend=={package_version('triton-ascend')}"
+    return f"pip install --force-reinstall --no-deps {pinned}, from the index that it came from"
+
+
 def _apart(extra: str) -> str | None:
     """How to get an extra without changing this environment, if it holds any of a matched set."""
-    if find_spec("torch_npu") is None and package_version("triton-ascend") in (None, _FIRST_TRITON):
+    # The offline extra accepts these, so pip would leave them as they are.
+    is_kept = package_version("triton-ascend") in (None, _FIRST_TRITON) or installed() is Release.ASCEND_3_6
+    if is_kept and find_spec("torch_npu") is None:
         return None
-    return f"leave this environment's Ascend packages alone, and in a new Python 3.11 one {_install(extra)}"
+    return f"leave this environment's Ascend packages alone, and in a new one {_install(extra)}"
 
 
 def _sparing_the_set(extra: str, *found: Finding) -> Iterator[Finding]:
@@ -140,7 +158,7 @@ def _bundled_compiler() -> Finding | None:
 
 
 def _launcher_tools(compilers: list[str]) -> Iterator[Finding]:
-    """Triton builds a Python extension when its driver starts, and another at a kernel's first launch."""
+    """Triton builds a Python extension when its driver starts, and a launcher before a first launch."""
     if chosen := os.environ.get("CC"):
         yield _program([chosen], f"set CC to the path of {' or '.join(compilers)}, or unset it")
     else:
@@ -167,11 +185,11 @@ def _cann() -> Finding:
 
 def _python() -> Finding:
     version = "{}.{}".format(*sys.version_info[:2])
-    if version != "3.11" and package_version("triton-ascend") is None:
+    if sys.version_info[:2] > _LAST_PYTHON and package_version("triton-ascend") is None:
         return Finding(
             "python",
-            f"triton-ascend 3.2.0 has no wheel for Python {version}",
-            f"make a Python 3.11 environment, and in it {_install('offline')}",
+            f"triton-ascend has no wheel for Python {version}",
+            f"make a Python 3.13 environment, and in it {_install('offline')}",
         )
     return Finding("python", f"Python {version}")
 
@@ -185,10 +203,21 @@ def _numpy() -> Finding:
     return Finding("numpy", f"numpy {version}")
 
 
+def _unknown_triton() -> Finding | None:
+    if package_version("triton-ascend") is not None:
+        try:
+            ascend_release()
+        except HostError as error:
+            detail, _, fix = str(error).rpartition(". ")
+            return Finding("triton-ascend", detail, fix)
+    return None
+
+
 def _hosts_triton() -> Finding:
     version, cann = package_version("triton-ascend"), cann_version()
     if version is None:
-        return Finding("triton-ascend", "triton-ascend is not installed", _MATCHED_SET)
+        fix = f"{_MATCHED_SET}. Name the version, or pip takes the newest whatever your CANN"
+        return Finding("triton-ascend", "triton-ascend is not installed", fix)
     # A development build can be later than the release of its number, so it is left to the trial.
     if release(version) <= release(_FIRST_TRITON) and "dev" not in version and release(cann or "") >= (9,):
         return Finding(
@@ -203,10 +232,11 @@ def _triton(distribution: str, extra: str) -> Finding:
     """Upstream Triton and triton-ascend both install the package `triton`, so the last one in wins."""
     version = package_version(distribution)
     rival = "triton" if distribution == "triton-ascend" else "triton-ascend"
-    reinstall = f"pip uninstall -y triton triton-ascend && pip install {distribution}"
+    remove_both = "pip uninstall -y triton triton-ascend"
     if version is None:
         if package_version(rival):
-            return Finding(distribution, f"{rival} is installed in place of {distribution}", reinstall)
+            fix = f"{remove_both} && {_install(extra)}"
+            return Finding(distribution, f"{rival} is installed in place of {distribution}", fix)
         return Finding(distribution, f"{distribution} is not installed", _install(extra))
     if distribution == "triton-ascend" and version != _FIRST_TRITON:
         return _later_triton(version)
@@ -216,7 +246,8 @@ def _triton(distribution: str, extra: str) -> Finding:
             cause = (
                 f"{rival} has overwritten" if package_version(rival) else "something has changed or removed"
             )
-            return Finding(distribution, f"{cause} {distribution}'s {name}", f"{reinstall}=={version}")
+            fix = f"{remove_both} && pip install {distribution}=={version}"
+            return Finding(distribution, f"{cause} {distribution}'s {name}", fix)
     return Finding(distribution, f"{distribution} {version}")
 
 
@@ -227,12 +258,7 @@ def _later_triton(version: str) -> Finding:
     if ours in (None, size) or size not in (None, theirs):
         return Finding("triton-ascend", f"triton-ascend {version}")
     cause = "something has removed" if size is None else "triton has overwritten"
-    return Finding(
-        "triton-ascend",
-        f"{cause} triton-ascend's {_TRITON_LIBRARY}",
-        # pip removes nothing until it has the wheel, which its default index lacks.
-        f"pip install --force-reinstall --no-deps triton-ascend=={version}, from the index that it came from",
-    )
+    return Finding("triton-ascend", f"{cause} triton-ascend's {_TRITON_LIBRARY}", _reinstall())
 
 
 def _size(distribution: str, name: str) -> int | None:

@@ -139,7 +139,7 @@ OFFLINE = BackendSpec(
     "offline:OfflineBackend",
     "compiles for Ascend and estimates, with no device",
     host.offline_needs,
-    "install the offline extra in a fresh Python 3.11 environment, as `make setup` does",
+    "install the offline extra in a fresh environment, as `make setup` does",
     Repeats(batch=6, finalists=1, heat=1),
     check_within=1.05,
 )

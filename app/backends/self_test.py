@@ -1,16 +1,17 @@
-"""Tries a backend on this host, from its needs to a timed kernel."""
+"""Tries a backend on this host, from its needs to a timed kernel and a launch of each operator."""
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median, pstdev
 from typing import Any
 
+from ..core.catalogue import BUILTIN_SPECS
 from ..core.config import Config
 from ..core.errors import HostError, InputError, TiletuneError, describe_error
-from ..core.results import timed_by
+from ..core.results import Rejection, timed_by
 from ..core.workload import Workload
 from .base import PROBE_WORKLOAD, Backend
 from .host import Finding
@@ -21,6 +22,10 @@ AGREEMENT = 0.15
 """How far the methods may differ, beyond what the scatter of their readings explains."""
 _STANDARD_ERRORS = 3
 _SECONDS = 600.0
+_OPERATOR_FIX = (
+    "the other operators can be tuned and called. To report this one, attach the file that "
+    "`tiletune doctor --bundle report.zip` writes"
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,8 @@ class Examination:
     findings: list[Finding]
     chip: str | None = None
     comparison: Comparison | None = None
+    operators: list[Finding] = field(default_factory=list)
+    """One for each built-in operator that was tried. The backend is usable even where some fail."""
 
 
 def examine(spec: BackendSpec, device: int, keep_in: Path | None) -> Examination:
@@ -89,6 +96,8 @@ def examine(spec: BackendSpec, device: int, keep_in: Path | None) -> Examination
                 result.findings.append(Finding("chip", backend.chip.assumed))
             try:
                 result.findings.append(Finding("trial", _trial(backend)))
+                if spec.device:
+                    result.operators.extend(_launch_operators(backend))
             finally:
                 # Most of all after a failure, since the other method may work.
                 if keep_in and spec.method:
@@ -106,6 +115,21 @@ def _trial(backend: Backend) -> str:
         f"{PROBE_WORKLOAD} compiled for {backend.chip.name}, matched its reference and took "
         f"{time_us:.2f} us (source: {timed_by(backend.source, backend.method)})"
     )
+
+
+def _launch_operators(backend: Backend) -> Iterator[Finding]:
+    for spec in BUILTIN_SPECS:
+        workload = Workload.create(spec.name, spec.dtypes[0], PROBE_WORKLOAD.shape)
+        if fault := _fault_of(backend, workload):
+            yield Finding(spec.name, f"{workload} fails: {fault}", _OPERATOR_FIX)
+        else:
+            yield Finding(spec.name, f"{workload} compiled, ran and matched its reference")
+
+
+def _fault_of(backend: Backend, workload: Workload) -> Rejection | None:
+    configs, deadline = [backend.default(workload)], time.monotonic() + _SECONDS
+    (verdict,) = backend.screen(workload, configs, deadline)
+    return verdict.rejection or backend.check(workload, configs, deadline)[0]
 
 
 def _compare_methods(backend: Backend) -> Comparison:

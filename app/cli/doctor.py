@@ -38,8 +38,9 @@ def doctor(
 ) -> None:
     """Say what this host can do, and how to fix what it cannot.
 
-    Each backend that is installed compiles, checks and times one small kernel. The exit status is 1 if
-    none can, or if the database cannot be opened.
+    Each backend that is installed compiles, checks and times one small kernel. On a device, it then
+    launches and checks each built-in operator. The exit status is 1 if no backend can run, if an operator
+    fails, or if the database cannot be opened.
     """
     if backend is None:
         specs = [find_method(method)] if method else [find_backend(name) for name in NAMES]
@@ -66,14 +67,16 @@ def _report(examined: list[Examination]) -> dict[str, Any]:
             "ok": all(finding.ok for finding in one.findings),
             "chip": one.chip,
             "findings": [_as_json(finding) for finding in one.findings],
+            "operators": [_as_json(finding) for finding in one.operators],
             "comparison": one.comparison and one.comparison.to_json(),
         }
         for one in examined
     ]
     database = _database()
     usable = [one["name"] for one in backends if one["ok"]]
+    operators_run = all(finding.ok for one in examined for finding in one.operators)
     return {
-        "ok": bool(usable) and database.ok,
+        "ok": bool(usable) and operators_run and database.ok,
         "tiletune": package_version("tiletune"),
         "python": platform.python_version(),
         "usable": usable,
@@ -106,9 +109,16 @@ def _print(report: dict[str, Any]) -> None:
 
     console.print(f"tiletune {report['tiletune']} on Python {report['python']}")
     for backend in report["backends"]:
+        failed = [one for one in backend["operators"] if not one["ok"]]
         state = "ready" if backend["ok"] else "not available"
+        if backend["ok"] and failed:
+            state += f", except for {', '.join(one['name'] for one in failed)}"
         console.print(f"\n{backend['name']} ({find_backend(backend['name']).purpose}): {state}", style="bold")
         for finding in backend["findings"]:
+            show(finding)
+        if passed := len(backend["operators"]) - len(failed):
+            show({"ok": True, "detail": f"{passed} operators compiled, ran and matched their references"})
+        for finding in failed:
             show(finding)
         if backend["comparison"]:
             console.print(f"      {backend['comparison']['summary']}", soft_wrap=True)

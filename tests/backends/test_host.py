@@ -17,6 +17,7 @@ from tiletune.cli.main import main
 from tiletune.core.chips import OFFLINE_CHIP
 from tiletune.core.deadline import OutOfTime
 from tiletune.core.errors import HostError, InputError
+from tiletune.core.triton_release import installed
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +38,10 @@ def install(tmp_path, monkeypatch):
         folder.mkdir()
         (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
         (folder / "RECORD").write_text(record)
+        installed.cache_clear()
 
-    return add
+    yield add
+    installed.cache_clear()
 
 
 @pytest.fixture
@@ -103,21 +106,34 @@ def test_auto_says_why_it_passes_over_a_device(monkeypatch, caplog):
         ("torch", "torch is not"),
     ],
 )
-def test_a_missing_package_is_named_with_what_to_install(monkeypatch, module, words):
+def test_a_missing_package_is_named_with_what_to_install(install, monkeypatch, module, words):
+    install("triton-ascend", "3.2.0")
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(HostError, match=words):
         open_backend("offline")
 
 
 def test_numpy_that_breaks_the_interpreter(install):
+    install("triton-ascend", "3.2.0")
     install("numpy", "2.4.0rc1")
     assert "numpy<2.4" in problems("offline")
 
 
-def test_a_python_without_a_wheel(monkeypatch):
+def test_triton_ascend_3_6_needs_only_its_own_compiler(install, tmp_path, monkeypatch):
+    install("triton-ascend", "3.6.0.post4")
+    install("numpy", "2.4.0")
+    monkeypatch.setitem(sys.modules, "ascendnpuir", None)
+    assert "--force-reinstall --no-deps triton-ascend==3.6.0.post4" in problems("offline")
+    (folder := tmp_path / "triton/backends/ascend/bishengir/bin").mkdir(parents=True)
+    (folder / "bishengir-compile").touch(0o700)
+    assert problems("offline") == ""
+
+
+@pytest.mark.parametrize(("minor", "refused"), [(11, False), (14, False), (15, True)])
+def test_a_python_without_a_wheel(monkeypatch, minor, refused):
     monkeypatch.setattr(host, "package_version", lambda name: None)
-    monkeypatch.setattr(host.sys, "version_info", (3, 13, 0))
-    assert "no wheel for Python 3.13" in problems("offline")
+    monkeypatch.setattr(host.sys, "version_info", (3, minor, 0))
+    assert (f"no wheel for Python 3.{minor}" in problems("offline")) == refused
 
 
 @pytest.mark.parametrize(("size", "broken"), [(5, False), (6, True), (None, True)])
@@ -129,10 +145,11 @@ def test_triton_ascend_beside_upstream_triton_is_judged_by_whose_files_remain(
     if size:
         (tmp_path / "triton" / "_C").mkdir(parents=True)
         (tmp_path / "triton" / "_C" / "libtriton.so").write_bytes(bytes(size))
-    assert ("pip uninstall -y triton triton-ascend" in problems("offline")) == broken
+    assert ("triton triton-ascend && pip install triton-ascend==3.2.0" in problems("offline")) == broken
 
 
 def test_triton_ascend_on_a_gpu_host(monkeypatch):
+    monkeypatch.setattr(host, "package_version", {"triton-ascend": "3.2.0"}.get)
     monkeypatch.setattr(host, "has_gpu", lambda: True)
     assert "triton-ascend is installed in place of triton" in problems("cuda")
 
@@ -151,6 +168,7 @@ def test_doctor_tries_what_is_installed(doctor, tmp_path):
     report = json.loads(out)
     assert (status, report["usable"]) == (0, ["offline"])
     assert "source: estimate" in report["backends"][2]["findings"][-1]["detail"]
+    assert report["backends"][2]["operators"] == [], "they are tried only on a device"
     assert report["database"]["detail"] == str(tmp_path / "tiletune.db")
 
 

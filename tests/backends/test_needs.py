@@ -5,7 +5,9 @@ import sysconfig
 import pytest
 
 from tiletune.backends import host
+from tiletune.core.errors import HostError
 from tiletune.core.target import cann_version
+from tiletune.core.triton_release import ascend_release, installed
 
 LIBRARY = "triton/_C/libtriton.so"
 TOOLS = ("msprof", "bisheng", "bishengir-compile", "g++")
@@ -44,7 +46,9 @@ def ascend(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path))
     for name in ("CC", "CPATH", "TRITON_NPU_COMPILER_PATH"):
         monkeypatch.delenv(name, raising=False)
-    return made
+    installed.cache_clear()
+    yield made
+    installed.cache_clear()
 
 
 def problems(needs=host.msprof_needs):
@@ -60,6 +64,7 @@ def problems(needs=host.msprof_needs):
         ("9.0.0", "3.2.0.dev20260322", False),
         ("9.0.0", "3.2.1", False),
         ("9.1.0", "3.2.2", False),
+        ("9.1.0", "3.6.0.post4", False),
     ],
 )
 def test_triton_ascend_must_suit_cann(ascend, cann, triton, refused):
@@ -67,11 +72,22 @@ def test_triton_ascend_must_suit_cann(ascend, cann, triton, refused):
     assert [f"cannot start on CANN {cann}" in one.detail for one in problems()] == [True] * refused
 
 
+@pytest.mark.parametrize("needs", [host.msprof_needs, host.offline_needs])
+def test_an_unknown_triton_ascend_gets_one_message(ascend, needs):
+    ascend.install("9.1.0", "3.7.0")
+    with pytest.raises(HostError) as refusal:
+        ascend_release()
+    assert [f"{one.detail}. {one.fix}" for one in problems(needs)] == [str(refusal.value)]
+
+
+@pytest.mark.parametrize("version", ["3.2.1", "3.6.0.post4"])
 @pytest.mark.parametrize(("size", "broken"), [(5, False), (7, False), (6, True), (None, True)])
-def test_a_later_triton_ascend_is_broken_only_if_its_library_is_gone_or_upstreams(ascend, size, broken):
-    ascend.install("9.0.0", "3.2.1", size)
+def test_a_later_triton_ascend_is_broken_only_if_its_library_is_gone_or_upstreams(
+    ascend, version, size, broken
+):
+    ascend.install("9.0.0", version, size)
     fixes = [one.fix.partition(",")[0] for one in problems()]
-    assert fixes == ["pip install --force-reinstall --no-deps triton-ascend==3.2.1"] * broken
+    assert fixes == [f"pip install --force-reinstall --no-deps triton-ascend=={version}"] * broken
 
 
 @pytest.mark.parametrize("name", [*TOOLS, "Python.h"])
@@ -94,14 +110,15 @@ def test_tools_are_found_wherever_triton_finds_them(ascend, monkeypatch):
     assert ["ASCEND_HOME_PATH" in one.detail for one in problems()] == [True]
 
 
-def test_no_advice_for_another_backend_touches_the_set(ascend, monkeypatch):
-    ascend.install("9.0.0", "3.2.1")
+@pytest.mark.parametrize("version", ["3.2.1", "3.6.0.post4"])
+def test_no_advice_for_another_backend_touches_the_set(ascend, monkeypatch, version):
+    ascend.install("9.0.0", version)
     monkeypatch.setitem(host.sys.modules, "ascendnpuir", None)
     monkeypatch.setattr(host, "has_gpu", lambda: True)
     for name in ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"):
         monkeypatch.delenv(name)
     fixes = [one.fix for needs in (host.offline_needs, host.cuda_needs) for one in problems(needs)]
-    assert ["in a new Python 3.11 one" in fix for fix in fixes if "pip " in fix] == [True, True]
+    assert ["in a new one" in fix for fix in fixes if "pip " in fix] == [True, True]
 
 
 @pytest.mark.parametrize("name", ["ascend_toolkit_install.info", "ascend_all_cann_install.info"])
