@@ -8,6 +8,7 @@ from typing import Any
 
 from ..core.config import Config
 from ..core.errors import InputError, quoted, unknown
+from ..core.triton_release import Release, installed, without_batching
 from ..core.workload import Workload
 from .lookup import Lookup
 from .tuned import Arguments, Options, Settings, Tuned, config_value, is_tensor
@@ -147,7 +148,10 @@ class Kernel(Tuned):
         chosen = self._offered(arguments).get(config)
         if chosen is None:
             raise InputError(f"[{config.key}] is not among its configs")
-        given = (pair for pair in chosen.all_kwargs().items() if pair[1] or pair[0] not in _OFF_UNLESS_SET)
+        options = chosen.all_kwargs()
+        if installed() is Release.ASCEND_3_6:
+            options = without_batching(options)  # As under Triton's own autotuner.
+        given = (pair for pair in options.items() if pair[1] or pair[0] not in _OFF_UNLESS_SET)
         settings = {name: value for name, value in given if name not in arguments}
         return {**settings, "config_hook": chosen.pre_hook} if chosen.pre_hook else settings
 
