@@ -1,11 +1,14 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tiletune.core.triton_release import Release, installed
 
 PYTHON = shlex.quote(sys.executable)
 PROGRAMS = Path(__file__).with_name("programs")
@@ -89,11 +92,16 @@ def test_a_pytest_suite_with_its_kernels_skipped(tiletune, tmp_path):
     done = tiletune("check", "--run", f"{command} > {tmp_path}/out", "--skip-kernels")
     assert "3 passed" in (tmp_path / "out").read_text()
     assert done.status == 1 and "error" not in done.err
+    # 3.6 folds a large grid onto the cores, unless the kernel has atomics.
+    refused = {"too many with atomics": "count"}
+    if installed() is Release.ASCEND_3_2:
+        refused["too many programs"] = "fill"
+    for comment, kernel in refused.items():
+        assert f"{Path(place(comment, suite)).name}: {kernel}: compile_error: the grid has 90000" in done.out
+    assert re.search("multi_buffer (is neither a parameter|was specified but unrecognised)", done.out)
     assert (
-        f"{Path(place('too many programs', suite)).name}: fill: compile_error: the grid has 90000" in done.out
+        f"4 distinct launches (fits: {3 - len(refused)}, does not compile: {1 + len(refused)})." in done.out
     )
-    assert "multi_buffer is neither a parameter of the kernel nor an option" in done.out
-    assert "3 distinct launches (fits: 1, does not compile: 2)." in done.out
 
 
 @pytest.mark.parametrize(

@@ -136,13 +136,14 @@ def test_a_saturating_cast():
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
-def test_a_maximum_that_is_asked_to_keep_nan(dtype):
+@pytest.mark.parametrize("options", [{}, {"propagate_nan": True}], ids=["plain", "propagating"])
+def test_the_maximum_of_a_row_with_nan(dtype, options):
     def peaks(x, y):
-        peak = tl.max(x.reshape(2, 2), 1, keep_dims=True, propagate_nan=True)
-        return peak.broadcast_to(2, 2).reshape(4)
+        return tl.max(x.reshape(2, 2), 1, keep_dims=True, **options).broadcast_to(2, 2).reshape(4)
 
     x = torch.tensor([1, torch.nan, 3, 2], dtype=dtype)
-    assert str(applied(peaks, x, x, dtype).tolist()) == "[nan, nan, 3.0, 3.0]"
+    first = torch.nan if options or IS_3_2 else 1.0
+    assert str(applied(peaks, x, x, dtype).tolist()) == str([first, first, 3.0, 3.0])
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

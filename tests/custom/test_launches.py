@@ -14,12 +14,16 @@ import triton
 import triton.language as tl
 
 from tests.compiler.test_cuda_compile import UPSTREAM_TRITON
-from tests.compiler.test_host_triton import cann  # noqa: F401
 from tests.custom.programs import launch_helpers
+from tests.support.fake_host.host import AscendHost
+from tests.support.fake_host.launches import watch
+from tests.support.fake_host.process import on_the_host, with_a_process
 from tiletune.compiler.compiled import Compiled
 from tiletune.compiler.request import Pointer
-from tiletune.compiler.screen import verdict_of
+from tiletune.compiler.screen import compiler_for, verdict_of
+from tiletune.core.chips import find_chip
 from tiletune.core.results import Verdict
+from tiletune.core.triton_release import Release, installed
 from tiletune.custom.launches import recording
 
 TESTS = Path(__file__).parents[1]
@@ -91,8 +95,10 @@ def test_what_tells_compiles_apart():
     assert {one.specialisation() for one in alike} == {plain.specialisation()}
     assert plain.specialisation() not in {one.specialisation() for one in unlike}
     assert code_hash(plain) != code_hash(alike[2])
-    inert = request(whole, num_warps=8, num_stages=3, multibuffer=True).without_inert_options()
-    assert inert == plain.without_inert_options() != replace(inert, options={"multibuffer": False})
+    without_inert = compiler_for(find_chip("910B3")).without_inert_options
+    inert = without_inert(request(whole, num_warps=8, num_stages=3, multibuffer=True))
+    assert inert == without_inert(plain) != replace(inert, options={"multibuffer": False})
+    assert without_inert(request(whole, num_stages=1)) != inert
 
 
 def test_an_edit_to_a_helper_or_a_constant_is_another_compile(tmp_path):
@@ -141,17 +147,39 @@ def test_a_missing_argument_is_named():
 
 
 @pytest.mark.parametrize("release", ["ascend", "upstream"])
-def test_a_rebuilt_kernel_has_tritons_cache_key_of_the_original(release, cann):  # noqa: F811
+def test_a_rebuilt_kernel_has_tritons_cache_key_of_the_original(release, tmp_path, tmp_path_factory):
     if not UPSTREAM_TRITON.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
             "`make test` installs upstream Triton for this"
         )
-    path = TESTS / "compiler" / "cann_site" if release == "ascend" else UPSTREAM_TRITON
-    env = {"PYTHONPATH": str(path), "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(cann / "triton")}
+    upstream = {"PYTHONPATH": str(UPSTREAM_TRITON), "TRITON_INTERPRET": "0"}
+    env = AscendHost(tmp_path_factory).environment if release == "ascend" else upstream
     program = TESTS / "custom" / "programs" / "on_a_device.py"
-    subprocess.run([sys.executable, program, release, cann / "facts"], env=os.environ | env, check=True)
-    facts = json.loads((cann / "facts").read_text())
+    subprocess.run([sys.executable, program, release, tmp_path / "facts"], env=os.environ | env, check=True)
+    facts = json.loads((tmp_path / "facts").read_text())
     assert len(set(facts["keys"])) == len(set(facts["binaries"])) == 1
     if release == "ascend":
         from_the_kernel, from_a_kept_binary = facts["requests"]
         assert from_the_kernel == from_a_kept_binary
+
+
+@pytest.fixture
+def host(tmp_path_factory):
+    yield from with_a_process(AscendHost(tmp_path_factory))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(installed() is not Release.ASCEND_3_6, reason="only triton-ascend 3.6 merges programs")
+@on_the_host
+def test_a_kept_kernel_with_merged_programs_is_recorded_and_not_launched(host):
+    from tests.custom.programs.scaled_rows import scale_kernel
+
+    x = torch.ones(4096, 64)
+    values = x, x.clone(), None, 4096, 0.5, 64, 1
+    kept = scale_kernel[4096,](*values)
+    assert type(kept).__name__ == "BatchKernel"
+    launches = []
+    with recording(launches.append, run=False):
+        scale_kernel[4096,](*values)
+        assert not watch(lambda: kept[4096, 1, 1](*values)).launches
+    assert launches[0].request == launches[1].request

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.custom.conftest import python_path
 from tests.support.server import TILETUNE, running_server
 
@@ -27,6 +29,7 @@ def in_production(url, folder, *arguments):
     return done.stdout.split()
 
 
+@pytest.mark.slow
 def test_from_a_program_to_the_service_and_from_demand_to_a_worker(
     tiletune, postgres_url, tmp_path, monkeypatch, caplog
 ):

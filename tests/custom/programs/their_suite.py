@@ -10,6 +10,11 @@ def fill(X, N: tl.constexpr):
     tl.store(X + tl.program_id(0) * N + tl.arange(0, N), 1.0)
 
 
+@triton.jit
+def count(X):
+    tl.atomic_add(X, 1.0)
+
+
 def test_many_rows():
     x = torch.zeros(60_000, 8, device="npu")
     fill[60_000,](x, 8)
@@ -18,6 +23,7 @@ def test_many_rows():
 
 def test_too_many_programs():
     fill[300, 300](torch.zeros(300, 8, device="npu"), 8)  # too many programs
+    count[300, 300](torch.zeros(1, device="npu"))  # too many with atomics
 
 
 def test_a_misspelt_option():
