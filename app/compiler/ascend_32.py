@@ -12,7 +12,6 @@ from filelock import FileLock
 
 from ..core.errors import HostError
 from ..core.results import Verdict
-from ..core.target import package_version
 from .bishengir import packaged_compiler, plan_memory
 from .compiled import Compiled, digest
 from .jit import Compiler, active_driver, answer_without_device, warm_up
@@ -31,10 +30,6 @@ _INERT = (
 
 
 class Ascend32(Compiler):
-    def offline_name(self) -> str:
-        packaged_compiler()
-        return f"ascendnpu-ir {package_version('ascendnpu-ir')}"
-
     def without_inert_options(self, request: KernelRequest) -> KernelRequest:
         return request.without_options(_INERT)
 
@@ -56,6 +51,7 @@ class Ascend32(Compiler):
 
     def _start_driver(self) -> None:
         if self.device is None:
+            packaged_compiler()
             importlib.import_module("triton.backends.ascend.compiler")
             return
         importlib.import_module("torch_npu")

@@ -26,9 +26,6 @@ done
 
 
 class Ascend36(Compiler):
-    def offline_name(self) -> str:
-        return "bundled bishengir-compile"
-
     def without_inert_options(self, request: KernelRequest) -> KernelRequest:
         # A 950 runs some operations as threads, in warps.
         return request.without_options(("num_stages",) + ("num_warps",) * (self.chip.family != "950"))

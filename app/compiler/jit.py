@@ -21,10 +21,6 @@ class Compiler:
     device: int | None
     """The one that this host compiles for, or None where there is neither a device nor CANN."""
 
-    def offline_name(self) -> str:
-        """What compiles where CANN does not."""
-        raise HostError(f"only a host with the device can compile for {self.chip.name}")
-
     def without_inert_options(self, request: KernelRequest) -> KernelRequest:
         """One request for all that compile to the same code."""
         return request
@@ -37,6 +33,8 @@ class Compiler:
         """Start Triton's driver now, since within a compile its failure would pass for the config's."""
         try:
             self._start_driver()
+        except HostError:
+            raise
         except Exception as error:
             raise HostError(
                 f"Triton's driver cannot start: {type(error).__name__}: {str(error)[-1500:]}\n"

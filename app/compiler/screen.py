@@ -19,7 +19,7 @@ from ..core.kernel_hash import kernel_hash
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
 from ..core.target import Toolchain, cann_version, triton_version
-from ..core.triton_release import Release, ascend_release
+from ..core.triton_release import Release, ascend_release, offline_compiler
 from ..core.workload import Workload
 from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
 from ..kernels.operator import load_operator
@@ -58,7 +58,7 @@ class Screen:
         self.toolchain = (
             host_toolchain(chip.is_ascend)
             if host_compiler
-            else Toolchain(str(triton_version()), compiler=self._compiler.offline_name())
+            else Toolchain(str(triton_version()), compiler=offline_compiler())
         )
         self._time_limit = time_limit
         self.on_host = host_compiler

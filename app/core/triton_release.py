@@ -36,6 +36,14 @@ def ascend_release() -> Release:
     )
 
 
+def offline_compiler() -> str | None:
+    """What compiles for Ascend where CANN does not, as a toolchain names it. None if it is not installed."""
+    if installed() is Release.ASCEND_3_6:
+        return "bundled bishengir-compile"
+    packaged = package_version("ascendnpu-ir")
+    return packaged and f"ascendnpu-ir {packaged}"
+
+
 def without_batching(options: Mapping[str, Value]) -> dict[str, Value]:
     """Launch options for triton-ascend 3.6, which by default merges programs or not, by what ran before."""
     if options.get("block_batching_factor", "auto") == "auto":

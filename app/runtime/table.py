@@ -12,7 +12,8 @@ from ..core.results import Source, is_estimate
 from ..core.row_ranges import spell_range
 from ..core.serving import Ladder, Misfit, choose, is_stale, ladder
 from ..core.snapshot import Entry, Family, Record, Snapshot, TargetParts, family_of, target_of
-from ..core.target import Target, Toolchain, cann_version, package_version, triton_version
+from ..core.target import Target, Toolchain, cann_version, triton_version
+from ..core.triton_release import offline_compiler
 from ..core.usage import UNKNOWN, ClientTarget, Ran, Why
 from ..core.workload import Workload
 from .choice import Choice
@@ -178,5 +179,4 @@ def host_toolchain(chip: str) -> Toolchain:
     if chip.startswith("NVIDIA"):
         cuda = getattr(sys.modules.get("torch.version"), "cuda", None)
         return Toolchain(triton, compiler=cuda and f"cuda {cuda}")
-    packaged = package_version("ascendnpu-ir")
-    return Toolchain(triton, cann_version(), packaged and f"ascendnpu-ir {packaged}")
+    return Toolchain(triton, cann_version(), offline_compiler())
