@@ -13,6 +13,13 @@ HAS_FIRST_RELEASE := $(PIP) show triton-ascend | grep -qx 'Version: 3.2.0'
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 NO_DEVICE := not npu and not cuda
 TESTS_OF_TRITON := $(addprefix tests/,backends benchmarks cli compiler custom kernels nn runtime test_manual.py test_production_loop.py)
+TESTS_OF_TORCH := $(addprefix tests/,nn kernels/test_autograd.py runtime/test_kernel_calls.py \
+	runtime/test_remembered_calls.py custom/test_lookup.py custom/test_standin.py)
+# The x86 wheel of torch 2.7.1 does not import without these.
+CUDA_LIBRARIES := $(if $(filter x86_64,$(shell uname -m)),$(addprefix nvidia-,cublas-cu12==12.6.4.1 \
+	cuda-cupti-cu12==12.6.80 cuda-runtime-cu12==12.6.77 cudnn-cu12==9.5.1.17 cufft-cu12==11.3.0.4 \
+	cufile-cu12==1.11.1.6 curand-cu12==10.3.7.77 cusparse-cu12==12.5.4.2 cusparselt-cu12==0.6.3 \
+	nccl-cu12==2.26.2 nvjitlink-cu12==12.6.85))
 
 .PHONY: setup compilers run test test-full lint gpu-check clean
 
@@ -38,6 +45,9 @@ $(UPSTREAM_TRITON): | $(INSTALLED)
 $(LATEST_ASCEND): | $(INSTALLED)
 	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0 triton-ascend==3.6.0.post4
 
+$(OLDEST_TORCH): | $(INSTALLED)
+	$(PIP) install --quiet --no-deps --target $(@D) torch==2.7.1 $(CUDA_LIBRARIES)
+
 # Other projects' kernels, which the tests check and tune. They pin versions that clash with ours.
 $(PEER_KERNELS): | $(INSTALLED)
 	$(PIP) install --quiet --no-deps --target $(@D) liger-kernel==0.8.5 fla-core==0.6.0 flag-gems==5.0.2 einops
@@ -60,6 +70,7 @@ test: $(INSTALLED) $(UPSTREAM_TRITON) $(PEER_KERNELS) $(OLDER_COMPILERS)
 # From Python 3.12, .venv itself has the latest triton-ascend, and 3.2.0 has no wheel.
 test-full: test $(OLDEST_TORCH)
 	$(PYTEST) -m 'slow and $(NO_DEVICE)'
+	PYTHONPATH=$(abspath $(dir $(OLDEST_TORCH))) $(PYTEST) $(TESTS_OF_TORCH)
 	if $(HAS_FIRST_RELEASE); then \
 		$(MAKE) $(LATEST_ASCEND) && PYTHONPATH=$(abspath $(dir $(LATEST_ASCEND))) $(PYTEST) $(TESTS_OF_TRITON); \
 	fi

@@ -6,6 +6,7 @@
 import argparse
 import ast
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -24,7 +25,8 @@ def check(shapes: str, names: list[str], chip: str) -> tuple[dict[str, str], lis
     """How each call compared with PyTorch, and the report of `check --run`."""
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
-        words = ["env", f"PYTHONPATH={PEERS}", sys.executable, str(PROGRAM), str(results), shapes, *names]
+        path = os.pathsep.join(filter(None, [str(PEERS), os.environ.get("PYTHONPATH")]))
+        words = ["env", f"PYTHONPATH={path}", sys.executable, str(PROGRAM), str(results), shapes, *names]
         command = [sys.executable, "-m", "tiletune", "check", "--run", shlex.join(words), "--chip", chip]
         report = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False).stdout
         if not results.exists():

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..core.config import Config
 from ..core.errors import InputError, quoted, unknown
-from ..core.triton_release import Release, installed, without_batching
 from ..core.workload import Workload
+from .batching import unbatched
 from .lookup import Lookup
 from .tuned import Arguments, Options, Settings, Tuned, config_value, is_tensor
 
@@ -148,10 +148,7 @@ class Kernel(Tuned):
         chosen = self._offered(arguments).get(config)
         if chosen is None:
             raise InputError(f"[{config.key}] is not among its configs")
-        options = chosen.all_kwargs()
-        if installed() is Release.ASCEND_3_6:
-            options = without_batching(options)  # As under Triton's own autotuner.
-        given = (pair for pair in options.items() if pair[1] or pair[0] not in _OFF_UNLESS_SET)
+        given = (pair for pair in chosen.all_kwargs().items() if pair[1] or pair[0] not in _OFF_UNLESS_SET)
         settings = {name: value for name, value in given if name not in arguments}
         return {**settings, "config_hook": chosen.pre_hook} if chosen.pre_hook else settings
 
@@ -164,14 +161,15 @@ class Kernel(Tuned):
         return self.fn[grid](*args, **kwargs)
 
     def with_settings(self, settings: Settings) -> Callable[..., Any]:
-        return partial(self.run if "config_hook" in settings else self.fn.run, warmup=False, **settings)
+        run = self.run if "config_hook" in settings else self.fn.run
+        return unbatched(partial(run, warmup=False, **settings))
 
     def invoke(self, arguments: Arguments, config: Config) -> None:
         grid = arguments.get("grid")
         grid = grid.get(config.key) if isinstance(grid, dict) else grid
         if grid is None:
             raise InputError(f"the call has no grid for [{config.key}]; run the program again")
-        self.run(**{**arguments, **self.settings(arguments, config), "grid": grid})
+        unbatched(self.run)(**{**arguments, **self.settings(arguments, config), "grid": grid})
 
     def portable(self, arguments: Arguments) -> Arguments:
         """A grid that is a function becomes its value under each config."""

@@ -170,12 +170,13 @@ class Lookup:
     ) -> Any:
         arguments, ran = self._function.bind(args, kwargs), self._ran(shape)
         config, settings = self._offered(arguments, choice.config)
+        run = self._function.with_settings(settings)
         if config is None or (shape.choice and config == shape.config):
-            result = self._run(*args, **kwargs, **settings)
+            result = run(*args, **kwargs)
         else:
             restore = _backup(arguments)
             try:
-                result = self._run(*args, **kwargs, **settings)
+                result = run(*args, **kwargs)
             except Exception as error:
                 may_be_its_fault = type(error).__name__ != "OutOfMemoryError"
                 if restore is None:
@@ -183,12 +184,12 @@ class Lookup:
                         dispatcher.reject(choice, error)
                     raise
                 restore()
-                config, settings = None, self._own(arguments)
+                config, run = None, shape.own
                 # Only if the default runs was the config at fault, and not the arguments or the device.
-                result = self._run(*args, **kwargs, **settings)
+                result = run(*args, **kwargs)
                 if may_be_its_fault:
                     choice = dispatcher.reject(choice, error)
-        shape.config, shape.run, shape.choice = config, self._function.with_settings(settings), choice
+        shape.config, shape.run, shape.choice = config, run, choice
         ran.pop(config, None)
         ran[config] = None
         if traces:
