@@ -3,6 +3,9 @@
 On a 910B3, triton-ascend 3.6 would by itself merge the programs of a grid that is larger than the cores.
 """
 
+import os
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -14,7 +17,7 @@ from tiletune import kernels, runtime
 from tiletune.backends import on_device
 from tiletune.backends.worker import Device
 from tiletune.compiler.compiled import digest
-from tiletune.compiler.screen import Screen
+from tiletune.compiler.screen import Screen, triton_cache_env
 from tiletune.core.config import Config
 from tiletune.core.workload import Workload
 from tiletune.kernels.operator import load_operator
@@ -33,56 +36,59 @@ def binaries(function, *arguments):
     return {digest(one.code()) for _ in range(3) for one in watch(function, *arguments).launches}
 
 
-def assert_is_what_the_tuner_has(host, workload, config, served):
+def screened(host, workload, config):
+    """Two compiles may lay buffers out differently, so this process then shares the screen's cache."""
     with Screen(host.chip, host_compiler=True) as screen:
         [[(request, compiled)]] = screen.build(workload, [config])
     assert request.grid > host.chip.vector_cores
-    site = on_device.Site(workload, host.chip, Device("cpu", 0))
-    assert served == binaries(on_device.prepare(site, config).run) == {compiled.verdict.code_hash}
+    os.environ.update(triton_cache_env(screen.toolchain))
+    return {compiled.verdict.code_hash}
+
+
+def timed(host, workload, config):
+    return binaries(on_device.prepare(on_device.Site(workload, host.chip, Device("cpu", 0)), config).run)
+
+
+def binaries_in_the_cache():
+    return len(list(Path(os.environ["TRITON_CACHE_DIR"]).rglob("*.npubin")))
 
 
 @pytest.mark.parametrize("history", [(), (2,)], ids=["first", "after_a_small_call"])
 @on_the_host
 def test_a_built_in_operator(host, history):
-    workload = Workload.create("softmax", "fp16", (ROWS, WIDTH))
+    workload, x = Workload.create("softmax", "fp16", (ROWS, WIDTH)), torch.ones(ROWS, WIDTH).half()
     config = load_operator("softmax").default(workload, host.chip).replace(BT=2, grid_multiple=4)
+    expected = screened(host, workload, config)
     serve(host, {workload.with_rows(rows): config for rows in (*history, ROWS)})
     for rows in history:
-        kernels.softmax(torch.ones(rows, WIDTH).half())
-    x = torch.ones(ROWS, WIDTH).half()
-    assert_is_what_the_tuner_has(host, workload, config, binaries(kernels.softmax, x))
+        kernels.softmax(x[:rows])
+    assert binaries(kernels.softmax, x) == timed(host, workload, config) == expected
+    assert binaries_in_the_cache() == 1
     assert watch(kernels.softmax, x).through_triton == 0, "only a `CompiledKernel` is launched directly"
 
 
-@pytest.mark.parametrize("history", [(), (16,)], ids=["first", "after_a_small_call"])
+@pytest.mark.parametrize(
+    ("tile_rows", "history"),
+    [(1, ()), (2, ()), (2, (16,))],
+    ids=["default", "champion", "after_a_small_call"],
+)
 @pytest.mark.parametrize("name", ["by_tunable", "by_autotune"])
 @on_the_host
-def test_a_decorated_functions_champion(host, name, history):
+def test_a_decorated_function(host, name, tile_rows, history):
     from tests.custom.programs import scaled_rows
 
-    function, x, champion = getattr(scaled_rows, name), torch.ones(ROWS, WIDTH), Config({"BT": 2})
+    function, x, config = getattr(scaled_rows, name), torch.ones(ROWS, WIDTH), Config({"BT": tile_rows})
     serve(host)
     with runtime.trace() as choices:
-        function(x[:2], x[:2].clone())  # It only names the workload: the champion is another kernel.
+        function(x[:2], x[:2].clone())  # This names the workload. Triton compiles apart for 2 rows.
     workload = choices[0].workload.with_rows(ROWS)
-    serve(host, {workload.with_rows(rows): champion for rows in (*history, ROWS)})
+    expected = screened(host, workload, config)
+    serve(host, {workload.with_rows(rows): config for rows in (*history, ROWS) if tile_rows > 1})
     for rows in history:
         function(x[:rows], x[:rows].clone())
     assert [type(function(x, x.clone())).__name__ for _ in range(3)] == ["CompiledKernel"] * 3
-    assert_is_what_the_tuner_has(host, workload, champion, binaries(function, x, x.clone()))
-
-
-@pytest.mark.parametrize("name", ["by_tunable", "by_autotune"])
-@on_the_host
-def test_a_decorated_functions_default(host, name):
-    from tests.custom.programs import scaled_rows
-
-    function, x = getattr(scaled_rows, name), torch.ones(ROWS, WIDTH)
-    serve(host)
-    with runtime.trace() as choices:
-        assert [type(function(x, x.clone())).__name__ for _ in range(3)] == ["CompiledKernel"] * 3
-    served = binaries(function, x, x.clone())
-    assert_is_what_the_tuner_has(host, choices[0].workload, Config({"BT": 1}), served)
+    assert binaries(function, x, x.clone()) == timed(host, workload, config) == expected
+    assert binaries_in_the_cache() == 1
 
 
 @pytest.mark.skipif(not under_3_6(), reason="only triton-ascend 3.6 merges programs")
