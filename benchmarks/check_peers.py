@@ -21,12 +21,16 @@ PACKAGES = {"liger": "liger_kernel", "fla": "fla", "gems": "flag_gems"}
 Launch = dict[str, Any]
 
 
+def with_peers() -> str:
+    """A PYTHONPATH."""
+    return os.pathsep.join(filter(None, [str(PEERS), os.environ.get("PYTHONPATH")]))
+
+
 def check(shapes: str, names: list[str], chip: str) -> tuple[dict[str, str], list[Launch]]:
     """How each call compared with PyTorch, and the report of `check --run`."""
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
-        path = os.pathsep.join(filter(None, [str(PEERS), os.environ.get("PYTHONPATH")]))
-        words = ["env", f"PYTHONPATH={path}", sys.executable, str(PROGRAM), str(results), shapes, *names]
+        words = ["env", f"PYTHONPATH={with_peers()}", sys.executable, str(PROGRAM), str(results), shapes, *names]
         command = [sys.executable, "-m", "tiletune", "check", "--run", shlex.join(words), "--chip", chip]
         report = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False).stdout
         if not results.exists():

@@ -15,14 +15,14 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from check_peers import PEERS
+from check_peers import with_peers
 
 PROGRAM = Path(__file__).resolve().with_name("peer_kernels.py")
 
 
 def tune(names: list[str], options: list[str]) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"PYTHONPATH": str(PEERS), "TILETUNE_DATABASE_URL": f"sqlite:///{folder}/tiletune.db"}
+        settings = {"PYTHONPATH": with_peers(), "TILETUNE_DATABASE_URL": f"sqlite:///{folder}/tiletune.db"}
         program = shlex.join([sys.executable, str(PROGRAM), *names])
         command = [sys.executable, "-m", "tiletune", "tune", "--run", program, "--json", *options]
         done = subprocess.run(command, env=os.environ | settings, stdout=subprocess.PIPE, check=True)

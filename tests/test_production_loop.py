@@ -61,7 +61,7 @@ def installed_example(folder):
     for group, entries in points.items():
         lines = [f"[{group}]", *(f"{name} = {module}" for name, module in entries.items())]
         (record / "entry_points.txt").write_text("\n".join(lines))
-    return os.pathsep.join([str(folder), str(EXAMPLE)])
+    return os.pathsep.join([str(folder), str(EXAMPLE), *filter(None, [os.environ.get("PYTHONPATH")])])
 
 
 def test_a_running_model_switches_to_the_champions_of_its_own_demand(sqlite_url, tmp_path):
