@@ -13,9 +13,9 @@ from typing import Any
 import null_driver
 import torch
 import triton
+from null_driver import CHIP, SOURCE
 
 import tiletune
-from tiletune.core.chips import OFFLINE_CHIP
 from tiletune.core.kernel_hash import kernel_hash
 from tiletune.core.snapshot import encode
 from tiletune.core.target import Target, Toolchain, triton_version
@@ -87,13 +87,13 @@ def serve_champions(calls: list[Call], path: Path) -> None:
     champions = [
         {
             **choice.workload.to_json(),
-            "target": Target(OFFLINE_CHIP, toolchain, kernel_hash(choice.workload.op)).to_json(),
-            "source": "msprof",
+            "target": Target(CHIP.name, toolchain, kernel_hash(choice.workload.op)).to_json(),
+            "source": SOURCE,
             "config": {"BT": 2},
             "time_us": 10.0,
         }
         for choice in choices()
     ]
-    path.write_bytes(encode(OFFLINE_CHIP, "1", champions))
-    use(Dispatcher(OFFLINE_CHIP, snapshot=path))
+    path.write_bytes(encode(CHIP.name, "1", champions))
+    use(Dispatcher(CHIP.name, snapshot=path))
     assert [choice.config for choice in choices()] == [{"BT": 2}] * 4, "a call was not served its champion"

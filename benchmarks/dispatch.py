@@ -29,8 +29,8 @@ import decorators
 import null_driver
 import torch
 import triton
+from null_driver import CHIP, SOURCE
 
-from tiletune.core.chips import OFFLINE_CHIP
 from tiletune.core.kernel_hash import kernel_hash
 from tiletune.core.snapshot import encode, write_atomically
 from tiletune.core.target import Target, Toolchain, triton_version
@@ -45,7 +45,7 @@ ROW_COUNTS = (1, 8, 64, 512, 4096)
 
 
 def snapshot(champions: int, revision: str = "1") -> bytes:
-    target = Target(OFFLINE_CHIP, Toolchain(triton_version() or "unknown"), kernel_hash("rms_norm")).to_json()
+    target = Target(CHIP.name, Toolchain(triton_version() or "unknown"), kernel_hash("rms_norm")).to_json()
     common = {"grid_multiple": 1, "multibuffer": True, "num_warps": 4, "num_stages": 2}
 
     def champion(index: int) -> dict[str, Any]:
@@ -57,14 +57,14 @@ def snapshot(champions: int, revision: str = "1") -> bytes:
             "shape": [ROW_COUNTS[step], width],
             "attrs": {"param_dtype": "fp32"} if family % 2 else {},
             "target": target,
-            "source": "msprof",
+            "source": SOURCE,
             "config": {"variant": "whole_row", "BT": 1 + step, "BLOCK_N": width, **common},
             "time_us": 10.0,
             "min_rows": ROW_COUNTS[step],
             "max_rows": 2 * ROW_COUNTS[step],
         }
 
-    return encode(OFFLINE_CHIP, revision, map(champion, range(champions)))
+    return encode(CHIP.name, revision, map(champion, range(champions)))
 
 
 def autotuned_launch() -> Callable[[], object]:
@@ -158,7 +158,7 @@ def whole_calls(folder: Path) -> bool:
     from tiletune.kernels.ops.rms_norm import rms_norm as unremembered
 
     (folder / "served.json").write_bytes(snapshot(SIZES[-1] // 10))
-    dispatcher = use(Dispatcher(OFFLINE_CHIP, snapshot=folder / "served.json"))
+    dispatcher = use(Dispatcher(CHIP.name, snapshot=folder / "served.json"))
     x, width = torch.ones(DECODE_SHAPE).half(), DECODE_SHAPE[-1]
     gamma = torch.ones(width).half()
     modules = torch.nn.ModuleList([torch.nn.RMSNorm(width), LlamaRMSNorm(width), torch.nn.LayerNorm(width)])
@@ -214,7 +214,7 @@ def lookups(folder: Path) -> bool:
         path = folder / f"{size}.json"
         path.write_bytes(snapshot(size))
         began = time.process_time()
-        dispatcher = Dispatcher(OFFLINE_CHIP, snapshot=path)
+        dispatcher = Dispatcher(CHIP.name, snapshot=path)
         print(f"Loading {size:,} champions: {time.process_time() - began:.2f} s of CPU")
         lookup = partial(dispatcher.lookup, "rms_norm", "fp16")
         subjects |= {

@@ -20,6 +20,10 @@ from triton.compiler import CompiledKernel
 from tiletune.core.chips import OFFLINE_CHIP, Chip, cuda_chip, find_chip
 from tiletune.core.triton_release import installed
 
+CHIP = find_chip(OFFLINE_CHIP) if "ascend" in backends else cuda_chip("NVIDIA H100", 132, 50 << 20)
+SOURCE = "msprof" if CHIP.is_ascend else "cuda"
+"""Of the champions that a benchmark makes up."""
+
 
 class NullDriver:
     def __init__(self, target: GPUTarget) -> None:
@@ -49,12 +53,8 @@ class NullDriver:
 def install() -> NullDriver:
     """For the rest of this process."""
     assert os.environ.get("TRITON_INTERPRET") != "1", "the interpreter launches nothing"
-    if "ascend" in backends:
-        driver = NullDriver(GPUTarget("npu", OFFLINE_CHIP, 0))
-        take_cpu_tensors(find_chip(OFFLINE_CHIP))
-    else:
-        driver = NullDriver(GPUTarget("cuda", 90, 32))
-        take_cpu_tensors(cuda_chip("NVIDIA H100", 132, 50 << 20))
+    take_cpu_tensors(CHIP)
+    driver = NullDriver(GPUTarget("npu", CHIP.name, 0) if CHIP.is_ascend else GPUTarget("cuda", 90, 32))
     vars(triton.compiler)["compile"] = driver.compile
     triton.runtime.driver.set_active(driver)
     return driver
