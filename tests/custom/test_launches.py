@@ -13,9 +13,8 @@ import torch
 import triton
 import triton.language as tl
 
-from tests.compiler.test_cuda_compile import UPSTREAM_TRITON
 from tests.custom.programs import launch_helpers
-from tests.support.fake_host.host import AscendHost
+from tests.support.fake_host.host import UPSTREAM_TRITON, AscendHost
 from tests.support.fake_host.launches import watch
 from tests.support.fake_host.process import on_the_host, with_a_process
 from tiletune.compiler.compiled import Compiled
@@ -152,7 +151,7 @@ def test_a_rebuilt_kernel_has_tritons_cache_key_of_the_original(release, tmp_pat
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
             "`make test` installs upstream Triton for this"
         )
-    upstream = {"PYTHONPATH": str(UPSTREAM_TRITON), "TRITON_INTERPRET": "0"}
+    upstream = {"PYTHONPATH": str(UPSTREAM_TRITON), "TRITON_INTERPRET": "0", "TRITON_BACKENDS_IN_TREE": "1"}
     env = AscendHost(tmp_path_factory).environment if release == "ascend" else upstream
     program = TESTS / "custom" / "programs" / "on_a_device.py"
     subprocess.run([sys.executable, program, release, tmp_path / "facts"], env=os.environ | env, check=True)

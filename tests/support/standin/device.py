@@ -17,6 +17,7 @@ from types import SimpleNamespace
 import torch
 from torch.overrides import TorchFunctionMode
 
+from tests.support.releases import under_3_6
 from tests.support.standin import state
 
 HOST_GAP_US = 30.0
@@ -113,7 +114,7 @@ def _hook_triton():
     import triton
 
     kernel_type = type(triton.jit(_synchronize))
-    initialise, index = kernel_type.__init__, kernel_type.__getitem__
+    initialise = kernel_type.__init__
 
     def binary_and_rows(kernel, args, options):
         given = {**dict(zip(kernel.arg_names, args, strict=False)), **options}
@@ -133,7 +134,7 @@ def _hook_triton():
         if name == "rms_norm_kernel" and state.behaviour().get("formula"):
             _rms_norm(**dict(zip(kernel.arg_names, args, strict=True)))
         else:
-            index(kernel, grid)(*args, **options)
+            kernel.interpret(*args, grid=grid, warmup=False, **options)
 
     def compile_only(self, *args, grid, warmup, **options):
         if not warmup:
@@ -146,6 +147,7 @@ def _hook_triton():
 
     def __init__(self, *args, **options):
         initialise(self, *args, **options)
+        self.interpret = self.run
         self.run, self.warmup = partial(compile_only, self), partial(compile_only, self, warmup=True)
 
     def __getitem__(self, grid):
@@ -165,6 +167,13 @@ def _hook_triton():
     utils = SimpleNamespace(npu_utils_mod=cann)
     driver = SimpleNamespace(get_current_target=lambda: None, launcher_cls=lambda *_: None, utils=utils)
     triton.runtime.driver.set_active(driver)
+    if under_3_6():  # Its compile path reads a real compiler's files, and builds a native helper.
+        from triton.backends.ascend.driver import NPUUtils
+
+        from tiletune.compiler.ascend_36 import Ascend36, Compiler
+
+        NPUUtils._build_or_get_cached_so = lambda _: None
+        Ascend36._compile, Ascend36.build_launcher = Compiler._compile, Compiler.build_launcher
 
 
 def install(kind):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import platform
 import runpy
 import shlex
 import sys
@@ -24,7 +25,8 @@ class StandInHost:
         self.folder = folder
         self.cann = folder / "cann"
         (self.cann / "bin").mkdir(parents=True)
-        (self.cann / "ascend_toolkit_install.info").write_text("version=8.5.0\n")
+        (info := self.cann / f"{platform.machine()}-linux").mkdir()
+        (info / "ascend_toolkit_install.info").write_text("version=8.5.0\n")
         msprof = self.cann / "bin" / "msprof"
         python = shlex.quote(sys.executable)
         msprof.write_text(f'#!/bin/sh\nexec {python} -S -m tests.support.standin.msprof "$@"\n')
