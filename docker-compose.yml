@@ -115,7 +115,7 @@ services:
       - /usr/local/Ascend/driver/lib64:/usr/local/Ascend/driver/lib64:ro
       - /usr/local/Ascend/driver/version.info:/usr/local/Ascend/driver/version.info:ro
       - /etc/ascend_install.info:/etc/ascend_install.info:ro
-      - ${SUITES_FOLDER:-./app/tuner/suites}:/suites:ro
+      - ${SUITES_FOLDER:-./app/tuner/shipped}:/suites:ro
 
   # A 950 has other device nodes, and a container does not start if it names one that the host lacks.
   worker-950:
@@ -132,7 +132,7 @@ services:
       - /usr/local/bin/npu-smi:/usr/local/bin/npu-smi:ro
       - /usr/local/Ascend/driver:/usr/local/Ascend/driver:ro
       - /etc/ascend_install.info:/etc/ascend_install.info:ro
-      - ${SUITES_FOLDER:-./app/tuner/suites}:/suites:ro
+      - ${SUITES_FOLDER:-./app/tuner/shipped}:/suites:ro
 
   offline-worker:
     <<: *worker
@@ -143,7 +143,7 @@ services:
       target: offline
     command: [tiletune, worker, --backend, offline, --chip, "${OFFLINE_CHIP:-Ascend910_9382}"]
     volumes:
-      - ${SUITES_FOLDER:-./app/tuner/suites}:/suites:ro
+      - ${SUITES_FOLDER:-./app/tuner/shipped}:/suites:ro
 
 volumes:
   database:

@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .custom.kernel import autotune
-    from .custom.launcher import tunable
+    from .launchers.autotune import autotune
+    from .launchers.tunable import tunable
 
 __all__ = ["autotune", "tunable"]
 
-_MODULES = {"tunable": ".custom.launcher", "autotune": ".custom.kernel"}
+_MODULES = {"tunable": ".launchers.tunable", "autotune": ".launchers.autotune"}
 
 
 def __getattr__(name: str) -> Any:

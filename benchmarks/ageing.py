@@ -31,15 +31,15 @@ from tiletune.core.serving import Wanted, is_stale
 from tiletune.core.target import Toolchain
 from tiletune.core.usage import Usage
 from tiletune.core.workload import Workload
-from tiletune.jobs.device import Device
-from tiletune.jobs.tuning import run_night
+from tiletune.jobs.device_health import DeviceHealth
+from tiletune.jobs.tuning_job import run_night
 from tiletune.nightly.plan import make_plan
 from tiletune.nightly.report import conclude
 from tiletune.nightly.run import environment_of
 from tiletune.settings import Settings
 from tiletune.store import Store, open_store
 from tiletune.store.db import columns
-from tiletune.store.demand.records import nominal_time_us
+from tiletune.store.demand.counts import nominal_time_us
 from tiletune.store.pool.nightly import Limits
 
 TRACE_SECONDS = 5.0
@@ -182,7 +182,7 @@ def simulate(store: Store, arguments: argparse.Namespace) -> Iterator[Night]:
             environment = environment_of(host)
             worker_id = store.workers.register(environment, 0, None, 86400, in_pool=False)
             night = store.nightly.begin(environment, limits, make_plan(host, store, (), limits), worker_id)
-            run_night(night.id, host, Device(host, 0), store, worker_id)
+            run_night(night.id, host, DeviceHealth(host, 0), store, worker_id)
             report = conclude(store, night)
             assert report
             store.workers.stop(worker_id)

@@ -30,7 +30,15 @@ def check(shapes: str, names: list[str], chip: str) -> tuple[dict[str, str], lis
     """How each call compared with PyTorch, and the report of `check --run`."""
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder, "results.json")
-        words = ["env", f"PYTHONPATH={with_peers()}", sys.executable, str(PROGRAM), str(results), shapes, *names]
+        words = [
+            "env",
+            f"PYTHONPATH={with_peers()}",
+            sys.executable,
+            str(PROGRAM),
+            str(results),
+            shapes,
+            *names,
+        ]
         command = [sys.executable, "-m", "tiletune", "check", "--run", shlex.join(words), "--chip", chip]
         report = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, check=False).stdout
         if not results.exists():

@@ -10,13 +10,14 @@ import published_kernels as published
 from published_kernels import screen_for
 
 from tiletune.compiler import hivm
-from tiletune.compiler.request import requests_of
 from tiletune.compiler.screen import Build, verdict_of
 from tiletune.compiler.work import Work, work_by_program
 from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.chips import OFFLINE_CHIP, Chip, find_chip
 from tiletune.core.workload import Workload
-from tiletune.kernels.operator import Plan, load_operator
+from tiletune.kernels.operator import load_operator
+from tiletune.operators.plan import Plan
+from tiletune.operators.request import requests_of
 
 SHAPE = (16384, 1024)
 

@@ -27,14 +27,15 @@ from published_kernels import plan_of, screen_for
 from scipy.optimize import least_squares
 
 from tiletune.compiler.estimate import FITTED, Constants, estimate_us
-from tiletune.compiler.request import requests_of
 from tiletune.compiler.work import Price, Work, vector_repeats, work_by_program
 from tiletune.core.chips import Chip, find_chip
 from tiletune.core.integers import cdiv
 from tiletune.core.workload import Workload
-from tiletune.kernels.operator import Plan, load_operator
+from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tensors import TensorSpec
 from tiletune.kernels.tiling import base_config
+from tiletune.operators.plan import Plan
+from tiletune.operators.request import requests_of
 
 # The data cannot separate all seven constants, so each is held within about a factor of two of a guess.
 GUESS = Constants(1.5, 0.04, 1.0, 40, 1.5, 0.15, 100)

@@ -10,8 +10,8 @@ from tiletune.compiler.screen import Screen
 from tiletune.core.chips import Chip
 from tiletune.core.integers import next_power_of_two, powers_of_two
 from tiletune.kernels.launch import Launch
-from tiletune.kernels.operator import Plan
 from tiletune.kernels.tensors import TensorSpec
+from tiletune.operators.plan import Plan
 
 
 @cache

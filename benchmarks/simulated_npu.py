@@ -18,10 +18,10 @@ import torch
 
 from tiletune.backends import on_device
 from tiletune.backends.base import Subject
-from tiletune.backends.device import DeviceBackend
+from tiletune.backends.device_backend import DeviceBackend
 from tiletune.backends.estimating import estimate_of
 from tiletune.backends.memory import room_for_reference
-from tiletune.backends.msprof.op import survey
+from tiletune.backends.msprof.op import sampling
 from tiletune.backends.msprof.op.backend import OpBackend
 from tiletune.backends.msprof.op.collection import Collection, Settings
 from tiletune.backends.msprof.op.journal import Job, Journal, Launched
@@ -31,6 +31,7 @@ from tiletune.backends.msprof.trace import recorder
 from tiletune.backends.msprof.trace.backend import TraceBackend
 from tiletune.backends.msprof.trace.rows import CONTROL, MARKER
 from tiletune.backends.worker import Device, Identity
+from tiletune.checks.reference import Reference
 from tiletune.compiler.screen import Build, Screen, verdict_of
 from tiletune.core.chips import Chip
 from tiletune.core.config import Config
@@ -38,9 +39,9 @@ from tiletune.core.results import HostTimes, Rejection, Verdict
 from tiletune.core.target import Toolchain
 from tiletune.core.workload import Workload
 from tiletune.isolation import Child
-from tiletune.kernels.checks.verify import Reference
-from tiletune.kernels.operator import Plan, load_operator
+from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tensors import Tensors
+from tiletune.operators.plan import Plan
 
 START_SECONDS = 10.0
 TRACE_SECONDS = 5.0
@@ -176,7 +177,7 @@ class SimulatedNpu:
         screen: Any = self
         with (
             patch.object(time, "monotonic", lambda: real() - self._paused + self.spent.total()),
-            patch.object(survey, "collect", self._collect),
+            patch.object(sampling, "collect", self._collect),
         ):
             yield (TraceBackend if method == "trace" else OpBackend)(worker, screen=screen)
 

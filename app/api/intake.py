@@ -11,7 +11,7 @@ from fastapi import HTTPException
 from starlette.concurrency import run_in_threadpool
 
 from ..core.usage import Post
-from ..store.demand.records import Demand, PostOutcome
+from ..store.demand.counts import Demand, PostOutcome
 
 MAX_WAITING_ITEMS = 30_000
 MAX_LAST_BYTES = 64 << 20

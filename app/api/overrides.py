@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
 from ..store import Store
-from ..store.champions.records import StoredChampion
+from ..store.champions.current import StoredChampion
 
 _Word = Annotated[str, Field(max_length=200)]
 

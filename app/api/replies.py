@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, create_model
 
 from ..core.results import OTHER_TIMES, Method, Source, Verdict
 from ..core.values import Value
+from ..store.champions.current import StoredChampion
 from ..store.champions.history import ChampionEvent, EventKind
-from ..store.champions.records import StoredChampion
 from ..store.db.queries import Page
 
 if TYPE_CHECKING:  # Commands use these replies too, without FastAPI.

@@ -10,7 +10,7 @@ from ..core.results import Measurement, Rejection
 from ..core.workload import Workload
 from . import on_device
 from .base import Subject
-from .device import DeviceBackend
+from .device_backend import DeviceBackend
 from .on_device import Site
 from .registry import CUDA
 

@@ -2,9 +2,9 @@
 
 import math
 
+from ..checks.reference import CHUNK_ELEMENTS
 from ..core.host_memory import USABLE, ensure_room, host_memory
 from ..core.workload import Workload
-from ..kernels.checks.verify import CHUNK_ELEMENTS
 from ..kernels.operator import load_operator
 
 _COPIES = 3

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..checks.reference import verify
 from ..compiler.screen import Screen
 from ..core.chips import Chip
 from ..core.config import Config
@@ -11,12 +12,11 @@ from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import HostError
 from ..core.results import Measurement, Rejection, Verdict
 from ..core.workload import Workload
-from ..custom import planning
-from ..custom.checking import check_in_interpreter
-from ..custom.operator import is_decorated
 from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
-from ..kernels.checks.verify import verify
 from ..kernels.operator import load_operator
+from ..launchers import planning
+from ..launchers.checking import check_in_interpreter
+from ..launchers.operator import is_decorated
 from .base import Backend, Subject
 from .estimating import estimate_of
 from .memory import ensure_host_can_hold

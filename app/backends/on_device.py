@@ -8,21 +8,22 @@ from statistics import median
 
 import torch
 
+from ..checks.reference import Reference
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import CompileError
 from ..core.results import HostTimes, Rejection
 from ..core.workload import Workload
-from ..custom.checking import Checker
-from ..custom.operator import is_decorated
-from ..custom.running import Runner
 from ..kernels import calling
-from ..kernels.checks.verify import Reference
 from ..kernels.families.vendor import if_available
 from ..kernels.launch import Launch
-from ..kernels.operator import Plan, VendorCall, load_operator
+from ..kernels.operator import VendorCall, load_operator
 from ..kernels.remembered import remembered
 from ..kernels.tensors import Tensors
+from ..launchers.checking import Checker
+from ..launchers.operator import is_decorated
+from ..launchers.running import Runner
+from ..operators.plan import Plan
 from .base import PROBE_WORKLOAD
 from .memory import room_for_reference
 from .worker import Device

@@ -50,7 +50,7 @@ def open_backend(name: str, chip: str | None = None, device: int = 0, method: st
 
 def with_method(backend: Backend, method: str | None) -> Backend:
     """The same device and child processes, timed by that method. Only `backend` need be closed."""
-    from .device import DeviceBackend
+    from .device_backend import DeviceBackend
 
     if method in (None, backend.method) or not isinstance(backend, DeviceBackend):
         return backend
@@ -63,7 +63,7 @@ def open_screen(chip: str | None) -> "Screen":
     _, worker = _first_worker(wanted, 0)
     if worker is not None:
         worker.close()
-        from .device import DeviceScreen
+        from .device_backend import DeviceScreen
 
         return DeviceScreen(worker.identity)
     _require_offline(wanted)

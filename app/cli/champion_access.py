@@ -13,7 +13,7 @@ from .options import open_store
 
 if TYPE_CHECKING:
     from ..store import Store
-    from ..store.champions.records import StoredChampion
+    from ..store.champions.current import StoredChampion
 
 Reply = dict[str, Any]
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import typer
 
-from ..backends.device import DeviceScreen
+from ..backends.device_backend import DeviceScreen
 from ..backends.device_lock import lent_lock
 from ..compiler.overflow import Culprit, culprits, overflows
-from ..compiler.request import KernelRequest, Pointer
 from ..compiler.screen import Screen, save_code
 from ..core.chips import Chip
 from ..core.errors import quoted
 from ..core.results import Verdict
-from ..custom.survey import Seen, Survey, survey
+from ..launchers.program_launches import DistinctLaunch, ProgramLaunches, find_launches
+from ..operators.request import KernelRequest, Pointer
 from .output import note, print_json, printable, stdout
 from .tables import table
 from .verdicts import outcome, verdict_cell, verdict_json
@@ -28,7 +28,7 @@ _EXPLAINED_OVERFLOWS = 20
 
 @dataclass(frozen=True)
 class _Finding:
-    seen: Seen
+    seen: DistinctLaunch
     verdict: Verdict
     at_fault: list[Culprit] | None
     """None unless it overflows and the cause was looked for."""
@@ -46,7 +46,7 @@ def check_program(screen: Screen, command: str, interpret: bool, save_ir: Path |
         variables = (
             held.enter_context(lent_lock(screen.serial, None)) if isinstance(screen, DeviceScreen) else {}
         )
-        found = survey(command, None if screen.on_host else screen.chip.name, interpret, variables)
+        found = find_launches(command, None if screen.on_host else screen.chip.name, interpret, variables)
     if found.launches:
         note(f"Compiling {_counted(len(found.launches))} with {screen.toolchain}.")
     build = screen.compile([seen.request for seen in found.launches])
@@ -72,7 +72,7 @@ def check_program(screen: Screen, command: str, interpret: bool, save_ir: Path |
         raise typer.Exit(1)
 
 
-def _note_problems(found: Survey, findings: list[_Finding], interpret: bool) -> None:
+def _note_problems(found: ProgramLaunches, findings: list[_Finding], interpret: bool) -> None:
     failures = ((one.place, one.seen.request.name, one.seen.failure) for one in findings if one.seen.failure)
     for place, kernel, failure in dict.fromkeys(failures):
         note(

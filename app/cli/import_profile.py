@@ -132,7 +132,7 @@ def _store(
     profiles: list[Profile], chip: str | None, model: str | None, again: bool, notes: list[str]
 ) -> set[Path]:
     from ..store import open_store
-    from ..store.demand.records import MAX_WORKLOADS
+    from ..store.demand.counts import MAX_WORKLOADS
 
     stored = set()
     with open_store() as store:

@@ -121,7 +121,7 @@ def _import_plugin(module: str) -> None:
         if has_npu() or has_gpu() or not _LACK_OF_DEVICE.search(str(error)):
             raise
         # Modules for Ascend ask for a device when they are imported. Here only their names are needed.
-        importlib.import_module("tiletune.custom.standin").install(OFFLINE_CHIP)
+        importlib.import_module("tiletune.standin").install(OFFLINE_CHIP)
         importlib.import_module(module)
 
 

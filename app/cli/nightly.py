@@ -97,15 +97,15 @@ def _run(
     lost_seconds: float,
     show: Callable[[Document], None],
 ) -> int:
-    from ..jobs.device import Device
+    from ..jobs.device_health import DeviceHealth
     from ..jobs.heartbeat import heartbeat
-    from ..jobs.tuning import run_night
+    from ..jobs.tuning_job import run_night
     from ..nightly.plan import make_plan
     from ..nightly.report import conclude, deliver
     from ..nightly.run import environment_of
     from ..store.pool.nightly import NightEnding
 
-    environment, device = environment_of(backend), Device(backend, number)
+    environment, device = environment_of(backend), DeviceHealth(backend, number)
     worker_id = store.workers.register(environment, number, None, lost_seconds, in_pool=False)
     with heartbeat(store, worker_id, lost_seconds), device.job_lock():
         plan = make_plan(backend, store, chosen.suite, chosen.limits)

@@ -24,7 +24,7 @@ def workloads_of_program(
 
     With `one_device` it sees only the backend's. Otherwise it sees what this process does, as ranks need.
     """
-    from ..custom.collecting import collect
+    from ..launchers.program_calls import collect
 
     with _lent_device(backend, deadline, one_device) as variables:
         # A program that never ends, such as a server, must leave time to tune its calls.
@@ -52,7 +52,7 @@ def workloads_of_program(
 @contextlib.contextmanager
 def _lent_device(backend: "Backend", deadline: float | None, one_device: bool) -> Iterator[dict[str, str]]:
     """Gives what to add to the program's environment."""
-    from ..backends.device import DeviceBackend
+    from ..backends.device_backend import DeviceBackend
 
     if not isinstance(backend, DeviceBackend):
         yield {}

@@ -12,10 +12,10 @@ from filelock import FileLock
 
 from ..core.errors import HostError
 from ..core.results import Verdict
+from ..operators.request import FOLD_GRID, KernelRequest, Pointer, triton_type
 from .bishengir import packaged_compiler, plan_memory
 from .compiled import Compiled, digest
 from .jit import Compiler, active_driver, answer_without_device, warm_up
-from .request import FOLD_GRID, KernelRequest, Pointer, triton_type
 
 _INERT = (
     "num_warps",

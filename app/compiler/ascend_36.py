@@ -11,10 +11,10 @@ from unittest.mock import patch
 
 from ..core.results import Verdict
 from ..core.triton_release import without_batching
+from ..operators.request import KernelRequest
 from .bishengir import PLANNED, folder_with_scripts
 from .compiled import Compiled, accepted, digest, ensure_disk_had_room
 from .jit import Compiler, active_driver, answer_without_device, warm_up
-from .request import KernelRequest
 
 _LAST_STAGES = ("bisheng", "ld.lld")
 _WRITE_EMPTY_OBJECT = """#!/bin/sh

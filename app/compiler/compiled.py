@@ -12,8 +12,8 @@ from ..core.errors import HostError
 from ..core.integers import cdiv
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
+from ..operators.source import KernelSource
 from . import hivm
-from .source import KernelSource
 
 _OVERFLOW = re.compile(r"ub overflow, requires (\d+) bits while (\d+) bits available")
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded")

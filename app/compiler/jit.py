@@ -9,8 +9,8 @@ import torch
 from ..core.chips import Chip
 from ..core.errors import HostError
 from ..core.results import Verdict
+from ..operators.request import KernelRequest
 from .compiled import Compiled, digest, failed
-from .request import KernelRequest
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..core.results import Verdict
 from ..core.values import Value
-from .request import KernelRequest
+from ..operators.request import KernelRequest
 from .screen import Screen
 
 

@@ -23,12 +23,12 @@ from ..core.triton_release import Release, ascend_release, offline_compiler
 from ..core.workload import Workload
 from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
 from ..kernels.operator import load_operator
+from ..operators.request import FOLD_GRID, KernelRequest, requests_of
 from . import cache
 from .ascend_32 import Ascend32
 from .ascend_36 import Ascend36
 from .compiled import Compiled, digest, ensure_disk_had_room
 from .jit import Compiler
-from .request import FOLD_GRID, KernelRequest, requests_of
 
 MAX_PROCESSES = 8
 _REMEMBERED = 256

@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Literal
 
 from ..core.integers import cdiv
+from ..operators.request import KernelRequest
 from . import hivm
 from .compiled import Compiled
 from .expressions import Expression, evaluate
-from .request import KernelRequest
 
 Quantity = Literal[
     "vector_calls",

@@ -9,7 +9,7 @@ from .errors import InputError
 Call = Mapping[str, Any]
 """JSON with shapes, strides, dtypes, aliasing and scalars, and no tensor's contents.
 
-Only `custom/describing.py` and `custom/examples.py` look inside. To the service it is text.
+Only `launchers/describing.py` and `launchers/examples.py` look inside. To the service it is text.
 """
 
 MAX_CALL_BYTES = 16384

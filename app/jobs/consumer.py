@@ -17,7 +17,7 @@ from ..store import Store
 from ..store.db.clock import shared_now
 from ..store.pool import jobs, nightly, nightly_steps
 from ..store.pool.jobs import Job
-from ..store.pool.nightly_steps import Outcome, Step
+from ..store.pool.nightly_steps import AttemptResult, Step
 from ..store.pool.workers import LISTED_FOR, Environment
 from .queue import cancel_queued, defer_step, end_night, job_queues, procrastinate, step_queue
 
@@ -80,7 +80,7 @@ class Consumer:
                 jobs.update_unfinished(connection, attempt.work.id, progress=progress)
             return True
 
-    def end(self, attempt: Attempt, outcome: Outcome, pause_seconds: float = 0, **noted: int) -> None:
+    def end(self, attempt: Attempt, outcome: AttemptResult, pause_seconds: float = 0, **noted: int) -> None:
         """An attempt that was given to another worker changes nothing. Safe to repeat."""
         work = attempt.work
         with self._store.database.writing() as connection:
@@ -111,16 +111,16 @@ class Consumer:
         """Count a failure. The work waits for another attempt, unless it has failed too often."""
         failures = attempt.work.failures + 1
         if final or failures >= self._settings.job_attempts:
-            self.end(attempt, Outcome("failed", error=error), failures=failures, **noted)
+            self.end(attempt, AttemptResult("failed", error=error), failures=failures, **noted)
         else:
             seconds = self._settings.job_retry_seconds * 2**attempt.work.failures if pause else 0
-            self.end(attempt, Outcome("waiting", error=error), seconds, failures=failures, **noted)
+            self.end(attempt, AttemptResult("waiting", error=error), seconds, failures=failures, **noted)
 
     def hand_back(self, reason: str) -> None:
         """Whatever this worker holds, with no failure counted."""
         anything = dict.fromkeys(("id", "queue_name", "task_name", "lock", "queueing_lock"))
         for attempt in self._attempts("list_jobs", **anything, status="doing", worker_id=self._id):
-            self.end(attempt, Outcome("waiting", error=reason))
+            self.end(attempt, AttemptResult("waiting", error=reason))
 
     def recover(self) -> None:
         """Take work from lost workers. That counts as a failure, since a job can kill its worker."""

@@ -13,12 +13,12 @@ from ..nightly.run import environment_of, run_step
 from ..settings import Settings
 from ..store import Store
 from ..store.db.outage import is_outage
-from ..store.pool.nightly_steps import Outcome, Step
+from ..store.pool.nightly_steps import AttemptResult, Step
 from .consumer import Attempt, Consumer, log_fields
-from .device import MAX_FAULTS, Device
+from .device_health import MAX_FAULTS, DeviceHealth
 from .heartbeat import heartbeat
 from .schedule import Schedule
-from .tuning import run_job
+from .tuning_job import run_job
 
 Result = TypeVar("Result")
 
@@ -34,7 +34,7 @@ class Worker:
         self, backend: Backend, device: int, store: Store, settings: Settings, schedule: Schedule
     ) -> None:
         self._backend = backend
-        self._device = Device(backend, device, lambda: self._patiently(self._report_device))
+        self._device = DeviceHealth(backend, device, lambda: self._patiently(self._report_device))
         self._store = store
         self._settings = settings
         self._schedule = schedule
@@ -98,13 +98,13 @@ class Worker:
         _log.info("job started", extra=fields)
         # A retry starts on a device that is known to work, so that it alone is to blame for breaking it.
         if attempt.retries and (broken := self._device.probe()):
-            outcome = Outcome("waiting", error=f"the device of worker {self._id} failed: {broken}")
+            outcome = AttemptResult("waiting", error=f"the device of worker {self._id} failed: {broken}")
             self._patiently(lambda: self._consumer.end(attempt, outcome))
             return
         try:
             outcome = self._patiently(lambda: self._perform(attempt))
         except Withdrawn:
-            self._patiently(lambda: self._consumer.end(attempt, Outcome("waiting")))
+            self._patiently(lambda: self._consumer.end(attempt, AttemptResult("waiting")))
             _log.info("job withdrawn", extra=fields)
         except Exception as error:
             unexpected = not isinstance(error, TiletuneError)
@@ -116,7 +116,7 @@ class Worker:
             if outcome.status == "done":
                 self._device.worked()
 
-    def _perform(self, attempt: Attempt) -> Outcome:
+    def _perform(self, attempt: Attempt) -> AttemptResult:
         """Called again after an outage, which has left its run unended and its progress further on."""
         self._store.runs.interrupt_own()
 
@@ -143,7 +143,7 @@ class Worker:
             self._patiently(lambda: consumer.fail(attempt, reason, final, broken_worker_id=self._id))
         else:
             # The device may have broken while it was idle.
-            outcome = Outcome("waiting", error=reason)
+            outcome = AttemptResult("waiting", error=reason)
             self._patiently(lambda: consumer.end(attempt, outcome, broken_worker_id=self._id))
 
     def _check_device(self) -> None:

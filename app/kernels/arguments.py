@@ -7,7 +7,7 @@ import torch
 
 from ..core.errors import InputError, quoted
 from ..core.values import FLOAT_DTYPES
-from .tensors import TORCH_DTYPES
+from ..operators.tensors import TORCH_DTYPES
 
 _NAMES = {dtype: name for name, dtype in TORCH_DTYPES.items()}
 _MAX_STRIDE_BYTES = 2**32 - 1

@@ -13,13 +13,14 @@ from ..core.config import Config
 from ..core.errors import InputError
 from ..core.values import Value
 from ..core.workload import Workload
+from ..operators.plan import Plan
 from ..runtime.choice import Choice, record, traces
 from ..runtime.process import dispatcher_for, preload
 from .arguments import as_rows
 from .devices import chip_of, is_current
 from .fallback import Result, default_in_effect, is_refusal, replace_default
 from .formats import has_formats, in_base_format
-from .operator import Plan, load_operator
+from .operator import load_operator
 
 _REMEMBERED_SHAPES = 8192
 

@@ -2,48 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar
 
 import torch
 
+from ..checks.compare import mismatch
+from ..checks.interpreter import mend
 from ..core.catalogue import find_spec
 from ..core.catalogue.spec import load_class
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError, unknown
 from ..core.workload import Workload
-from .checks.compare import mismatch
-from .launch import Launch
+from ..operators.plan import Launch, Plan
 from .parameters import check_parameters
 from .tensors import Tensors, TensorSpec
 
 VendorCall = Callable[[], object]
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Everything that one workload, config and chip come to."""
-
-    inputs: Mapping[str, TensorSpec]
-    outputs: Mapping[str, TensorSpec]
-    workspaces: Mapping[str, TensorSpec]
-    launches: tuple[Launch, ...]
-    scalars: Mapping[str, float]
-
-    @property
-    def tensors(self) -> dict[str, TensorSpec]:
-        return {**self.inputs, **self.outputs, **self.workspaces}
-
-    def allocate(self, device: torch.device | str) -> dict[str, torch.Tensor]:
-        """Uninitialised outputs and workspaces."""
-        return {name: spec.empty(device) for name, spec in {**self.outputs, **self.workspaces}.items()}
-
-    def run(self, tensors: Tensors, **scalars: float) -> None:
-        given = {**self.scalars, **scalars}
-        for launch in self.launches:
-            launch.run(tensors, given)
 
 
 class Operator(ABC):
@@ -133,6 +109,8 @@ class Operator(ABC):
             self.scalars,
         )
         check_parameters(plan.launches, plan.inputs, plan.outputs, plan.workspaces)
+        if plan.launches and plan.launches[0].interpreted:
+            mend()
         return plan
 
 

@@ -9,10 +9,10 @@ import torch
 from ..core.catalogue import find_spec
 from ..core.chips import Chip, npu_chip
 from ..core.errors import InputError
+from ..operators.plan import Plan
 from ..runtime import Choice
 from .calling import served_plan, with_default
 from .devices import chip_of, current_device
-from .operator import Plan
 
 Device = torch.device | str | None
 

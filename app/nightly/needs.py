@@ -18,7 +18,7 @@ from ..core.snapshot import Family, family_of
 from ..core.target import Target
 from ..core.workload import Workload
 from ..store import Store
-from ..store.champions.records import StoredChampion, champion_for
+from ..store.champions.current import StoredChampion, champion_for
 from ..store.champions.regressions import Regression, describe_change
 from ..store.db.columns import now
 from ..store.pool.nightly_steps import Reason, Task

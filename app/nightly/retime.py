@@ -9,11 +9,11 @@ from ..core.config import Config
 from ..core.errors import TiletuneError
 from ..core.results import Champion, Measurement, Method, is_estimate, method_of
 from ..store import Store
-from ..store.champions.records import StoredChampion
+from ..store.champions.current import StoredChampion
 from ..store.champions.regressions import Regression, Slowdown
 from ..tuner import evaluate
 from ..tuner.calls import ready
-from ..tuner.run import stored_run
+from ..tuner.stored_run import stored_run
 from ..tuner.trial_log import count_trials
 from . import detect
 

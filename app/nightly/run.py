@@ -10,9 +10,9 @@ from ..core.catalogue import known_spec
 from ..core.errors import HostError, InputError, TiletuneError, describe_error
 from ..core.workload import Workload
 from ..store import Store
-from ..store.champions.records import champion_for
+from ..store.champions.current import champion_for
 from ..store.pool.nightly import Night
-from ..store.pool.nightly_steps import Outcome, Step, Task
+from ..store.pool.nightly_steps import AttemptResult, Step, Task
 from ..store.pool.workers import Environment
 from ..tuner.budget import Budget
 from ..tuner.ranges import tune_rows
@@ -30,7 +30,7 @@ def environment_of(backend: Backend) -> Environment:
 
 def run_step(
     step: Step, backend: Backend, store: Store, report: Callable[..., None] = lambda **progress: None
-) -> Outcome:
+) -> AttemptResult:
     """`report` may raise a `BaseException` to stop it. A `HostError` is left for the caller to judge."""
     task, night, start = step.task, store.nightly.get(step.nightly_id), time.monotonic()
     assert night is not None
@@ -43,7 +43,7 @@ def run_step(
     try:
         if lacking := why_lacking(task.workload.op):
             # Another host made the plan.
-            outcome = Outcome("skipped", error=lacking)
+            outcome = AttemptResult("skipped", error=lacking)
         elif task.reason == "retime":
             outcome = _retime(step, backend, store, deadline)
         else:
@@ -55,9 +55,13 @@ def run_step(
         spec = known_spec(task.workload.op)
         if isinstance(error, InputError) and spec and spec.decorated:
             # Only the user's own program can make this call, so nothing is wrong with the night.
-            outcome = Outcome("skipped", error=describe_error(error))
+            outcome = AttemptResult("skipped", error=describe_error(error))
         else:
-            outcome = Outcome("waiting") if budget_ended else Outcome("failed", error=describe_error(error))
+            outcome = (
+                AttemptResult("waiting")
+                if budget_ended
+                else AttemptResult("failed", error=describe_error(error))
+            )
     fields = {"nightly": night.id, "reason": task.reason, "status": outcome.status, "error": outcome.error}
     _log.info("step ended", extra={**fields, "workload": task.workload.key})
     return replace(outcome, seconds=time.monotonic() - start)
@@ -65,7 +69,7 @@ def run_step(
 
 def _tune(
     task: Task, night: Night, backend: Backend, store: Store, deadline: float, report: Callable[..., None]
-) -> Outcome:
+) -> AttemptResult:
     """The result is that of the task's own workload if it has one, with the rest under `others`."""
     # After a slowdown the stored times are out of date, except those of an earlier attempt tonight.
     conditions = backend.target(task.workload.op), backend.source, backend.method
@@ -86,24 +90,24 @@ def _tune(
     results.sort(key=lambda one: one.champion.workload != task.workload)
     first, *others = (one.to_json() for one in results)
     problems = "; ".join(f"{one.rows} rows: {describe_error(error)}" for one, error in failures.items())
-    return Outcome("done", {**first, "others": others} if others else first, problems or None)
+    return AttemptResult("done", {**first, "others": others} if others else first, problems or None)
 
 
-def _retime(step: Step, backend: Backend, store: Store, deadline: float) -> Outcome:
+def _retime(step: Step, backend: Backend, store: Store, deadline: float) -> AttemptResult:
     workload = step.task.workload
     target = backend.target(workload.op)
     served = store.timings.champions(target.chip, backend.source, workload)
     if not served:
-        return Outcome("skipped", error=_RETIRED, follow_up=Task("regression", workload, _RETIRED))
+        return AttemptResult("skipped", error=_RETIRED, follow_up=Task("regression", workload, _RETIRED))
     stored = champion_for(served, target)
     try:
         retimed = retime(stored, backend, store, deadline, step.nightly_id)
     except Unusable as error:
         if stored.champion.target != target:
-            return Outcome("skipped", error=f"under the new target, {error}")
+            return AttemptResult("skipped", error=f"under the new target, {error}")
         held = stored.pinned and store.champions.current(workload, target, backend.source)
         tuning = None if held else Task("regression", workload, str(error))
-        return Outcome("failed", error=str(error), follow_up=tuning)
+        return AttemptResult("failed", error=str(error), follow_up=tuning)
     slower = None if is_held(stored, target) else retimed.regression
     times = {"time_us": retimed.time_us, "baseline_us": retimed.baseline_us, "method": retimed.method}
-    return Outcome("done", times, follow_up=regression_task(slower) if slower else None)
+    return AttemptResult("done", times, follow_up=regression_task(slower) if slower else None)

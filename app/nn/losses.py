@@ -10,7 +10,7 @@ from ..kernels import nll_loss as nll_loss_kernel
 from ..kernels.autograd.context import PLAIN, is_exported, needs_gradient
 from ..kernels.autograd.symbols import may_be_zero
 from ..kernels.ops.nll_loss import REDUCTIONS
-from ..kernels.tensors import TORCH_DTYPES
+from ..operators.tensors import TORCH_DTYPES
 from .arguments import ArgumentError, wrong_shape
 from .fallback import has_private_format, suits_kernels, suits_size
 from .precision import widened

@@ -31,7 +31,7 @@ _UNKNOWN_FIELD = b"Extra inputs are not permitted"
 _OLD_SERVICE_SECONDS = 600.0
 _OLD_FIELDS = ("op", "dtype", "shape", "attrs", "calls")
 
-Outcome = tuple[Ran, Why | None]
+Handling = tuple[Ran, Why | None]
 Descriptions = Mapping[Workload, tuple[Workload, Call]]
 """By bucket: the workload that was described, and its call."""
 Document = dict[str, Any]
@@ -51,7 +51,7 @@ class Counter:
     """Callers only add to `calls` and the poster only to `posted`, so neither needs a lock."""
 
     workload: Workload
-    outcome: Outcome
+    outcome: Handling
     calls: int = 0
     posted: int = 0
     captured: bool = False
@@ -67,7 +67,7 @@ class Demand:
 
     def __init__(self, chip: str, model: str | None, descriptions: Descriptions) -> None:
         self._chip, self._model, self._descriptions = chip, model, descriptions
-        self._counters: dict[tuple[Workload, Outcome], Counter] = {}
+        self._counters: dict[tuple[Workload, Handling], Counter] = {}
         self.failures: deque[ConfigFailure] = deque(maxlen=MAX_FAILURES)
         self._sender, self._sequence = uuid.uuid4().hex, 0
         self._unanswered: Document | None = None
@@ -85,7 +85,7 @@ class Demand:
     def counters(self) -> list[Counter]:
         return list(self._counters.values())
 
-    def counter(self, workload: Workload, outcome: Outcome) -> Counter:
+    def counter(self, workload: Workload, outcome: Handling) -> Counter:
         """While there is no room, a new bucket gets a counter that nobody reads."""
         key = bucket(workload), outcome
         if self.is_full:

@@ -4,16 +4,16 @@ from typing import Self
 
 from ..settings import Settings, load_settings
 from .champions.bans import Bans
+from .champions.current import Champions
 from .champions.expiry import DEFAULT_DAYS, Expiry
 from .champions.history import History
 from .champions.pins import Pins
-from .champions.records import Champions
 from .champions.regressions import Regressions
 from .champions.served import ServedChampions
 from .champions.timings import Timings
 from .db.database import Database
 from .demand.calls import Calls
-from .demand.records import Demand
+from .demand.counts import Demand
 from .pool.jobs import Jobs
 from .pool.nightly import Nightly
 from .pool.nightly_steps import NightlySteps
@@ -26,7 +26,7 @@ from .reports.nights import NightFindings
 from .reports.planning import Planning
 from .reports.totals import Totals
 from .runs.neighbours import Neighbours
-from .runs.records import Runs
+from .runs.runs import Runs
 from .runs.trials import Trials
 
 __all__ = ["Store", "open_store"]

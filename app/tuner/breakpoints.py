@@ -8,9 +8,9 @@ from itertools import pairwise
 from ..core.deadline import OutOfTime
 from ..core.errors import InputError
 from ..core.row_ranges import RowRange
-from . import suited
-from .suited import Savings
-from .tuning import Session, Tuning
+from . import served_rows
+from .served_rows import Savings
+from .stages import Session, Tuning
 
 
 def divide_rows(session: Session, tunings: Sequence[Tuning]) -> list[RowRange | None]:
@@ -21,12 +21,12 @@ def divide_rows(session: Session, tunings: Sequence[Tuning]) -> list[RowRange | 
     savings: dict[int, Savings] = {}
     claims = {}
     for index, tuning in enumerate(tunings):
-        if not suited.runs_at_any_rows(backend, tuning.winner):
+        if not served_rows.runs_at_any_rows(backend, tuning.winner):
             continue
         below, own, above = rows[index : index + 3]
-        first, last = suited.widest(own)
+        first, last = served_rows.widest(own)
         bounds = max(first, below + 1), min(last, above - 1)
-        estimated = suited.estimated_savings(backend, tuning.winner, tuning.times_us, bounds, deadline)
+        estimated = served_rows.estimated_savings(backend, tuning.winner, tuning.times_us, bounds, deadline)
         savings[index] = estimated or Savings(own, dict.fromkeys(bounds, 0.0))
         if estimated:
             found[index] = estimated.best_within(bounds)
@@ -34,7 +34,7 @@ def divide_rows(session: Session, tunings: Sequence[Tuning]) -> list[RowRange | 
         claims[index] = tuning.winner, found.get(index, halfway), estimated is not None
     if repeats := (session.repeats or backend.spec.repeats).between:
         with contextlib.suppress(OutOfTime, InputError):
-            confirmed = suited.measured_ranges(backend, list(claims.values()), repeats, deadline)
+            confirmed = served_rows.measured_ranges(backend, list(claims.values()), repeats, deadline)
             found = dict(zip(claims, confirmed, strict=True))
     for lower, upper in pairwise(found):
         ours, theirs = found[lower], found[upper]

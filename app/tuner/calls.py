@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from ..core.chips import Chip
 from ..core.workload import Workload
-from ..custom import loading, planning, records
-from ..custom.operator import is_decorated
+from ..launchers import call_cache, loading, planning
+from ..launchers.operator import is_decorated
 
 if TYPE_CHECKING:
     from ..store import Store
@@ -16,10 +16,10 @@ def ready(workload: Workload, chip: Chip, store: "Store | None") -> Workload:
     if not is_decorated(workload):
         return workload
     described = store.calls.of_width(workload.op, workload.width) if store else {}
-    here = records.of_width(workload.op, workload.width)
+    here = call_cache.of_width(workload.op, workload.width)
     for one, call in described.items():
         if here.get(one) != call:
-            records.save(one, call)
+            call_cache.save(one, call)
     workload, call = planning.ask(chip, loading.call_meant_by, workload)
     if store and workload not in described:
         store.calls.keep({workload: call})

@@ -19,8 +19,8 @@ from .calls import ready
 from .cost import follower_trials, leaders_among
 from .lockstep import Steps, together
 from .race.decision import NoWinner
+from .stages import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
 from .tune import tune
-from .tuning import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
 
 SAME_SPEED = 1.01
 """A config within this many times the best is as good, so that neighbouring row counts can share it."""

@@ -19,7 +19,7 @@ MAX_WORKLOADS = 10_000
 MAX_DOTS_PER_LINE = 100
 
 _TOO_MANY = f"the suite has more than the limit of {MAX_WORKLOADS} workloads"
-_SHIPPED = Path(__file__).with_name("suites")
+_SHIPPED = Path(__file__).with_name("shipped")
 _PLURALS = {"workload": "workloads", "shape": "shapes", "dtype": "dtypes", "attr": "attrs"}
 
 

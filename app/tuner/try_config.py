@@ -9,7 +9,7 @@ from ..core.workload import Workload
 from ..store import Store
 from . import evaluate
 from .calls import ready
-from .run import stored_run
+from .stored_run import stored_run
 from .trial_log import cause_of, count_trials
 
 

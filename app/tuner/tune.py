@@ -12,7 +12,7 @@ from .budget import Budget
 from .calls import ready
 from .lockstep import alone
 from .race.decision import NoWinner
-from .tuning import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
+from .stages import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
 
 __all__ = ["NoWinner", "Progress", "TuneResult", "tune"]
 

@@ -83,7 +83,7 @@ def test_a_bad_post_stores_nothing(client):
 
 @sqlite_only
 def test_the_reply_names_what_there_was_no_room_for(client, monkeypatch):
-    monkeypatch.setattr("tiletune.store.demand.records.MAX_WORKLOADS", 1)
+    monkeypatch.setattr("tiletune.store.demand.counts.MAX_WORKLOADS", 1)
     reply = post(client, {**ITEM, "calls": 100}, {**ITEM, "op": "softmax", "calls": 1}).json()
     assert (reply["accepted"], [refusal["index"] for refusal in reply["refused"]]) == (1, [1])
     assert "limit" in reply["refused"][0]["reason"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.standin.host import standin_host
-from tiletune.backends.device import DeviceBackend
+from tiletune.backends.device_backend import DeviceBackend
 from tiletune.cli.main import main
 from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.results import Rejection, Verdict

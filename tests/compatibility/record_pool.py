@@ -33,7 +33,7 @@ from tiletune.store.champions.regressions import Slowdown
 from tiletune.store.db.columns import now
 from tiletune.store.pool.jobs import Order
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Outcome, Task
+from tiletune.store.pool.nightly_steps import AttemptResult, Task
 from tiletune.store.pool.workers import Environment
 
 OLD, NEW = make_target(), make_target(cann="9.0.0", compiler="bishengir 1.1.0")
@@ -76,7 +76,7 @@ def add_night(store):
     store.regressions.mark_tuned(pinned.champion)
     store.regressions.accept(accepted.id)
     result = {**slowed.champion.to_json(), "raced": True}
-    steps.end(steps.start_next(night.id), Outcome("done", result, seconds=60.0))
+    steps.end(steps.start_next(night.id), AttemptResult("done", result, seconds=60.0))
     conclude(store, night)
     store.nightly.note_webhook(night.id, "delivered")
 
@@ -88,7 +88,7 @@ def add_pool(store):
         Order(CHIP, "msprof", workload, 30, 600.0, toolchain={"cann": "9.0.0"})
         for workload in (SLOWED, PINNED, RETIRED, WANTED)
     ]
-    done = Outcome("done", store.champions.current(SLOWED, OLD, "msprof").to_json())
+    done = AttemptResult("done", store.champions.current(SLOWED, OLD, "msprof").to_json())
     if store.database.is_sqlite:
         store_job(store, orders[0], workers[0], done)
         return
@@ -102,8 +102,8 @@ def add_pool(store):
 
     tasks = [Task("retime", one) for one in (PINNED, RETIRED, SLOWED)] + [Task("demand", WANTED, "9 calls")]
     queue.begin_night(ENVIRONMENT, LIMITS, tasks, now())
-    first.end(first.take(), Outcome("failed", error="the champion cannot be timed", seconds=5.0))
-    first.end(first.take(), Outcome("skipped", error="its champion was retired", seconds=0.5))
+    first.end(first.take(), AttemptResult("failed", error="the champion cannot be timed", seconds=5.0))
+    first.end(first.take(), AttemptResult("skipped", error="its champion was retired", seconds=0.5))
     first.report(first.take(), {"stage": "retime", "workload": SLOWED.key})
 
 

@@ -13,7 +13,7 @@ from tiletune.compiler.work import work_by_program
 from tiletune.core import triton_release
 from tiletune.core.chips import find_chip
 from tiletune.core.errors import HostError
-from tiletune.custom.launches import recording
+from tiletune.launchers.recording import recording
 
 CHIP = find_chip("910B3")
 ROWS = 70_000

@@ -14,10 +14,10 @@ from tiletune.compiler import hivm
 from tiletune.compiler.bishengir import packaged_compiler, plan_memory
 from tiletune.compiler.compiled import Compiled, accepted, failed, refused
 from tiletune.compiler.estimate import estimate_us
-from tiletune.compiler.request import KernelRequest, Pointer
 from tiletune.compiler.work import Work, work_by_program
 from tiletune.core.chips import find_chip
 from tiletune.core.errors import HostError
+from tiletune.operators.request import KernelRequest, Pointer
 
 CHIP = find_chip("Ascend910B3")
 CODE = Path(__file__).with_name("copy_rows.mlir").read_text()

@@ -5,10 +5,10 @@ import pytest
 from benchmarks.check_defaults import COMPILERS
 from tests.compiler.compilers import compiler
 from tiletune.backends.msprof.trace.kernels import trace_plan
-from tiletune.compiler.request import requests_of
 from tiletune.compiler.screen import Screen
 from tiletune.compiler.work import work_by_program
 from tiletune.core.chips import find_chip
+from tiletune.operators.request import requests_of
 
 
 @pytest.mark.parametrize("version", COMPILERS)

@@ -10,7 +10,7 @@ from tiletune.core.workload import Workload
 from tiletune.nightly.report import conclude
 from tiletune.store.champions.regressions import Slowdown
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Outcome, Task
+from tiletune.store.pool.nightly_steps import AttemptResult, Task
 from tiletune.store.pool.workers import Environment
 
 ENVIRONMENT = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
@@ -63,9 +63,11 @@ def add_bad_night(store):
         usual = stored.champion.time_us
         store.regressions.open(stored, Slowdown(usual, NEW, 0.03, usual * 1.5, NEW), night.id)
         times = {"time_us": usual * 1.5, "baseline_us": usual, "method": "op"}
-        store.nightly_steps.end(store.nightly_steps.start_next(night.id), Outcome("done", times, seconds=12))
+        store.nightly_steps.end(
+            store.nightly_steps.start_next(night.id), AttemptResult("done", times, seconds=12)
+        )
     for _ in workloads[3:]:
-        failed = Outcome("failed", error="the champion cannot be timed: <no data>", seconds=3)
+        failed = AttemptResult("failed", error="the champion cannot be timed: <no data>", seconds=3)
         store.nightly_steps.end(store.nightly_steps.start_next(night.id), failed)
     conclude(store, night)
     return night.id

@@ -24,7 +24,7 @@ from tiletune.store.champions.regressions import Slowdown
 from tiletune.store.db.columns import now
 from tiletune.store.pool.jobs import Order
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Outcome
+from tiletune.store.pool.nightly_steps import AttemptResult
 from tiletune.store.pool.workers import Environment
 
 OTHER_CHIP, MARKUP_CHIP = "Ascend910B3", "Ascend910B4"
@@ -75,7 +75,7 @@ def add_champions(store):
     for night in range(12):
         upgraded = night >= 8
         champion = measured(chance, STAR, NEW if upgraded else OLD, 1.18 if upgraded else 1, gain=1.4)
-        with patch("tiletune.store.champions.records.now", return_value=now() - timedelta(days=11 - night)):
+        with patch("tiletune.store.champions.current.now", return_value=now() - timedelta(days=11 - night)):
             store_champion(store, champion, search(chance, champion.time_us) if night in (0, 8) else ())
     for op, shape, target in product(OPS, SHAPES, (OLD, NEW, make_target(OTHER_CHIP))):
         workload = make_workload(op, "fp16", shape)
@@ -105,7 +105,7 @@ def add_pool(store):
     workers = [store.workers.register(environment, device, None, 3600) for device in range(2)]
     store.workers.report_device(workers[1], 3, "msprof exited with status 1", set_aside=True)
     done, running, queued = (Order(CHIP, "msprof", one, 30) for one in (STAR, waiting, make_workload()))
-    store_job(store, done, workers[0], Outcome("done", star.champion.to_json()))
+    store_job(store, done, workers[0], AttemptResult("done", star.champion.to_json()))
     progress = {"stage": "search", "measured": 12, "best_time_us": 71.3, "source": "msprof"}
     store_job(store, running, workers[0], progress=progress)
     store_job(store, queued)
@@ -126,5 +126,7 @@ def add_markup(store):
     worker = store.workers.register(
         Environment(MARKUP_CHIP, "msprof", "msprof", Toolchain(MARKUP)), 0, None, 3600
     )
-    store_job(store, Order(MARKUP_CHIP, "msprof", workload, 30), worker, Outcome("failed", error=MARKUP))
+    store_job(
+        store, Order(MARKUP_CHIP, "msprof", workload, 30), worker, AttemptResult("failed", error=MARKUP)
+    )
     return stored.id

@@ -22,7 +22,7 @@ from tiletune.nightly.report import conclude
 from tiletune.store.champions.regressions import Slowdown
 from tiletune.store.pool.jobs import Order
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Outcome
+from tiletune.store.pool.nightly_steps import AttemptResult
 
 TROUBLE = "finished with problems 2 failed steps , 3 regressions"
 
@@ -30,7 +30,7 @@ TROUBLE = "finished with problems 2 failed steps , 3 regressions"
 def test_a_night_with_failures_and_regressions_is_never_plainly_finished(client, store):
     busy_fleet.add_rows(store)
     night = busy_fleet.add_bad_night(store)
-    store_job(store, Order(CHIP, "msprof", None, 30, nightly_id=night), outcome=Outcome("done"))
+    store_job(store, Order(CHIP, "msprof", None, 30, nightly_id=night), outcome=AttemptResult("done"))
     for address in ("/", "/activity", "/nightly", f"/nightly/{night}", "/jobs/1"):
         page = client.get(address)
         assert TROUBLE in text(page) and not re.search('class="status (finished|succeeded)"', page.text)
@@ -91,7 +91,7 @@ def test_a_job_says_why_it_waits_and_the_queue_agrees(client, store):
 def test_a_job_shows_each_result_and_each_row_count_that_failed(client, store):
     items = [make_champion(NORM.with_rows(rows), source="estimate").to_json() for rows in (1, 1024)]
     result = {**items[-1], "row_counts": items, "failures": {NORM.with_rows(64).key: "nothing <fits>"}}
-    store_job(store, Order(CHIP, "offline", NORM, 4, min_rows=1), outcome=Outcome("done", result))
+    store_job(store, Order(CHIP, "offline", NORM, 4, min_rows=1), outcome=AttemptResult("done", result))
     activity = client.get("/activity")
     assert "succeeded in part 1 row count failed" in text(activity, "jobs")
     page = client.get(href(activity, "1"))

@@ -6,7 +6,7 @@ from sqlalchemy import text
 from tests.support.orders import consumer, lose, make_order, postgres_only
 from tests.support.records import begin_run
 from tiletune.jobs.queue import Queue
-from tiletune.store.pool.nightly_steps import Outcome
+from tiletune.store.pool.nightly_steps import AttemptResult
 
 pytestmark = postgres_only
 
@@ -71,12 +71,12 @@ def test_a_worker_that_was_given_up_on_changes_nothing(store, submit):
     second.recover()
     current = second.take()
     assert not first.report(late, {"measured": 1})
-    first.end(late, Outcome("done", {}))
+    first.end(late, AttemptResult("done", {}))
     first.fail(late, "too late", final=True)
     first.hand_back("too late")
     first.recover()
     assert (store.jobs.get(late.work.id), queued(store)) == (current.work, ["doing"])
-    second.end(current, Outcome("done", {"time_us": 1}))
+    second.end(current, AttemptResult("done", {"time_us": 1}))
     assert (store.jobs.get(late.work.id).result, queued(store)) == ({"time_us": 1}, [])
 
 

@@ -68,7 +68,7 @@ def test_the_service_works_without_the_postgres_extra(database_url):
 import sys
 sys.modules.update(procrastinate=None, psycopg=None, croniter=None, torch=None, triton=None)
 from fastapi.testclient import TestClient
-import tiletune.cli.main, tiletune.jobs.device, tiletune.nightly.report
+import tiletune.cli.main, tiletune.jobs.device_health, tiletune.nightly.report
 from tiletune.api.app import create_app
 with TestClient(create_app()) as api:
     reply = api.post("/v1/jobs", json={"op": "softmax", "shape": "8x8", "chip": "910B3"})

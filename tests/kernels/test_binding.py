@@ -6,15 +6,16 @@ import triton
 import triton.language as tl
 
 from tests.support.operator_cases import SMALL_CHIP, all_cases, one_config_per_variant
-from tiletune.compiler.request import requests_of
 from tiletune.core.chips import cuda_chip
 from tiletune.core.config import Config
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
-from tiletune.kernels.launch import Launch, launch_key, row_launch
-from tiletune.kernels.operator import Plan, load_operator
+from tiletune.kernels.launch import Launch, row_launch
+from tiletune.kernels.operator import load_operator
 from tiletune.kernels.parameters import check_parameters
 from tiletune.kernels.tensors import TensorSpec
+from tiletune.operators.plan import Plan
+from tiletune.operators.request import requests_of
 
 
 @triton.jit
@@ -75,7 +76,7 @@ def test_no_built_in_variant_is_taken_for_a_misspelling():
 def test_a_config_needs_none_of_the_usual_keys(chip):
     launch = row_launch(shift_kernel, Workload.create("softmax", "fp32", (5, 4)), Config(variant="one"), chip)
     assert (launch.grid, launch.values, launch.options) == (2, {"N": 4}, {})
-    assert launch_key([launch]) == launch_key([Launch(shift_kernel, 2, {"N": 4})])
+    assert launch == Launch(shift_kernel, 2, {"N": 4})
     matrix = TensorSpec((5, 4), "fp32")
     (request,) = requests_of(Plan({"x": matrix}, {"y": matrix}, {}, (launch,), {"scale": 1.0}))
     assert request.options == {}

@@ -6,13 +6,13 @@ from torch.nn.functional import layer_norm
 
 from tests.support.operator_cases import SMALL_CHIP, compare_outputs
 from tiletune import kernels
-from tiletune.compiler.request import requests_of
+from tiletune.checks.reference import verify
 from tiletune.core.catalogue.gradients import VARIANTS
 from tiletune.core.chips import cuda_chip, find_chip
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
-from tiletune.kernels.checks.verify import verify
 from tiletune.kernels.operator import load_operator
+from tiletune.operators.request import requests_of
 
 OPS = ("layer_norm_grad", "rms_norm_grad", "rms_norm_grad_quant")
 CHIP = find_chip("Ascend910B3")

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 from tiletune import kernels
-from tiletune.compiler.request import requests_of
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
 from tiletune.kernels.calling import call
 from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tiling import base_config
+from tiletune.operators.request import requests_of
 
 CHIP = find_chip(OFFLINE_CHIP)
 

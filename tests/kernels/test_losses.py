@@ -8,11 +8,11 @@ from torch.nn import functional
 
 from tests.support.operator_cases import compare_outputs
 from tiletune import kernels
+from tiletune.checks import reference
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
 from tiletune.kernels.calling import call
-from tiletune.kernels.checks import verify
 from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tiling import base_config
 
@@ -109,9 +109,9 @@ def test_the_mean_is_accumulated_in_fp32():
 
 
 def test_the_reference_mean_spans_its_chunks(monkeypatch):
-    monkeypatch.setattr(verify, "CHUNK_ELEMENTS", 20)
+    monkeypatch.setattr(reference, "CHUNK_ELEMENTS", 20)
     workload = Workload.create("nll_loss", "fp32", (11, 5), {"has_weight": True})
-    assert verify.verify(workload, load_operator("nll_loss").default(workload, CHIP), CHIP, "cpu") is None
+    assert reference.verify(workload, load_operator("nll_loss").default(workload, CHIP), CHIP, "cpu") is None
 
 
 @pytest.mark.parametrize(

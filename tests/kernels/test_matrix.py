@@ -5,11 +5,11 @@ import torch
 
 from tests.support.operator_cases import SMALL_CHIP, all_cases, compare_outputs, one_config_per_variant
 from tiletune import runtime
+from tiletune.checks.reference import verify
 from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.chips import cuda_chip, find_chip
 from tiletune.core.errors import InputError
 from tiletune.kernels import calling
-from tiletune.kernels.checks.verify import verify
 from tiletune.kernels.operator import load_operator
 
 CASES = all_cases()

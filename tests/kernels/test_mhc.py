@@ -3,10 +3,10 @@ import torch
 
 from tests.support.operator_cases import SMALL_CHIP
 from tiletune import kernels
+from tiletune.checks.reference import verify
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
 from tiletune.kernels.calling import call
-from tiletune.kernels.checks.verify import verify
 from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tiling import base_config
 

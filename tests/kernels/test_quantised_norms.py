@@ -8,9 +8,9 @@ from torch.nn.functional import layer_norm, rms_norm
 
 from tests.support.operator_cases import SMALL_CHIP, compare_outputs
 from tiletune import kernels
+from tiletune.checks import reference
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
-from tiletune.kernels.checks import verify
 from tiletune.kernels.families.formats import FORMATS
 from tiletune.kernels.operator import load_operator
 
@@ -172,10 +172,10 @@ def test_an_empty_batch_gives_empty_outputs():
 
 
 def test_a_check_in_chunks_finds_each_rows_sequence(monkeypatch):
-    monkeypatch.setattr(verify, "CHUNK_ELEMENTS", 4 * 16)
+    monkeypatch.setattr(reference, "CHUNK_ELEMENTS", 4 * 16)
     workload = Workload.create("ada_layer_norm", "fp32", (15, 16), {"batch": 5})
     config = load_operator(workload.op).default(workload, SMALL_CHIP).replace(BT=2)
-    assert verify.verify(workload, config, SMALL_CHIP, "cpu") is None
+    assert reference.verify(workload, config, SMALL_CHIP, "cpu") is None
 
 
 def test_the_composed_baseline_computes_the_same_modulation():

@@ -8,10 +8,10 @@ import torch
 import triton
 import triton.language as tl
 
-from tiletune.kernels.checks.interpreter import interpret
-from tiletune.kernels.device.microscaling import store_microscaled
-from tiletune.kernels.device.quantise import round_to, row_divisor, row_peak, store_divided, store_quantised
+from tests.support.interpreting import interpret
 from tiletune.kernels.families.formats import FORMATS, INT8
+from tiletune.kernels.steps.microscaling import store_microscaled
+from tiletune.kernels.steps.quantise import round_to, row_divisor, row_peak, store_divided, store_quantised
 
 FP4_MAGNITUDES = {"e2m1": [0, 0.5, 1, 1.5, 2, 3, 4, 6], "e1m2": [0.25 * index for index in range(8)]}
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tiletune.backends import memory
+from tiletune.checks import reference as checks
+from tiletune.checks.compare import mismatch
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
-from tiletune.kernels.checks import verify
-from tiletune.kernels.checks.compare import mismatch
 from tiletune.kernels.operator import load_operator
 
 CHIP = replace(find_chip("910B3"), vector_cores=2)
@@ -25,19 +25,19 @@ INPUT_BYTES, CHUNK_BYTES = (8 + 1) * 16 * 4, 4 * (16 + 2) * 8  # y, rstd and the
     [(1 << 20, 2, 4), (INPUT_BYTES + CHUNK_BYTES, 1 + 3, 1 + 3 * 3), (0, 2 * 3, 4 * 3)],
 )
 def test_they_are_made_once_as_far_as_there_is_room(monkeypatch, room, inputs, chunks):
-    monkeypatch.setattr(verify, "CHUNK_ELEMENTS", 4 * 16)
+    monkeypatch.setattr(checks, "CHUNK_ELEMENTS", 4 * 16)
     operator, made = load_operator("rms_norm"), Counter()
     for name in ("make_inputs", "reference"):
         real = getattr(operator, name)
         monkeypatch.setattr(operator, name, lambda *args, n=name, f=real: made.update([n]) or f(*args))
-    reference, default = verify.Reference(WORKLOAD, room), operator.default(WORKLOAD, CHIP)
+    reference, default = checks.Reference(WORKLOAD, room), operator.default(WORKLOAD, CHIP)
     assert [reference.verify(default.replace(BT=rows), CHIP, "cpu") for rows in (1, 2, 4)] == [None] * 3
     assert made == {"make_inputs": inputs, "reference": chunks}
 
 
 def test_a_config_that_changes_its_input_does_not_spoil_the_next_check(monkeypatch):
     reference, default = (
-        verify.Reference(WORKLOAD, 1 << 20),
+        checks.Reference(WORKLOAD, 1 << 20),
         load_operator("rms_norm").default(WORKLOAD, CHIP),
     )
     with monkeypatch.context() as faulty:

@@ -75,7 +75,7 @@ def test_a_built_in_operator(host, history):
 @pytest.mark.parametrize("name", ["by_tunable", "by_autotune"])
 @on_the_host
 def test_a_decorated_function(host, name, tile_rows, history):
-    from tests.custom.programs import scaled_rows
+    from tests.launchers.programs import scaled_rows
 
     function, x, config = getattr(scaled_rows, name), torch.ones(ROWS, WIDTH), Config({"BT": tile_rows})
     serve(host)
@@ -94,7 +94,7 @@ def test_a_decorated_function(host, name, tile_rows, history):
 @pytest.mark.skipif(not under_3_6(), reason="only triton-ascend 3.6 merges programs")
 @on_the_host
 def test_the_same_launch_with_no_decorator_is_tritons_to_merge(host):
-    from tests.custom.programs.scaled_rows import by_tunable
+    from tests.launchers.programs.scaled_rows import by_tunable
 
     x = torch.ones(ROWS, WIDTH)
     by_tunable(x, x.clone(), BT=2)  # Whatever this turns off must end with the call.

@@ -11,7 +11,7 @@ from tests.support.records import make_workload
 from tiletune.core.target import Toolchain
 from tiletune.jobs.queue import Queue
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Outcome, Task
+from tiletune.store.pool.nightly_steps import AttemptResult, Task
 
 DUE = datetime(2030, 1, 1, 2, tzinfo=UTC)
 LIMITS = Limits(budget_seconds=100, step_seconds=40, trials=3)
@@ -33,7 +33,7 @@ def test_devices_together_are_never_granted_more_than_the_budget(store):
         granted = [attempt for attempt in devices.map(lambda one: one.take(), workers) if attempt]
     assert sorted(attempt.work.seconds for attempt in granted) == [20, 40, 40]
     assert len({attempt.work.id for attempt in granted}) == 3
-    workers[0].end(max(granted, key=lambda attempt: attempt.work.seconds), Outcome("done", seconds=10))
+    workers[0].end(max(granted, key=lambda attempt: attempt.work.seconds), AttemptResult("done", seconds=10))
     assert workers[0].take().work.seconds == 30
     assert workers[0].take() is None
     assert endings(store) == []
@@ -43,7 +43,7 @@ def test_timing_champions_cannot_starve_tuning(store):
     night = store.nightly.begin(ENVIRONMENT, LIMITS, tasks("retime", 9) + tasks("demand", 1))
     order = []
     while step := store.nightly_steps.start_next(night.id):
-        store.nightly_steps.end(step, Outcome("done", seconds=20))
+        store.nightly_steps.end(step, AttemptResult("done", seconds=20))
         order.append(step.task.reason)
     assert order == ["retime", "retime", "retime", "demand", "retime"]
 
@@ -56,7 +56,7 @@ def test_the_pool_takes_steps_by_the_same_rule_and_ahead_of_jobs(store):
     # The first step finds a regression, whose tuning replaces the one for demand.
     for follow_up in (*tasks("regression", 1), None, None, None, None):
         attempt = worker.take()
-        worker.end(attempt, Outcome("done", follow_up=follow_up, seconds=20))
+        worker.end(attempt, AttemptResult("done", follow_up=follow_up, seconds=20))
         order.append(attempt.work.task.reason)
     assert order == ["retime", "retime", "retime", "regression", "retime"]
     assert worker.take().work.order == job.order
@@ -108,7 +108,7 @@ def test_a_lost_step_is_charged_and_fails_once_it_has_killed_too_many_workers(st
 def test_a_night_is_not_a_waiting_job_between_two_steps(store, client):
     Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 2), DUE)
     worker = consumer(store)
-    worker.end(attempt := worker.take(), Outcome("done"))
+    worker.end(attempt := worker.take(), AttemptResult("done"))
     assert store.jobs.counts() == {"running": 1}
     assert "oldest_waiting_job_timestamp_seconds{" not in client.get("/metrics").text
     lose(store, attempt.work.worker_id)

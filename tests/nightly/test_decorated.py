@@ -5,14 +5,14 @@ import shutil
 import pytest
 import torch
 
-from tests.custom.conftest import _own_operators, _own_records, user  # noqa: F401
+from tests.launchers.conftest import _own_operators, _own_records, user  # noqa: F401
 from tests.nightly.test_nightly import device, done, night  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_champion, make_workload, store_champion
 from tiletune.core.usage import Post, Usage
 from tiletune.core.workload import Workload
-from tiletune.custom import tuned
-from tiletune.custom.describing import describe
+from tiletune.launchers import decorated
+from tiletune.launchers.describing import describe
 from tiletune.nightly.run import environment_of, run_step
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import Task
@@ -21,7 +21,7 @@ pytestmark = sqlite_only
 
 
 def post(store, name, *args):
-    function = tuned.functions[name]
+    function = decorated.functions[name]
     arguments = function.bind(args, {})
     workload = function.workload(arguments)
     calls = {workload: describe(function, arguments).call}

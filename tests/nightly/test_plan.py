@@ -16,7 +16,7 @@ from tiletune.jobs.queue import Queue
 from tiletune.nightly.plan import make_plan
 from tiletune.store.db.tables import champion_events, champions
 from tiletune.store.pool.nightly import Limits
-from tiletune.store.pool.nightly_steps import Outcome, Task
+from tiletune.store.pool.nightly_steps import AttemptResult, Task
 
 OLD, NEW = device(), device(cann="8.5.1")
 LIMITS = Limits(7200, 900, 30)
@@ -128,7 +128,7 @@ def test_a_widths_demand_is_one_search_and_then_needs_no_more(store, night, clie
 
 def fail(store, workload, status="failed", other_rows=()):
     begun = store.nightly.begin(ENVIRONMENT, LIMITS, [Task("demand", workload, "", other_rows)])
-    store.nightly_steps.end(store.nightly_steps.start_next(begun.id), Outcome(status, error="no"))
+    store.nightly_steps.end(store.nightly_steps.start_next(begun.id), AttemptResult(status, error="no"))
 
 
 def test_what_fails_twice_goes_last_until_it_succeeds_or_the_toolchain_changes(store):
@@ -171,7 +171,7 @@ def test_the_pool_keeps_the_plans_order_and_a_regression_takes_over_a_search(sto
     worker, taken, slower = consumer(store), [], Task("regression", norm(512))
     while attempt := worker.take():
         taken.append(attempt.work.task)
-        worker.end(attempt, Outcome("done", follow_up=slower if taken[-1] == tasks[1] else None))
+        worker.end(attempt, AttemptResult("done", follow_up=slower if taken[-1] == tasks[1] else None))
     assert taken == [*tasks[:3], replace(slower, other_rows=(8, 16)), Task("retime", norm(64))]
 
 

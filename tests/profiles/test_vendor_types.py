@@ -8,7 +8,7 @@ from tests.support.profiles import launch, write_profile
 from tiletune import kernels
 from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.errors import InputError
-from tiletune.kernels.tensors import TORCH_DTYPES
+from tiletune.operators.tensors import TORCH_DTYPES
 from tiletune.profiles.reader import read_profile
 from tiletune.profiles.tensors import parse_tensors
 from tiletune.profiles.vendor_types import RULES

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from tests.compiler.test_fallback import refusal
+from tests.support.interpreting import interpret
 from tests.support.snapshots import champion, snapshot_of
 from tiletune import runtime
 from tiletune.core.errors import InputError
 from tiletune.kernels import calling, fallback
 from tiletune.kernels import remembered as memory
-from tiletune.kernels.checks.interpreter import interpret
 from tiletune.kernels.launch import Launch
 from tiletune.kernels.ops import add_rms_norm, layer_norm, rms_norm
 

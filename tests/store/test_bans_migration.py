@@ -29,7 +29,7 @@ def test_bans_are_derived_from_stored_trials_and_retire_what_they_cover(store, m
     for champion in (covered, *spared):
         store_champion(store, champion)
     store.pins.pin(1)
-    monkeypatch.setattr("tiletune.store.runs.records.retire_wrong", lambda *_: None)
+    monkeypatch.setattr("tiletune.store.runs.runs.retire_wrong", lambda *_: None)
     trials = [make_rejected_trial(4, "wrong_output", "y is off"), make_rejected_trial(2, "crash")]
     store.runs.add_trials(begin_run(store, make_champion(workload.with_rows(1001))), trials * 2)
     before = store.served.of(CHIP).revision.number

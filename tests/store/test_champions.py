@@ -12,7 +12,7 @@ from tests.support.records import (
 )
 from tiletune.core.errors import InputError
 from tiletune.core.workload import MAX_ROWS
-from tiletune.store.champions import records as champions
+from tiletune.store.champions import current as champions
 
 
 def _current(store, champion):

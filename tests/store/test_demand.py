@@ -10,9 +10,9 @@ from tiletune.core.usage import ConfigFailure, Post, Usage
 from tiletune.core.workload import Workload
 from tiletune.store.db import columns
 from tiletune.store.db.queries import Window
-from tiletune.store.demand import records as module
+from tiletune.store.demand import counts as module
+from tiletune.store.demand.counts import MAX_CALLS, Coverage
 from tiletune.store.demand.decay import HALF_LIFE_DAYS
-from tiletune.store.demand.records import MAX_CALLS, Coverage
 
 OTHER_CHIP = "Ascend910B3"
 SMALL, MEDIUM, LARGE = (make_workload(shape=(rows, 4096)) for rows in (16, 1024, 16384))

@@ -21,7 +21,7 @@ from tiletune.core.results import Measurement, SpaceCounts
 from tiletune.store.db.columns import now
 from tiletune.store.db.queries import Filter, Window
 from tiletune.store.db.tables import runs
-from tiletune.store.runs.records import SILENCE_LIMIT
+from tiletune.store.runs.runs import SILENCE_LIMIT
 
 SUBJECT = (make_workload(), make_target(), "msprof")
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tiletune.checks.reference import Reference
 from tiletune.core.catalogue import find_spec
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
-from tiletune.kernels.checks.verify import Reference
 
 SMALL_CHIP = replace(find_chip("Ascend910B3"), vector_cores=2)
 

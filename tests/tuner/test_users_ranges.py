@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.custom.conftest import _own_operators, _own_records, recorded, user  # noqa: F401
+from tests.launchers.conftest import _own_operators, _own_records, recorded, user  # noqa: F401
 from tests.support.records import CHIP
 from tiletune.backends.offline import OfflineBackend
 from tiletune.core.chips import find_chip

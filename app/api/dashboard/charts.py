@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ...core.config import Config
 from ...core.results import Champion, Method, Source, is_estimate, timed_by
 from ...core.values import Value
-from ...store.champions.records import StoredChampion
+from ...store.champions.current import StoredChampion
 from ...store.champions.served import Served
 from ...store.reports.evidence import Attempt, Reading
 from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc

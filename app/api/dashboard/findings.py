@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...core.config import COMMON_KEYS, Config
 from ...core.results import Cause, Champion
-from ...store.champions.records import StoredChampion
+from ...store.champions.current import StoredChampion
 from ...store.champions.regressions import describe_change
 from ...store.reports.evidence import Attempt, Reading
 

@@ -10,7 +10,7 @@ from ...core.results import Source
 from ...store import Store
 from ...store.champions.served import ChipIndex, Served
 from ...store.db.queries import Filter, Window
-from ...store.demand.records import MAX_WORKLOADS
+from ...store.demand.counts import MAX_WORKLOADS
 from ...store.reports import scores as scoring
 from ...store.reports.listing import Selection, is_ahead, is_behind
 from ...store.reports.scores import Scope

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ...core.results import Champion
 from ...core.values import spell
-from ...store.champions.records import StoredChampion
+from ...store.champions.current import StoredChampion
 from ...store.reports.listing import Listing, Selection
 from .figures import speedup
 from .rendering import operator_link

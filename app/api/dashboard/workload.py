@@ -9,7 +9,7 @@ from ...core.results import Champion
 from ...core.serving import Wanted
 from ...core.workload import MAX_ROWS
 from ...store import Store
-from ...store.champions.records import StoredChampion
+from ...store.champions.current import StoredChampion
 from ...store.champions.regressions import Regression
 from ...store.db.queries import NotFound, Window, existing
 from ...store.reports.evidence import MAX_EVENTS, MAX_TRIALS

@@ -13,7 +13,7 @@ from ...core.results import Source
 from ...core.values import Value
 from ...core.workload import Workload
 from ...store import Store
-from ...store.demand.records import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
+from ...store.demand.counts import MAX_WORKLOADS, Demanded, ReportedFailure, Tuned
 from ..errors import error_replies
 from ..intake import Intake
 from ..parameters import ChipPaging, Parameters, TheStore, Word

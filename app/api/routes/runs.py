@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from ...core.results import Cause, Rejection, Source, SpaceCounts, Verdict
 from ...core.values import Value
 from ...store.db.queries import existing
-from ...store.runs.records import Run, Status
+from ...store.runs.runs import Run, Status
 from ...store.runs.trials import Phase, StoredTrial
 from ..errors import error_replies
 from ..parameters import Filters, Id, Paging, TheStore

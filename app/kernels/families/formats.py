@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+from ...checks.compare import describe
 from ...core.integers import cdiv
-from ..checks.compare import describe
 from ..tensors import TensorSpec
 
 # What fp32 arithmetic may be off by before the rounding, of a value and of the values around it.

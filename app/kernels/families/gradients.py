@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import torch
 
+from ...checks.compare import mismatch
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError
@@ -11,7 +12,6 @@ from ...core.integers import cdiv, next_power_of_two, powers_of_two, round_up
 from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import dtype_of, statistics_shape
-from ..checks.compare import mismatch
 from ..launch import Launch, launch, row_launch
 from ..tensors import Tensors, TensorSpec, per_row
 from ..tiling import COLUMN_LOOP, WHOLE_ROW, Footprint, RowOperator, base_config, check_tile

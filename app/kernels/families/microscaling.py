@@ -4,8 +4,8 @@ import math
 
 import torch
 
+from ...checks.compare import describe
 from ...core.integers import cdiv
-from ..checks.compare import describe
 from .formats import Format, error_bounds, floor_log2
 
 BLOCK = 32

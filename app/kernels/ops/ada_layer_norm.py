@@ -10,10 +10,10 @@ import triton.language as tl
 from ...core.workload import Workload
 from ..arguments import checked_eps, statistics_shape
 from ..calling import call_flattened
-from ..device.affine import fold_modulation, modulated
-from ..device.groups import sequence_rows, task_range
-from ..device.moments import row_moments
 from ..families.modulation import ModulatedOperator, modulated_arguments
+from ..steps.affine import fold_modulation, modulated
+from ..steps.groups import sequence_rows, task_range
+from ..steps.moments import row_moments
 from ..tensors import TensorSpec, activation, per_row
 from ..tiles import load_tile, store_tile
 

@@ -15,14 +15,14 @@ from ...core.chips import Chip
 from ...core.workload import Workload
 from ..arguments import checked_eps, expect
 from ..calling import call_flattened
-from ..device.affine import fold_modulation, modulated
-from ..device.groups import sequence_rows, task_range
-from ..device.moments import row_moments
-from ..device.quantise import row_divisor, row_peak, store_divided
 from ..families.formats import FORMATS
 from ..families.modulation import ModulatedOperator, modulated_arguments
 from ..families.quantised import QuantisedOperator, dynamically_scaled
 from ..operator import VendorCall
+from ..steps.affine import fold_modulation, modulated
+from ..steps.groups import sequence_rows, task_range
+from ..steps.moments import row_moments
+from ..steps.quantise import row_divisor, row_peak, store_divided
 from ..tensors import Tensors, TensorSpec, optional, parameter, per_row
 from ..tiles import larger, load_tile
 from ..tiling import Footprint

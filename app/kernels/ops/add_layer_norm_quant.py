@@ -17,13 +17,13 @@ from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import checked_eps, dtype_of, expect, has_flags, parameters_dtype, split_shape
 from ..calling import call_flattened, workload_of
-from ..device.affine import block_of, fold_scales, scaled
-from ..device.moments import finish_moments, merge_block, start_moments
-from ..device.quantise import row_divisor, row_peak, store_divided, store_quantised
 from ..families.formats import INT8, Format
 from ..families.norms import norm_parameter, normalised, scaled_norm_footprint
 from ..families.quantised import QuantisedOperator, dynamically_scaled, static_quantisers, statically_scaled
 from ..operator import VendorCall
+from ..steps.affine import block_of, fold_scales, scaled
+from ..steps.moments import finish_moments, merge_block, start_moments
+from ..steps.quantise import row_divisor, row_peak, store_divided, store_quantised
 from ..tensors import Tensors, TensorSpec, activation, optional, parameter, per_row, present
 from ..tiles import first_row, larger, load_columns, load_tile, row_step, store_tile
 from ..tiling import Footprint

@@ -12,14 +12,15 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
+from ...operators.tensors import TORCH_DTYPES
 from ..arguments import checked_eps, dtype_of, expect, statistics_shape
 from ..calling import call_flattened
-from ..device.affine import hold_weights, weighted
-from ..device.moments import finish_moments, merge_block, start_moments
-from ..device.quantise import round_to
 from ..families.rms import WeightedRmsNorm, rms_workload, with_bias
 from ..operator import VendorCall
-from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, per_row
+from ..steps.affine import hold_weights, weighted
+from ..steps.moments import finish_moments, merge_block, start_moments
+from ..steps.quantise import round_to
+from ..tensors import Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, load_tile, row_step, store_tile
 from ..tiling import WHOLE_ROW, Footprint
 

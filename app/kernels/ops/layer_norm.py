@@ -13,12 +13,12 @@ from ...core.integers import cdiv, next_power_of_two
 from ...core.workload import Workload
 from ..arguments import checked_eps, dtype_of, has_flags, parameters_dtype, split_shape, statistics_shape
 from ..calling import call_flattened, workload_of
-from ..device.affine import block_of, hold
-from ..device.groups import lane_rows, task_range
-from ..device.moments import row_moments
 from ..families.norms import GroupedNorm, norm_footprint, norm_parameter, normalised
 from ..launch import Launch, launch
 from ..operator import VendorCall
+from ..steps.affine import block_of, hold
+from ..steps.groups import lane_rows, task_range
+from ..steps.moments import row_moments
 from ..tensors import Tensors, TensorSpec, activation, optional, parameter, per_row
 from ..tiles import load_columns, load_tile, store_tile
 from ..tiling import Footprint, base_config

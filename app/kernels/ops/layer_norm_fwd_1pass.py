@@ -17,11 +17,11 @@ from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import checked_eps, dtype_of, expect, parameters_dtype
 from ..calling import call_flattened, workload_of
-from ..device.affine import block_of, hold
-from ..device.groups import lane_rows, task_range
-from ..device.moments import finish_moments, merge_block, start_moments
 from ..families.norms import GroupedNorm, norm_footprint, normalised
 from ..operator import VendorCall
+from ..steps.affine import block_of, hold
+from ..steps.groups import lane_rows, task_range
+from ..steps.moments import finish_moments, merge_block, start_moments
 from ..tensors import Tensors, TensorSpec, optional, parameter, present
 from ..tiles import load_tile, store_tile
 from ..tiling import Footprint

@@ -15,13 +15,14 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.errors import InputError, quoted
 from ...core.workload import Workload
+from ...operators.tensors import TORCH_DTYPES
 from ..arguments import checked_eps, dtype_of, expect, has_flags, split_shape
 from ..calling import call_flattened, workload_of
-from ..device.backward import add_parts, row_mean, row_sums, store_sums
-from ..device.groups import strip_of, task_range
 from ..families.gradients import NormGradient, gradients, is_statistic, statistic_dtype
 from ..operator import VendorCall
-from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, activation, optional, parameter, per_row
+from ..steps.backward import add_parts, row_mean, row_sums, store_sums
+from ..steps.groups import strip_of, task_range
+from ..tensors import Tensors, TensorSpec, activation, optional, parameter, per_row
 from ..tiles import first_row, load_columns, load_rows, load_tile, row_step, store_rows, store_tile
 
 _OUTPUTS = ("dx", "dweight", "dbias")

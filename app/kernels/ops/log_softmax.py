@@ -8,9 +8,9 @@ import triton.language as tl
 
 from ...core.chips import Chip
 from ...core.workload import Workload
-from ..device.axis import axis_max, axis_sum, known, map_axis, map_blocks, summarise_blocks
 from ..families.axis import SPLIT_ROW, AxisOperator, call_along
 from ..operator import VendorCall
+from ..steps.axis import axis_max, axis_sum, known, map_axis, map_blocks, summarise_blocks
 from ..tensors import Tensors
 from ..tiling import COLUMN_LOOP
 

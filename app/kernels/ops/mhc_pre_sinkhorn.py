@@ -25,17 +25,17 @@ from ...core.integers import cdiv, next_power_of_two, powers_of_two
 from ...core.workload import Workload
 from ..arguments import as_rows, checked_eps, dtype_of, expect
 from ..calling import call, workload_of
-from ..device.moments import inverse_rms
-from ..device.projection import (
+from ..launch import Launch, launch
+from ..operator import Operator, VendorCall
+from ..steps.moments import inverse_rms
+from ..steps.projection import (
     load_products,
     load_sums,
     mhc_project_kernel,
     mhc_project_terms_kernel,
     mhc_split_phi_kernel,
 )
-from ..device.sinkhorn import sinkhorn, store_matrices
-from ..launch import Launch, launch
-from ..operator import Operator, VendorCall
+from ..steps.sinkhorn import sinkhorn, store_matrices
 from ..tensors import Tensors, TensorSpec, activation, parameter, present
 from ..tiles import first_row, row_step, store_rows, store_tile
 from ..tiling import base_config, check_tile, with_options

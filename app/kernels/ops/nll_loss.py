@@ -20,11 +20,11 @@ from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
 from ..arguments import dtype_of, expect, parameters_dtype
 from ..calling import call_flattened, workload_of
-from ..device.labels import nearest_class, nearest_index
 from ..families.axis import axis_tensor
 from ..families.cross_entropy import random_labels, unit_weights
 from ..launch import Launch, launch
 from ..operator import Operator, VendorCall
+from ..steps.labels import nearest_class, nearest_index
 from ..tensors import Tensors, TensorSpec, parameter, present
 from ..tiles import first_row, load_rows, row_step, store_rows
 from ..tiling import base_config, check_tile, with_options

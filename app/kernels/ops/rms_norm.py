@@ -11,10 +11,10 @@ from ...core.chips import Chip
 from ...core.workload import Workload
 from ..arguments import checked_eps, dtype_of, statistics_shape
 from ..calling import call_flattened
-from ..device.affine import hold_weights, weighted
-from ..device.moments import row_moments
 from ..families.rms import WeightedRmsNorm, rms_workload, with_bias
 from ..operator import VendorCall
+from ..steps.affine import hold_weights, weighted
+from ..steps.moments import row_moments
 from ..tensors import Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, load_tile, row_step, store_tile
 

@@ -13,18 +13,19 @@ import triton.language as tl
 from ...core.catalogue.quantised import HALF_DTYPES
 from ...core.chips import Chip
 from ...core.workload import Workload
+from ...operators.tensors import TORCH_DTYPES
 from ..arguments import checked_eps, dtype_of, parameters_dtype, split_shape
 from ..calling import call_flattened, workload_of
-from ..device.affine import fold_scales, scaled
-from ..device.microscaling import store_microscaled
-from ..device.moments import row_moments
-from ..device.quantise import round_to
 from ..families.formats import FORMATS
 from ..families.microscaling import BLOCK_PAIR, MicroscaledReference, scales_per_row
 from ..families.norms import norm_parameter, scaled_norm_footprint
 from ..families.quantised import VENDOR_DTYPES, QuantisedOperator
 from ..operator import VendorCall
-from ..tensors import TORCH_DTYPES, Tensors, TensorSpec, optional, per_row
+from ..steps.affine import fold_scales, scaled
+from ..steps.microscaling import store_microscaled
+from ..steps.moments import row_moments
+from ..steps.quantise import round_to
+from ..tensors import Tensors, TensorSpec, optional, per_row
 from ..tiles import first_row, load_tile, row_step
 from ..tiling import Footprint
 

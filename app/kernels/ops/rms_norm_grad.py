@@ -15,10 +15,10 @@ from ...core.chips import Chip
 from ...core.workload import Workload
 from ..arguments import dtype_of, expect, split_shape
 from ..calling import call_flattened, workload_of
-from ..device.backward import add_parts, load_rms_tile, row_mean, store_rms_slopes, store_sums
-from ..device.groups import strip_of, task_range
 from ..families.gradients import NormGradient, gradients, statistic_dtype
 from ..operator import VendorCall
+from ..steps.backward import add_parts, load_rms_tile, row_mean, store_rms_slopes, store_sums
+from ..steps.groups import strip_of, task_range
 from ..tensors import Tensors, TensorSpec, activation, parameter, per_row
 from ..tiles import load_columns, store_tile
 

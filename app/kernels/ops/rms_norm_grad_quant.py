@@ -15,12 +15,12 @@ from ...core.values import Value
 from ...core.workload import Workload
 from ..arguments import dtype_of
 from ..calling import call_flattened, workload_of
-from ..device.backward import load_rms_tile, row_mean, store_rms_slopes, store_sums
-from ..device.groups import strip_of, task_range
-from ..device.quantise import store_quantised
 from ..families.formats import INT8
 from ..families.gradients import nearest_dx
 from ..operator import VendorCall
+from ..steps.backward import load_rms_tile, row_mean, store_rms_slopes, store_sums
+from ..steps.groups import strip_of, task_range
+from ..steps.quantise import store_quantised
 from ..tensors import Tensors, TensorSpec, optional
 from ..tiles import load_columns
 from .rms_norm_grad import RmsGradient, checked_arguments, rms_norm_grad_merge_kernel

@@ -17,13 +17,13 @@ from ...core.errors import InputError
 from ...core.workload import Workload
 from ..arguments import checked_eps, dtype_of, has_flags, parameters_dtype, split_shape
 from ..calling import call_flattened, workload_of
-from ..device.affine import fold_scales, scaled
-from ..device.moments import row_moments
-from ..device.quantise import store_quantised
 from ..families.formats import FORMATS
 from ..families.norms import norm_parameter, scaled_norm_footprint
 from ..families.quantised import VENDOR_DTYPES, QuantisedOperator, static_quantisers, statically_scaled
 from ..operator import VendorCall
+from ..steps.affine import fold_scales, scaled
+from ..steps.moments import row_moments
+from ..steps.quantise import store_quantised
 from ..tensors import Tensors, TensorSpec, optional, present
 from ..tiles import first_row, load_tile, row_step
 from ..tiling import Footprint

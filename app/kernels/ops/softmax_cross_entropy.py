@@ -11,9 +11,9 @@ from ...core.chips import Chip
 from ...core.workload import Workload
 from ..arguments import expect
 from ..calling import call_flattened, workload_of
-from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
 from ..families.cross_entropy import CrossEntropy, checked_logits
 from ..operator import VendorCall
+from ..steps.exponentials import NEGATIVE_INFINITY, row_exponentials
 from ..tensors import Tensors, TensorSpec, activation
 from ..tiles import first_row, largest, load_tile, row_step, store_rows, store_tile
 from ..tiling import COLUMN_LOOP, Footprint

@@ -9,9 +9,9 @@ import triton.language as tl
 from ...core.chips import Chip
 from ...core.values import Value
 from ...core.workload import Workload
-from ..device.axis import axis_sum, known, map_axis, map_blocks, summarise_blocks
 from ..families.axis import AxisOperator, axis_tensor, call_along
 from ..operator import VendorCall
+from ..steps.axis import axis_sum, known, map_axis, map_blocks, summarise_blocks
 from ..tensors import Tensors, TensorSpec
 
 

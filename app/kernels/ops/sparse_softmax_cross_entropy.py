@@ -12,10 +12,10 @@ from ...core.chips import Chip
 from ...core.workload import Workload
 from ..arguments import expect
 from ..calling import call_flattened, workload_of
-from ..device.exponentials import NEGATIVE_INFINITY, row_exponentials
-from ..device.labels import nearest_class, nearest_index
 from ..families.cross_entropy import CrossEntropy, checked_logits, random_labels, unit_weights
 from ..operator import VendorCall
+from ..steps.exponentials import NEGATIVE_INFINITY, row_exponentials
+from ..steps.labels import nearest_class, nearest_index
 from ..tensors import Tensors, TensorSpec, activation, per_row
 from ..tiles import first_row, largest, load_rows, load_tile, row_step, store_rows, store_tile
 from ..tiling import Footprint

@@ -15,8 +15,8 @@ from ..db.queries import existing, is_subject
 from ..db.resource import Resource
 from ..db.tables import champion_events, champions, runs, trials
 from .bans import read_bans
+from .current import StoredChampion, read_stored, record
 from .history import EventKind
-from .records import StoredChampion, read_stored, record
 from .revisions import next_revision
 
 _BLAMELESS = ("duplicate", "measurement_error", "compile_timeout")

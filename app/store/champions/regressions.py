@@ -20,7 +20,7 @@ from ..db.tables import champions
 from ..pool.tables import regressions
 
 if TYPE_CHECKING:
-    from .records import StoredChampion
+    from .current import StoredChampion
 
 Resolution = Literal["recovered", "retuned", "accepted", "superseded"]
 TIMED_EVENTS = ("promoted", "confirmed")

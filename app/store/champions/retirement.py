@@ -9,7 +9,7 @@ from ..db import rows
 from ..db.columns import now
 from ..db.tables import IS_SERVED, bans, champions, runs
 from .bans import read_bans
-from .records import read_stored, record
+from .current import read_stored, record
 from .revisions import lock_chip, next_revision
 
 

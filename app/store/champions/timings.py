@@ -14,7 +14,7 @@ from ..db.resource import Resource
 from ..db.tables import champion_events, champions
 from ..pool.tables import regressions
 from .bans import read_bans
-from .records import StoredChampion, read_stored, record
+from .current import StoredChampion, read_stored, record
 from .regressions import TIMED_EVENTS, read_regression, target_order
 from .revisions import next_revision
 

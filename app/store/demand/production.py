@@ -50,7 +50,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CallCount:
     chip: str
     ran: Ran | None
     why: Why | None

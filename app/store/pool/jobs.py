@@ -15,7 +15,7 @@ from ..db import rows
 from ..db.clock import shared_now
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
 from ..db.resource import Resource
-from .nightly_steps import Outcome
+from .nightly_steps import AttemptResult
 from .tables import jobs, nightly_runs
 from .workers import any_alive, attends_night, works_on_job
 
@@ -157,7 +157,7 @@ def start_job(connection: Connection, job_id: int, worker_id: int) -> Job:
     return _change(connection, job_id, **started, worker_id=worker_id, attempts=jobs.c.attempts + 1)
 
 
-def end_job(connection: Connection, job_id: int, outcome: Outcome, **noted: Any) -> None:
+def end_job(connection: Connection, job_id: int, outcome: AttemptResult, **noted: Any) -> None:
     status = "succeeded" if outcome.status == "done" else outcome.status
     update_unfinished(connection, job_id, status=status, result=outcome.result, error=outcome.error, **noted)
 

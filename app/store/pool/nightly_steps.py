@@ -45,7 +45,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttemptResult:
     """Of one attempt at a step or a job. `waiting` leaves the work to another attempt."""
 
     status: StepEnding | Literal["waiting"]
@@ -98,7 +98,7 @@ class NightlySteps(Resource):
                     return start_step(connection, step_id, seconds, worker_id)
             return None
 
-    def end(self, step: Step, outcome: Outcome) -> None:
+    def end(self, step: Step, outcome: AttemptResult) -> None:
         """For a run without the queue."""
         with self._database.writing() as connection:
             end_step(connection, step, outcome)
@@ -162,7 +162,7 @@ def start_step(connection: Connection, step_id: int, seconds: float, worker_id: 
     return read_step(connection.execute(statement.returning(steps)).mappings().one())
 
 
-def end_step(connection: Connection, step: Step, outcome: Outcome, **noted: int) -> FollowUp | None:
+def end_step(connection: Connection, step: Step, outcome: AttemptResult, **noted: int) -> FollowUp | None:
     """Record the outcome, charge the budget and add the follow-up, unless the run was closed meanwhile."""
     night, running = lock_night(connection, step.nightly_id), equalities(steps, id=step.id, status="running")
     if not (started_at := connection.scalar(select(steps.c.started_at).where(*running))):

@@ -9,12 +9,12 @@ from sqlalchemy import Connection, select
 from ...core.config import Config
 from ...core.results import Cause, Champion, Method, SpaceCounts
 from ...core.workload import Workload
+from ..champions.current import StoredChampion, read_stored
 from ..champions.history import EventKind
-from ..champions.records import StoredChampion, read_stored
 from ..db.queries import Page, Window, equalities, is_subject
 from ..db.resource import Resource
 from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
-from ..runs.records import search_method
+from ..runs.runs import search_method
 
 ENOUGH_TRIALS = 200
 """Older runs are left out once the newer ones have given this many."""

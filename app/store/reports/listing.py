@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Select, case, exists, func, select
 
-from ..champions.records import StoredChampion, read_stored
+from ..champions.current import StoredChampion, read_stored
 from ..db.queries import EVERYTHING, Filter, Page, Window, precedence_of
 from ..db.resource import Resource
 from ..db.tables import IS_ESTIMATE, IS_SERVED, champions

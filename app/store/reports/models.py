@@ -13,9 +13,9 @@ from ..db.columns import now
 from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window
 from ..db.resource import Resource
+from ..demand.counts import Demand
 from ..demand.decay import daily_calls
 from ..demand.ranking import CALLER, champion_finder
-from ..demand.records import Demand
 from ..demand.tables import EVERY_CHIP, demand
 
 Basis = Literal["measured", "extrapolated", "estimated"]

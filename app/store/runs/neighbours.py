@@ -14,7 +14,7 @@ from ..db import rows
 from ..db.queries import equalities
 from ..db.resource import Resource
 from ..db.tables import champions, runs, trials
-from .records import search_method
+from .runs import search_method
 
 MAX_NEIGHBOURS = 4
 MAX_TRIALS = 120

@@ -16,7 +16,7 @@ from .. import evaluate
 from ..lockstep import Steps
 from ..pace import Pace
 from ..trial_log import TrialLog, cause_of, describe_failures
-from .rounds import Outcome, fastest, race_steps
+from .rounds import RaceResult, fastest, race_steps
 
 FINALIST_RANGE = 0.5
 """A config whose one reading is this much slower than the best was not just unlucky."""
@@ -77,12 +77,12 @@ class Decision:
             )
         return self._with_details(self._champion(outcome.winner, outcome.readings))
 
-    def _race(self) -> Steps[Outcome]:
+    def _race(self) -> Steps[RaceResult]:
         while unchecked := [config for config in self._entrants() if config not in self._checked]:
             self._check(unchecked)
         entrants = self._entrants()
         if not entrants:
-            return Outcome({}, None)
+            return RaceResult({}, None)
         holders = [self._incumbent.config, self._default] if self._incumbent else [self._default]
         reserves = partial(self._reserves, entrants)
         outcome = yield from race_steps(

@@ -32,7 +32,7 @@ Reserves = Callable[[float], Sequence[Config]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RaceResult:
     readings: Mapping[Subject, Measurement]
     winner: Config | None
     finished: bool = True
@@ -46,7 +46,7 @@ def race(
     holders: Sequence[Config],
     pace: Pace | None = None,
     reserves: Reserves = lambda limit_us: (),
-) -> Outcome:
+) -> RaceResult:
     return alone(backend, race_steps(backend, workload, entrants, holders, pace or Pace(), reserves))
 
 
@@ -57,7 +57,7 @@ def race_steps(
     holders: Sequence[Config],
     pace: Pace,
     reserves: Reserves,
-) -> Steps[Outcome]:
+) -> Steps[RaceResult]:
     """The first of `holders` to get a time keeps its place unless it is beaten by more than the spread.
 
     A heat times every entrant and the vendor's call, and shows the noise. Rounds then find the fastest of
@@ -67,7 +67,7 @@ def race_steps(
     track = _Track(backend, workload, pace)
     yield from track.run([*entrants, VENDOR], track.repeats.heat)
     if is_estimate(backend.source):
-        return Outcome(track.readings, fastest(track.readings, holders))
+        return RaceResult(track.readings, fastest(track.readings, holders))
     yield from _rounds(track, reserves)
     ranking = Ranking(track.readings)
     holder, winner = ranking.first_of(holders), ranking.leader
@@ -77,7 +77,7 @@ def race_steps(
             winner = holder
         elif lead <= CLEAR_LEAD * error:
             winner = yield from _final(track, holder, winner)
-    return Outcome(track.readings, winner, not track.cut_short)
+    return RaceResult(track.readings, winner, not track.cut_short)
 
 
 def fastest(readings: Mapping[Subject, Measurement], holders: Sequence[Config]) -> Config | None:

@@ -6,7 +6,6 @@ from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError
 from ...core.workload import Workload
-from ...kernels.launch import launch_key
 from ...kernels.operator import candidates, load_operator
 
 
@@ -32,7 +31,12 @@ class Space:
     def add(self, config: Config) -> Config:
         """Returns the candidate that stands for `config`."""
         try:
-            key = launch_key(self._operator.plan(self._workload, config, self._chip).launches)
+            key = repr(
+                [
+                    (one.name, one.grid, one.values, one.options)
+                    for one in self._operator.plan(self._workload, config, self._chip).launches
+                ]
+            )
         except InputError:
             key = config.key  # It stays, so that its trial records why it cannot run.
         return self._by_launches.setdefault(key, config)

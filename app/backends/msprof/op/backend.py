@@ -8,11 +8,11 @@ from ....core.errors import DeviceError
 from ....core.results import Measurement
 from ....core.workload import Workload
 from ...base import Subject
-from ...device import TIME_LIMIT, DeviceBackend
+from ...device_backend import TIME_LIMIT, DeviceBackend
 from ...memory import ensure_host_can_hold
 from ...registry import OP
 from ..tally import ATTEMPTS, Tally
-from .survey import WARM_UPS, Profiler, Survey
+from .sampling import WARM_UPS, Profiler, Sampling
 
 COLLECTION_SECONDS = 300.0
 """Huawei's guide advises no longer."""
@@ -54,6 +54,8 @@ class OpBackend(DeviceBackend, spec=OP):
                 self.chip, profiler.device, TIME_LIMIT, COLLECTION_SECONDS, warm_up=WARM_UPS[-1]
             )
             attempts = 1
-        survey = Survey(profiler, workload, metrics, deadline, partial(self.probe, deadline), self.keep_in)
+        sampling = Sampling(
+            profiler, workload, metrics, deadline, partial(self.probe, deadline), self.keep_in
+        )
         with self._exclusive(deadline):
-            return survey.run(subjects, repeats, attempts)
+            return sampling.run(subjects, repeats, attempts)

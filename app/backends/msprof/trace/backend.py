@@ -14,7 +14,7 @@ from ....core.results import Measurement, Rejection
 from ....core.workload import Workload
 from ....kernels.operator import load_operator
 from ...base import Request, Subject
-from ...device import TIME_LIMIT, DeviceBackend
+from ...device_backend import TIME_LIMIT, DeviceBackend
 from ...on_device import Site
 from ...registry import TRACE
 from ...worker import DeviceProcess

@@ -1,0 +1,230 @@
+"""What `tunable` and `autotune` have in common: a user's function, seen as an operator."""
+
+import hashlib
+import inspect
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from ..core.catalogue import OperatorSpec, register
+from ..core.catalogue.spec import Decorated
+from ..core.config import Config
+from ..core.errors import InputError, quoted, unknown
+from ..core.values import PLAIN_WORD, Value, dtype_name
+from ..core.workload import Workload
+
+Arguments = dict[str, Any]
+"""What a caller passed, by parameter."""
+Settings = Mapping[str, Any]
+"""A config as the function takes it."""
+
+OWN_RULE = "default"
+"""Stands for None in a config: the launcher works the value out."""
+
+functions: dict[str, "Tuned"] = {}
+"""Those that this process has defined, by operator name."""
+
+
+@dataclass(frozen=True)
+class Options:
+    rows: str | None = None
+    name: str | None = None
+    key: str | Iterable[str] | None = None
+    inputs: Callable[[Workload], Any] | None = None
+    reference: Callable[..., Any] | None = None
+    rtol: float | None = None
+    atol: float | None = None
+
+
+class Tuned(ABC):
+    any_rows = True
+    """Whether a call can be scaled to another row count at all."""
+
+    def __init__(self, function: Callable[..., Any], options: Options, decorating: FrameType) -> None:
+        self.options = options
+        self.signature = inspect.signature(function)
+        self.parameters = self.signature.parameters
+        self.name = options.name or re.sub(r"[^a-z0-9_]", "_", function.__name__.lower()).lstrip("_")
+        key = [options.key] if isinstance(options.key, str) else options.key
+        self.key = None if key is None else list(key)
+        if options.rows is not None:
+            self.require_parameter("rows", options.rows)
+        for name in ("rtol", "atol"):
+            if not 0 <= (getattr(options, name) or 0) < math.inf:
+                raise InputError(f"{self.name}: {name} must be a finite number that is not negative")
+        defined = inspect.unwrap(function)
+        module = _module_name(defined.__globals__)
+        definition = module, _absolute(inspect.getfile(defined)), defined.__qualname__
+        place = _module_name(decorating.f_globals), _absolute(decorating.f_code.co_filename)
+        self.spec = OperatorSpec(
+            self.name,
+            "tiletune.launchers.operator:DecoratedOperator",
+            (inspect.getdoc(function) or f"{definition[2]} in {definition[1]}").partition("\n")[0],
+            variants=(),
+            decorated=Decorated(*place, definition),
+        )
+
+    def register(self) -> None:
+        register(self.spec)
+        functions[self.name] = self
+
+    def require_parameter(self, label: str, name: str) -> None:
+        if name not in self.parameters:
+            raise InputError(f"{self.name}: {label}: {unknown('parameter', name, self.parameters)}")
+
+    @abstractmethod
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments: ...
+
+    @abstractmethod
+    def knobs(self, arguments: Arguments) -> Collection[str]:
+        """The parameters that a config sets, with those that the caller has fixed."""
+
+    @abstractmethod
+    def default(self, arguments: Arguments) -> Config: ...
+
+    @abstractmethod
+    def candidates(self, arguments: Arguments) -> list[Config]: ...
+
+    @abstractmethod
+    def settings(self, arguments: Arguments, config: Config) -> Settings:
+        """Raises `InputError` for a config that is not among this call's choices."""
+
+    @abstractmethod
+    def with_settings(self, settings: Settings) -> Callable[..., Any]:
+        """The cheapest way to make a call again and again."""
+
+    @abstractmethod
+    def invoke(self, arguments: Arguments, config: Config) -> object:
+        """Run exactly this config, without a lookup."""
+
+    def portable(self, arguments: Arguments) -> Arguments:
+        """The arguments in a form that can be described."""
+        return arguments
+
+    def reset(self, arguments: Arguments) -> None:  # noqa: B027 (optional)
+        """Bring made-up arguments into the state that the function expects."""
+
+    def ensure_takes(self, arguments: Arguments) -> None:  # noqa: B027 (optional)
+        """Raises `InputError` for a call that was recorded before an edit of the parameters."""
+
+    def main_tensor(self, arguments: Arguments) -> Any:
+        if self.options.rows is None:
+            found = next(
+                (arguments[name] for name in self.parameters if is_tensor(arguments.get(name))), None
+            )
+        else:
+            found = arguments.get(self.options.rows)
+        if not is_tensor(found):
+            which = f"{self.options.rows} is not" if self.options.rows else "no argument is"
+            raise InputError(f"{which} a tensor, so the call of {self.name} has no shape")
+        return found
+
+    def shape(self, arguments: Arguments) -> tuple[int, int, Collection[str]]:
+        """M and N, and the scalar arguments that are those numbers."""
+        *leading, width = self.main_tensor(arguments).shape or (1,)
+        return math.prod(leading), width, ()
+
+    def counts(self, name: str, value: object) -> bool:
+        """Whether a value tells workloads apart. By default a float, such as eps, does not."""
+        return name in self.key if self.key is not None else not isinstance(value, float)
+
+    def without_bearing(self, arguments: Arguments) -> set[str]:
+        """The arguments of this call whose values are no part of its workload."""
+        exact = {*self.knobs(arguments), *(self.key or ()), self.options.rows}
+        loose = (
+            name for name, value in arguments.items() if not (is_tensor(value) or self.counts(name, value))
+        )
+        return {name for name in loose if name not in exact and arguments[name] is not None}
+
+    def workload(self, arguments: Arguments) -> Workload:
+        dtype = dtype_name(self.main_tensor(arguments).dtype)
+        rows, width, spent = self.shape(arguments)
+        knobs, attrs = self.knobs(arguments), {}
+        for name, value in arguments.items():
+            parameter = self.parameters.get(name)
+            default = parameter.default if parameter else inspect.Parameter.empty
+            if is_tensor(value):
+                if self.key and name in self.key and name != self.options.rows:
+                    attrs[name] = f"{dtype_name(value.dtype)}:{','.join(map(str, value.shape))}"
+                elif dtype_name(value.dtype) != dtype or default is not inspect.Parameter.empty:
+                    attrs[name] = dtype_name(value.dtype)
+            elif name in knobs:
+                attrs[name] = word(value)
+            elif name not in spent and (value is None or self.counts(name, value)):
+                spelled = word(value, bool(self.key))
+                attrs[name] = "" if spelled == word(default, bool(self.key)) else spelled
+        # An attribute's name has no case, and kernels often have both a tensor `k` and a size `K`.
+        taken = {name.lower() for name in self.parameters if name != name.lower()}
+        attrs = {f"{name}_" if name in taken else name: spelled for name, spelled in attrs.items() if spelled}
+        return Workload.of_decorated(self.name, dtype, (rows, width), attrs)
+
+    def call_with(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        """Call a user's helper with the arguments that it names, or else with as many as it takes."""
+        given = {**self._defaults(), **arguments}
+        ordered = {name: given[name] for name in self.parameters if name in given} | given
+        taken = inspect.signature(function).parameters.values()
+        named = [one for one in taken if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+        kinds = {one.kind for one in taken}
+        by_name = all(one.name in ordered or one.default is not one.empty for one in named)
+        if by_name and inspect.Parameter.VAR_POSITIONAL not in kinds:
+            if inspect.Parameter.VAR_KEYWORD in kinds:
+                return function(**ordered)
+            return function(**{one.name: ordered[one.name] for one in named if one.name in ordered})
+        values = [value for name, value in ordered.items() if name in self.positional]
+        return function(*(values if inspect.Parameter.VAR_POSITIONAL in kinds else values[: len(named)]))
+
+    @property
+    def positional(self) -> list[str]:
+        return [name for name, one in self.parameters.items() if one.kind <= one.POSITIONAL_OR_KEYWORD]
+
+    def _defaults(self) -> Arguments:
+        return {name: one.default for name, one in self.parameters.items() if one.default is not one.empty}
+
+
+def is_tensor(value: object) -> bool:
+    return hasattr(value, "untyped_storage")
+
+
+def word(value: object, with_floats: bool = True) -> str:
+    """An argument as an attribute's value. Empty for an object that says nothing of the kernel."""
+    if isinstance(value, tuple | list):
+        text = ",".join(word(item, with_floats) for item in value)
+    elif isinstance(value, dict):
+        words = {key: word(item, with_floats) for key, item in value.items()}
+        text = ",".join(sorted(f"{key}:{spelled}" for key, spelled in words.items() if spelled))
+    elif is_tensor(value):
+        text = dtype_name(value.dtype)  # type: ignore[attr-defined]
+    elif type(value).__name__ == "dtype":  # PyTorch's or Triton's.
+        text = dtype_name(value)
+    elif value is None or isinstance(value, int | str) or (with_floats and isinstance(value, float)):
+        text = str(value).lower()
+    else:
+        return str(getattr(value, "name", "")).lower() if hasattr(value, "_value_") else ""  # An enum.
+    return text if not text or PLAIN_WORD.fullmatch(text) else hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def config_value(choice: object) -> Value:
+    """A knob's choice as a config holds it. The choice itself is found again by comparing these."""
+    if isinstance(choice, bool):
+        return choice
+    if hasattr(choice, "__index__"):
+        return int(choice.__index__())
+    if choice is None:
+        return OWN_RULE
+    if text := (choice if isinstance(choice, str) and PLAIN_WORD.fullmatch(choice) else word(choice)):
+        return text
+    raise InputError(f"{quoted(choice)} cannot be a choice: give numbers, words, dtypes or tuples of those")
+
+
+def _module_name(names: Mapping[str, Any]) -> str:
+    """Under `python -m` too it is the name to import, on which relative imports rest."""
+    return str(getattr(names.get("__spec__"), "name", names["__name__"]))
+
+
+def _absolute(file: str) -> str:
+    return str(Path(file).resolve())

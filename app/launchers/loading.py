@@ -1,0 +1,170 @@
+"""Finding a decorated function, and a call of it, in a child process of the tuner."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from ..core.calls import Call
+from ..core.catalogue import find_spec, register
+from ..core.catalogue.spec import Decorated
+from ..core.errors import InputError, describe_error
+from ..core.host_memory import ensure_room
+from ..core.snapshot import family_of
+from ..core.source_names import find_module
+from ..core.workload import Workload
+from . import call_cache, lookup
+from .decorated import Arguments, Tuned, functions
+from .examples import Example
+
+_BYTES_PER_ELEMENT = 32
+"""What `inputs` is assumed to need, for each element of the main tensor, before it is called."""
+
+
+class _FirstCall(BaseException):
+    """Ends a script that has no main guard, once it has defined all that its call needs."""
+
+
+def load_function(name: str) -> Tuned:
+    if name not in functions:
+        spec = find_spec(name)
+        assert spec.decorated is not None
+        _import(name, spec.decorated)
+        # The import replaced it, and each workload that is returned carries it back to the tuner.
+        register(spec)
+        if name not in functions:
+            raise InputError(
+                f"importing {spec.decorated.file} does not define {name}. To be tuned, a function must be "
+                "decorated when its module is imported, and not inside another function or a main guard"
+            )
+    return functions[name]
+
+
+def example_for(workload: Workload, seed: int = 0) -> Example:
+    """From a run on this host, or else from `inputs`, or else from a description."""
+    function = load_function(workload.op)
+    problems = []
+    for make in (_from_run, _from_inputs, _from_descriptions):
+        for example in make(function, workload, seed):
+            try:
+                example.ensure_complete()
+                function.ensure_takes(arguments := example.on_meta())
+                if (found := function.workload(arguments)) == workload:
+                    return example
+                problems.append(f"its arguments make a call of {found}")
+            except Exception as error:  # A description may come from anyone.
+                problems.append(describe_error(error))
+    unknown = "none was recorded. Run `tiletune tune --run COMMAND`, or give the decorator `inputs`"
+    raise InputError(f"no call of {workload} can be made: {problems[0] if problems else unknown}")
+
+
+def call_meant_by(asked: Workload) -> tuple[Workload, Call]:
+    workload = _meant_by(asked)
+    return workload, example_for(workload).call
+
+
+def _meant_by(asked: Workload) -> Workload:
+    """The workload that a person means, who may leave out attributes that the call itself decides."""
+    function = load_function(asked.op)
+    recorded = call_cache.of_width(asked.op, asked.width)
+    if family_of(asked) in map(family_of, recorded):
+        return asked
+    known = [function.workload(one.on_meta()) for one in _from_inputs(function, asked, 0)]
+    known += [one.with_rows(asked.rows) for one in recorded]
+    fitting = [one for one in known if one.dtype == asked.dtype and set(asked.attrs) <= set(one.attrs)]
+    fitting = [one for one in dict.fromkeys(fitting) if one.shape == asked.shape]
+    if len(fitting) == 1 or (fitting and function.options.inputs and fitting[0] == known[0]):
+        return fitting[0]
+    if known:
+        calls = "; ".join(map(str, list(dict.fromkeys(fitting or known))[:8]))
+        raise InputError(
+            f"{asked} could mean any or none of its calls: {calls}. Choose by --dtype and --attr"
+        )
+    return asked
+
+
+def row_counts(workload: Workload) -> list[int] | None:
+    """The only ones at which the family can be called, or None for any."""
+    function = load_function(workload.op)
+    family = _recorded(workload)
+    given = [function.workload(one.on_meta()) for one in _from_inputs(function, workload, 0)]
+    if workload in given or any(call.get("any_rows") for call in family.values()):
+        return None
+    return sorted(one.rows for one in family)
+
+
+def _recorded(workload: Workload) -> dict[Workload, Call]:
+    recorded = call_cache.of_width(workload.op, workload.width)
+    return {one: call for one, call in recorded.items() if family_of(one) == family_of(workload)}
+
+
+def _from_run(function: Tuned, workload: Workload, seed: int) -> Iterator[Example]:
+    if (path := call_cache.contents_path(workload)).exists() and (call := _recorded(workload).get(workload)):
+        yield Example(call, torch.load(path, weights_only=True))
+
+
+def _from_inputs(function: Tuned, workload: Workload, seed: int) -> Iterator[Example]:
+    if function.options.inputs is None:
+        return
+    ensure_room(workload, _BYTES_PER_ELEMENT * workload.rows * workload.width)
+    torch.manual_seed(seed)
+    try:
+        made = function.options.inputs(workload)
+        arguments: Arguments = (
+            function.bind((), made)
+            if isinstance(made, Mapping)
+            else function.bind(tuple(made) if isinstance(made, tuple | list) else (made,), {})
+        )
+    except Exception as error:
+        raise InputError(f"the `inputs` of {function.name} failed: {describe_error(error)}") from error
+    yield replace(Example.of(function, arguments), is_given=True)
+
+
+def _from_descriptions(function: Tuned, workload: Workload, seed: int) -> Iterator[Example]:
+    recorded = _recorded(workload)
+    if workload in recorded:
+        yield Example(recorded[workload])
+    for call in recorded.values():
+        with suppress(LookupError, TypeError, ValueError):
+            if call["any_rows"]:
+                yield Example(call).with_rows(workload.rows)
+                return
+    if recorded and workload not in recorded:
+        counts = ", ".join(str(rows) for rows in sorted(one.rows for one in recorded)[:12])
+        raise InputError(
+            f"no call of {workload} can be made: it was recorded with {counts} rows, and nothing tells how "
+            "its arguments follow the row count. Give the decorator `inputs`"
+        )
+
+
+def _import(name: str, decorated: Decorated) -> None:
+    def stop(function: Tuned, *_: object) -> None:
+        if function.name == name:
+            raise _FirstCall
+
+    sys.path[:] = dict.fromkeys([*decorated.search_path, *sys.path])
+    sys.argv = [decorated.file, *decorated.program_arguments]
+    # Under its own name a script would run its main guard.
+    module_name = f"tiletune_script_{name}" if decorated.module == "__main__" else decorated.module
+    found = find_module(module_name)
+    lookup.observers.append(stop)
+    try:
+        if found and found.path.resolve() == Path(decorated.file):
+            importlib.import_module(module_name)
+        else:
+            spec = importlib.util.spec_from_file_location(module_name, decorated.file)
+            assert spec is not None and spec.loader is not None
+            sys.modules[module_name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[module_name])
+    except _FirstCall:
+        pass
+    except (Exception, SystemExit) as error:
+        if name not in functions:
+            raise InputError(f"{decorated.file} cannot be imported: {describe_error(error)}") from error
+    finally:
+        lookup.observers.remove(stop)

@@ -1,0 +1,114 @@
+"""Learning a program's calls of decorated functions, by running it."""
+
+import io
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from ..core.calls import Call
+from ..core.catalogue import OperatorSpec, register
+from ..core.errors import describe_error
+from ..core.kernel_hash import kernel_hash
+from ..core.workload import Workload
+from . import call_cache, lookup
+from .decorated import Arguments, Tuned
+from .describing import describe
+from .examples import Example
+from .program import run_program
+
+MAX_FLOAT_BYTES = 64 << 20
+"""Of one call. Larger float tensors are not kept, and are drawn at random."""
+
+
+@dataclass(frozen=True)
+class Collected:
+    status: int | None
+    """The program's, or None if it was stopped at its time limit."""
+    calls: dict[Workload, Call]
+    problems: list[str]
+
+
+def collect(
+    command: str,
+    stand_in_for: str | None,
+    variables: Mapping[str, str] | None = None,
+    seconds: float | None = None,
+) -> Collected:
+    """Also registers the functions here, and keeps their calls among this host's records."""
+    calls: dict[Workload, Call] = {}
+    with_contents: set[Workload] = set()
+    problems = []
+    with tempfile.TemporaryDirectory(prefix="tiletune-calls-") as folder:
+        hook = f"{__name__}:observe"
+        status = run_program(
+            command, stand_in_for, hook, Path(folder), served=False, variables=variables, seconds=seconds
+        )
+        for path in sorted(Path(folder).glob("*.call"), key=lambda path: (path.stat().st_mtime_ns, path)):
+            # The folder is private to this user, and the program is the user's own.
+            found = pickle.loads(path.read_bytes())
+            if isinstance(found, str):
+                problems.append(found)
+                continue
+            spec, fields, call, contents = found
+            register(spec)
+            if (workload := Workload(**fields)) not in with_contents:
+                calls[workload] = call
+                call_cache.save(workload, call, contents)
+                if contents is not None:
+                    with_contents.add(workload)
+    return Collected(status, calls, list(dict.fromkeys(problems)))
+
+
+def observe(folder: Path) -> None:
+    """In each process of the program."""
+    lookup.observers.append(partial(_write, folder, set()))
+
+
+def _write(
+    folder: Path, seen: set[tuple[Workload, bool]], function: Tuned, arguments: Arguments, workload: Workload
+) -> None:
+    readable = _can_be_read(function.main_tensor(arguments).device)
+    if (workload, readable) in seen:
+        return
+    seen.add((workload, readable))
+    try:
+        if readable:
+            example, saved = Example.of(function, arguments, MAX_FLOAT_BYTES), io.BytesIO()
+            torch.save(dict(example.contents), saved)
+            call, contents = example.call, saved.getvalue()
+        else:
+            call, contents = describe(function, arguments).call, None
+        data = pickle.dumps((_portable(function.spec), vars(workload), call, contents))
+    except Exception as error:
+        data = pickle.dumps(f"{workload} was not recorded: {describe_error(error)}")
+    draft = folder / f"{os.getpid()}-{len(seen):08}"
+    draft.write_bytes(data)
+    draft.rename(draft.with_suffix(".call"))
+
+
+def _can_be_read(device: torch.device) -> bool:
+    """A copy to the host would break a graph's capture, in which the tensors hold no values yet anyway."""
+    if device.type == "meta":
+        return False
+    return not getattr(torch.get_device_module(device), "is_current_stream_capturing", bool)()
+
+
+def _portable(spec: OperatorSpec) -> OperatorSpec:
+    """With all that a process needs which has other arguments, another folder and another path."""
+    assert spec.decorated is not None
+    installed = sys.prefix, sys.base_prefix, os.environ.get("TILETUNE_PROGRAM_SITE", sys.prefix)
+    entries = (str(Path(entry).absolute()) for entry in sys.path)
+    decorated = replace(
+        spec.decorated,
+        source_hash=kernel_hash(spec.name),
+        search_path=tuple(dict.fromkeys(entry for entry in entries if not entry.startswith(installed))),
+        program_arguments=tuple(sys.argv[1:]),
+    )
+    return replace(spec, decorated=decorated)

@@ -1,0 +1,70 @@
+"""Running a decorated function under a config of the tuner's choice, in a child process."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import torch
+
+from ..core.config import Config
+from ..core.errors import CompileError
+from ..core.workload import Workload
+from .decorated import Arguments, Tuned
+from .loading import example_for, load_function
+from .recording import RecordedLaunch, recording
+
+
+class Runner:
+    """One set of arguments on a device, for timing."""
+
+    def __init__(self, workload: Workload, device: str) -> None:
+        self._function = load_function(workload.op)
+        example = example_for(workload)
+        self._blocks: dict[int, torch.Tensor] = {}
+        self._originals = {place: one.clone() for place, one in example.storages(0, "recorded").items()}
+        # On the host, where zeroing launches no kernel that a profiler could take for the call's.
+        self._function.reset(example.arguments(lambda place, _: self._originals[place], "cpu"))
+        self.arguments = example.arguments(partial(self._copied, device), device)
+        self._changed: dict[int, torch.Tensor] | None = None
+
+    def compile(self, config: Config) -> None:
+        compile_config(self._function, self.arguments, config)
+        self._copy_back(self._originals if self._changed is None else self._changed)
+
+    def run(self, config: Config) -> None:
+        self._function.invoke(self.arguments, config)
+
+    def run_announcing(self, config: Config, announce: Callable[[str, int, str], None]) -> None:
+        with recording(lambda one: announce(one.request.name, one.request.grid, one.compile()), run=True):
+            self.run(config)
+
+    def restore(self) -> None:
+        """The first run shows which inputs the function changes."""
+        if self._changed is None:
+            self._changed = {
+                place: original
+                for place, original in self._originals.items()
+                if not torch.equal(self._blocks[place].cpu(), original)
+            }
+        self._copy_back(self._changed)
+
+    def _copied(self, device: str, place: int, on_host: bool) -> torch.Tensor:
+        self._blocks[place] = self._originals[place].to("cpu" if on_host else device, copy=True)
+        return self._blocks[place]
+
+    def _copy_back(self, originals: Mapping[int, torch.Tensor]) -> None:
+        # From the host, which is a transfer and not a kernel.
+        for place, original in originals.items():
+            self._blocks[place].copy_(original)
+
+
+def compile_config(function: Tuned, arguments: Arguments, config: Config) -> None:
+    """Compile its kernels and launch none, so that a refusal is known not to have harmed the device."""
+
+    def compile_launch(launch: RecordedLaunch) -> None:
+        try:
+            launch.compile()
+        except Exception as error:
+            raise CompileError.of(launch.request.name, error) from error
+
+    with recording(compile_launch, run=False):
+        function.invoke(arguments, config)

@@ -1,0 +1,1 @@
+"""What the tuner needs of an operator: one protocol, and its launches as data."""

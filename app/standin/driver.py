@@ -1,0 +1,94 @@
+"""Triton on the stand-in: a driver with the chip's answers, and jit functions that run in the interpreter."""
+
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from ..checks import interpreter
+from ..core.triton_release import Release, ascend_release
+from . import chip, release_32, release_36
+from .relaunch import Relaunchable
+
+_RELEASES = {Release.ASCEND_3_2: release_32.install, Release.ASCEND_3_6: release_36.install}
+
+
+class _Utils:
+    def get_device_properties(self, device: object = None) -> dict[str, int]:
+        return {"max_shared_mem": 1, "num_aicore": chip().cube_cores, "num_vectorcore": chip().vector_cores}
+
+    def get_arch(self) -> str:
+        return chip().name
+
+    def get_aicore_num(self) -> int:
+        return chip().cube_cores
+
+    def get_aivector_core_num(self) -> int:
+        return chip().vector_cores
+
+    def get_device_core(self) -> tuple[int, int]:
+        return chip().cube_cores, chip().vector_cores
+
+
+class _Driver:
+    utils = _Utils()
+
+    def __init__(self, npu: ModuleType) -> None:
+        self.get_current_device, self.set_current_device = npu.current_device, npu.set_device
+        self.get_device_interface = lambda: npu
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("npu", chip().name, 0)
+
+    def get_current_stream(self, device: object = None) -> int:
+        return 0
+
+    def get_active_torch_device(self) -> torch.device:
+        return torch.device("npu", 0)
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        return _call_once
+
+
+def install(npu: ModuleType) -> None:
+    _RELEASES[ascend_release()](_Driver(npu))
+    vars(sys.modules["triton.backends.ascend.driver"])["NPUUtils"] = _Utils
+    for name in ("do_bench", "do_bench_npu", "do_bench_cudagraph"):
+        setattr(triton.testing, name, _call_once)
+    for name in ("triton.backends.ascend", "triton.backends.ascend.testing"):
+        if hasattr(sys.modules.get(name), "do_bench_npu"):
+            vars(sys.modules[name])["do_bench_npu"] = _call_once
+    interpreter.mend()
+    # Wrappers such as FlagGems' libentry look for a JITFunction, which the interpreter's own class is not.
+    triton.jit = vars(sys.modules["triton.runtime.jit"])["jit"] = _jit
+    triton.JITFunction.run, triton.JITFunction.__call__ = _run, interpreter.call_helper
+
+
+def _jit(fn: Any = None, *, options: object = None, **arguments: Any) -> Any:
+    if options:
+        arguments["bishengir_option"] = options
+    return triton.JITFunction(fn, **arguments) if fn else lambda fn: triton.JITFunction(fn, **arguments)
+
+
+def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Relaunchable:
+    for hook in kernel.pre_run_hooks:
+        hook(*args, **kwargs)
+    values, options = interpreter.bind(kernel, args, kwargs)
+    if not warmup:
+        interpreter.execute(kernel, grid, values)
+    options.pop("stream", None)
+    return Relaunchable(
+        kernel, {one.name: values[one.name] for one in kernel.params if one.is_constexpr}, options
+    )
+
+
+def _call_once(fn: Any, *_: object, quantiles: Sequence[float] | None = None, **__: object) -> Any:
+    """Nothing can be timed. With one figure for all, an autotuner tries each config and keeps its first."""
+    if isinstance(fn, list):
+        return [_call_once(one) for one in fn]
+    fn()
+    return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0

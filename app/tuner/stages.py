@@ -1,0 +1,249 @@
+"""The stages of one workload's tuning: search, race, promote."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from ..backends.base import Backend
+from ..backends.registry import Repeats
+from ..core.config import Config
+from ..core.deadline import OutOfTime
+from ..core.results import Champion, SpaceCounts, Trial, is_estimate
+from ..core.row_ranges import RowRange
+from ..core.workload import Workload
+from ..launchers.operator import is_decorated
+from ..store import Store
+from ..store.runs.neighbours import Neighbour
+from . import evaluate, served_rows
+from .budget import Budget
+from .lockstep import Steps
+from .pace import Pace
+from .race.decision import Decision
+from .search.explore import Explorer, Stop
+from .search.space import Space
+from .search.warm import ESTIMATES, WarmStart, warm_start
+from .stored_run import stored_run
+from .trial_log import TrialLog
+
+# The part of a time budget that the search leaves for the race.
+RACE_SHARE = 0.35
+ESTIMATE_RACE_SHARE = 0.1
+PRIOR_SHARE = 0.1
+"""The part of a time budget that estimates may take before the first measurement."""
+_BORROWED = 2
+"""The fastest configs of each guide, which are tried early."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Literal["search", "race"]
+    counts: SpaceCounts
+    best_time_us: float | None
+    workload: Workload | None = None
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    run_id: int
+    champion: Champion
+    """What is served now."""
+    previous: Champion | None
+    """The incumbent on the same target when the run began."""
+    counts: SpaceCounts
+    """Over this run and the earlier ones that it took up."""
+    reused: int
+    """How many of the measured configs came from earlier runs."""
+    stopped_by: Stop
+    raced: bool
+    notes: tuple[str, ...]
+    seconds: float
+    """Row counts that were tuned together each get an equal part of the whole."""
+    warm_start: WarmStart = field(default_factory=WarmStart)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.champion.to_json(),
+            "default_config": dict(self.champion.default_config),
+            "previous_config": dict(self.previous.config) if self.previous else None,
+            "pipe_utilisation": self.champion.pipe_utilisation and dict(self.champion.pipe_utilisation),
+            "run_id": self.run_id,
+            "counts": self.counts.to_json(),
+            "reused": self.reused,
+            "warm_start": self.warm_start.to_json(),
+            "stopped_by": self.stopped_by,
+            "raced": self.raced,
+            "notes": list(self.notes),
+            "seconds": round(self.seconds, 3),
+        }
+
+
+def search_share(backend: Backend) -> float:
+    return 1 - (ESTIMATE_RACE_SHARE if is_estimate(backend.source) else RACE_SHARE)
+
+
+@dataclass(frozen=True)
+class Session:
+    """What the row counts of one search have in common."""
+
+    backend: Backend
+    store: Store
+    budget: Budget
+    runs: contextlib.ExitStack
+    """Ends the stored runs."""
+    fresh: bool = False
+    on_progress: Callable[[Progress], object] | None = None
+    repeats: Repeats | None = None
+    """In place of the backend's own."""
+    start: float = field(default_factory=lambda: time.monotonic())
+
+    def moment(self, fraction: float) -> float | None:
+        return self.budget.moment(fraction, self.start)
+
+
+class Tuning:
+    """Making one begins a stored run."""
+
+    def __init__(
+        self, session: Session, workload: Workload, trials: int, configs: Sequence[Config] | None = None
+    ) -> None:
+        backend, store = session.backend, session.store
+        self.workload, self._session, self._trials = workload, session, trials
+        self._subject = subject = (workload, backend.target(workload.op), backend.source)
+        self._space = Space(workload, backend.chip, configs)
+        self.incumbent = store.champions.current(*subject)
+        nearest = self.incumbent or _nearest_champion(workload, backend, store)
+        self._early = [self._space.adopt(nearest.config)] if nearest else []
+        self._resuming = store.runs.last_status(*subject) == "interrupted"
+        self._earlier = [] if session.fresh else store.runs.search_trials(*subject, backend.method)
+        self._log = TrialLog(self._space, lambda trials: store.runs.add_trials(self.run.id, trials))
+        self._pace = Pace(session.budget.deadline, session.moment(1), session.repeats)
+        self._warm = WarmStart()
+        self._compared: dict[Config, float] = {}
+        self._recall()
+        self._reused = self._log.counts().measured
+        begun = stored_run(store, backend, workload, trials, self._log.counts, session.fresh)
+        self.run = session.runs.enter_context(begun)
+
+    @property
+    def times_us(self) -> dict[Config, float]:
+        """What the search has found, fastest first."""
+        found = {trial.config: time_us for time_us, trial in self._log.ranking()} | self._compared
+        return dict(sorted(found.items(), key=lambda pair: pair[1]))
+
+    def search(
+        self,
+        until: float | None,
+        prior_until: float | None,
+        guides: Sequence["Tuning"] = (),
+        estimates: int = ESTIMATES,
+    ) -> Steps[None]:
+        """`guides` are other row counts that were just searched. They take the place of stored neighbours."""
+        session, space, log = self._session, self._space, self._log
+        self._report("search")
+        early = [*self._early, *(space.add(one) for guide in guides for one in [*guide.times_us][:_BORROWED])]
+        if guides:  # Their configs may be candidates that an earlier run has tried.
+            self._recall()
+            self._reused = log.counts().measured
+        if 0 < self._trials - len(log.ranking()) < len(space.configs) - len(log.trials):
+            neighbours = [guide._as_neighbour() for guide in guides]
+            if not (guides or session.fresh):
+                neighbours = session.store.neighbours.nearest(*self._subject)
+            self._warm = warm_start(self.workload, session.backend, space, neighbours, prior_until, estimates)
+        explorer = Explorer(
+            self.workload, session.backend, space, log, self._trials, early, self._warm.hints, self._pace
+        )
+        self._stop = yield from explorer.steps(until, session.budget.deadline, lambda: self._report("search"))
+
+    def compare(self, configs: Sequence[Config], until: float | None) -> Steps[None]:
+        """Time other row counts' configs here too. The readings choose who races, and are not stored."""
+        backend = self._session.backend
+        with contextlib.suppress(OutOfTime):
+            untried = [one for one in configs if one not in self._log.trials or self._log.is_duplicate(one)]
+            screened = evaluate.not_rejected(evaluate.screen(backend, self.workload, untried, until))
+            if fitting := [trial.config for trial in screened]:
+                repeats = self._pace.repeats_of(backend).search
+                readings = yield from self._pace.read(backend, self.workload, fitting, repeats, until)
+                self._compared = {
+                    one: reading.time_us
+                    for one, reading in zip(fitting, readings, strict=True)
+                    if reading.time_us
+                }
+
+    def race(self, favourite: Config | None = None) -> Steps[None]:
+        """Sets `winner`. Raises `NoWinner`."""
+        self._report("race")
+        self._decision = Decision(
+            self.workload,
+            self._session.backend,
+            self._log,
+            self._space.default,
+            self.incumbent,
+            self._pace,
+            favourite,
+        )
+        self.winner = yield from self._decision.steps()
+
+    def learn_bans(self) -> set[Config]:
+        """Take up the wrong outputs that other row counts have found, and return all banned configs."""
+        banned = _banned(self.workload, self._session, list(self._log.trials.values()))
+        self._log.trials.update((trial.config, trial) for trial in banned)
+        return {trial.config for trial in banned}
+
+    def promote(self, suits: RowRange | None) -> TuneResult:
+        """With no range, a winner gets a cautious one, or keeps the one that it had as the incumbent."""
+        store, champion, decision = self._session.store, self.winner, self._decision
+        if champion is not self.incumbent:
+            if suits is None and self.incumbent and self.incumbent.config == champion.config:
+                suits = self.incumbent.suits
+            elif is_decorated(self.workload):
+                session = self._session
+                suits = served_rows.checked_range(session.backend, champion, suits, session.budget.deadline)
+            if suits:
+                champion = replace(champion, min_rows=suits[0], max_rows=suits[1])
+            champion = store.champions.promote(self.run.id, champion)
+        self.run.finished = decision.raced
+        if decision.raced:
+            store.regressions.mark_tuned(champion)
+        stored = store.champions.find(*self._subject)
+        pinned = ["the champion is pinned, so tuning cannot replace it"] if stored and stored.pinned else []
+        return TuneResult(
+            self.run.id,
+            champion,
+            self.incumbent,
+            self._log.counts(),
+            self._reused,
+            self._stop,
+            decision.raced,
+            (*decision.notes, *pinned),
+            time.monotonic() - self._session.start,
+            self._warm,
+        )
+
+    def _recall(self) -> None:
+        banned = _banned(self.workload, self._session, self._earlier)
+        self._log.recall([*self._earlier, *banned], retry=not self._resuming)
+
+    def _as_neighbour(self) -> Neighbour:
+        known = self._log.trials.items()
+        times = {one: trial.time_us for one, trial in known if trial.time_us or not trial.verdict.fits}
+        return Neighbour(*self._subject, times)
+
+    def _report(self, stage: Literal["search", "race"]) -> None:
+        if self._session.on_progress:
+            self._session.on_progress(Progress(stage, self._log.counts(), self._log.best_us, self.workload))
+
+
+def _banned(workload: Workload, session: Session, earlier: Sequence[Trial]) -> list[Trial]:
+    """Each with the compiler's verdict, so that no config with the same code takes its place."""
+    bans = session.store.bans.of(workload, session.backend.target(workload.op))
+    known = {trial.config: trial for trial in earlier if trial.config in bans}
+    compiled = evaluate.screen(session.backend, workload, [one for one in bans if one not in known], None)
+    return [evaluate.rejected(trial, bans[trial.config]) for trial in (*known.values(), *compiled)]
+
+
+def _nearest_champion(workload: Workload, backend: Backend, store: Store) -> Champion | None:
+    """From an older target, another source or another row count: a good config to try early."""
+    match = store.champions.best(workload, backend.chip.name, allow_estimates=True, any_rows=True)
+    return match.champion if match else None

@@ -1,0 +1,78 @@
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import triton
+
+from tests.launchers.conftest import python_path
+from tiletune.core.errors import InputError
+from tiletune.launchers.program import run_program
+
+PYTHON = shlex.quote(sys.executable)
+PROGRAM = Path(__file__).with_name("programs") / "uses_the_npu.py"
+HOOK = """
+import sys
+from tiletune.launchers import recording
+
+def note(folder):
+    with (folder / "hooked").open("a") as file:
+        print("torch_npu" in sys.modules, file=file)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("program")
+    (folder / "hook.py").write_text(HOOK)
+    (folder / "sitecustomize.py").write_text("OWN = True")
+    (folder / "torch_npu.py").write_text("raise ImportError('libhccl.so: this one needs CANN')")
+    return folder
+
+
+def run(folder, arguments, chip="910b3"):
+    (folder / "hooked").write_text("")
+    command = f"cd {folder} && PYTHONPATH={shlex.quote(python_path('.'))} {PYTHON} {arguments}"
+    status = run_program(command, chip, "hook:note", folder)
+    return status, (folder / "hooked").read_text().split()
+
+
+@pytest.fixture(scope="module")
+def results(folder):
+    assert run(folder, f"{PROGRAM} results.json") == (0, ["True"])
+    return json.loads((folder / "results.json").read_text())
+
+
+@pytest.mark.parametrize("name", re.findall(r"^def (test_\w+)", PROGRAM.read_text(), re.MULTILINE))
+def test_a_program(results, name):
+    assert results[name] == "ok", results[name]
+    assert results["triton"] == triton.__file__
+
+
+def test_a_process_without_torch_is_left_alone(folder, monkeypatch, capfd):
+    monkeypatch.setenv("TILETUNE_URL", "http://127.0.0.1:1")
+    code = (
+        "import os, sys, sitecustomize; "
+        "print(sitecustomize.OWN, {'torch', 'tiletune'} & set(sys.modules), [os.environ['TILETUNE_URL']]); "
+        "sys.exit(7)"
+    )
+    assert run(folder, f"-c {shlex.quote(code)}") == (7, [])
+    assert capfd.readouterr() == ("", "True set() ['http://127.0.0.1:1']\n")
+
+
+def test_a_command_keeps_the_hook_and_its_quoted_text(folder, capfd):
+    code = "import os; print(os.environ['PYTHONPATH'].split(':')[1:], ' PYTHONPATH=x')"
+    assert run(folder, f'-c "{code}"') == (0, [])
+    assert capfd.readouterr().err == f"{python_path('.').split(':')}  PYTHONPATH=x\n"
+
+
+def test_the_hook_waits_for_a_part_of_tiletune_that_imports_torch(folder):
+    code = "import tiletune.operators.request, pathlib; assert pathlib.Path('hooked').read_text()"
+    assert run(folder, f"-c {shlex.quote(code)}", chip=None) == (0, ["False"])
+
+
+def test_an_empty_command_is_refused(folder):
+    with pytest.raises(InputError, match="needs a command"):
+        run_program(" ", None, "hook:note", folder)
