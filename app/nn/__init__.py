@@ -1,6 +1,6 @@
 """Drop-in modules on tiletune's kernels. The differentiable functions are in `tiletune.nn.functional`."""
 
-from . import functional, released  # noqa: F401
+from . import functional
 from .modules import LayerNorm, RMSNorm
 from .swap import swap_norms
 

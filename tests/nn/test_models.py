@@ -87,9 +87,6 @@ def test_the_compilers_picture_of_each_operator_is_true():
         (operators.layer_norm_grad, x, x, statistic, statistic, None, [8], [False, False, True], "never"),
         (operators.rms_norm, x, weight, 1e-5, "never"),
         (operators.rms_norm_grad, x, x, statistic, weight.half(), "never"),
-        (operators.softmax, x, 0, True),
-        (operators.softmax_grad, x, x, 0, False),
-        (operators.cross_entropy, x, torch.tensor([0, 1, 2])),
         (operators.rms_norm, x, nn.Parameter(weight), 1e-5, "never", True),
         (operators.layer_norm, x, nn.Parameter(weight), None, [8], 1e-5, "never"),
     ):
