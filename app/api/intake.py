@@ -17,7 +17,7 @@ MAX_WAITING_ITEMS = 30_000
 MAX_LAST_BYTES = 64 << 20
 """Of the last posts in hand: enough for a fleet of about 3,000 processes that end together."""
 MAX_WAIT_SECONDS = 10.0
-"""Well below a client's patience, since a client of an older release sends an abandoned post again."""
+"""Well below a client's patience, so that it hears that nothing was stored."""
 MAX_LAG_SECONDS = 0.1
 RETRY_SECONDS = 5
 _CROWD = 32

@@ -81,7 +81,7 @@ class Client:
             moved = f", pointing to {refusal.headers['Location']}" if "Location" in refusal.headers else ""
             return HostError(f"{self.url} answered {refusal.status} {refusal.reason}{moved}")
         if (refusal.status, detail) == (404, "Not Found"):
-            return InputError(f"{self.url} has no route for this command; it may be of an earlier release")
+            return InputError(f"{self.url} has no route for this command; is it a tiletune server?")
         if refusal.status in _CALLERS_FAULT:
             return InputError(detail)
         return HostError(f"{self.url} answered {refusal.status}: {detail}")
@@ -89,4 +89,4 @@ class Client:
 
 class _Fields(dict[str, Any]):
     def __missing__(self, name: str) -> NoReturn:
-        raise HostError(f"the server's reply has no {name!r}; is it a tiletune server of this release?")
+        raise HostError(f"the server's reply has no {name!r}; is it a tiletune server?")

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from ..backends.registry import METHODS, NAMES, find_method
-from ..core.catalogue import BUILTIN_SPECS
+from ..core.catalogue import spec_of
 from ..core.errors import HostError, InputError
 from ..core.target import Toolchain
+from ..core.workload import Workload
 from ..tuner.budget import DEFAULT_TRIALS
 from ..tuner.groups import spell_group, spell_shape
 from . import options
@@ -58,20 +59,19 @@ def submit(
     as_json: JsonFlag = False,
 ) -> None:
     """Queue a job for each workload or range. A duplicate of a waiting job joins it."""
-    groups = named.groups(options.named_elsewhere)
+    groups = named.groups(Workload.named)
     client = Client(url)
     needs = {"chip": chip, "backend": backend and backend.strip().lower(), "cann": cann, "triton": triton}
-    if method:  # An earlier server refuses a field that it does not know.
-        needs["method"] = find_method(method).method
+    needs["method"] = find_method(method).method if method else None
     budget = {"trials": trials, "time_budget": time_budget, "fresh": fresh}
     queued = []
     for group in groups:
         subject = group[0].to_json() | ({"shape": spell_shape(group)} if len(group) > 1 else {})
         queued.append(job := client.post("/v1/jobs", {**subject, **needs, **budget}))
         note(f"{'Joined' if job['submissions'] > 1 else 'Queued'} job {job['id']}: {spell_group(group)}")
-    if not wait and (why := queued[0].get("why_waiting")):
+    if not wait and (why := queued[0]["why_waiting"]):
         note(printable(why))
-    for op in sorted({job["op"] for job in queued} - {spec.name for spec in BUILTIN_SPECS}):
+    for op in sorted({spec_of(job["op"]).own_queue or "" for job in queued} - {""}):
         note(f"This needs a worker that has loaded {op} with --plugin or TILETUNE_PLUGINS.")
     if wait:
         _follow(client, queued, as_json)
@@ -190,8 +190,7 @@ def _detail(job: Job) -> str:
         return (
             f"{progress['stage']}: {progress.get('workload') or str(progress['measured']) + ' configs timed'}"
         )
-    # An earlier server does not say why a job waits.
-    why = job.get("why_waiting") or ""
+    why = job["why_waiting"] or ""
     if job["error"] and job["status"] != "running":
         why += f" attempt {job['attempts']}: {job['error']}"
     return printable(why.lstrip())

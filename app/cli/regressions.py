@@ -37,7 +37,7 @@ def regressions(
     rows = table("Regressions", *headers, unwrapped=("Id", "Before", "Now", "State"))
     for one in listed:
         times = (
-            time_cell(one[name], one["source"], one.get("method")) for name in ("baseline_us", "latest_us")
+            time_cell(one[name], one["source"], one["method"]) for name in ("baseline_us", "latest_us")
         )
         subject, state = f"{one['workload']}\n{one['chip']}", one["resolution"] or "open"
         rows.add_row(str(one["id"]), subject, *times, one["change"] or "none", state)

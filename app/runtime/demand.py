@@ -1,8 +1,6 @@
 """Counts of a process's calls, and their way to the service."""
 
 import json
-import math
-import time
 import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -27,9 +25,7 @@ _WORKLOADS_A_POST = 500
 _WORKLOAD_BYTES_A_POST = 1 << 19
 _FAILURES_A_POST = 25
 _REFUSED_FOR_GOOD = (400, 413, 422)
-_UNKNOWN_FIELD = b"Extra inputs are not permitted"
-_OLD_SERVICE_SECONDS = 600.0
-_OLD_FIELDS = ("op", "dtype", "shape", "attrs", "calls")
+"""Such a post would be refused again, and would hold back every later one."""
 
 Handling = tuple[Ran, Why | None]
 Descriptions = Mapping[Workload, tuple[Workload, Call]]
@@ -72,7 +68,6 @@ class Demand:
         self._sender, self._sequence = uuid.uuid4().hex, 0
         self._unanswered: Document | None = None
         """It is sent again as it is, under its number, since the service may have stored it."""
-        self._service_is_old_until = -math.inf
 
     @property
     def is_full(self) -> bool:
@@ -169,22 +164,9 @@ class Demand:
         return {**workload.to_json(), "calls": max(calls, 1), "ran": ran, "why": why, **described}
 
     def _deliver(self, client: Client, document: Document) -> str | None:
-        reply = None
-        if time.monotonic() >= self._service_is_old_until:
-            reply = client.send("POST", "/v1/demand", document)
-            if reply.status == 422 and _UNKNOWN_FIELD in reply.body:
-                self._service_is_old_until = time.monotonic() + _OLD_SERVICE_SECONDS
-        # A post that is refused as a whole has stored nothing.
-        if reply is None or reply.status in _REFUSED_FOR_GOOD:
-            reply = client.send("POST", "/v1/demand", _for_old_service(document))
-        reason = _reason_refused(reply)
+        reason = _reason_refused(client.send("POST", "/v1/demand", document))
         self._unanswered = None
         return reason
-
-
-def _for_old_service(document: Document) -> Document:
-    workloads = [{name: item[name] for name in _OLD_FIELDS} for item in document["workloads"]]
-    return {"chip": document["chip"], "workloads": workloads, "failures": document["failures"]}
 
 
 def _reason_refused(reply: Reply) -> str | None:

@@ -55,7 +55,7 @@ class FileSource:
 
 
 class ServerSource:
-    """It says what this host can use. A service that is too old to filter ignores that."""
+    """It says what this host can use."""
 
     def __init__(self, client: Client, policy: Policy) -> None:
         self._client = client
@@ -75,9 +75,7 @@ class ServerSource:
             snapshot = FileSource(self._copy_path(), self._policy.chip).fetch()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        self._etag = self._exact_etag = (
-            f'"{snapshot.revision}"' if snapshot and snapshot.revision.isascii() else None
-        )
+        self._etag = self._exact_etag = _exact_etag(snapshot) if snapshot else None
         return snapshot
 
     def fetch(self, exact: bool = False) -> Snapshot | None:
@@ -95,8 +93,7 @@ class ServerSource:
         snapshot = _decode_for(self._policy.chip, reply.body)
         self._keep(reply.body)
         self._etag = etag if etag.isprintable() else None
-        is_filtered = snapshot.revision.isascii() and f'"{snapshot.revision}.' in etag
-        self._exact_etag = f'"{snapshot.revision}"' if is_filtered else self._etag
+        self._exact_etag = _exact_etag(snapshot)
         return snapshot
 
     def _query(self) -> str:
@@ -118,6 +115,10 @@ class ServerSource:
     def _copy_path(self) -> Path:
         service = hashlib.sha256(f"{self._client.url}?{self._query()}".encode()).hexdigest()[:16]
         return cache_folder() / "snapshots" / f"{self._policy.chip}-{service}.json"
+
+
+def _exact_etag(snapshot: Snapshot) -> str | None:
+    return f'"{snapshot.revision}"' if snapshot.revision.isascii() else None
 
 
 def _decode_for(chip: str | None, data: bytes) -> Snapshot:

@@ -62,7 +62,7 @@ def test_the_command_labels_estimates_and_shows_names_as_text(fleet, tiletune, d
         shown = tiletune("models", "--url", server.url, "--model", NAME).out
         assert len(tiletune("models", "--url", server.url, "--json").json) == 3
         assert "none known" in tiletune("models", "--url", server.url, "--daily", "--model", "retired").out
-        assert "may be of an earlier release" in tiletune("models", "--url", f"{server.url}/old").err
+        assert "has no route for this command" in tiletune("models", "--url", f"{server.url}/old").err
     for text in (
         NAME,
         "5.0 ms of 20.0 ms, measured",

@@ -4,17 +4,21 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
+from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.records import CHIP
 from tests.support.snapshots import champion, eventually, snapshot_of
+from tiletune.api.app import create_app
 from tiletune.core.client import Client, Reply, Silence
 from tiletune.core.kernel_hash import kernel_hash
 from tiletune.core.workload import MAX_ROWS, Workload
 from tiletune.runtime import background, demand
+from tiletune.settings import Settings
 
 
 def test_calls_are_posted_in_buckets_as_increments(service, connect):
@@ -126,7 +130,7 @@ def test_a_last_post_goes_out_though_the_one_before_it_gets_no_answer():
 def test_a_call_that_cannot_be_rebuilt_at_other_rows_is_posted_at_its_own(service, connect):
     dispatcher = connect()
     for rows, any_rows in ((60, False), (70, False), (250, True)):
-        workload = Workload.of_decorated("rms_norm", "fp16", (rows, 8))
+        workload = Workload.create("rms_norm", "fp16", (rows, 8))
         dispatcher.choose(workload)
         dispatcher.describe(workload, {"any_rows": any_rows, "rows": rows})
     assert dispatcher.flush() and service.calls() == {(60, 8): 2, (256, 8): 1}
@@ -223,3 +227,33 @@ def test_processes_that_start_together_spread_over_the_whole_period(monkeypatch)
         background.Background(monkeypatch.undo, 60, "test").start()
     eventually(lambda: len(pauses) == 200)
     assert {int(pause // 15) for pause in pauses} == {0, 1, 2, 3}
+
+
+class LossyLine:
+    """To a real service. The first post gets `extra`, and while `is_lossy` no receipt comes back."""
+
+    def __init__(self, service, extra):
+        self.service, self.extra, self.is_lossy, self.sent = service, extra, True, []
+
+    def send(self, method, path, document):
+        self.sent.append(document)
+        extra = self.extra if document.get("sequence") == 1 else {}
+        reply = self.service.request(method, path, json=document | extra)
+        if reply.is_success and self.is_lossy:
+            raise Silence("timed out")
+        return Reply(reply.status_code, reply.reason_phrase, reply.headers, reply.content)
+
+
+@pytest.mark.parametrize("extra", [{"model": "two\nlines"}, {"novel": 1}, {"model": "x" * (2 << 20)}])
+def test_a_refused_post_is_dropped_and_the_next_counts_once_though_its_answers_are_lost(extra, tmp_path):
+    counts = demand.Demand(CHIP, None, {})
+    counter = counts.counter(Workload.create("rms_norm", "fp16", (8, 77)), ("default", "untuned"))
+    with TestClient(create_app(Settings(database_url=f"sqlite:///{tmp_path}/tiletune.db"))) as service:
+        line, refusals = LossyLine(service, extra), []
+        for calls, line.is_lossy in ((100, True), (1, True), (0, True), (0, False)):
+            counter.calls += calls
+            with suppress(Silence):
+                refusals.append(counts.post(line))
+        assert [item["calls"] for item in service.get("/v1/demand").json()["items"]] == [1]
+    assert refusals[0].startswith(("HTTP 413", "HTTP 422")) and not counts.is_pending
+    assert [post["sequence"] for post in line.sent] == [1, 2, 2, 2]
