@@ -1,4 +1,4 @@
-"""Adds to the OpenAPI description what the guard does before any route."""
+"""Adds to the OpenAPI description what the guard does before any route, and an example of each body."""
 
 from typing import Any
 
@@ -21,7 +21,15 @@ class Service(FastAPI):
         for path, operations in description["paths"].items():
             for method, operation in operations.items():
                 _describe_guard(operation, method.upper(), path)
+                for body in operation.get("requestBody", {}).get("content", {}).values():
+                    body["example"] = _example(body["schema"], description["components"]["schemas"])
         return description
+
+
+def _example(body: dict[str, Any], schemas: dict[str, Any]) -> dict[str, Any]:
+    """With only what is required. Swagger UI would fill in every other field with a value that is refused."""
+    schema = schemas[body.get("anyOf", [body])[0]["$ref"].rpartition("/")[2]]
+    return {name: schema["properties"][name]["examples"][0] for name in schema.get("required", ())}
 
 
 def _describe_guard(operation: dict[str, Any], method: str, path: str) -> None:

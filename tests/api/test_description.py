@@ -1,6 +1,7 @@
 import re
 
 from tests.support.databases import sqlite_only
+from tests.support.orders import postgres_only
 from tests.support.records import CHIP, make_trial, store_champion
 
 VALID = {"op": "rms_norm", "chip": CHIP, "dtype": "fp16", "shape": "64x1024"}
@@ -27,6 +28,22 @@ def test_awkward_values_get_only_declared_replies_and_no_server_error(client, st
             assert reply.is_success or len(reply.json()["detail"]) < 2000
             seen.add(reply.status_code)
     assert seen == {200, 404, 422}
+
+
+@postgres_only
+def test_no_example_is_malformed(client, store):
+    store_champion(store)
+    for path, methods in client.get("/openapi.json").json()["paths"].items():
+        for method, operation in methods.items():
+            required = [one for one in operation.get("parameters", ()) if one["required"]]
+            values = {one["name"]: one["schema"].get("examples", [1])[0] for one in required}
+            query = {one["name"]: values[one["name"]] for one in required if one["in"] == "query"}
+            body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+            reply = client.request(method, path.format(**values), params=query, json=body.get("example"))
+            assert reply.status_code in (200, 202, 404) or "no earlier config" in reply.text, (
+                path,
+                reply.text,
+            )
 
 
 @sqlite_only

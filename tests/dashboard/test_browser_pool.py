@@ -38,6 +38,8 @@ def test_an_operator_is_drawn_and_no_page_is_wider_than_a_phone(page):
     )
     for path in (*with_markup, "/nightly/2", "/regressions", "/docs"):
         page.goto(path)
+        if path == "/docs":
+            expect(page.locator(".opblock").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
         assert page.locator("main img, [href='/injected']").count() == 0
         assert path not in with_markup or MARKUP in page.locator("main").inner_text()

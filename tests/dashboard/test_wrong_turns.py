@@ -1,16 +1,10 @@
-"""The API reference, and what a browser gets for a wrong address, parameter or token."""
-
-import json
-import re
-import shlex
+"""What a browser gets for a wrong address, parameter or token."""
 
 from fastapi.testclient import TestClient
 
 from tests.dashboard import busy_fleet, fleet
 from tests.dashboard.reading import href, text
 from tests.support.databases import sqlite_only
-from tests.support.orders import postgres_only
-from tests.support.records import store_champion
 from tiletune.api.app import create_app
 from tiletune.api.dashboard import activity, nights, operators, production
 from tiletune.settings import Settings
@@ -27,21 +21,6 @@ PAGES = {
     "/nightly/1": nights.NightState,
     "/workers": activity.WorkersState,
 }
-
-
-@postgres_only
-def test_the_reference_has_every_route_and_no_example_is_malformed(client, store):
-    store_champion(store)
-    page = client.get("/docs")
-    description = client.get("/openapi.json").json()
-    assert set(re.findall(r'href="#([\w-]+)"', page.text)) <= set(re.findall(r' id="([\w-]+)"', page.text))
-    assert "limit integer default 100, at least 1, at most 1,000" in text(page)
-    assert "<code>If-None-Match</code>" in page.text
-    for operation in (one for methods in description["paths"].values() for one in methods.values()):
-        words = shlex.split(text(page, f"curl-{operation['operationId']}"))
-        body = json.loads(words[-1]) if "-d" in words else None
-        reply = client.request("POST" if "POST" in words else "GET", words[1], json=body)
-        assert reply.status_code in (200, 202, 404) or "no earlier config" in reply.text, (words, reply.text)
 
 
 @sqlite_only

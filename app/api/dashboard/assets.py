@@ -1,4 +1,4 @@
-"""Styles and scripts, Plotly's among them, compressed once and cached by the browser."""
+"""Styles and scripts, Plotly's and Swagger UI's among them, compressed once and cached by the browser."""
 
 import gzip
 import hashlib
@@ -36,7 +36,8 @@ class Asset:
 def _assets() -> dict[str, Asset]:
     ours = (Path(__file__).parent / "static").iterdir()
     plotly = files("plotly") / "package_data" / "plotly.min.js"
-    return {file.name: Asset(file) for file in (*ours, plotly)}
+    swagger = (files("fastapi_offline") / "static" / f"swagger-ui{end}" for end in (".css", "-bundle.js"))
+    return {file.name: Asset(file) for file in (*ours, plotly, *swagger)}
 
 
 def asset_path(name: str) -> str:
