@@ -9,7 +9,7 @@ from ..core.catalogue import canonical_name
 from ..core.chips import chip_name
 from ..core.errors import InputError, quoted
 from ..core.results import Method, Source
-from ..core.values import parse_dtype, parse_shape
+from ..core.values import dtype_name, parse_shape
 from ..store import Store
 from ..store.db.queries import Filter, Window
 
@@ -60,14 +60,14 @@ class Filters(ChipPaging):
     method: Method | None = None
 
     def filter(self) -> Filter:
-        """The operator is not looked up: a plugin's rows can be listed by a server that lacks the plugin."""
+        """Neither the operator nor the dtype is looked up: a user's function can have any."""
         rows, width = parse_shape(self.shape) if self.shape else (None, None)
         if max(rows or 0, width or 0) > MAX_INTEGER:
             raise InputError(f"shape {quoted(self.shape)} is too large")
         return Filter(
             workload_key=self.workload or None,
             op=canonical_name(self.op) or None,
-            dtype=parse_dtype(self.dtype) if self.dtype else None,
+            dtype=dtype_name(self.dtype) or None,
             row_count=rows,
             width=width,
             chip=self.chip_name(),

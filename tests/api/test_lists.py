@@ -28,6 +28,7 @@ def test_champions_and_runs_are_filtered_and_paged(client, store):
         "op=their_norm": [4],
         "op=rms_norm&chip=910b4": [3],
         "dtype=bfloat16": [4],
+        "dtype=int8": [],
         "shape=2X151936": [2],
         "source=estimate": [2],
         "cann=9.0.0&triton=3.2.1&kernel_hash=other": [3],

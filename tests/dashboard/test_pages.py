@@ -101,6 +101,7 @@ def test_champions_are_searched_and_sorted(client, store):
         "sort=chip&q=RMS+9.0": [2],
         "q=%25": [],
         "dtype=bfloat16&chip=910_9382&op=&source=": [3],
+        "dtype=int8": [],
         "rows=300-100&width=1024": [2, 4],
         "workload=rms_norm+fp16+64x1024": [1],
         "page=2": [],

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from ...core.errors import InputError
 from ...core.results import Method, Source
-from ...core.values import FLOAT_DTYPES, parse_dtype
-from ...store import Store
+from ...core.values import dtype_name
 from ...store.db.queries import Filter
 from ...store.reports.listing import Result, Selection, SortKey
 from ...store.reports.words import split_words
@@ -37,11 +36,11 @@ class ChampionsState(PagedState):
     sort: SortKey = "workload"
     order: Literal["asc", "desc"] = "asc"
 
-    def selection(self, chips: list[str], dtypes: list[str]) -> Selection:
+    def selection(self, chips: list[str]) -> Selection:
         only = Filter(
             workload_key=self.workload or None,
             op=self.op or None,
-            dtype=parse_dtype(self.dtype, dtypes) if self.dtype else None,
+            dtype=dtype_name(self.dtype) or None,
             chip=chosen_chip(self.chip, chips) or None,
             source=self.source,
             method=self.method,
@@ -62,10 +61,10 @@ class ChampionsState(PagedState):
 @router.get("/champions")
 def champions_page(request: Request, store: TheStore) -> Response:
     state = ChampionsState.of(request)
-    chips, dtypes = _choices(store)
+    chips, dtypes = list(store.served.by_chip()), store.listing.dtypes()
     form = {"state": state, "chips": chips, "dtypes": dtypes, "operators": store.listing.operators()}
     try:
-        selection = state.selection(chips, dtypes)
+        selection = state.selection(chips)
     except InputError as error:
         # The form stays as it was typed, so that one field can be corrected.
         return render("champions.html", 422, **form, only=state, problem=str(error))
@@ -83,12 +82,7 @@ def champions_page(request: Request, store: TheStore) -> Response:
 
 @router.get("/champions.csv")
 def champions_file(request: Request, store: TheStore) -> Response:
-    selection = ChampionsState.of(request).selection(*_choices(store))
+    selection = ChampionsState.of(request).selection(list(store.served.by_chip()))
     lines = champions_csv(store.listing, selection, str(request.base_url))
     headers = {**HEADERS, "Content-Disposition": 'attachment; filename="champions.csv"'}
     return StreamingResponse(lines, 200, headers, "text/csv")
-
-
-def _choices(store: Store) -> tuple[list[str], list[str]]:
-    """Chips and dtypes."""
-    return list(store.served.by_chip()), list(dict.fromkeys([*FLOAT_DTYPES, *store.listing.dtypes()]))
