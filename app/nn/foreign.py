@@ -8,8 +8,9 @@ from torch._C import _is_any_autocast_enabled
 
 from ..kernels import layer_norm, layer_norm_fwd_1pass
 from ..kernels.remembered import remembered
+from . import norms
 from .fallback import suits_kernels, suits_norm
-from .modules import faster_layer_norm, faster_rms_norm, parameter
+from .modules import parameter
 from .recognition import Formula, Kind, OutputDtype
 
 
@@ -82,13 +83,13 @@ def _norm(
         y = layer_norm_fwd_1pass(x, weight, None, gate, float(eps), kind == "gate_after", True, groups)[0]
     elif kind != "centred":
         gamma = x.new_ones(x.shape[-1]) if weight is None else weight
-        y = faster_rms_norm(x, gamma, eps, vendor, kind == "unit_offset")
+        y = norms.rms_norm(x, gamma, eps, vendor, kind == "unit_offset")
     elif weight is not None and weight.ndim > 1:  # Each head has its own, as for Cohere's queries and keys.
         y = layer_norm(x, x.shape[-1:], weight, bias, float(eps))[0]
     else:
         # PyTorch's own call refuses some mixed dtypes, which a foreign class converts.
         is_mixed = weight is not None and weight.dtype != x.dtype
-        y = faster_layer_norm(x, weight, bias, x.shape[-1:], eps, "never" if is_mixed else vendor)
+        y = norms.layer_norm(x, weight, bias, x.shape[-1:], eps, "never" if is_mixed else vendor)
     return y if y.dtype == dtype else y.to(dtype)
 
 

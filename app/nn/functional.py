@@ -12,9 +12,7 @@ from ..kernels import layer_norm_fwd_1pass as _gated_kernel
 from ..kernels import log_softmax as _log_softmax_kernel
 from ..kernels import softmax as _softmax_kernel
 from ..kernels.remembered import remembered
-from . import layer_norm as _layer_norm
-from . import losses, pytorch
-from . import rms_norm as _rms_norm
+from . import losses, norms, pytorch
 from .arguments import wrong_shape
 from .fallback import suits_kernels, suits_norm, suits_size
 from .precision import RMS_EPS, widened
@@ -52,7 +50,7 @@ def _checked_layer_norm(
     shape = _sizes(sizes)
     if not suits_kernels(input, weight, bias, exported=True):
         return theirs.layer_norm(input, shape, weight, bias, eps)
-    return _layer_norm.apply(widened(input), weight, bias, shape, eps, "never")
+    return norms.layer_norm(widened(input), weight, bias, shape, eps, "never")
 
 
 @_scripted_as(pytorch.rms_norm)
@@ -80,7 +78,7 @@ def _checked_rms_norm(
     elif weight.shape != shape:
         raise wrong_shape("weight", weight, shape)
     x = input if unit_offset else widened(input, "rms_norm")
-    return _rms_norm.apply(x, weight, RMS_EPS if eps is None else eps, "never", unit_offset)
+    return norms.rms_norm(x, weight, RMS_EPS if eps is None else eps, "never", unit_offset)
 
 
 _remembered_layer_norm = remembered(_checked_layer_norm, otherwise=_checked_layer_norm)

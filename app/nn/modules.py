@@ -8,10 +8,9 @@ from torch import Tensor
 from torch._C import _is_any_autocast_enabled
 
 from ..kernels.remembered import remembered
-from . import layer_norm, rms_norm
+from . import norms
 from .fallback import suits_kernels
 from .precision import RMS_EPS, widened
-from .vendor import COMPILED
 
 
 class LayerNorm(torch.nn.LayerNorm):
@@ -57,31 +56,12 @@ def parameter(module: torch.nn.Module, name: str) -> Any:
     return module.__getattr__(name) if name in module._parameters else getattr(module, name)
 
 
-def faster_layer_norm(
-    x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
-) -> Tensor:
-    """Our kernel or the vendor's call, for tensors that suit the kernels."""
-    if torch.compiler.is_compiling():
-        vendor = "never" if vendor == "never" else COMPILED
-    elif layer_norm.prefers_vendor(x, shape, weight, bias, vendor):
-        return torch.nn.functional.layer_norm(x, shape, weight, bias, eps)
-    return layer_norm.apply(x, weight, bias, shape, eps, vendor)
-
-
-def faster_rms_norm(x: Tensor, weight: Tensor, eps: float, vendor: str, unit_offset: bool = False) -> Tensor:
-    if torch.compiler.is_compiling():
-        vendor = "never" if vendor == "never" else COMPILED
-    elif not unit_offset and rms_norm.prefers_vendor(x, weight, vendor):
-        return rms_norm.vendors_call(x, weight, eps)
-    return rms_norm.apply(x, weight, eps, vendor, unit_offset)
-
-
 def _layer_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int], eps: float, vendor: str
 ) -> Tensor | None:
     if not suits_kernels(x, weight, bias):
         return None
-    return faster_layer_norm(widened(x), weight, bias, shape, eps, vendor)
+    return norms.layer_norm(widened(x), weight, bias, shape, eps, vendor)
 
 
 def _rms_norm(x: Tensor, weight: Tensor | Sequence[int], eps: float | None, vendor: str) -> Tensor | None:
@@ -89,7 +69,7 @@ def _rms_norm(x: Tensor, weight: Tensor | Sequence[int], eps: float | None, vend
     if not suits_kernels(x, weight if isinstance(weight, Tensor) else None):
         return None
     gamma = weight if isinstance(weight, Tensor) else x.new_ones(weight)
-    return faster_rms_norm(widened(x, "rms_norm"), gamma, RMS_EPS if eps is None else eps, vendor)
+    return norms.rms_norm(widened(x, "rms_norm"), gamma, RMS_EPS if eps is None else eps, vendor)
 
 
 _remembered_layer_norm = remembered(_layer_norm, otherwise=_layer_norm)

@@ -9,11 +9,11 @@ import torch
 from torch.nn.utils.parametrize import is_parametrized
 
 from ..core.errors import InputError, unknown
+from ..kernels.autograd.vendor import Vendor
 from ..runtime.settings import log
 from .foreign import ForeignNorm
 from .modules import LayerNorm, RMSNorm
 from .recognition import NotSwapped, formula_of
-from .vendor import Vendor
 
 _COUNTERPARTS: dict[Any, type] = {torch.nn.LayerNorm: LayerNorm, torch.nn.RMSNorm: RMSNorm}
 

@@ -8,7 +8,7 @@ from torch import nn
 
 import tiletune.nn
 from tests.support.snapshots import champion
-from tiletune import runtime
+from tiletune import kernels, runtime
 from tiletune.core.errors import InputError
 from tiletune.nn import functional as ours
 from tiletune.nn import swap_norms
@@ -78,20 +78,22 @@ def test_a_compiled_model_has_one_graph_for_all_shapes_and_still_follows_the_dis
         assert check_block(compiled, reference)["rms_norm"] == ("vendor" if has_vendor else "exact")
 
 
-def test_the_compilers_picture_of_each_operator_is_true():
-    x, weight = torch.randn(8, 3).half().t(), torch.randn(8)
-    statistic, operators = torch.ones(3, 1), torch.ops.tiletune
-    for operator, *arguments in (
-        (operators.layer_norm, x, weight, None, [8], 1e-5, "never"),
-        (operators.layer_norm_grad, x, x, statistic, statistic, weight, [8], [True, False, True], "never"),
-        (operators.layer_norm_grad, x, x, statistic, statistic, None, [8], [False, False, True], "never"),
-        (operators.rms_norm, x, weight, 1e-5, "never"),
-        (operators.rms_norm_grad, x, x, statistic, weight.half(), "never"),
-        (operators.rms_norm, x, nn.Parameter(weight), 1e-5, "never", True),
-        (operators.layer_norm, x, nn.Parameter(weight), None, [8], 1e-5, "never"),
+@pytest.mark.parametrize("vendor", ["never", "chosen"])
+def test_the_compilers_picture_of_each_operator_is_true(vendor):
+    x, weight, statistic = torch.randn(8, 3).half().t(), torch.randn(8), torch.ones(3, 1)
+    for op, options, *arguments in (
+        ("layer_norm", {}, x, [8], weight, None),
+        ("layer_norm", {}, x, [8], nn.Parameter(weight), None),
+        ("layer_norm_grad", {"output_mask": [True, False, True]}, x, x, statistic, statistic, weight),
+        ("layer_norm_grad", {"output_mask": [False, False, True]}, x, x, statistic, statistic, None),
+        ("rms_norm", {}, x, weight.half()),
+        ("rms_norm", {"unit_offset": True}, x, nn.Parameter(weight)),
+        ("rms_norm_grad", {}, x, x, statistic, weight.half()),
     ):
+        operator = getattr(torch.ops.tiletune_kernels, getattr(kernels, op).__name__)
         checks = "test_schema", "test_autograd_registration", "test_faketensor"
-        results = torch.library.opcheck(operator, tuple(arguments), test_utils=checks)
+        options["vendor"] = vendor
+        results = torch.library.opcheck(operator, tuple(arguments), options, test_utils=checks)
         assert set(results.values()) == {"SUCCESS"}
 
 
@@ -125,6 +127,19 @@ def test_the_backward_pass_has_its_own_choice(serve):
     serve(raced("layer_norm", 100, 200), raced("layer_norm_grad", 100, 130))
     matches = check_block(*swapped_block())
     assert (matches["layer_norm"], matches["layer_norm_grad"]) == ("exact", "vendor")
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("vendor_us", [1, 1000])
+def test_either_backward_pass_may_leave_a_gradient_out(vendor_us, compiled, serve):
+    serve(raced("layer_norm_grad", 100, vendor_us, attrs={"output_mask": "110"}))
+    reference, x = nn.LayerNorm(16, bias=False), torch.randn(10, 16, requires_grad=True)
+    swap_norms(module := copy.deepcopy(reference))
+    run = torch.compile(module, backend="aot_eager", fullgraph=True) if compiled else module
+    with runtime.trace() as calls:
+        actual = torch.autograd.grad(run(x), [x, module.weight], x.cos())
+    torch.testing.assert_close(actual, torch.autograd.grad(reference(x), [x, reference.weight], x.cos()))
+    assert (calls[-1].workload.op, calls[-1].match == "vendor") == ("layer_norm_grad", vendor_us == 1)
 
 
 @pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm"])

@@ -12,7 +12,7 @@ from torch.nn.utils import prune
 from tests.runtime.test_remembered_calls import Norm
 from tests.support.snapshots import champion
 from tiletune import kernels, runtime
-from tiletune.nn import functional, modules, swap_norms
+from tiletune.nn import functional, norms, swap_norms
 
 
 class OwnNorm(torch.nn.Module):
@@ -107,10 +107,8 @@ def test_a_scripted_model_needs_no_kernel_and_the_eager_one_keeps_them(caplog):
 )
 def test_a_module_remembers_its_decisions_until_the_vendor_wins(make, serve, monkeypatch):
     Norm(monkeypatch)
-    module, decisions, decide = make(), [], modules.rms_norm.prefers_vendor
-    monkeypatch.setattr(
-        modules.rms_norm, "prefers_vendor", lambda *call: decisions.append(1) or decide(*call)
-    )
+    module, decisions, decide = make(), [], norms.wins
+    monkeypatch.setattr(norms, "wins", lambda *call: decisions.append(1) or decide(*call))
     inputs = torch.randn(5, 13, 16)
     expected = module(inputs)
     swap_norms(module)

@@ -273,7 +273,7 @@ def test_reported_tangent_graph_and_transform():
         close_to(forward_ad.unpack_dual(dual + norm(dual)).tangent, [1.2291, -0.3436, 0.1145])
     close_to(func.grad(lambda x: norm(x)[0, 0])(x[None]), [[0.2291, -0.3436, 0.1145]])
     graph = make_fx(swapped(nn.RMSNorm(2)))(torch.ones(2))
-    assert "tiletune.rms_norm" in graph.code
+    assert "tiletune_kernels.rms_norm" in graph.code
     close_to(graph(torch.tensor([3.0, 4])), [0.8485, 1.1314])
 
 

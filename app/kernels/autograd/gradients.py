@@ -17,11 +17,12 @@ from .derivatives import Derivatives, Function, Gradients, Saved
 
 
 def _rms_norm_backward(saved: Saved, dy: Tensor | None, drstd: Tensor | None) -> Gradients:
+    call = saved.arguments
+    vendor = call.pop("vendor", "never")
     if dy is None or not is_first_order(dy, drstd):
         return saved.through(formulas.rms_norm, dy, drstd)
-    call = saved.arguments
     gain = formulas.gain(call["gamma"], call["unit_offset"])
-    dx, dgamma = kernels.rms_norm_grad(dy, call["x"], saved.outputs[0], gain)
+    dx, dgamma = kernels.rms_norm_grad(dy, call["x"], saved.outputs[0], gain, vendor=vendor)
     return {"x": dx, "gamma": dgamma, "bias": _summed(dy, gain.ndim) if "bias" in saved.needs else None}
 
 
@@ -43,7 +44,7 @@ def _add_rms_norm_backward(
 
 def _layer_norm_backward(saved: Saved, dy: Tensor | None, *dstatistics: Tensor | None) -> Gradients:
     call, names = saved.arguments, ("x", "weight", "bias")
-    x, weight, bias = (call[name] for name in names)
+    x, weight, bias, vendor = call["x"], call["weight"], call["bias"], call.pop("vendor")
     axes = formulas.count_axes(call["normalized_shape"])
     # The kernel knows only parameters of the normalised shape.
     is_usual = all(one is None or one.ndim == axes for one in (weight, bias))
@@ -52,7 +53,7 @@ def _layer_norm_backward(saved: Saved, dy: Tensor | None, *dstatistics: Tensor |
     if weight is None and bias is not None:
         weight = torch.ones_like(bias)  # The bias's gradient takes its shape and dtype from this.
     mask = [name in saved.needs for name in names]
-    found = kernels.layer_norm_grad(dy, x, *saved.outputs, weight, output_mask=mask)
+    found = kernels.layer_norm_grad(dy, x, *saved.outputs, weight, output_mask=mask, vendor=vendor)
     return dict(zip(names, found, strict=True))
 
 

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, get_args, get_type_hints
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 from .context import AUTOGRAD, LAUNCH, has_tangent, in_place_of, is_transformed, needs_gradient, route
 from .derivatives import Derivatives, Function, autograd_function, not_differentiable
 
+_LIBRARY: Any = torch.library.Library("tiletune_kernels", "FRAGMENT")  # type: ignore[no-untyped-call]
 _SCHEMA_TYPES: dict[object, str] = {
     Tensor: "Tensor",
     Tensor | None: "Tensor?",
@@ -19,15 +19,12 @@ _SCHEMA_TYPES: dict[object, str] = {
     float: "float",
     str: "str",
     Sequence[bool]: "bool[]",
-    Sequence[int]: "SymInt[]",
     int | Sequence[int]: "SymInt[]",
 }
 
 
-def with_operator(
-    name: str, function: Function, fake: Function, derivatives: Derivatives | None = None
-) -> Function:
-    """`function`, and behind it the custom operator `namespace::name`, whose schema is its annotations.
+def with_operator(name: str, function: Function, fake: Function, derivatives: Derivatives | None) -> Function:
+    """`function`, and behind it the custom operator of that name, whose schema is its annotations.
 
     A graph holds the operator and not its launches, so each run asks the dispatcher. An eager call avoids
     the operator, whose dispatch costs the host more than a small kernel costs the device.
@@ -35,7 +32,7 @@ def with_operator(
     parameters = inspect.signature(function).parameters
     names = list(parameters)
     defaults = {key: one.default for key, one in parameters.items() if one.default is not one.empty}
-    differentiated = autograd_function(name.partition("::")[2], names, defaults, derivatives)
+    differentiated = autograd_function(name, names, defaults, derivatives)
     operator = _define(name, function, fake, differentiated, derivatives)
     shapes = [key for key, hint in get_type_hints(function).items() if hint == int | Sequence[int]]
 
@@ -58,23 +55,12 @@ def with_operator(
     return in_place_of(function, call)
 
 
-@cache
-def library(namespace: str) -> torch.library.Library:
-    return torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
-
-
 def _define(
-    qualified: str,
-    function: Function,
-    fake: Function,
-    differentiated: Function,
-    derivatives: Derivatives | None,
+    name: str, function: Function, fake: Function, differentiated: Function, derivatives: Derivatives | None
 ) -> Function:
     """Not `torch.library.custom_op`, whose operators drop a forward-mode tangent in silence."""
-    namespace, _, name = qualified.partition("::")
-    operators: Any = library(namespace)
-    operators.define(name + _schema(function), tags=(torch.Tag.pt2_compliant_tag,))
-    operator: Function = getattr(getattr(torch.ops, namespace), name).default
+    _LIBRARY.define(name + _schema(function), tags=(torch.Tag.pt2_compliant_tag,))
+    operator: Function = getattr(torch.ops.tiletune_kernels, name).default
 
     def below_autograd(*args: Any, **kwargs: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
@@ -92,11 +78,11 @@ def _define(
             return differentiated(below_autograd, args, kwargs, *values)
         return below_autograd(*args, **kwargs)
 
-    operators.impl(name, function, "CompositeExplicitAutograd")
-    operators.impl(name, with_autograd, "Autograd")
+    _LIBRARY.impl(name, function, "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, with_autograd, "Autograd")
     if derivatives is not None:  # Otherwise `vmap` calls the operator for each sample.
-        operators.impl(name, derivatives.formula, "FuncTorchBatched")
-    torch.library.register_fake(qualified, fake, lib=operators)
+        _LIBRARY.impl(name, derivatives.formula, "FuncTorchBatched")
+    torch.library.register_fake(operator, fake, lib=_LIBRARY)
     return operator
 
 
@@ -110,9 +96,7 @@ def _schema(function: Function) -> str:
         spelled = "" if default is parameter.empty else f"={default!r}"
         parameters.append(f"{_SCHEMA_TYPES[hints[name]]} {name}{spelled}")
     outputs = get_args(hints["return"])
-    if hints["return"] == list[Tensor]:
-        returns = "Tensor[]"
-    elif ... in outputs:
+    if ... in outputs:
         returns = ", ".join("Tensor" for _ in inspect.unwrap(function).__globals__["OUTPUTS"])
     else:
         returns = ", ".join(["Tensor"] * max(1, len(outputs)))
