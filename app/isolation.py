@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
 START_SECONDS = 300.0
-_LOG_TAIL_BYTES = 1 << 16
+_LOG_TAIL_BYTES = 1 << 20
 _EPITAPH_CHARACTERS = 2000
 
 
@@ -51,7 +51,7 @@ def _with_its_operator(workload: Workload) -> tuple[Any, ...]:
 
 
 def _received(spec: OperatorSpec | None, fields: dict[str, Any]) -> Workload:
-    if spec and (spec.decorated or registered_spec(spec.name) is None):
+    if spec:
         register(spec)
     return Workload(**fields)
 

@@ -20,7 +20,6 @@ from tiletune.backends import on_device
 from tiletune.backends.base import Subject
 from tiletune.backends.device_backend import DeviceBackend
 from tiletune.backends.estimating import estimate_of
-from tiletune.backends.memory import room_for_reference
 from tiletune.backends.msprof.op import sampling
 from tiletune.backends.msprof.op.backend import OpBackend
 from tiletune.backends.msprof.op.collection import Collection, Settings
@@ -31,7 +30,6 @@ from tiletune.backends.msprof.trace import recorder
 from tiletune.backends.msprof.trace.backend import TraceBackend
 from tiletune.backends.msprof.trace.rows import CONTROL, MARKER
 from tiletune.backends.worker import Device, Identity
-from tiletune.checks.reference import Reference
 from tiletune.compiler.screen import Build, Screen, verdict_of
 from tiletune.core.chips import Chip
 from tiletune.core.config import Config
@@ -39,6 +37,7 @@ from tiletune.core.results import HostTimes, Rejection, Verdict
 from tiletune.core.target import Toolchain
 from tiletune.core.workload import Workload
 from tiletune.isolation import Child
+from tiletune.kernels.built_in import kept_reference
 from tiletune.kernels.operator import load_operator
 from tiletune.kernels.tensors import Tensors
 from tiletune.operators.plan import Plan
@@ -121,7 +120,7 @@ def _host_work(workload: Workload, chip: Chip) -> HostWork:
         for name in plan.outputs:
             tensors[name].copy_(right[name].view_as(tensors[name]))
 
-    reference, seconds = Reference(workload, room_for_reference(workload)), []
+    reference, seconds = kept_reference(workload), []
     with patch.object(Plan, "run", answer), torch.no_grad():
         for _ in range(2):
             start = time.perf_counter()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StrictBool, StrictInt, ValidationError
 
 from ..core.calls import Call, call_text
-from ..core.catalogue import known_spec
+from ..core.catalogue import spec_of
 from ..core.chips import chip_name
 from ..core.config import Config
 from ..core.errors import InputError, quoted
@@ -112,7 +112,7 @@ class PostReader:
 
         def failure(item: object) -> ConfigFailure:
             one = PostedFailure.model_validate(item)
-            make = Workload.of_decorated if one.op in described else create
+            make = Workload.named if one.op in described else create
             return ConfigFailure(
                 make(one.op, one.dtype, one.shape, one.attrs), Config(one.config), one.reason
             )
@@ -157,9 +157,7 @@ def _workload(is_described: bool, op: str, dtype: str, shape: Any, *names_and_va
     attrs = dict(zip(names_and_values[:half], names_and_values[half:], strict=True))
     if not is_described:
         return Workload.create(op, dtype, shape, attrs)
-    if (spec := known_spec(op)) and not spec.decorated:
-        raise InputError(f"{spec.name} is an operator here, so a decorated function needs another name")
-    return Workload.of_decorated(op, dtype, shape, attrs)
+    return Workload.of(spec_of(op, import_plugins=True).for_a_described_call(), dtype, shape, attrs)
 
 
 def _reason(error: InputError | ValidationError) -> str:

@@ -126,9 +126,9 @@ class Backend(ABC):
         """End every child process."""
 
     def default(self, workload: Workload) -> Config:
-        from ..kernels.operator import load_operator  # It loads torch.
+        from ..operators.protocol import tunable_of  # It loads torch.
 
-        return load_operator(workload.op).default(workload, self.chip)
+        return tunable_of(workload.op).default(workload, self.chip)
 
     def target(self, op: str) -> Target:
         return Target(self.chip.name, self.toolchain, kernel_hash(op))

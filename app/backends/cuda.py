@@ -44,8 +44,8 @@ class CudaBackend(DeviceBackend, spec=CUDA):
 
 def _sample_us(site: Site, subject: Subject) -> float | Rejection | None:
     """In the worker. None where there is no vendor call."""
-    prepared = on_device.prepare(site, subject) if isinstance(subject, Config) else None
-    call = prepared.run if prepared else on_device.vendor_call(site)
+    prepared = on_device.at(site).prepare(subject) if isinstance(subject, Config) else None
+    call = prepared.run if prepared else on_device.at(site).vendor_call()
     if call is None:
         return None
     # Twice the L2, in four-byte elements.

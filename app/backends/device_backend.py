@@ -10,16 +10,16 @@ from ..compiler.screen import Screen
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import CompileError, DeviceError, InputError
+from ..core.host_memory import ensure_room
 from ..core.results import HostTimes, Measurement, Rejection, Verdict
 from ..core.workload import Workload
 from ..isolation import Child, ChildTimeout
-from ..kernels.operator import load_operator
-from ..launchers import planning
+from ..operators import processes
+from ..operators.protocol import tunable_of
 from . import on_device
 from .base import Backend
 from .device_lock import device_lock
 from .estimating import estimate_of
-from .memory import ensure_host_can_hold
 from .on_device import Site
 from .worker import CHILD_FAULTS, DeviceProcess, Identity
 
@@ -53,7 +53,7 @@ class DeviceBackend(Backend):
         self.worker = worker
         self._lock_holder: int | None = None
         self._screen = screen or DeviceScreen(worker.identity, self.device.index)
-        planning.lend_device(self.chip, str(worker.unmasked), self._in_worker)
+        processes.devices[self.chip] = processes.LentDevice(str(worker.unmasked), self._in_worker)
 
     def lend_to(self, other: Callable[..., Backend]) -> Backend:
         """A backend of another method on this one's child processes. Closing this one ends both."""
@@ -92,7 +92,7 @@ class DeviceBackend(Backend):
         return result
 
     def close(self) -> None:
-        planning.release(self.chip)
+        processes.release(self.chip)
         self.worker.close()
         self._screen.close()
 
@@ -101,7 +101,7 @@ class DeviceBackend(Backend):
             return self.worker.child.call(function, *args, timeout=timeout)
 
     def _site(self, workload: Workload) -> Site:
-        ensure_host_can_hold(workload)
+        ensure_room(workload, tunable_of(workload.op).host_bytes(workload))
         return Site(workload, self.chip, self.worker.unmasked)
 
     @contextlib.contextmanager
@@ -153,4 +153,4 @@ class DeviceBackend(Backend):
 
 
 def host_seconds(workload: Workload) -> float:
-    return load_operator(workload.op).min_bytes(workload) / _HOST_BYTES_PER_SECOND
+    return tunable_of(workload.op).min_bytes(workload) / _HOST_BYTES_PER_SECOND

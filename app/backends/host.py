@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ..core.errors import HostError
 from ..core.target import cann_home, cann_version, package_version, release
-from ..core.triton_release import Release, ascend_release, installed
+from ..core.triton_release import KNOWN_RELEASE_FIX, Release, ascend_release, installed
 
 _SOURCE_CANN = "source /usr/local/Ascend/ascend-toolkit/set_env.sh (or your CANN's own)"
 _MATCHED_SET = "install the matched set for your CANN, which docs/install.md lists"
@@ -208,8 +208,9 @@ def _unknown_triton() -> Finding | None:
         try:
             ascend_release()
         except HostError as error:
-            detail, _, fix = str(error).rpartition(". ")
-            return Finding("triton-ascend", detail, fix)
+            return Finding(
+                "triton-ascend", str(error).removesuffix(f". {KNOWN_RELEASE_FIX}"), KNOWN_RELEASE_FIX
+            )
     return None
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from ..core.errors import HostError
+from ..core.target import package_version, triton_version
 from ..core.triton_release import Release, ascend_release, installed
 
 _REPAIRS = {
@@ -125,6 +127,8 @@ def _tensors_in(value: Any) -> Iterator[Any]:
 @cache
 def _prepared() -> tuple[Any, Callable[[Any], Callable[..., Any]]]:
     """This changes `triton.language` for good, so the process can compile nothing afterwards."""
+    if installed() is None and not package_version("triton-ascend"):
+        raise HostError(f"tiletune cannot mend the interpreter of Triton {triton_version()}; install 3.6")
     repairs = _REPAIRS[installed() or ascend_release()]
     from . import interpreter_syntax
 

@@ -1,33 +1,42 @@
-"""The output check that a config must pass before it can win."""
+"""Checks a config's outputs against its operator's float64 reference."""
 
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Protocol
 
 import torch
 
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.workload import Workload
-from ..kernels.operator import load_operator
-from ..kernels.tensors import Tensors, TensorSpec
-from ..operators.tensors import TORCH_DTYPES
+from ..operators.plan import Plan
+from ..operators.tensors import TORCH_DTYPES, Tensors, TensorSpec
+from .guards import POISON_BYTES, Margins, guarded, is_overrun
 
 CHUNK_ELEMENTS = 1 << 22
-# Each round has new inputs and another poison, which catches stores that are only sometimes lost.
-POISON_BYTES = (0xFF, 0x7F)
-# A multiple of every chip's alignment, so that a guarded tensor compiles like a fresh one.
-_GUARD_BYTES = 512
 
-Margins = tuple[torch.Tensor, ...]
+
+class HasReference(Protocol):
+    """The part of `kernels.operator.Operator` that the check reads."""
+
+    def inputs(self, workload: Workload) -> dict[str, TensorSpec]: ...
+    def outputs(self, workload: Workload) -> dict[str, TensorSpec]: ...
+    def plan(self, workload: Workload, config: Config, chip: Chip) -> Plan: ...
+    def make_inputs(self, workload: Workload, seed: int) -> Tensors: ...
+    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> Tensors: ...
+    def merge(self, workload: Workload, chunks: list[Tensors]) -> Tensors: ...
+    def mismatch(
+        self, workload: Workload, name: str, actual: torch.Tensor, expected: Tensors
+    ) -> str | None: ...
 
 
 class Reference:
     """A workload's test inputs and float64 results. Up to `room` bytes of them are made only once."""
 
-    def __init__(self, workload: Workload, room: int = 0) -> None:
+    def __init__(self, operator: HasReference, workload: Workload, room: int = 0) -> None:
         self._workload = workload
-        self._operator = load_operator(workload.op)
+        self._operator = operator
         self._room = room
         self._kept: dict[object, Tensors] = {}
 
@@ -92,10 +101,6 @@ class Reference:
         return tensors
 
 
-def verify(workload: Workload, config: Config, chip: Chip, device: str) -> str | None:
-    return Reference(workload).verify(config, chip, device)
-
-
 def _chunks(rows: int, elements: int) -> Iterator[range]:
     step = max(1, CHUNK_ELEMENTS * rows // elements)
     return (range(start, min(start + step, rows)) for start in range(0, rows, step))
@@ -112,13 +117,3 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
 def _poisoned(spec: TensorSpec, poison: int, device: str) -> tuple[torch.Tensor, Margins]:
     block, margins = guarded(spec.nbytes, poison, device)
     return block.view(TORCH_DTYPES[spec.dtype]).view(spec.shape), margins
-
-
-def guarded(size: int, poison: int, device: torch.device | str) -> tuple[torch.Tensor, Margins]:
-    """Poisoned bytes, and the margins around them. All-ones bytes are NaN in every float type."""
-    block = torch.full((size + 2 * _GUARD_BYTES,), poison, dtype=torch.uint8, device=device)
-    return block[_GUARD_BYTES:-_GUARD_BYTES], (block[:_GUARD_BYTES], block[-_GUARD_BYTES:])
-
-
-def is_overrun(margins: Margins, poison: int) -> bool:
-    return any((margin.cpu() != poison).any() for margin in margins)

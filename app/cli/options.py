@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..backends.registry import METHODS, NAMES
-from ..core.catalogue import known_spec
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
@@ -112,19 +111,14 @@ class SuiteFlags(WorkloadFlags):
         return super().groups(create) if self.suite is None else load_groups(self.suite)
 
 
-def named_elsewhere(op: str, dtype: object, shape: Any, attrs: Mapping[str, object]) -> Workload:
-    """For a command that only names a workload. The service may know an operator that this process lacks."""
-    return (Workload.create if known_spec(op) else Workload.of_decorated)(op, dtype, shape, attrs)
-
-
 def changed_default(workload: Workload, chip: Chip, changes: Mapping[str, str]) -> Config:
     """The default config with a user's changes. Raises `InputError` if the operator cannot launch it."""
-    from ..kernels.operator import load_operator
+    from ..operators.protocol import tunable_of
 
-    operator = load_operator(workload.op)
+    operator = tunable_of(workload.op)
     try:
-        config = operator.default(workload, chip).overridden(changes)
-        operator.plan(workload, config, chip)
+        config = operator.default(workload, chip).overridden(changes, operator.spec.parse_setting)
+        operator.requests(workload, config, chip)
     except InputError as error:
         raise InputError(f"{workload}: {error}") from error
     return config

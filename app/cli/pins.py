@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..core.catalogue import BUILTIN_SPECS, find_spec
+from ..core.catalogue import find_spec, spec_of
 from ..core.config import Config
 from ..core.errors import InputError, TiletuneError
 from ..core.results import timed_by
@@ -39,7 +39,7 @@ class _Choice(options.WorkloadFlags):
     def workload(self) -> Workload:
         if self.op is None:
             raise InputError("give an operator and --shape MxN, or a champion's --id")
-        workloads = members(self.groups(options.named_elsewhere))
+        workloads = members(self.groups(Workload.named))
         if len(workloads) > 1:
             raise InputError(
                 "give one --shape and one --dtype, and no range of rows: this command works on one champion"
@@ -54,7 +54,7 @@ class _Choice(options.WorkloadFlags):
         workload = self.workload()
         filters = workload.key, self.chip
         found = access.matching(*filters, retired=False) or access.matching(*filters, retired=True)
-        if not found and workload.op not in {spec.name for spec in BUILTIN_SPECS}:
+        if not found and not spec_of(workload.op).attributes:
             # A decorated function's call decides attributes that `tune` does not ask for either.
             found = [
                 one
@@ -94,7 +94,8 @@ def pin(
     changes = parse_assignments(config or (), "--config")
 
     def wanted(champion: Reply) -> Config:
-        return Config(champion["default_config" if default else "config"]).overridden(changes)
+        parse = spec_of(champion["op"], import_plugins=True).parse_setting
+        return Config(champion["default_config" if default else "config"]).overridden(changes, parse)
 
     if not measure:
         with open_champions(choice.url) as access:

@@ -12,7 +12,8 @@ from filelock import FileLock
 
 from ..core.errors import HostError
 from ..core.results import Verdict
-from ..operators.request import FOLD_GRID, KernelRequest, Pointer, triton_type
+from ..core.triton_release import FOLD_GRID, folds_grids
+from ..operators.request import KernelRequest, Pointer, triton_type
 from .bishengir import packaged_compiler, plan_memory
 from .compiled import Compiled, digest
 from .jit import Compiler, active_driver, answer_without_device, warm_up
@@ -89,7 +90,7 @@ class Ascend32(Compiler):
         return replace(planned, folded_onto=cores)
 
     def _folded_onto(self, request: KernelRequest, linalg: str) -> int | None:
-        if request.environment.get(FOLD_GRID, "").lower() not in ("1", "true"):
+        if not folds_grids(request.environment):
             return None
         return self.chip.vector_cores if 'mix_mode = "aiv"' in linalg else self.chip.cube_cores
 

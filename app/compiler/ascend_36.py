@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from ..core.errors import HostError
 from ..core.results import Verdict
 from ..core.triton_release import without_batching
 from ..operators.request import KernelRequest
@@ -40,10 +41,12 @@ class Ascend36(Compiler):
 
     def _start_driver(self) -> None:
         import triton
-        from triton.backends.ascend import compiler
+        from triton.backends.ascend import compiler, launcher
         from triton.backends.ascend.driver import NPUDriver, NPUUtils
         from triton.backends.compiler import GPUTarget
 
+        # Within a compile, a later build's lack of these would pass for the config's fault.
+        _ = compiler._run_vendor_npubin, compiler._finalize_program_launch_policy, launcher.make_launch_spec
         # Triton would ask torch_npu, which opens the device.
         NPUUtils.get_device_core = lambda _: (self.chip.cube_cores, self.chip.vector_cores)
         if self.device is None:
@@ -65,7 +68,7 @@ class Ascend36(Compiler):
         with folder_with_scripts(scripts) as (folder, environment):
             # Offline, the binaries are empty and not worth keeping.
             offline = patch.dict(os.environ, environment, clear=True, TRITON_CACHE_DIR=str(folder))
-            with offline if scripts else contextlib.nullcontext(), _saving_code(folder), _explaining(folder):
+            with offline if scripts else contextlib.nullcontext(), _saving_code(folder):
                 request.kernel().device_caches.clear()
                 kernel = warm_up(request)
             code = Path(folder, PLANNED).read_text() if Path(folder, PLANNED).exists() else ""
@@ -77,7 +80,10 @@ class Ascend36(Compiler):
             compiled = Compiled(Verdict(code_hash=kernel.hash[:16]), linalg)
         if self.device is not None:
             compiled = replace(compiled, verdict=replace(compiled.verdict, code_hash=digest(kernel.kernel)))
-        return _with_grid_rules(compiled, kernel.metadata)
+        try:
+            return _with_grid_rules(compiled, kernel.metadata)
+        except (AttributeError, LookupError) as error:
+            raise HostError(f"tiletune cannot read this build of triton-ascend 3.6: {error!r}") from error
 
 
 @contextlib.contextmanager
@@ -96,24 +102,6 @@ def _saving_code(folder: Path) -> Iterator[None]:
     with patch.object(compiler, "_run_vendor_npubin", run_saving), triton.knobs.compilation.scope():
         triton.knobs.compilation.always_compile = True
         yield
-
-
-@contextlib.contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
-    """Its passes print why they fail, and raise only that they did."""
-    log, before = folder / "passes.log", os.dup(2)
-    try:
-        with log.open("w") as file:
-            os.dup2(file.fileno(), 2)
-        yield
-    except Exception as error:
-        if "PassManager::run failed" not in str(error):
-            raise
-        reasons = [line for line in log.read_text(errors="replace").splitlines() if "error: " in line]
-        raise RuntimeError("\n".join(["a pass of Triton failed", *reasons])) from None
-    finally:
-        os.dup2(before, 2)
-        os.close(before)
 
 
 def _with_grid_rules(compiled: Compiled, metadata: Any) -> Compiled:

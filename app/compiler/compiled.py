@@ -5,7 +5,7 @@ import math
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..core.errors import HostError
@@ -91,6 +91,15 @@ def failed(error: BaseException, source: KernelSource | None = None) -> Compiled
     while error.__cause__ is not None:
         error = error.__cause__
     return refused(f"{type(error).__name__}: {error}" + (f"\nThe statement is at {place}." if place else ""))
+
+
+def with_printed_reason(compiled: Compiled, output: Callable[[], str]) -> Compiled:
+    """Triton's passes print why they fail, before a copy of the code, and raise only that they did."""
+    rejection = compiled.verdict.rejection
+    if rejection is None or "PassManager::run failed" not in rejection.detail:
+        return compiled
+    reasons = re.findall(r"^.*: error: (?!Failures have been detected).*", output(), re.M)
+    return refused("\n".join(["a pass of Triton failed", *reasons[-1:]]))
 
 
 def refused(message: str, linalg: str = "", status: int = 1) -> Compiled:

@@ -19,15 +19,15 @@ from ..core.kernel_hash import kernel_hash
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
 from ..core.target import Toolchain, cann_version, triton_version
-from ..core.triton_release import Release, ascend_release, offline_compiler
+from ..core.triton_release import FOLD_GRID, Release, ascend_release, offline_compiler
 from ..core.workload import Workload
 from ..isolation import START_SECONDS, Child, ChildCrash, ChildFailure, ChildTimeout
-from ..kernels.operator import load_operator
-from ..operators.request import FOLD_GRID, KernelRequest, requests_of
+from ..operators.protocol import tunable_of
+from ..operators.request import KernelRequest
 from . import cache
 from .ascend_32 import Ascend32
 from .ascend_36 import Ascend36
-from .compiled import Compiled, digest, ensure_disk_had_room
+from .compiled import Compiled, digest, ensure_disk_had_room, with_printed_reason
 from .jit import Compiler
 
 MAX_PROCESSES = 8
@@ -125,7 +125,7 @@ class Screen:
         self, workload: Workload, config: Config
     ) -> list[tuple[cache.CacheKey, KernelRequest]] | Rejection:
         try:
-            requests = requests_of(load_operator(workload.op).plan(workload, config, self.chip))
+            requests = tunable_of(workload.op).requests(workload, config, self.chip)
         except InputError as error:
             return Rejection("compile_error", str(error))
         return [(self._key(request, workload.op), request) for request in requests]
@@ -189,8 +189,9 @@ class Screen:
 
     def _compile_in(self, child: Child, request: KernelRequest, deadline: float | None) -> Compiled:
         try:
-            return child.call(
-                self._compiler.compile, request, timeout=seconds_left(deadline, self._time_limit)
+            limit = seconds_left(deadline, self._time_limit)
+            return with_printed_reason(
+                child.call(self._compiler.compile, request, timeout=limit), child.output
             )
         except ChildTimeout as error:
             ensure_time_left(deadline)

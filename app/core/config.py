@@ -1,9 +1,9 @@
 """A launch configuration."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-from .errors import InputError, unknown
-from .values import Value, parse_like, parse_plain, spell
+from .errors import unknown
+from .values import Value, spell
 
 COMMON_KEYS = ("variant", "BT", "BLOCK_N", "grid_multiple", "multibuffer", "num_warps", "num_stages")
 MAX_CONFIG_VALUE = 1 << 20
@@ -55,20 +55,14 @@ class Config(Mapping[str, Value]):
     def replace(self, **changes: Value) -> "Config":
         return Config(self, **changes)
 
-    def overridden(self, typed: Mapping[str, object]) -> "Config":
-        """This config with a user's values, whose keys and types must be among its own."""
+    def overridden(
+        self, typed: Mapping[str, object], parse: Callable[[str, Value, object], Value]
+    ) -> "Config":
+        """This config with a user's values for some of its keys. `parse` is the spec's `parse_setting`."""
         names = {name.lower(): name for name in self}
         changes: dict[str, Value] = {}
         for typed_name, typed_value in typed.items():
-            name = names.get(typed_name.lower())
-            if name is None:
+            if (name := typed_name if typed_name in self else names.get(typed_name.lower())) is None:
                 raise unknown("config key", typed_name, self)
-            if "variant" not in self or self[name] is None:  # A decorated function's knob takes any value.
-                value = parse_plain(typed_value, f"config {name}")
-                changes[name] = str(typed_value).strip() if isinstance(value, str) else value
-                continue
-            value = parse_like(self[name], typed_value, f"config {name}")
-            if type(value) is int and not 1 <= value <= MAX_CONFIG_VALUE:
-                raise InputError(f"config {name} must be between 1 and {MAX_CONFIG_VALUE}, not {value}")
-            changes[name] = value
+            changes[name] = parse(name, self[name], typed_value)
         return Config(self, **changes)

@@ -12,6 +12,10 @@ class InputError(TiletuneError, ValueError):
     """The caller's input is wrong: exit status 2, HTTP 422."""
 
 
+class CannotCall(InputError):
+    """Only the user's own program can make this call, so nothing is wrong with whoever tried."""
+
+
 class HostError(TiletuneError, RuntimeError):
     """This host lacks something, or a tool or service on it is broken."""
 

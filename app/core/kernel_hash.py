@@ -8,9 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from .catalogue import find_spec
-from .catalogue.spec import Decorated
+from .catalogue.spec import Code
 from .errors import HostError
-from .same_code import SAME_CODE
 from .source_names import Binding, Definition, Module, definitions, find_module, module_at, resolved
 
 
@@ -20,58 +19,47 @@ def kernel_hash(op: str) -> str:
 
     Comments, docstrings, layout and other operators' kernels do not count.
     """
-    spec = find_spec(op)
-    return _decorated_hash(spec.decorated) if spec.decorated else _operator_hash(spec.implementation)
+    return _hash_of(find_spec(op).code)
 
 
-def hashed_kernels(decorated: Decorated) -> set[str]:
+def hashed_kernels(code: Code) -> set[str]:
     """The names of the kernels that the hash covers. One that is looked up at run time is not among them."""
-    nodes = (node for _, statement, _ in _reached_from(decorated) for node in ast.walk(statement))
+    nodes = (node for _, statement, _ in _reach(_roots(code)) for node in ast.walk(statement))
     return {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
 
 
 @cache
-def _operator_hash(implementation: str) -> str:
-    name, _, class_name = implementation.partition(":")
-    module = find_module(name)
-    reached = _reach(definitions(module, (class_name,)) if module else [], scoped=False)
-    parts = {_canonical(statement) for _, statement, in_kernel in reached if in_kernel}
+def _hash_of(code: Code) -> str:
+    if code.known_hash:
+        return code.known_hash
+    parts = {
+        _canonical(statement)
+        for module, statement, in_kernel in _reach(_roots(code))
+        if in_kernel or (code.with_python and module.name.partition(".")[0] != "tiletune")
+    }
     if not parts:
-        raise HostError(f"no triton.jit function can be reached from {implementation}")
-    return SAME_CODE.get(source_hash := _digest(parts), source_hash)
-
-
-@cache
-def _decorated_hash(decorated: Decorated) -> str:
-    return decorated.source_hash or _digest(
-        {
-            _canonical(statement)
-            for module, statement, in_kernel in _reached_from(decorated)
-            if in_kernel or module.name.partition(".")[0] != "tiletune"
-        }
-    )
-
-
-def _digest(parts: set[str]) -> str:
+        raise HostError(f"no triton.jit function can be reached from {code.module}:{code.qualified_name}")
     return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()[:16]
 
 
-def _reached_from(decorated: Decorated) -> Iterator[tuple[Module, ast.stmt, bool]]:
-    name, file, qualified_name = decorated.definition
+def _roots(code: Code) -> list[Definition]:
+    if code.file is None:
+        found = find_module(code.module)
+        return definitions(found, (code.qualified_name,)) if found else []
     try:
-        module = module_at(name, Path(file))
+        module = module_at(code.module, Path(code.file))
     except OSError as error:
-        raise HostError(f"the source of {qualified_name} cannot be read: {error}") from error
+        raise HostError(f"the source of {code.qualified_name} cannot be read: {error}") from error
     # A nested function may use anything of the one around it.
-    outermost = qualified_name.partition(".")[0]
+    outermost = code.qualified_name.partition(".")[0]
     roots = [
         (module, _without_our_decorator(node))
         for node in ast.walk(module.tree)
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == outermost
     ]
     if not roots:
-        raise HostError(f"{file} has no `def {outermost}`, so its source cannot be hashed")
-    return _reach(roots, scoped=True)
+        raise HostError(f"{code.file} has no `def {outermost}`, so its source cannot be hashed")
+    return roots
 
 
 def _without_our_decorator(node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
@@ -81,11 +69,8 @@ def _without_our_decorator(node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
     return bare
 
 
-def _reach(roots: list[Definition], scoped: bool) -> Iterator[tuple[Module, ast.stmt, bool]]:
-    """Each statement that the roots name, however indirectly, and whether it is part of a kernel.
-
-    Unless `scoped`, a local variable is taken for the module's of that name, as in every released hash.
-    """
+def _reach(roots: list[Definition]) -> Iterator[tuple[Module, ast.stmt, bool]]:
+    """Each statement that the roots name, however indirectly, and whether it is part of a kernel."""
     waiting = [(module, statement, False) for module, statement in roots]
     seen: set[tuple[ast.stmt, bool]] = set()
     while waiting:
@@ -94,18 +79,18 @@ def _reach(roots: list[Definition], scoped: bool) -> Iterator[tuple[Module, ast.
         is_our_plumbing = module.name.startswith("tiletune.") and not module.name.startswith(
             "tiletune.kernels"
         )
-        if (statement, in_kernel) not in seen and not (scoped and is_our_plumbing):
+        if (statement, in_kernel) not in seen and not is_our_plumbing:
             seen.add((statement, in_kernel))
             yield module, statement, in_kernel
-            waiting += [(*found, in_kernel) for found in _named_by(module, statement, scoped)]
+            waiting += [(*found, in_kernel) for found in _named_by(module, statement)]
 
 
-def _named_by(module: Module, statement: ast.stmt, scoped: bool) -> Iterator[Definition]:
+def _named_by(module: Module, statement: ast.stmt) -> Iterator[Definition]:
     nodes = list(ast.walk(statement))
     imported: dict[str, list[Binding]] = {}
     for name, binding in (pair for node in nodes for pair in module.imported_by(node)):
         imported.setdefault(name, []).append(binding)
-    local = _locals(statement) if scoped else set()
+    local = _locals(statement)
     for first, *attributes in dict.fromkeys(filter(None, map(_dotted, nodes))):
         if first in imported:
             yield from resolved(module, imported[first], tuple(attributes))

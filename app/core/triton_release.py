@@ -8,6 +8,9 @@ from .errors import HostError
 from .target import package_version, release
 from .values import Value
 
+FOLD_GRID = "TRITON_ALL_BLOCKS_PARALLEL"
+KNOWN_RELEASE_FIX = "Upgrade tiletune, or install triton-ascend 3.2 or 3.6"
+
 
 class Release(Enum):
     ASCEND_3_2 = "triton-ascend", (3, 2)
@@ -32,7 +35,7 @@ def ascend_release() -> Release:
         return known
     raise HostError(
         f"tiletune does not know triton-ascend {version}, so it can neither check nor tune kernels here. "
-        "Upgrade tiletune, or install triton-ascend 3.2 or 3.6"
+        + KNOWN_RELEASE_FIX
     )
 
 
@@ -42,6 +45,11 @@ def offline_compiler() -> str | None:
         return "bundled bishengir-compile"
     packaged = package_version("ascendnpu-ir")
     return packaged and f"ascendnpu-ir {packaged}"
+
+
+def folds_grids(environment: Mapping[str, str]) -> bool:
+    """As triton-ascend 3.2 reads it."""
+    return environment.get(FOLD_GRID, "").lower() in ("1", "true")
 
 
 def without_batching(options: Mapping[str, Value]) -> dict[str, Value]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .catalogue import canonical_name, checked_name, find_spec, known_spec
-from .errors import InputError, quoted, unknown
-from .values import TORCH_NAMES, Value, dtype_name, parse_dtype, parse_plain, parse_shape, spell
+from .catalogue import OperatorSpec, checked_name, find_spec, known_spec, spec_of
+from .errors import InputError, quoted
+from .values import TORCH_NAMES, Value, parse_shape, spell
 
 MAX_ROWS = 10**9
 """Row indexes are int32, and must not wrap on the stride past the last tile."""
@@ -32,39 +32,24 @@ class Workload:
     def create(
         cls, op: str, dtype: object, shape: str | Sequence[int], attrs: Mapping[str, object] | None = None
     ) -> "Workload":
-        spec = find_spec(op)
-        if spec.decorated:
-            return cls.of_decorated(spec.name, dtype, shape, attrs)
-        name = parse_dtype(dtype, spec.dtypes)
-        rows, width = _checked_shape(parse_shape(shape) if isinstance(shape, str) else shape)
-        known = {attribute.name: attribute for attribute in spec.attributes}
-        defaults = {key: attribute.default_for(name) for key, attribute in known.items()}
-        values = dict(defaults)
-        for key, typed in (attrs or {}).items():
-            if key.lower() not in known:
-                raise unknown(f"{spec.name} attribute", key, known)
-            values[key.lower()] = known[key.lower()].parse(typed, name)
-        if spec.constraint and (problem := spec.constraint(name, rows, width, values)):
-            raise InputError(f"{spec.name}: {problem}")
-        if spec.row_multiple and rows % int(values[spec.row_multiple]):
-            multiple = f"{spec.row_multiple}={values[spec.row_multiple]}"
-            raise InputError(f"{spec.name}: the shape's {rows} rows are not a multiple of {multiple}")
-        changed = sorted((key, value) for key, value in values.items() if value != defaults[key])
-        return cls(spec.name, name, rows, width, tuple(changed))
+        return cls.of(find_spec(op), dtype, shape, attrs)
 
     @classmethod
-    def of_decorated(
+    def named(
         cls, op: str, dtype: object, shape: str | Sequence[int], attrs: Mapping[str, object] | None = None
     ) -> "Workload":
-        """For a user's `tunable` or `autotune`. It has any attributes, so the catalogue is not asked."""
+        """`create`, for code that only names a workload, and so needs no operator that this process lacks."""
+        return cls.of(spec_of(op, import_plugins=True), dtype, shape, attrs)
+
+    @classmethod
+    def of(
+        cls, spec: OperatorSpec, dtype: object, shape: str | Sequence[int], attrs: Mapping[str, object] | None
+    ) -> "Workload":
+        name = spec.parse_dtype(dtype)
         rows, width = _checked_shape(parse_shape(shape) if isinstance(shape, str) else shape)
-        values = {
-            str(parse_plain(key, "an attribute's name")): parse_plain(value, f"attribute {quoted(key)}")
-            for key, value in (attrs or {}).items()
-        }
-        name = str(parse_plain(dtype_name(dtype), "dtype"))
-        workload = cls(checked_name(canonical_name(op)), name, rows, width, tuple(sorted(values.items())))
-        if len(workload.key.encode()) > MAX_KEY_BYTES:
+        values = spec.parse_attrs(name, rows, width, attrs or {})
+        workload = cls(checked_name(spec.name), name, rows, width, tuple(sorted(values.items())))
+        if values and len(workload.key.encode()) > MAX_KEY_BYTES:
             raise InputError(
                 f"the attributes of {workload.op} take more than {MAX_KEY_BYTES} bytes; name fewer in `key`"
             )

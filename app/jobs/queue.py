@@ -11,7 +11,7 @@ from itertools import combinations, product
 
 from sqlalchemy import Connection, RowMapping, text
 
-from ..core.catalogue import known_spec, specs
+from ..core.catalogue import spec_of, specs
 from ..store import Store
 from ..store.pool import jobs, nightly, nightly_steps
 from ..store.pool.jobs import Job, Order
@@ -99,7 +99,7 @@ def job_queues(environment: Environment) -> list[str]:
     """One for each part of the worker's toolchain that a job may name, and each decorated function it has."""
     versions = _versions(environment).items()
     subsets = [dict(subset) for size in range(len(versions) + 1) for subset in combinations(versions, size)]
-    functions = [None, *(spec.name for spec in specs() if spec.decorated)]
+    functions = dict.fromkeys(spec.own_queue for spec in specs())
     return [
         _job_queue(environment.chip, environment.backend, *needs) for needs in product(subsets, functions)
     ]
@@ -107,8 +107,7 @@ def job_queues(environment: Environment) -> list[str]:
 
 def users_function(order: Order) -> str | None:
     """A decorated function's job waits for a worker that has loaded its module."""
-    spec = order.workload and known_spec(order.workload.op)
-    return order.workload.op if order.workload and (not spec or spec.decorated) else None
+    return spec_of(order.workload.op, import_plugins=True).own_queue if order.workload else None
 
 
 def _versions(environment: Environment) -> dict[str, str]:

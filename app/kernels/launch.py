@@ -6,7 +6,7 @@ from typing import Any
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.integers import cdiv
-from ..core.triton_release import Release, installed, without_batching
+from ..core.triton_release import Release, folds_grids, installed, without_batching
 from ..core.values import Value
 from ..core.workload import Workload
 from ..operators.plan import Launch
@@ -42,8 +42,8 @@ def compiler_options(config: Config, chip: Chip) -> dict[str, Value]:
     options = {key: config[key] for key in ("multibuffer",) if key in config}
     if installed() is Release.ASCEND_3_6:
         return without_batching(options)
-    if folding := os.environ.get("TRITON_ALL_BLOCKS_PARALLEL"):
+    if folds_grids(os.environ):
         # It changes the binary and the launcher, yet triton-ascend 3.2.0 caches a binary without it, and a
         # mismatched pair skips programs. This option is part of every cache's key, and changes no code.
-        options["kernel_name"] = f"triton_all_blocks_{folding.lower()}"
+        options["kernel_name"] = "triton_all_blocks"
     return options

@@ -84,10 +84,6 @@ class Operator(ABC):
         """The same code on about `rows` rows, and no fewer, for a check in the interpreter."""
         return workload.with_rows(rows + -rows % workload.row_multiple)
 
-    def row_counts(self, workload: Workload, chip: Chip) -> list[int] | None:
-        """The only row counts at which the workload's family can be run here. None stands for any."""
-        return None
-
     def empty_outputs(self, workload: Workload, device: torch.device) -> dict[str, torch.Tensor]:
         """The result for an input with no rows."""
         return {name: spec.empty(device).zero_() for name, spec in self.outputs(workload).items()}
@@ -117,7 +113,9 @@ class Operator(ABC):
 @cache
 def load_operator(name: str) -> Operator:
     spec = find_spec(name)
-    operator = load_class(spec)()
+    if not spec.implementation:
+        raise InputError(f"{name} has no class of `Operator`")
+    operator = load_class(spec.implementation)()
     if not isinstance(operator, Operator):
         raise InputError(f"{spec.implementation} is not a tiletune Operator")
     return operator
@@ -127,4 +125,4 @@ def candidates(workload: Workload, chip: Chip) -> list[Config]:
     """The operator's space, in its registered variants only: a base class may offer others."""
     variants = find_spec(workload.op).variants
     space = load_operator(workload.op).space(workload, chip)
-    return [config for config in space if not variants or config.get("variant") in variants]
+    return [config for config in space if config.variant in variants]

@@ -150,6 +150,8 @@ class Kernel(Tuned):
             raise InputError(f"[{config.key}] is not among its configs")
         given = (pair for pair in chosen.all_kwargs().items() if pair[1] or pair[0] not in _OFF_UNLESS_SET)
         settings = {name: value for name, value in given if name not in arguments}
+        if settings.get("num_ctas") == 1:  # `torch.compile` refuses it in a launch, even at its default.
+            del settings["num_ctas"]
         return {**settings, "config_hook": chosen.pre_hook} if chosen.pre_hook else settings
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, config_hook: Any = None, **kwargs: Any) -> Any:

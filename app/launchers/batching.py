@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from ..core.triton_release import Release, installed, without_batching
+from ..core.triton_release import Release, installed
 
+_FACTOR = "block_batching_factor"
 _is_inside = ContextVar("is_inside", default=False)
 
 
@@ -36,9 +37,12 @@ def _intercept() -> None:
     batching: Any = importlib.import_module("triton.backends.ascend.block_batching")
     prepare = batching._prepare_launch
 
-    def prepare_unbatched(kernel: Any, args: Any, options: Any, *others: Any, **named: Any) -> Any:
-        return prepare(
-            kernel, args, without_batching(options) if _is_inside.get() else options, *others, **named
-        )
+    def prepare_unbatched(kernel: Any, args: Any, options: Any, grid: Any, *others: Any, **named: Any) -> Any:
+        is_left_to_triton = options.get(_FACTOR, "auto") == "auto" and _FACTOR not in kernel.arg_names
+        if _is_inside.get() and is_left_to_triton:
+            # As Triton does for a small grid. An option would be another key in its cache, and so a
+            # second load of the binary, perhaps within a graph's capture.
+            return batching._baseline_options(options), grid, None
+        return prepare(kernel, args, options, grid, *others, **named)
 
     batching._prepare_launch = prepare_unbatched

@@ -26,7 +26,7 @@ def of_width(op: str, width: int) -> Mapping[Workload, Call]:
     found: dict[Workload, Call] = {}
     for path in sorted(_folder(op, width).glob("*.json")):
         stored: dict[str, Any] = json.loads(path.read_bytes())
-        found[Workload.of_decorated(op, stored["dtype"], stored["shape"], stored["attrs"])] = stored["call"]
+        found[Workload.named(op, stored["dtype"], stored["shape"], stored["attrs"])] = stored["call"]
     return found
 
 

@@ -8,16 +8,17 @@ from functools import lru_cache, partial
 
 import torch
 
-from ..checks.reference import POISON_BYTES
+from .. import standin
+from ..checks.guards import POISON_BYTES
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import CompileError, TiletuneError, describe_error
 from ..core.results import Rejection
 from ..core.workload import Workload
+from ..operators.processes import new_interpreter
 from .effects import Effects, Tolerance, difference, elements_of, run_once, written
 from .examples import Example, Values
 from .loading import example_for, load_function
-from .planning import new_stand_in_child
 from .running import compile_config
 
 INTERPRETER = "cpu"
@@ -142,7 +143,7 @@ class Checker:
 
     def _borrowed(self, seed: int, values: Values, poison: int, refusal: CompileError) -> Effects:
         try:
-            with closing(new_stand_in_child(self._chip)) as child:
+            with closing(new_interpreter(self._chip, standin.install)) as child:
                 arguments = self._workload, seed, values, poison
                 saved = child.call(_default_in_interpreter, *arguments, timeout=_INTERPRETER_SECONDS)
         except TiletuneError as error:

@@ -11,8 +11,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from ..core.catalogue import OperatorSpec, register
-from ..core.catalogue.spec import Decorated
+from ..core.catalogue import register, registered_spec
+from ..core.catalogue.launcher import LauncherSpec, Origin
+from ..core.catalogue.spec import Code
 from ..core.config import Config
 from ..core.errors import InputError, quoted, unknown
 from ..core.values import PLAIN_WORD, Value, dtype_name
@@ -25,6 +26,9 @@ Settings = Mapping[str, Any]
 
 OWN_RULE = "default"
 """Stands for None in a config: the launcher works the value out."""
+
+SCRIPT_PREFIX = "tiletune_script_"
+"""Begins the module name under which the tuner imports a script, whose main guard must not run."""
 
 functions: dict[str, "Tuned"] = {}
 """Those that this process has defined, by operator name."""
@@ -49,7 +53,8 @@ class Tuned(ABC):
         self.options = options
         self.signature = inspect.signature(function)
         self.parameters = self.signature.parameters
-        self.name = options.name or re.sub(r"[^a-z0-9_]", "_", function.__name__.lower()).lstrip("_")
+        self.spec = _spec_of(function, options.name, decorating)
+        self.name = self.spec.name
         key = [options.key] if isinstance(options.key, str) else options.key
         self.key = None if key is None else list(key)
         if options.rows is not None:
@@ -57,17 +62,6 @@ class Tuned(ABC):
         for name in ("rtol", "atol"):
             if not 0 <= (getattr(options, name) or 0) < math.inf:
                 raise InputError(f"{self.name}: {name} must be a finite number that is not negative")
-        defined = inspect.unwrap(function)
-        module = _module_name(defined.__globals__)
-        definition = module, _absolute(inspect.getfile(defined)), defined.__qualname__
-        place = _module_name(decorating.f_globals), _absolute(decorating.f_code.co_filename)
-        self.spec = OperatorSpec(
-            self.name,
-            "tiletune.launchers.operator:DecoratedOperator",
-            (inspect.getdoc(function) or f"{definition[2]} in {definition[1]}").partition("\n")[0],
-            variants=(),
-            decorated=Decorated(*place, definition),
-        )
 
     def register(self) -> None:
         register(self.spec)
@@ -161,7 +155,7 @@ class Tuned(ABC):
         # An attribute's name has no case, and kernels often have both a tensor `k` and a size `K`.
         taken = {name.lower() for name in self.parameters if name != name.lower()}
         attrs = {f"{name}_" if name in taken else name: spelled for name, spelled in attrs.items() if spelled}
-        return Workload.of_decorated(self.name, dtype, (rows, width), attrs)
+        return Workload.of(self.spec, dtype, (rows, width), attrs)
 
     def call_with(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         """Call a user's helper with the arguments that it names, or else with as many as it takes."""
@@ -219,6 +213,26 @@ def config_value(choice: object) -> Value:
     if text := (choice if isinstance(choice, str) and PLAIN_WORD.fullmatch(choice) else word(choice)):
         return text
     raise InputError(f"{quoted(choice)} cannot be a choice: give numbers, words, dtypes or tuples of those")
+
+
+def _spec_of(function: Callable[..., Any], name: str | None, decorating: FrameType) -> LauncherSpec:
+    defined = inspect.unwrap(function)
+    file = _absolute(inspect.getfile(defined))
+    code = Code(_module_name(defined.__globals__), defined.__qualname__, file, with_python=True)
+    origin = Origin(_module_name(decorating.f_globals), _absolute(decorating.f_code.co_filename), code)
+    summary = (inspect.getdoc(function) or f"{code.qualified_name} in {file}").partition("\n")[0]
+    # A name that is taken, as `rms_norm` is, gets that of the function's package or script before it.
+    is_script = code.module == "__main__" or code.module.startswith(SCRIPT_PREFIX)
+    package = Path(file).stem if is_script else code.module.partition(".")[0]
+    names = [name] if name else [_as_name(function.__name__), _as_name(f"{package}_{function.__name__}")]
+    specs = [LauncherSpec(one, summary=summary, origin=origin) for one in names]
+    owners = [getattr(registered_spec(one), "owner", None) for one in names]
+    owner = specs[0].owner if specs[0].owner in owners else None
+    return specs[owners.index(owner) if owner in owners else -1]
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9_]", "_", text.lower()).lstrip("_0123456789")
 
 
 def _module_name(names: Mapping[str, Any]) -> str:

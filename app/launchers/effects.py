@@ -9,7 +9,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from ..checks.compare import RELATIVE, describe
-from ..checks.reference import Margins, guarded, is_overrun
+from ..checks.guards import Margins, guarded, is_overrun
 from .decorated import Arguments
 from .examples import Example, torch_dtype
 from .recording import recording

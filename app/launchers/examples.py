@@ -18,7 +18,7 @@ from .describing import Described, can_be_drawn, describe, row_stride, views_in
 Values = Literal["normal", "positive", "recorded"]
 """What the float tensors hold. Some must be positive, such as a variance."""
 
-_COPIES = 6
+COPIES = 6
 """Inputs, the baseline's results and a config's, each on the host and where the kernel runs."""
 
 
@@ -107,7 +107,7 @@ class Example:
                     f"{self.name_of(place)} is {view['tensor']} and may hold indexes or labels, "
                     f"which are never made up. {advice}"
                 )
-        ensure_room("it", _COPIES * sum(self.sizes.values()))
+        ensure_room("it", COPIES * sum(self.sizes.values()))
 
     def storages(self, seed: int, values: Values = "normal") -> dict[int, torch.Tensor]:
         """The bytes of each, on the CPU. They may be shared, so copy them before a kernel sees them."""

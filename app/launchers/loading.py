@@ -12,14 +12,14 @@ import torch
 
 from ..core.calls import Call
 from ..core.catalogue import find_spec, register
-from ..core.catalogue.spec import Decorated
+from ..core.catalogue.launcher import LauncherSpec, Origin
 from ..core.errors import InputError, describe_error
 from ..core.host_memory import ensure_room
 from ..core.snapshot import family_of
 from ..core.source_names import find_module
 from ..core.workload import Workload
 from . import call_cache, lookup
-from .decorated import Arguments, Tuned, functions
+from .decorated import SCRIPT_PREFIX, Arguments, Tuned, functions
 from .examples import Example
 
 _BYTES_PER_ELEMENT = 32
@@ -33,13 +33,13 @@ class _FirstCall(BaseException):
 def load_function(name: str) -> Tuned:
     if name not in functions:
         spec = find_spec(name)
-        assert spec.decorated is not None
-        _import(name, spec.decorated)
+        assert isinstance(spec, LauncherSpec) and spec.origin
+        _import(name, spec.origin)
         # The import replaced it, and each workload that is returned carries it back to the tuner.
         register(spec)
         if name not in functions:
             raise InputError(
-                f"importing {spec.decorated.file} does not define {name}. To be tuned, a function must be "
+                f"importing {spec.origin.file} does not define {name}. To be tuned, a function must be "
                 "decorated when its module is imported, and not inside another function or a main guard"
             )
     return functions[name]
@@ -142,22 +142,21 @@ def _from_descriptions(function: Tuned, workload: Workload, seed: int) -> Iterat
         )
 
 
-def _import(name: str, decorated: Decorated) -> None:
+def _import(name: str, origin: Origin) -> None:
     def stop(function: Tuned, *_: object) -> None:
         if function.name == name:
             raise _FirstCall
 
-    sys.path[:] = dict.fromkeys([*decorated.search_path, *sys.path])
-    sys.argv = [decorated.file, *decorated.program_arguments]
-    # Under its own name a script would run its main guard.
-    module_name = f"tiletune_script_{name}" if decorated.module == "__main__" else decorated.module
+    sys.path[:] = dict.fromkeys([*origin.search_path, *sys.path])
+    sys.argv = [origin.file, *origin.program_arguments]
+    module_name = SCRIPT_PREFIX + name if origin.module == "__main__" else origin.module
     found = find_module(module_name)
     lookup.observers.append(stop)
     try:
-        if found and found.path.resolve() == Path(decorated.file):
+        if found and found.path.resolve() == Path(origin.file):
             importlib.import_module(module_name)
         else:
-            spec = importlib.util.spec_from_file_location(module_name, decorated.file)
+            spec = importlib.util.spec_from_file_location(module_name, origin.file)
             assert spec is not None and spec.loader is not None
             sys.modules[module_name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(sys.modules[module_name])
@@ -165,6 +164,6 @@ def _import(name: str, decorated: Decorated) -> None:
         pass
     except (Exception, SystemExit) as error:
         if name not in functions:
-            raise InputError(f"{decorated.file} cannot be imported: {describe_error(error)}") from error
+            raise InputError(f"{origin.file} cannot be imported: {describe_error(error)}") from error
     finally:
         lookup.observers.remove(stop)

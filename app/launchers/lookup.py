@@ -126,7 +126,7 @@ class Lookup:
         """Tell the observers and the dispatcher of a new call. Of a new function, wait for its champions."""
         assert shape.workload is not None
         if not shape.is_observed:
-            shape.is_observed = True
+            shape.is_observed = not shape.is_capturing()  # Its tensors can be read only later.
             for observer in observers:
                 observer(self._function, arguments, shape.workload)
         if not dispatcher.is_idle:

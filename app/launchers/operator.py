@@ -1,111 +1,137 @@
-"""A decorated function as the tuner sees any operator."""
+"""A user's decorated function behind the tuner's protocol."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 
-import torch
-
-from ..compiler.screen import compiler_for
-from ..core.catalogue import find_spec
+from ..core.catalogue import OperatorSpec
 from ..core.chips import Chip
 from ..core.config import Config
+from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import InputError
+from ..core.host_memory import ensure_room
+from ..core.results import Rejection
 from ..core.values import DTYPE_BYTES
 from ..core.workload import Workload
-from ..kernels.launch import Launch
-from ..kernels.operator import Operator
-from ..kernels.tensors import Tensors, TensorSpec
-from ..operators.plan import Plan
+from ..isolation import ChildCrash, ChildFailure, ChildTimeout
+from ..operators.protocol import KnownCalls, OnDevice, Prepared, Tunable
 from ..operators.request import KernelRequest
-from . import loading, planning
+from . import call_cache, loading, planning
+from .checking import Checker, check_in_interpreter
+from .examples import COPIES
+from .running import Runner
 
 _REMEMBERED = 64
+_RUNS = 2
+"""The first check also runs the default config."""
 _log = logging.getLogger(__name__)
-
-
-def is_decorated(workload: Workload) -> bool:
-    return find_spec(workload.op).decorated is not None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Recorded(Launch):
-    """It can be compiled and told from others. Only its launcher can run it."""
-
-    request: KernelRequest
-
-    @property
-    def name(self) -> str:
-        return self.request.name
 
 
 @dataclass
 class _Known:
-    survey: planning.CallSpace
+    space: planning.CallSpace
     launches: dict[Config, list[KernelRequest] | str] = field(default_factory=dict)
 
 
-class DecoratedOperator(Operator):
-    def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        """The one tensor that the workload tells of, which is enough for limits of time and memory."""
-        return {
-            "rows": TensorSpec(workload.shape, workload.dtype if workload.dtype in DTYPE_BYTES else "int8")
-        }
-
-    def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
-        return self.inputs(workload)
-
-    def min_bytes(self, workload: Workload) -> int:
-        """Nothing tells what else the function must read or write."""
-        return self.inputs(workload)["rows"].nbytes
-
-    def reference(self, workload: Workload, inputs: Tensors, rows: range) -> dict[str, torch.Tensor]:
-        raise NotImplementedError("a decorated function is checked by `custom.checking`")
+class LauncherOperator(Tunable):
+    def resolve(self, workload: Workload, chip: Chip, known: KnownCalls | None) -> Workload:
+        """With the attributes that its call decides. It first takes up the calls that others described."""
+        described = known.of_width(workload.op, workload.width) if known else {}
+        here = call_cache.of_width(workload.op, workload.width)
+        for one, call in described.items():
+            if here.get(one) != call:
+                call_cache.save(one, call)
+        workload, call = planning.ask(chip, loading.call_meant_by, workload)
+        if known and workload not in described:
+            known.keep({workload: call})
+        return workload
 
     def default(self, workload: Workload, chip: Chip) -> Config:
         """The user's own, which may not fit."""
-        return _known(workload, chip).survey.default
+        return _known(workload, chip, self.spec).space.default
 
-    def space(self, workload: Workload, chip: Chip) -> list[Config]:
-        survey = _known(workload, chip).survey
-        configs = list(dict.fromkeys([survey.default, *survey.candidates]))
-        _record(workload, chip, configs)
-        return configs
+    def candidates(self, workload: Workload, chip: Chip) -> list[Config]:
+        space = _known(workload, chip, self.spec).space
+        return list(self._launches(workload, chip, [space.default, *space.candidates]))
 
-    def launches(self, workload: Workload, config: Config, chip: Chip) -> list[Launch]:
-        _record(workload, chip, [config])
-        requests = _known(workload, chip).launches[config]
-        if isinstance(requests, str):
+    def requests(self, workload: Workload, config: Config, chip: Chip) -> list[KernelRequest]:
+        if isinstance(requests := self._launches(workload, chip, [config])[config], str):
             raise InputError(requests)
-        return [
-            _Recorded(None, one.grid, {"launch": _launch_key(one, chip)}, request=one) for one in requests
-        ]
+        return requests
 
-    def plan(self, workload: Workload, config: Config, chip: Chip) -> Plan:
-        return Plan({}, {}, {}, tuple(self.launches(workload, config, chip)), {})
+    def min_bytes(self, workload: Workload) -> int:
+        """Of the one tensor that the workload tells of. Nothing tells what else the function must move."""
+        return workload.rows * workload.width * DTYPE_BYTES.get(workload.dtype, 1)
+
+    def host_bytes(self, workload: Workload) -> int:
+        return COPIES * self.min_bytes(workload)
+
+    def check_offline(
+        self, workload: Workload, config: Config, chip: Chip, time_limit: float, deadline: float | None
+    ) -> Rejection | None:
+        """At its real shape, since only the launcher knows how its grid follows the rows."""
+        ensure_room(workload, self.host_bytes(workload))
+        limit = seconds_left(deadline, _RUNS * time_limit)
+        try:
+            return planning.stand_in(chip).call(check_in_interpreter, workload, chip, config, timeout=limit)
+        except (ChildCrash, ChildFailure, ChildTimeout) as error:
+            ensure_time_left(deadline)
+            return Rejection("unchecked", f"the interpreter cannot run it: {error}")
+
+    def on_device(self, workload: Workload, chip: Chip, device: str) -> OnDevice:
+        return _OnDevice(workload, chip, device)
 
     def row_counts(self, workload: Workload, chip: Chip) -> list[int] | None:
         return planning.ask(chip, loading.row_counts, workload)
 
+    def rows_to_check(self, workload: Workload, config: Config, chip: Chip, end: int) -> list[int]:
+        """The far end. Below, it is an odd row count, which leaves a tail tile."""
+        return [end if end > workload.rows else end | 1] if end != workload.rows else []
+
+    def _launches(
+        self, workload: Workload, chip: Chip, configs: Sequence[Config]
+    ) -> dict[Config, list[KernelRequest] | str]:
+        known = _known(workload, chip, self.spec)
+        if missing := [config for config in dict.fromkeys(configs) if config not in known.launches]:
+            found = planning.ask(chip, planning.record, workload, missing, planning.device_for(chip))
+            known.launches.update(zip(missing, found, strict=True))
+            requests = (request for one in found if not isinstance(one, str) for request in one)
+            kernels = frozenset(name for one in requests for _, name in one.functions)
+            _warn_of_unhashed(workload.op, kernels - known.space.hashed_kernels)
+        return {config: known.launches[config] for config in configs}
+
+
+class _OnDevice(OnDevice):
+    def __init__(self, workload: Workload, chip: Chip, device: str) -> None:
+        self._workload, self._chip, self._device = workload, chip, device
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self._workload, self._device)
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._workload, self._chip, self._device)
+
+    def release(self) -> None:
+        vars(self).pop("_runner", None)
+
+    def check(self, config: Config) -> Rejection | None:
+        return self._checker.check(config)
+
+    def prepare(self, config: Config) -> Prepared:
+        runner = self._runner
+        runner.compile(config)
+        return Prepared(partial(runner.run, config), partial(runner.run_announcing, config), runner.restore)
+
+    def model_call(self, config: Config) -> Callable[[], object]:
+        return self.prepare(config).run
+
 
 @lru_cache(_REMEMBERED)
-def _known_for(workload: Workload, chip: Chip, _definition: object) -> _Known:
+def _known(workload: Workload, chip: Chip, _definition: OperatorSpec) -> _Known:
     return _Known(planning.ask(chip, planning.space_of, workload))
-
-
-def _known(workload: Workload, chip: Chip) -> _Known:
-    return _known_for(workload, chip, find_spec(workload.op).decorated)
-
-
-def _record(workload: Workload, chip: Chip, configs: Sequence[Config]) -> None:
-    launches = _known(workload, chip).launches
-    if missing := [config for config in configs if config not in launches]:
-        found = planning.ask(chip, planning.record, workload, missing, planning.device_for(chip))
-        launches.update(zip(missing, found, strict=True))
-        requests = (request for one in found if not isinstance(one, str) for request in one)
-        kernels = frozenset(name for one in requests for _, name in one.functions)
-        _warn_of_unhashed(workload.op, kernels - _known(workload, chip).survey.hashed_kernels)
 
 
 @lru_cache(_REMEMBERED)
@@ -116,8 +142,3 @@ def _warn_of_unhashed(op: str, missed: frozenset[str]) -> None:
             op,
             ", ".join(sorted(missed)),
         )
-
-
-def _launch_key(request: KernelRequest, chip: Chip) -> str:
-    request = compiler_for(chip).without_inert_options(request)
-    return repr((request.specialisation(), request.axes, list(request.arguments.values())))

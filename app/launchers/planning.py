@@ -5,18 +5,19 @@ Users' code never runs in the tuner's process. It runs in the device's, or else 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import TypeVar
 
 import torch
 
 from .. import standin
 from ..core.chips import Chip
 from ..core.config import Config
-from ..core.errors import InputError, describe_error
+from ..core.errors import CannotCall, InputError, describe_error
 from ..core.kernel_hash import hashed_kernels
 from ..core.workload import Workload
 from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
+from ..operators import processes
 from ..operators.request import KernelRequest
 from .decorated import Arguments
 from .loading import example_for, load_function
@@ -25,54 +26,33 @@ from .recording import RecordedLaunch, recording
 Result = TypeVar("Result")
 
 _SECONDS = 600.0
-_ENVIRONMENT = {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1", "TILETUNE_URL": "", "TILETUNE_SNAPSHOT": ""}
-
-_devices: dict[Chip, tuple[str, Callable[..., Any]]] = {}
-_children: dict[Chip, Child] = {}
 
 
 @dataclass(frozen=True)
 class CallSpace:
     default: Config
     candidates: list[Config]
-    storage_bytes: int
-    """Of all arguments."""
     hashed_kernels: set[str]
     """Found here, because the tuner's process may not have the user's packages on its path."""
 
 
-def lend_device(chip: Chip, device: str, call: Callable[..., Any]) -> None:
-    """`call` is like `Child.call`, for the process that holds the device."""
-    _devices[chip] = device, call
-
-
-def release(chip: Chip) -> None:
-    _devices.pop(chip, None)
-    if child := _children.pop(chip, None):
-        child.close()
-
-
-def new_stand_in_child(chip: Chip) -> Child:
-    return Child(partial(standin.install, chip.name), _ENVIRONMENT)
-
-
-def stand_in_child(chip: Chip) -> Child:
-    if chip not in _children:
-        _children[chip] = new_stand_in_child(chip)
-    return _children[chip]
+def stand_in(chip: Chip) -> Child:
+    return processes.interpreter(chip, standin.install)
 
 
 def ask(chip: Chip, function: Callable[..., Result], workload: Workload, *args: object) -> Result:
     """`function(workload, *args)`, where users' code may run."""
-    call = _devices[chip][1] if chip in _devices else stand_in_child(chip).call
+    call = processes.devices[chip].call if chip in processes.devices else stand_in(chip).call
     try:
         return call(function, workload, *args, timeout=_SECONDS)
     except (ChildCrash, ChildFailure, ChildTimeout) as error:
-        raise InputError(f"{workload.op} cannot be run: {error}") from error
+        raise CannotCall(f"{workload.op} cannot be run: {error}") from error
+    except InputError as error:
+        raise CannotCall(str(error)) from error
 
 
 def device_for(chip: Chip) -> str:
-    return _devices[chip][0] if chip in _devices else "cpu"
+    return processes.devices[chip].name if chip in processes.devices else "cpu"
 
 
 def space_of(workload: Workload) -> CallSpace:
@@ -80,9 +60,7 @@ def space_of(workload: Workload) -> CallSpace:
     arguments = example.on_meta()
     if not (default := function.default(arguments)):
         raise InputError(f"{workload} leaves nothing to tune, since the caller sets every knob")
-    assert function.spec.decorated is not None
-    hashed = hashed_kernels(function.spec.decorated)
-    return CallSpace(default, function.candidates(arguments), sum(example.sizes.values()), hashed)
+    return CallSpace(default, function.candidates(arguments), hashed_kernels(function.spec.code))
 
 
 def record(workload: Workload, configs: Sequence[Config], device: str) -> list[list[KernelRequest] | str]:

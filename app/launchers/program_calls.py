@@ -13,7 +13,8 @@ from pathlib import Path
 import torch
 
 from ..core.calls import Call
-from ..core.catalogue import OperatorSpec, register
+from ..core.catalogue import register
+from ..core.catalogue.launcher import LauncherSpec
 from ..core.errors import describe_error
 from ..core.kernel_hash import kernel_hash
 from ..core.workload import Workload
@@ -100,15 +101,15 @@ def _can_be_read(device: torch.device) -> bool:
     return not getattr(torch.get_device_module(device), "is_current_stream_capturing", bool)()
 
 
-def _portable(spec: OperatorSpec) -> OperatorSpec:
+def _portable(spec: LauncherSpec) -> LauncherSpec:
     """With all that a process needs which has other arguments, another folder and another path."""
-    assert spec.decorated is not None
+    assert spec.origin is not None
     installed = sys.prefix, sys.base_prefix, os.environ.get("TILETUNE_PROGRAM_SITE", sys.prefix)
     entries = (str(Path(entry).absolute()) for entry in sys.path)
-    decorated = replace(
-        spec.decorated,
-        source_hash=kernel_hash(spec.name),
+    origin = replace(
+        spec.origin,
+        code=replace(spec.code, known_hash=kernel_hash(spec.name)),
         search_path=tuple(dict.fromkeys(entry for entry in entries if not entry.startswith(installed))),
         program_arguments=tuple(sys.argv[1:]),
     )
-    return replace(spec, decorated=decorated)
+    return replace(spec, origin=origin)

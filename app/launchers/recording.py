@@ -17,10 +17,10 @@ import torch
 
 from ..checks import interpreter
 from ..compiler.compiled import digest
+from ..core.triton_release import FOLD_GRID
 from ..operators.request import (
     ALLOW_GLOBALS,
     DTYPE_NAMES,
-    FOLD_GRID,
     KernelRequest,
     Pointer,
     constexprs_of,

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..backends.base import Backend
-from ..core.catalogue import known_spec
-from ..core.errors import HostError, InputError, TiletuneError, describe_error
+from ..core.errors import CannotCall, HostError, TiletuneError, describe_error
 from ..core.workload import Workload
 from ..store import Store
 from ..store.champions.current import champion_for
@@ -52,9 +51,7 @@ def run_step(
         raise
     except Exception as error:
         budget_ended = time.monotonic() >= deadline and step.seconds < night.limits.step_seconds
-        spec = known_spec(task.workload.op)
-        if isinstance(error, InputError) and spec and spec.decorated:
-            # Only the user's own program can make this call, so nothing is wrong with the night.
+        if isinstance(error, CannotCall):
             outcome = AttemptResult("skipped", error=describe_error(error))
         else:
             outcome = (

@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
+from ..core.triton_release import FOLD_GRID
 from ..core.values import Value
 from .plan import Launch, Plan
 from .source import KernelSource
 from .source_reading import decorator_arguments
 from .source_rebuilding import rebuild, restore
 
-FOLD_GRID = "TRITON_ALL_BLOCKS_PARALLEL"
 ALLOW_GLOBALS = "TRITON_ALLOW_NON_CONSTEXPR_GLOBALS"
 DTYPE_NAMES = {
     "float16": "fp16",

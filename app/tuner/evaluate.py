@@ -9,7 +9,7 @@ from ..core.config import Config
 from ..core.errors import InputError
 from ..core.results import Measurement, Rejection, Trial, Verdict
 from ..core.workload import Workload
-from ..kernels.operator import load_operator
+from ..operators.protocol import tunable_of
 
 
 def screen(
@@ -19,7 +19,7 @@ def screen(
     verdicts: dict[Config, Verdict] = {}
     for config in configs:
         try:
-            load_operator(workload.op).plan(workload, config, backend.chip)
+            tunable_of(workload.op).requests(workload, config, backend.chip)
         except (InputError, KeyError) as error:
             verdicts[config] = Verdict(Rejection("compile_error", f"the operator refuses it: {error}"))
     if planned := [config for config in configs if config not in verdicts]:

@@ -10,7 +10,7 @@ from ..backends.base import Backend
 from ..core.config import Config
 from ..core.errors import InputError, TiletuneError
 from ..core.workload import Workload
-from ..kernels.operator import load_operator
+from ..operators.protocol import tunable_of
 from ..store import Store
 from ..store.champions.bans import Banned
 from .breakpoints import divide_rows
@@ -74,7 +74,7 @@ def tune_rows(
 def _runnable(workloads: Sequence[Workload], backend: Backend, store: Store) -> list[Workload]:
     wanted = sorted({one.rows for one in workloads})
     largest = ready(workloads[0].with_rows(wanted[-1]), backend.chip, store)
-    if (recorded := load_operator(largest.op).row_counts(largest, backend.chip)) is not None:
+    if (recorded := tunable_of(largest.op).row_counts(largest, backend.chip)) is not None:
         inside = sorted(rows for rows in recorded if wanted[0] <= rows <= wanted[-1] or rows == largest.rows)
         if not inside:
             raise InputError(

@@ -21,8 +21,7 @@ from ..core.errors import InputError
 from ..core.results import Champion, Measurement, is_estimate
 from ..core.row_ranges import TOLERANCE, RowRange
 from ..core.workload import MAX_ROWS, Workload
-from ..kernels.operator import load_operator
-from ..operators.request import requests_of
+from ..operators.protocol import tunable_of
 
 REACH = 2
 """A champion serves at most this many times its own row count, and at least this fraction of it."""
@@ -66,20 +65,22 @@ def widest(rows: int) -> RowRange:
 
 def runs_at_any_rows(backend: Backend, champion: Champion) -> bool:
     """False if other row counts cannot be run here, or if each would cost a compile."""
-    workload, operator = champion.workload, load_operator(champion.workload.op)
+    workload, operator = champion.workload, tunable_of(champion.workload.op)
     if operator.row_counts(workload, backend.chip) is not None:
         return False
     # Two row counts that Triton does not specialise differently.
     step = _SPECIALISED_MULTIPLE * workload.row_multiple
     below = max(workload.rows // step - 1, 1) * step
     try:
-        plans = [
-            operator.plan(workload.with_rows(rows), champion.config, backend.chip)
+        first, second = (
+            [
+                one.specialisation()
+                for one in operator.requests(workload.with_rows(rows), champion.config, backend.chip)
+            ]
             for rows in (below, below + step)
-        ]
+        )
     except InputError:
         return False
-    first, second = ([one.specialisation() for one in requests_of(plan)] for plan in plans)
     return first == second
 
 
@@ -157,27 +158,22 @@ def measured_ranges(
 
 
 def checked_range(
-    backend: Backend, champion: Champion, suits: RowRange | None, deadline: float | None
+    backend: Backend, workload: Workload, config: Config, wanted: RowRange, deadline: float | None
 ) -> RowRange:
-    """For a user's function, whose config may be right at one row count only, as when its grid is capped.
+    """The part of `wanted` that a config may serve, which was right at the workload's own row count."""
+    operator = tunable_of(workload.op)
 
-    Each side of the range is kept if the outputs are right at its far end. The lower one is tried at an odd
-    row count, which leaves a tail tile. With no range, no other row count can be run, and no more are served.
-    """
-    own = champion.workload.rows
-    if suits is None:
-        return champion.suits[0], own
-
-    def is_right(rows: int) -> bool:
+    def reach(end: int) -> int:
+        reached = workload.rows
         with contextlib.suppress(OutOfTime, InputError):
-            return (
-                rows == own
-                or not backend.check(champion.workload.with_rows(rows), [champion.config], deadline)[0]
-            )
-        return False
+            for rows in operator.rows_to_check(workload, config, backend.chip, end):
+                if backend.check(workload.with_rows(rows), [config], deadline)[0]:
+                    return reached
+                reached = rows
+            return end
+        return reached
 
-    first, last = suits
-    return first if is_right(min(first | 1, own)) else own, last if is_right(last) else own
+    return reach(wanted[0]), reach(wanted[1])
 
 
 class _Model:

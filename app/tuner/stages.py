@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from ..backends.base import Backend
 from ..backends.registry import Repeats
+from ..core.catalogue import spec_of
 from ..core.config import Config
 from ..core.deadline import OutOfTime
 from ..core.results import Champion, SpaceCounts, Trial, is_estimate
 from ..core.row_ranges import RowRange
 from ..core.workload import Workload
-from ..launchers.operator import is_decorated
 from ..store import Store
 from ..store.runs.neighbours import Neighbour
 from . import evaluate, served_rows
@@ -197,9 +197,11 @@ class Tuning:
         if champion is not self.incumbent:
             if suits is None and self.incumbent and self.incumbent.config == champion.config:
                 suits = self.incumbent.suits
-            elif is_decorated(self.workload):
-                session = self._session
-                suits = served_rows.checked_range(session.backend, champion, suits, session.budget.deadline)
+            elif suits:
+                backend, deadline = self._session.backend, self._session.budget.deadline
+                suits = served_rows.checked_range(backend, self.workload, champion.config, suits, deadline)
+            elif not spec_of(self.workload.op).rows_follow_a_rule:
+                suits = self.workload.rows, self.workload.rows
             if suits:
                 champion = replace(champion, min_rows=suits[0], max_rows=suits[1])
             champion = store.champions.promote(self.run.id, champion)

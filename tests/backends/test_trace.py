@@ -11,7 +11,7 @@ import pytest
 
 from tests.backends.test_msprof import RMS_NORM, outcomes, tiles, two_step
 from tests.support.standin.host import standin_host
-from tests.support.standin.state import references_made
+from tests.support.standin.state import reference_kept
 from tiletune.backends.base import VENDOR, Request
 from tiletune.backends.msprof.trace.drift import slowdowns
 from tiletune.backends.msprof.trace.kernels import trace_plan
@@ -201,14 +201,14 @@ def test_the_end_of_the_budget_blames_no_config_and_leaves_no_trace_running(back
 
 
 def test_the_reference_outlives_a_wrong_config(backend, host):
-    def times_made():
-        return backend.worker.child.call(references_made, timeout=60)
+    def is_kept():
+        return backend.worker.child.call(reference_kept, timeout=60)
 
     backend.check(RMS_NORM, tiles(backend, 2))
-    before = times_made()
+    assert not is_kept()
     host.behave(by_tile_rows={6: "no_stores"})
     wrong, right = backend.check(RMS_NORM, tiles(backend, 6, 4))
-    assert (wrong.cause, right, times_made()) == ("wrong_output", None, before)
+    assert (wrong.cause, right, is_kept()) == ("wrong_output", None, True)
 
 
 @pytest.mark.parametrize("method", ["trace", "op"])

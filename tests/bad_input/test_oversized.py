@@ -9,12 +9,12 @@ import pytest
 
 from tests.support.records import CHIP, make_workload
 from tests.support.snapshots import running_service, snapshot_of
-from tiletune.backends import memory
-from tiletune.backends.offline import _verify_sample
 from tiletune.core import host_memory
 from tiletune.core.chips import find_chip
 from tiletune.core.errors import InputError
+from tiletune.kernels.built_in import verify_sample
 from tiletune.kernels.operator import load_operator
+from tiletune.operators.protocol import tunable_of
 
 CAPPED = """
 import json, resource, sys
@@ -95,14 +95,14 @@ def test_another_kind_of_server_is_named(tiletune, body, cause):
 def test_an_attribute_that_makes_even_a_few_rows_enormous(workload):
     chip = find_chip(CHIP)
     with pytest.raises(InputError, match="GiB of this host's memory"):
-        _verify_sample(workload, load_operator(workload.op).default(workload, chip), chip)
+        verify_sample(workload, load_operator(workload.op).default(workload, chip), chip)
 
 
 def test_a_containers_limit_counts(tmp_path, monkeypatch):
     limit, workload = tmp_path / "memory.max", make_workload(shape=(65536, 1024))
     monkeypatch.setattr(host_memory, "_CGROUP_LIMITS", [limit])
     limit.write_text("max\n")
-    memory.ensure_host_can_hold(workload)
+    host_memory.ensure_room(workload, tunable_of(workload.op).host_bytes(workload))
     limit.write_text(f"{1 << 29}\n")
     with pytest.raises(InputError, match=r"the limit is 0\.4 GiB"):
-        memory.ensure_host_can_hold(workload)
+        host_memory.ensure_room(workload, tunable_of(workload.op).host_bytes(workload))

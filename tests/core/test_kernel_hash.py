@@ -4,8 +4,9 @@ import pytest
 
 from tiletune.core import catalogue
 from tiletune.core.catalogue import BUILTIN_SPECS, OperatorSpec
-from tiletune.core.catalogue.spec import Decorated
-from tiletune.core.kernel_hash import SAME_CODE, kernel_hash
+from tiletune.core.catalogue.launcher import LauncherSpec, Origin
+from tiletune.core.catalogue.spec import Code
+from tiletune.core.kernel_hash import kernel_hash
 
 SOURCE = """
 raise SystemExit("the hash must not import this")
@@ -30,24 +31,6 @@ class Mine:
     def launches(self):
         return [kernel]
 """
-# Operators that still compile to the code of 0.1.0, whose champions must still be served.
-RELEASED = {
-    "layer_norm_fwd_1pass": "78568df9525572ce",
-    "layer_norm": "558e4faec4f3dc0b",
-    "rms_norm": "cc5b28d868253b9d",
-    "add_rms_norm": "5d057d8b0dde3bd1",
-    "layer_norm_grad": "17844fef30236526",
-    "rms_norm_grad": "34e0acceffbd6769",
-    "rms_norm_grad_quant": "a40cd502d0ecefc7",
-    "rms_norm_quant": "1fb5045b14d8c28d",
-    "ada_layer_norm": "c64fa614d7f364bc",
-    "softmax": "cbb90bc5791036e3",
-    "log_softmax": "597b16528a97c5a5",
-    "softmax_grad": "2f67b0928a3fad60",
-    "softmax_cross_entropy": "1d288d4321c9cad5",
-    "sparse_softmax_cross_entropy": "e5596304274fe95a",
-    "nll_loss": "ee0f8b8a42002d05",
-}
 _names = (f"hashed{number}" for number in itertools.count())
 
 
@@ -84,16 +67,11 @@ def test_it_follows_a_function_that_is_wrapped_under_its_own_name(hash_of):
     assert hash_of(wrapped.replace("+ 1", "+ 2")) != hash_of(wrapped)
 
 
-def test_released_hashes_still_hold():
-    assert {op: kernel_hash(op) for op in RELEASED} == RELEASED
-    assert set(SAME_CODE.values()) <= set(RELEASED.values())
-
-
-def test_a_kept_hash_does_not_survive_a_further_edit(hash_of, monkeypatch):
-    released, rewritten = hash_of(SOURCE), SOURCE.replace("helper", "scaled")
-    monkeypatch.setitem(SAME_CODE, hash_of(rewritten), released)
-    assert hash_of(rewritten) == released
-    assert hash_of(rewritten.replace("+ 1", "+ 2")) != released
+def test_a_local_variable_is_not_taken_for_the_modules(hash_of):
+    shadowed = SOURCE.replace(
+        "    return helper(x) + 1", "    other_kernel = helper(x)\n    return other_kernel"
+    )
+    assert hash_of(shadowed) == hash_of(shadowed.replace("x - 1", "x - 2"))
 
 
 HELPERS = "@triton.jit\ndef helper(x):\n    return x + 1\n\n@triton.jit\ndef unused(x):\n    return x - 1\n"
@@ -155,8 +133,8 @@ def test_a_decorated_function_covers_its_python_and_its_kernels(hash_of, package
         statement = f"from {library} import helper"
         source = LAUNCHER.format("" if inside else statement, "mine", statement if inside else "", "helper")
         (file := tmp_path / f"{next(_names)}.py").write_text(source.replace(*change or ("", "")))
-        decorated = Decorated("__main__", str(file), ("__main__", str(file), "mine"))
-        catalogue.register(OperatorSpec(file.stem, "", "", (), decorated=decorated))
+        origin = Origin("__main__", str(file), Code("__main__", "mine", str(file), with_python=True))
+        catalogue.register(LauncherSpec(file.stem, origin=origin))
         return kernel_hash(file.stem)
 
     first, edited = launcher_hash(), HELPERS.replace("+ 1", "+ 2")

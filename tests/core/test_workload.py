@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tiletune.core.catalogue import spec_of
 from tiletune.core.chips import chip_name, find_chip
 from tiletune.core.config import Config
 from tiletune.core.errors import InputError
@@ -59,9 +60,9 @@ def test_chip_names():
 
 
 def test_a_config_takes_a_users_values_only_for_its_own_keys():
-    config = Config(multibuffer=True, BT=4, variant="whole_row")
+    config, parse = Config(multibuffer=True, BT=4, variant="whole_row"), spec_of("rms_norm").parse_setting
     assert (
-        config.overridden({"bt": "12", "multibuffer": "off"}).key
+        config.overridden({"bt": "12", "multibuffer": "off"}, parse).key
         == "variant=whole_row BT=12 multibuffer=false"
     )
     for typed, message in (
@@ -70,8 +71,10 @@ def test_a_config_takes_a_users_values_only_for_its_own_keys():
         ({"BM": "1"}, "config key"),
     ):
         with pytest.raises(InputError, match=message):
-            config.overridden(typed)
+            config.overridden(typed, parse)
 
 
-def test_a_knob_whose_default_is_none_takes_a_number_beside_a_knob_named_variant():
-    assert Config(variant="wide", B=None).overridden({"b": "2048"})["B"] == 2048
+def test_a_launchers_knobs_take_any_value_even_beside_one_named_variant():
+    typed = {"b": "0", "variant": "Fast"}
+    config = Config(variant=2, B="default").overridden(typed, spec_of("their_norm").parse_setting)
+    assert config == {"variant": "Fast", "B": 0}

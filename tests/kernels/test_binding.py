@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 from tests.support.operator_cases import SMALL_CHIP, all_cases, one_config_per_variant
+from tests.support.releases import under_3_6
 from tiletune.core.chips import cuda_chip
 from tiletune.core.config import Config
 from tiletune.core.errors import InputError
@@ -75,8 +76,8 @@ def test_no_built_in_variant_is_taken_for_a_misspelling():
 @pytest.mark.parametrize("chip", [SMALL_CHIP, cuda_chip("NVIDIA H100", 2, 1 << 20)], ids=["npu", "cuda"])
 def test_a_config_needs_none_of_the_usual_keys(chip):
     launch = row_launch(shift_kernel, Workload.create("softmax", "fp32", (5, 4)), Config(variant="one"), chip)
-    assert (launch.grid, launch.values, launch.options) == (2, {"N": 4}, {})
-    assert launch == Launch(shift_kernel, 2, {"N": 4})
+    options = {"block_batching_factor": 1} if chip.is_ascend and under_3_6() else {}
+    assert launch == Launch(shift_kernel, 2, {"N": 4}, options)
     matrix = TensorSpec((5, 4), "fp32")
     (request,) = requests_of(Plan({"x": matrix}, {"y": matrix}, {}, (launch,), {"scale": 1.0}))
-    assert request.options == {}
+    assert request.options == options

@@ -4,9 +4,8 @@ import pytest
 import torch
 from torch.nn.functional import layer_norm
 
-from tests.support.operator_cases import SMALL_CHIP, compare_outputs
+from tests.support.operator_cases import SMALL_CHIP, compare_outputs, verify
 from tiletune import kernels
-from tiletune.checks.reference import verify
 from tiletune.core.catalogue.gradients import VARIANTS
 from tiletune.core.chips import cuda_chip, find_chip
 from tiletune.core.errors import InputError

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from tests.support.operator_cases import compare_outputs
+from tests.support.operator_cases import compare_outputs, verify
 from tiletune import kernels
 from tiletune.checks import reference
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
@@ -111,7 +111,7 @@ def test_the_mean_is_accumulated_in_fp32():
 def test_the_reference_mean_spans_its_chunks(monkeypatch):
     monkeypatch.setattr(reference, "CHUNK_ELEMENTS", 20)
     workload = Workload.create("nll_loss", "fp32", (11, 5), {"has_weight": True})
-    assert reference.verify(workload, load_operator("nll_loss").default(workload, CHIP), CHIP, "cpu") is None
+    assert verify(workload, load_operator("nll_loss").default(workload, CHIP), CHIP, "cpu") is None
 
 
 @pytest.mark.parametrize(

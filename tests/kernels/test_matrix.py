@@ -3,9 +3,14 @@
 import pytest
 import torch
 
-from tests.support.operator_cases import SMALL_CHIP, all_cases, compare_outputs, one_config_per_variant
+from tests.support.operator_cases import (
+    SMALL_CHIP,
+    all_cases,
+    compare_outputs,
+    one_config_per_variant,
+    verify,
+)
 from tiletune import runtime
-from tiletune.checks.reference import verify
 from tiletune.core.catalogue import BUILTIN_SPECS
 from tiletune.core.chips import cuda_chip, find_chip
 from tiletune.core.errors import InputError

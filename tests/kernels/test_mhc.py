@@ -1,9 +1,8 @@
 import pytest
 import torch
 
-from tests.support.operator_cases import SMALL_CHIP
+from tests.support.operator_cases import SMALL_CHIP, verify
 from tiletune import kernels
-from tiletune.checks.reference import verify
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
 from tiletune.kernels.calling import call

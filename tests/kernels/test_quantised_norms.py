@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import layer_norm, rms_norm
 
-from tests.support.operator_cases import SMALL_CHIP, compare_outputs
+from tests.support.operator_cases import SMALL_CHIP, compare_outputs, verify
 from tiletune import kernels
 from tiletune.checks import reference
 from tiletune.core.errors import InputError
@@ -175,7 +175,7 @@ def test_a_check_in_chunks_finds_each_rows_sequence(monkeypatch):
     monkeypatch.setattr(reference, "CHUNK_ELEMENTS", 4 * 16)
     workload = Workload.create("ada_layer_norm", "fp32", (15, 16), {"batch": 5})
     config = load_operator(workload.op).default(workload, SMALL_CHIP).replace(BT=2)
-    assert reference.verify(workload, config, SMALL_CHIP, "cpu") is None
+    assert verify(workload, config, SMALL_CHIP, "cpu") is None
 
 
 def test_the_composed_baseline_computes_the_same_modulation():

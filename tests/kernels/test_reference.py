@@ -30,14 +30,17 @@ def test_they_are_made_once_as_far_as_there_is_room(monkeypatch, room, inputs, c
     for name in ("make_inputs", "reference"):
         real = getattr(operator, name)
         monkeypatch.setattr(operator, name, lambda *args, n=name, f=real: made.update([n]) or f(*args))
-    reference, default = checks.Reference(WORKLOAD, room), operator.default(WORKLOAD, CHIP)
+    reference, default = (
+        checks.Reference(load_operator(WORKLOAD.op), WORKLOAD, room),
+        operator.default(WORKLOAD, CHIP),
+    )
     assert [reference.verify(default.replace(BT=rows), CHIP, "cpu") for rows in (1, 2, 4)] == [None] * 3
     assert made == {"make_inputs": inputs, "reference": chunks}
 
 
 def test_a_config_that_changes_its_input_does_not_spoil_the_next_check(monkeypatch):
     reference, default = (
-        checks.Reference(WORKLOAD, 1 << 20),
+        checks.Reference(load_operator(WORKLOAD.op), WORKLOAD, 1 << 20),
         load_operator("rms_norm").default(WORKLOAD, CHIP),
     )
     with monkeypatch.context() as faulty:

@@ -46,7 +46,7 @@ def screened(host, workload, config):
 
 
 def timed(host, workload, config):
-    return binaries(on_device.prepare(on_device.Site(workload, host.chip, Device("cpu", 0)), config).run)
+    return binaries(on_device.at(on_device.Site(workload, host.chip, Device("cpu", 0))).prepare(config).run)
 
 
 def binaries_in_the_cache():

@@ -5,8 +5,8 @@ import math
 import pytest
 import torch
 
+from tests.support.operator_cases import verify
 from tiletune import kernels
-from tiletune.checks.reference import verify
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload

@@ -12,7 +12,7 @@ import triton
 import tiletune
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
-from tiletune.launchers import loading
+from tiletune.launchers import call_cache, loading
 from tiletune.launchers.decorated import functions
 from tiletune.launchers.describing import describe
 from tiletune.launchers.examples import Example
@@ -179,7 +179,7 @@ def test_a_damaged_description_is_refused(user, damage):
     workload = Workload.create("in_place_norm", "bf16", "6x32")
     call = example_of("in_place_norm", X[0], WEIGHT).call
     call["arguments"]["x"] |= damage
-    loading.records.save(workload, call | {"any_rows": False})
+    call_cache.save(workload, call | {"any_rows": False})
     with pytest.raises(InputError, match="no call of in_place_norm bf16 6x32 can be made"):
         loading.example_for(workload)
 
@@ -196,7 +196,7 @@ def test_a_damaged_description_is_refused(user, damage):
         ({"BT": (1, 2)}, {"rows": "y"}, "rows: unknown parameter 'y'"),
         ({"BT": (1, 2)}, {"key": ["y"]}, "key: unknown parameter 'y'"),
         ({"BT": (1, 2)}, {"rtol": -1}, "rtol must be"),
-        ({"BT": (1, 2)}, {"name": "rms_norm"}, "already registered.*another `name`"),
+        ({"BT": (1, 2)}, {"name": "rms_norm"}, "already registered.*another name"),
     ],
 )
 def test_a_wrong_decorator_says_why(choices, options, message):
@@ -221,7 +221,7 @@ def test_a_module_that_is_run_with_dash_m_has_the_hash_that_its_import_gives(tmp
         "from .kernels import kernel\n"
         "@tiletune.tunable({'BT': (1, 2)})\n"
         "def launch(x, BT=1): kernel[(1,)](x)\n"
-        "print(kernel_hash('launch'), find_spec('launch').decorated.module)\n"
+        "print(kernel_hash('launch'), find_spec('launch').origin.module)\n"
     )
     run, imported = (
         subprocess.check_output([sys.executable, *words], cwd=tmp_path)

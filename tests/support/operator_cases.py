@@ -9,6 +9,7 @@ from tiletune.checks.reference import Reference
 from tiletune.core.catalogue import find_spec
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
+from tiletune.kernels.operator import load_operator
 
 SMALL_CHIP = replace(find_chip("Ascend910B3"), vector_cores=2)
 
@@ -67,4 +68,8 @@ def one_config_per_variant(operator, workload, chip):
 
 def compare_outputs(workload, inputs, outputs):
     """How CPU outputs differ from the reference on these inputs, if they do."""
-    return Reference(workload).compare(inputs, outputs, 0)
+    return Reference(load_operator(workload.op), workload).compare(inputs, outputs, 0)
+
+
+def verify(workload, config, chip, device):
+    return Reference(load_operator(workload.op), workload).verify(config, chip, device)

@@ -14,7 +14,7 @@ from ...store.champions.current import StoredChampion
 from ...store.champions.served import Served
 from ...store.reports.evidence import Attempt, Reading
 from .figures import TIMES, Mean, count, factor, microseconds, short_time, utc
-from .findings import Change, Contender, Outcomes, Timed, is_built_in, reason
+from .findings import Change, Contender, Outcomes, Timed, has_tiles, reason
 
 Figure = dict[str, Any]
 Tile = tuple[Value, ...]
@@ -108,7 +108,7 @@ def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
         ),
         marks("Rejected", reasons, (1, 1), symbol="x", color="--bad"),
     ]
-    across, upwards = (_TILE_AXES[name] if is_built_in(champion.config) else name for name in names)
+    across, upwards = (_TILE_AXES[name] if has_tiles(champion.config) else name for name in names)
     layout = {
         "xaxis": _tile_axis(across, widths),
         "yaxis": _tile_axis(upwards, heights),
@@ -120,7 +120,7 @@ def search_chart(outcomes: Outcomes, champion: Champion) -> Figure | None:
 
 def search_axes(outcomes: Outcomes, champion: Champion) -> tuple[str, str]:
     """Across and upwards. Of a user's knobs, the two with the most values tried; "" for one that it lacks."""
-    if is_built_in(champion.config):
+    if has_tiles(champion.config):
         return "BLOCK_N", "BT"
     tried = [one.config for one in outcomes.timed] + [one.config for one in outcomes.rejected]
     values = {name: len({config.get(name) for config in tried}) for name in champion.config}

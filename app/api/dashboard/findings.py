@@ -26,8 +26,8 @@ CAUSES: dict[Cause, str] = {
 _BY_THE_SCREEN = ("ub_overflow", "compile_error", "compile_timeout")
 
 
-def is_built_in(config: Config) -> bool:
-    """A decorated function's config has only that function's knobs."""
+def has_tiles(config: Config) -> bool:
+    """Whether it can be shown in short, as a variant and a tile."""
     return all(name in config for name in COMMON_KEYS)
 
 

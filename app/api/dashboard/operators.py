@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import Field
 
-from ...core.catalogue import canonical_name, known_spec
+from ...core.catalogue import canonical_name, spec_of
 from ...core.errors import quoted, unknown
 from ...core.results import Source, is_estimate
 from ...core.serving import Ladder
@@ -81,7 +81,7 @@ def operators_page(request: Request, store: TheStore) -> Response:
     for index in (one for one in indexes.values() if chip in ("", one.chip)):
         for op, curves in index.remember(_curves).items():
             widths[op].update(one.width for one in curves)
-    operators = [(op, _is_users_own(op), sorted(widths[op])) for op in sorted(widths)]
+    operators = [(op, spec_of(op, import_plugins=True).label, sorted(widths[op])) for op in sorted(widths)]
     return render("operators.html", chip=chip, chips=list(indexes), operators=operators)
 
 
@@ -106,7 +106,7 @@ def operator_page(typed: Annotated[Word, Path()], request: Request, store: TheSt
         "operator.html",
         state=state,
         curve=shown,
-        is_users_own=_is_users_own(op),
+        label=spec_of(op, import_plugins=True).label,
         switches=_switches(curves, shown),
         chart=rows_chart(champions, parts, shown.source),
         stretches=parts,
@@ -116,11 +116,6 @@ def operator_page(typed: Annotated[Word, Path()], request: Request, store: TheSt
         has_two_methods=len({one.method for one in champions}) > 1,
         pager=Pager(window, len(champions)),
     )
-
-
-def _is_users_own(op: str) -> bool:
-    spec = known_spec(op)
-    return spec is None or bool(spec.decorated)
 
 
 def _curves(index: ChipIndex) -> dict[str, list[Curve]]:

@@ -16,6 +16,7 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from ...core.catalogue import spec_of
 from ...core.errors import HostError, InputError
 from ...core.results import Method, Source, is_estimate, timed_by
 from ...core.target import Target, Toolchain
@@ -24,7 +25,7 @@ from ...core.workload import Workload
 from ...store.db.queries import NotFound
 from . import figures
 from .assets import asset_path, asset_text
-from .findings import is_built_in
+from .findings import has_tiles
 
 _log = logging.getLogger(__name__)
 
@@ -107,8 +108,9 @@ def _environment() -> Environment:
         with_code=_with_code,
         shell_word=shlex.quote,
     )
-    environment.tests.update(estimate=is_estimate, built_in=is_built_in)
+    environment.tests.update(estimate=is_estimate, tiled=has_tiles)
     environment.globals.update(
+        spec_of=spec_of,
         asset=asset_path,
         asset_text=asset_text,
         link=link,

@@ -54,8 +54,7 @@ class BestConfig(Result):  # type: ignore[misc]
 async def best_config(request: Request, query: Annotated[BestQuery, Query()]) -> Response:
     """A workload's champion, or the nearest that suits its row count. With none, run the default."""
     named = query.op, query.dtype, query.shape, parse_assignments(query.attr, "attr")
-    in_catalogue = known_spec(query.op) is not None
-    workload = (Workload.create if in_catalogue else Workload.of_decorated)(*named)
+    workload = Workload.named(*named)
     chip = chip_name(query.chip)
     wanted = Wanted(*(getattr(query, name) or None for name in Wanted._fields))
     index = await request.app.state.indexes.of(chip)
@@ -64,7 +63,7 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
         others = "nor for another row count"
         if nearest := index.best(workload, wanted, any_rows=True):
             others = f"so the default is to run; the nearest suits {spell_range(nearest[0].suits)} rows"
-        elif not in_catalogue:
+        elif known_spec(query.op) is None:
             # Only the database can tell an untuned function of a user's from a misspelt name.
             await run_in_threadpool(lambda: request.app.state.store.calls.workload(*named))
         raise HTTPException(404, f"no champion for {workload} on {chip}, {others}")

@@ -8,8 +8,8 @@ from ...core.config import Config
 from ...core.errors import InputError
 from ...core.results import Measurement, Rejection
 from ...core.workload import Workload
-from ...kernels.launch import Launch
-from ...kernels.operator import load_operator
+from ...operators.protocol import tunable_of
+from ...operators.request import KernelRequest
 from ..base import Subject
 from .attribution import CallTime
 
@@ -20,7 +20,7 @@ ATTEMPTS = 3
 @dataclass(eq=False)
 class Tally:
     subject: Subject
-    launches: Sequence[Launch] = ()
+    launches: Sequence[KernelRequest] = ()
     samples: list[float] = field(default_factory=list)
     pipes: dict[str, float] | None = None
     ended: bool = False
@@ -58,7 +58,7 @@ def start_tally(subject: Subject, workload: Workload, chip: Chip) -> Tally:
     tally = Tally(subject)
     if isinstance(subject, Config):
         try:
-            tally.launches = load_operator(workload.op).plan(workload, subject, chip).launches
+            tally.launches = tunable_of(workload.op).requests(workload, subject, chip)
         except InputError as error:
             tally.end(Rejection("compile_error", str(error)))
     return tally

@@ -4,11 +4,12 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import entry_points
 
 from ..errors import InputError, quoted, unknown
 from . import gradients, losses, mhc, norms, quantised, softmaxes
+from .launcher import LauncherSpec
 from .spec import PARAM_DTYPE, Attribute, OperatorSpec, has
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "has",
     "load_plugins",
     "register",
+    "spec_of",
     "specs",
 ]
 
@@ -41,15 +43,12 @@ _importer: Callable[[str], object] = importlib.import_module
 def register(spec: OperatorSpec) -> None:
     """Add an operator. A plugin module calls this when it is imported."""
     checked_name(spec.name)
-    if (owner := _owner(_SPECS.setdefault(spec.name, spec))) != _owner(spec):
-        advice = "; give the decorator another `name`" if spec.decorated else ""
-        raise InputError(f"operator {spec.name} is already registered by {owner}{advice}")
-    if spec.decorated:  # Its module was imported again, perhaps after an edit.
-        _SPECS[spec.name] = spec
-
-
-def _owner(spec: OperatorSpec) -> str:
-    return ":".join(spec.decorated.definition[1:]) if spec.decorated else spec.implementation
+    registered = _SPECS.get(spec.name, spec)
+    if registered.owner != spec.owner:
+        raise InputError(
+            f"operator {spec.name} is already registered by {registered.owner}; choose another name"
+        )
+    _SPECS[spec.name] = spec.in_place_of(registered)
 
 
 def checked_name(name: str) -> str:
@@ -97,6 +96,16 @@ def known_spec(name: str) -> OperatorSpec | None:
     if canonical not in _SPECS:
         _load_installed_plugins()
     return _SPECS.get(canonical)
+
+
+def spec_of(name: str, import_plugins: bool = False) -> OperatorSpec:
+    """An operator that this process lacks is taken for a user's function, of which the database may know."""
+    return (known_spec(name) if import_plugins else _SPECS.get(name)) or _unloaded(name)
+
+
+@lru_cache(1024)
+def _unloaded(name: str) -> LauncherSpec:
+    return LauncherSpec(canonical_name(name))
 
 
 def find_spec(name: str) -> OperatorSpec:

@@ -3,13 +3,15 @@
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
+from ..config import MAX_CONFIG_VALUE
 from ..errors import InputError, unknown
-from ..values import FLOAT_DTYPES, Value, dtype_name, parse_like
+from ..values import FLOAT_DTYPES, Value, dtype_name, parse_dtype, parse_like
 
 SAME_AS_DTYPE = "same"
 MAX_ATTRIBUTE_VALUE = 2**31 - 1
+_SIZES = ("BT", "BLOCK_N", "grid_multiple", "num_warps", "num_stages")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,23 @@ Constraint = Callable[[str, int, int, Mapping[str, Value]], str | None]
 
 
 @dataclass(frozen=True)
+class Code:
+    """Where the source that a kernel hash covers begins."""
+
+    module: str
+    qualified_name: str
+    file: str | None = None
+    """None for a module that is found on the path."""
+    with_python: bool = False
+    """Whether the Python on the way to the kernels counts too."""
+    known_hash: str | None = None
+    """As the program that defined it worked it out."""
+
+
+@dataclass(frozen=True)
 class OperatorSpec:
+    """Of a built-in operator or a plugin's. `LauncherSpec` gives other answers to the same questions."""
+
     name: str
     implementation: str
     """`module:Class` of its `tiletune.kernels.operator.Operator`."""
@@ -61,29 +79,75 @@ class OperatorSpec:
     constraint: Constraint | None = None
     row_multiple: str | None = None
     """An attribute, such as a batch size, that the row count must be a multiple of."""
-    decorated: "Decorated | None" = None
-    """Set for a user's `tunable` or `autotune`, whose calls and not its spec give its attributes."""
+
+    tunable_class: ClassVar[str] = "tiletune.kernels.built_in:BuiltIn"
+    """Its implementation of `operators.protocol.Tunable`."""
+    rows_follow_a_rule: ClassVar[bool] = True
+    """Whether a config that is right at one row count is right at all."""
+    label: ClassVar[str] = ""
+    """What pages show beside its name."""
+
+    @property
+    def code(self) -> Code:
+        module, _, class_name = self.implementation.partition(":")
+        return Code(module, class_name)
+
+    @property
+    def owner(self) -> str:
+        """Tells a second registration of this operator from another operator of its name."""
+        return self.implementation
+
+    @property
+    def own_queue(self) -> str | None:
+        """Set where its jobs must wait for a worker that has loaded it."""
+        return None
+
+    def in_place_of(self, registered: "OperatorSpec") -> "OperatorSpec":
+        """Which of two registrations stands."""
+        return registered
+
+    def for_a_described_call(self) -> "OperatorSpec":
+        raise InputError(f"{self.name} is an operator here, so a decorated function needs another name")
+
+    def parse_dtype(self, typed: object) -> str:
+        return parse_dtype(typed, self.dtypes)
+
+    def parse_attrs(self, dtype: str, rows: int, width: int, typed: Mapping[str, object]) -> dict[str, Value]:
+        """Those that are not at their default."""
+        known = {attribute.name: attribute for attribute in self.attributes}
+        defaults = {key: attribute.default_for(dtype) for key, attribute in known.items()}
+        values = dict(defaults)
+        for key, value in typed.items():
+            if key.lower() not in known:
+                raise unknown(f"{self.name} attribute", key, known)
+            values[key.lower()] = known[key.lower()].parse(value, dtype)
+        if self.constraint and (problem := self.constraint(dtype, rows, width, values)):
+            raise InputError(f"{self.name}: {problem}")
+        if self.row_multiple and rows % int(values[self.row_multiple]):
+            multiple = f"{self.row_multiple}={values[self.row_multiple]}"
+            raise InputError(f"{self.name}: the shape's {rows} rows are not a multiple of {multiple}")
+        return {key: value for key, value in values.items() if value != defaults[key]}
+
+    def parse_setting(self, key: str, present: Value, typed: object) -> Value:
+        """A user's value for a config's key."""
+        value = parse_like(present, typed, f"config {key}")
+        if type(value) is int and not 1 <= value <= MAX_CONFIG_VALUE:
+            raise InputError(f"config {key} must be between 1 and {MAX_CONFIG_VALUE}, not {value}")
+        return value
+
+    def is_valid_config(self, config: Mapping[str, Any]) -> bool:
+        """For one that came from outside, and whose values are whole numbers, booleans and words."""
+        return isinstance(config.get("variant"), str) and all(
+            type(value) is int and 1 <= value <= MAX_CONFIG_VALUE
+            if key in _SIZES
+            else not isinstance(value, int) or 0 <= value <= MAX_CONFIG_VALUE
+            for key, value in config.items()
+        )
 
 
-@dataclass(frozen=True)
-class Decorated:
-    """Where a process that has not imported a decorated function finds it."""
-
-    module: str
-    """The one whose import decorates it. `__main__` for a script."""
-    file: str
-    definition: tuple[str, str, str]
-    """The function's own module, file and qualified name."""
-    source_hash: str | None = None
-    """As the program that defined it worked it out. None where that is this process."""
-    search_path: tuple[str, ...] = ()
-    """What that program had on `sys.path`, besides its installed packages."""
-    program_arguments: tuple[str, ...] = ()
-
-
-def load_class(spec: OperatorSpec) -> Any:
-    """Import the operator's class, and with it torch and Triton."""
-    module, _, name = spec.implementation.partition(":")
+def load_class(path: str) -> Any:
+    """Import `module:Class`, and with it torch and Triton."""
+    module, _, name = path.partition(":")
     return getattr(importlib.import_module(module), name)
 
 

@@ -25,7 +25,7 @@ from ..families.cross_entropy import random_labels, unit_weights
 from ..launch import Launch, launch
 from ..operator import Operator, VendorCall
 from ..steps.labels import nearest_class, nearest_index
-from ..tensors import Tensors, TensorSpec, parameter, present
+from ..tensors import Tensors, TensorSpec, optional, parameter
 from ..tiles import first_row, load_rows, row_step, store_rows
 from ..tiling import base_config, check_tile, with_options
 
@@ -110,12 +110,8 @@ class NllLoss(Operator):
 
     def inputs(self, workload: Workload) -> dict[str, TensorSpec]:
         weight = parameter(workload.width, workload.text("param_dtype"), mean=1)
-        # The kernel has a variable of this name, so `present` is part of the released kernel hash.
-        return present(
-            x=axis_tensor(workload, mean=-4),
-            target=_per_target(workload, workload.text("target_dtype")),
-            weight=weight if workload.flag("has_weight") else None,
-        )
+        target = _per_target(workload, workload.text("target_dtype"))
+        return {"x": axis_tensor(workload, mean=-4), "target": target, **optional(workload, weight=weight)}
 
     def outputs(self, workload: Workload) -> dict[str, TensorSpec]:
         scalar = TensorSpec((), workload.dtype, row_axis=None)

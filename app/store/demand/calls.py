@@ -48,8 +48,8 @@ class Calls(Resource):
     ) -> Workload:
         """`Workload.create`, which also takes a decorated function that only the database knows."""
         query = select(recorded_calls.c.id).where(recorded_calls.c.op == canonical_name(op)).limit(1)
-        is_data = known_spec(op) is None and self._one(query, lambda _: True)
-        return (Workload.of_decorated if is_data else Workload.create)(op, dtype, shape, attrs)
+        is_known = known_spec(op) or self._one(query, lambda _: True)
+        return (Workload.named if is_known else Workload.create)(op, dtype, shape, attrs)
 
 
 def keep_calls(connection: Connection, calls: Mapping[Workload, Call]) -> None:

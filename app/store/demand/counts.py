@@ -21,7 +21,7 @@ from sqlalchemy import (
     select,
 )
 
-from ...core.catalogue import known_spec
+from ...core.catalogue import spec_of
 from ...core.config import Config
 from ...core.results import Source
 from ...core.target import Toolchain
@@ -212,9 +212,9 @@ class Demand(Resource):
 
 def nominal_time_us(workload: Workload) -> float:
     """A launch that reads and writes the first tensor once."""
-    spec = known_spec(workload.op)
-    # A decorated function's attributes are its own arguments, and may mean anything.
-    attrs = dict(workload.attrs) if spec and not spec.decorated else {}
+    # A decorated function declares none: its attributes are its own arguments, and may mean anything.
+    declared = {attribute.name for attribute in spec_of(workload.op).attributes}
+    attrs = {name: value for name, value in workload.attrs if name in declared}
     elements = workload.rows * workload.width
     for name in ("inner", "ngroups"):
         if isinstance(factor := attrs.get(name), int):

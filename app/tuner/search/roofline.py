@@ -3,7 +3,7 @@
 from ...backends.base import Backend
 from ...core.results import is_estimate
 from ...core.workload import Workload
-from ...kernels.operator import load_operator
+from ...operators.protocol import tunable_of
 
 AT_THE_LIMIT = 0.95
 """Of the chip's published bandwidth."""
@@ -13,7 +13,7 @@ L2_MULTIPLE = 2
 
 def at_bandwidth_limit(workload: Workload, backend: Backend, time_us: float) -> bool:
     chip = backend.chip
-    moved = load_operator(workload.op).min_bytes(workload)
+    moved = tunable_of(workload.op).min_bytes(workload)
     if is_estimate(backend.source) or chip.bandwidth is None or moved <= L2_MULTIPLE * chip.l2_bytes:
         return False
     floor_us = moved / chip.bandwidth * 1e6

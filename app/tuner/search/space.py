@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from ...compiler.screen import compiler_for
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError
 from ...core.workload import Workload
-from ...kernels.operator import candidates, load_operator
+from ...operators.protocol import tunable_of
 
 
 class Space:
@@ -14,10 +15,11 @@ class Space:
         """`configs` stand in for the operator's own space. The default config always comes first."""
         self._workload = workload
         self._chip = chip
-        self._operator = load_operator(workload.op)
+        self._operator = tunable_of(workload.op)
+        self._compiler = compiler_for(chip)
         self._by_launches: dict[str, Config] = {}
         self.default = self._operator.default(workload, chip)
-        offered = candidates(workload, chip) if configs is None else configs
+        offered = self._operator.candidates(workload, chip) if configs is None else configs
         distinct = dict.fromkeys([self.default, *offered])
         for config in distinct:
             self.add(config)
@@ -31,12 +33,9 @@ class Space:
     def add(self, config: Config) -> Config:
         """Returns the candidate that stands for `config`."""
         try:
-            key = repr(
-                [
-                    (one.name, one.grid, one.values, one.options)
-                    for one in self._operator.plan(self._workload, config, self._chip).launches
-                ]
-            )
+            requests = self._operator.requests(self._workload, config, self._chip)
+            distinct = map(self._compiler.without_inert_options, requests)
+            key = repr([(one.specialisation(), one.axes, *one.arguments.values()) for one in distinct])
         except InputError:
             key = config.key  # It stays, so that its trial records why it cannot run.
         return self._by_launches.setdefault(key, config)

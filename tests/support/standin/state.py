@@ -22,8 +22,10 @@ def entries(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()] if Path(path).exists() else []
 
 
-def references_made():
-    """In a device's child."""
+def reference_kept():
+    """In a device's child. The first call marks the reference, and a later one tells if it is still that."""
     from tiletune.backends import on_device
 
-    return on_device._kept_reference.cache_info().misses
+    reference = on_device._kept[False][1]._reference
+    was_marked, reference.is_marked = hasattr(reference, "is_marked"), True
+    return was_marked

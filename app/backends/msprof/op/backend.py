@@ -9,7 +9,6 @@ from ....core.results import Measurement
 from ....core.workload import Workload
 from ...base import Subject
 from ...device_backend import TIME_LIMIT, DeviceBackend
-from ...memory import ensure_host_can_hold
 from ...registry import OP
 from ..tally import ATTEMPTS, Tally
 from .sampling import WARM_UPS, Profiler, Sampling
@@ -46,7 +45,7 @@ class OpBackend(DeviceBackend, spec=OP):
         metrics: str,
         deadline: float | None,
     ) -> list[Tally]:
-        ensure_host_can_hold(workload)
+        self._site(workload)  # It raises if this host cannot hold the workload.
         profiler, attempts = self.profiler, ATTEMPTS
         if self._probing:
             # One try, with the widest limits, that does not set the size of real collections.

@@ -25,7 +25,7 @@ def _make_calls(job: Job, folder: Path) -> None:
     from ... import on_device
 
     site = on_device.Site(job.workload, job.chip, job.device)
-    on_device.inputs_at(site)
+    on_device.at(site).load_inputs()
     vendor = None
 
     def make(call: int, config: Config) -> None:
@@ -33,7 +33,7 @@ def _make_calls(job: Job, folder: Path) -> None:
             job.device.api.synchronize()
             record(folder, "launch", call=call, kernel=kernel, grid=grid, binary=binary)
 
-        prepared = on_device.prepare(site, config)
+        prepared = on_device.at(site).prepare(config)
         prepared.run_announcing(announce)
         job.device.api.synchronize()
         prepared.restore()
@@ -49,7 +49,7 @@ def _make_calls(job: Job, folder: Path) -> None:
         elif vendor:
             vendor()
             job.device.api.synchronize()
-        elif vendor := on_device.vendor_call(site):  # Which makes the first call.
+        elif vendor := on_device.at(site).vendor_call():  # Which makes the first call.
             job.device.api.synchronize()
         else:
             record(folder, "absent", call=call)

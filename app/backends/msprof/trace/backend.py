@@ -12,7 +12,7 @@ from ....compiler.screen import Screen
 from ....core.config import Config
 from ....core.results import Measurement, Rejection
 from ....core.workload import Workload
-from ....kernels.operator import load_operator
+from ....operators.protocol import tunable_of
 from ...base import Request, Subject
 from ...device_backend import TIME_LIMIT, DeviceBackend
 from ...on_device import Site
@@ -219,7 +219,7 @@ def _batches(by_site: Sequence[list[_Task]]) -> Iterator[list[_Task]]:
     held = 0
     for tasks in by_site:
         workload = tasks[0].site.workload
-        size = load_operator(workload.op).min_bytes(workload)
+        size = tunable_of(workload.op).min_bytes(workload)
         if batch and held + size > SHARED_BYTES:
             yield batch
             batch, held = [], 0

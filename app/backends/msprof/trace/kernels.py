@@ -8,9 +8,9 @@ import triton.language as tl
 
 from ....core.chips import Chip
 from ....core.config import Config
-from ....kernels.launch import Launch, compiler_options
+from ....kernels.launch import compiler_options
 from ....kernels.tensors import TensorSpec
-from ....operators.plan import Plan
+from ....operators.plan import Launch, Plan
 
 _BLOCK = 4096
 _CONTROL_TRIPS = 128

@@ -32,7 +32,7 @@ _recorders: dict[Device, _Recorder] = {}
 def begin(site: Site) -> None:
     """Everything that a trace needs apart from its subjects, which may be at several sites."""
     _recorders.clear()
-    on_device.inputs_at(site)
+    on_device.at(site).load_inputs()
     try:
         recorder = _recorders[site.device] = _Recorder(site)
         recorder.clear_l2()
@@ -46,14 +46,14 @@ def rehearse(site: Site, subject: Subject) -> bool | Rejection:
     """A first call, outside the trace, takes the loading and set-up. False if there is no such call."""
     call: Callable[[], object] | None
     if isinstance(subject, Config):
-        prepared = on_device.prepare(site, subject)
+        prepared = on_device.at(site).prepare(subject)
         call = prepared.run
         _recorders[site.device].restorers[site, subject] = prepared.restore
         call()
         prepared.restore()
     else:
         try:
-            call = on_device.vendor_call(site)
+            call = on_device.at(site).vendor_call()
         except Exception as error:
             # A refusal leaves the device whole, and so is not worth a new process.
             site.device.api.synchronize()

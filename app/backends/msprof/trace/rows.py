@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from ....core.chips import Chip
 from ....core.errors import InputError
 from ....core.table import open_table
-from ....kernels.launch import Launch
+from ....operators.request import KernelRequest
 from ..attribution import CallTime, Mismatch, check_grid, function_of
 from ..output import Reading, positive, whole_rows
 from ..pipes import pipes_of
@@ -52,7 +52,7 @@ def read_trace(folder: Path) -> list[Reading]:
 def attribute(
     journal: Journal[Subject],
     rows: Sequence[Reading],
-    launches: Mapping[Subject, Sequence[Launch]],
+    launches: Mapping[Subject, Sequence[KernelRequest]],
     chip: Chip,
 ) -> list[Block[Subject]]:
     """A lost row costs its call, and a lost marker its block. A lost control raises `Mismatch`."""
@@ -116,7 +116,7 @@ def _names(rows: Sequence[Reading]) -> tuple[str, ...]:
 
 
 def _call_time(
-    rows: list[Reading], usual: tuple[str, ...], launches: Sequence[Launch], chip: Chip
+    rows: list[Reading], usual: tuple[str, ...], launches: Sequence[KernelRequest], chip: Chip
 ) -> CallTime:
     """`launches` are known only for our own configs."""
     functions = [launch.name[-_NAME_LENGTH:] for launch in launches]

@@ -1,0 +1,75 @@
+"""What the service knows about a user's `tunable` or `autotune`. Its calls give its dtypes and attributes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import HostError, quoted
+from ..values import Value, dtype_name, parse_plain
+from .spec import Code, OperatorSpec
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a process that has not imported a decorated function finds it."""
+
+    module: str
+    """The one whose import decorates it. `__main__` for a script."""
+    file: str
+    code: Code
+    """The function itself, which may be in another module."""
+    search_path: tuple[str, ...] = ()
+    """What its program had on `sys.path`, besides its installed packages."""
+    program_arguments: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LauncherSpec(OperatorSpec):
+    implementation: str = ""
+    summary: str = ""
+    variants: tuple[str, ...] = ()
+    origin: Origin | None = None
+    """None where only the name is known, as on a server."""
+
+    tunable_class = "tiletune.launchers.operator:LauncherOperator"
+    rows_follow_a_rule = False
+    label = "your kernel"
+
+    @property
+    def code(self) -> Code:
+        if self.origin is None:
+            raise HostError(f"this process has not loaded the function {self.name}")
+        return self.origin.code
+
+    @property
+    def owner(self) -> str:
+        return f"{self.code.file}:{self.code.qualified_name}"
+
+    @property
+    def own_queue(self) -> str:
+        return self.name
+
+    def in_place_of(self, registered: OperatorSpec) -> OperatorSpec:
+        """Its module was imported again, perhaps after an edit."""
+        return self
+
+    def for_a_described_call(self) -> OperatorSpec:
+        return self
+
+    def parse_dtype(self, typed: object) -> str:
+        return str(parse_plain(dtype_name(typed), "dtype"))
+
+    def parse_attrs(self, dtype: str, rows: int, width: int, typed: Mapping[str, object]) -> dict[str, Value]:
+        return {
+            str(parse_plain(key, "an attribute's name")): parse_plain(value, f"attribute {quoted(key)}")
+            for key, value in typed.items()
+        }
+
+    def parse_setting(self, key: str, present: Value, typed: object) -> Value:
+        """A knob takes any value, and a word keeps its case."""
+        value = parse_plain(typed, f"config {key}")
+        return str(typed).strip() if isinstance(value, str) else value
+
+    def is_valid_config(self, config: Mapping[str, Any]) -> bool:
+        """Only the function knows its choices."""
+        return True

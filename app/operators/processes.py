@@ -1,0 +1,39 @@
+"""The child processes in which operators' code runs, so that it never runs in the tuner's own."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from ..core.chips import Chip
+from ..isolation import Child
+
+_INTERPRETING = {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1", "TILETUNE_URL": "", "TILETUNE_SNAPSHOT": ""}
+
+
+class LentDevice(NamedTuple):
+    name: str
+    call: Callable[..., Any]
+    """Like `Child.call`, for the process that holds the device."""
+
+
+devices: dict[Chip, LentDevice] = {}
+"""Set by a backend for as long as it is open."""
+_children: dict[tuple[Chip, object], Child] = {}
+
+
+def new_interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
+    """`setup` takes the chip's name."""
+    return Child(partial(setup, chip.name), _INTERPRETING)
+
+
+def interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
+    """One for each chip and `setup`, until `release`."""
+    if (chip, setup) not in _children:
+        _children[chip, setup] = new_interpreter(chip, setup)
+    return _children[chip, setup]
+
+
+def release(chip: Chip) -> None:
+    devices.pop(chip, None)
+    for key in [key for key in _children if key[0] == chip]:
+        _children.pop(key).close()
