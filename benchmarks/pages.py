@@ -125,7 +125,9 @@ def _add_nights(store: Store, size: Size) -> None:
     for night in range(size.nights + 1):
         for stored in slowed:
             time_us, target = stored.champion.time_us, stored.champion.target
-            regression = store.regressions.open(stored, Slowdown(time_us, target, 0.05, 2 * time_us, target))
+            regression = store.regressions.open(
+                stored.champion, Slowdown(time_us, target, 0.05, 2 * time_us, target)
+            )
             if night < size.nights:
                 store.regressions.accept(regression.id)
     for chip in CHIPS * size.nights:

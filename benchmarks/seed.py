@@ -19,6 +19,7 @@ from sqlalchemy import ColumnElement, Connection, Table, case, func, insert, lit
 
 from tiletune.core.config import Config
 from tiletune.core.results import Champion, Measurement, Rejection, Source, SpaceCounts, Trial, Verdict
+from tiletune.core.row_ranges import cautious_range
 from tiletune.core.target import Target, Toolchain
 from tiletune.core.values import FLOAT_DTYPES
 from tiletune.core.workload import Workload
@@ -51,6 +52,7 @@ def made_up_champions(total: int, chips: Sequence[str] = CHIPS) -> Iterator[Cham
         min_bytes = 4 * workload.rows * workload.width
         time_us = round(2 + min_bytes / chance.uniform(0.5e6, 1.3e6), 2)
         default_us = round(time_us * chance.uniform(1, 1.8), 2)
+        first, last = cautious_range(workload.rows, time_us, default_us)
         yield Champion(
             workload,
             target,
@@ -58,6 +60,9 @@ def made_up_champions(total: int, chips: Sequence[str] = CHIPS) -> Iterator[Cham
             chance.choice(configs),
             time_us,
             configs[0],
+            min_rows=first,
+            max_rows=last,
+            method="op" if source == "msprof" else None,
             default_time_us=default_us,
             vendor_time_us=round(time_us * chance.uniform(0.8, 1.5), 2),
             samples_us={"champion": _samples(time_us), "default": _samples(default_us)},

@@ -1,12 +1,12 @@
 """What screening, measuring and tuning produce."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from statistics import median
 from typing import Any, Final, Literal
 
 from .config import Config
-from .row_ranges import RowRange, suited
+from .row_ranges import RowRange, checked_bounds
 from .target import Target
 from .workload import Workload
 
@@ -32,11 +32,6 @@ Cause = Literal[
 def is_estimate(source: Source) -> bool:
     """An estimate is labelled, is served only on request, ranks below any measurement, and has no spread."""
     return source == ESTIMATE
-
-
-def method_of(source: Source, named: Method | None = None) -> Method | None:
-    """An msprof time that names no method is from a program, or a file, that knew only `op`."""
-    return (named or "op") if source == "msprof" else None
 
 
 def timed_by(source: Source, method: Method | None = None) -> str:
@@ -106,17 +101,7 @@ class HostTimes:
     vendor_us: float | None
 
 
-@dataclass(frozen=True)
-class _Winner:
-    workload: Workload
-    target: Target
-    source: Source
-    config: Config
-    time_us: float
-    default_config: Config
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OtherTimes:
     """What is timed beside a champion. A field here reaches the tables, the replies and the snapshot."""
 
@@ -131,12 +116,22 @@ TIMES = ("time_us", *OTHER_TIMES)
 
 
 @dataclass(frozen=True)
-class Champion(OtherTimes, _Winner):
+class Champion(OtherTimes):
     """The config served for a workload and target, with the race that it won.
 
     All device times share `source` and `method`. The host's times are by its own clock.
     """
 
+    workload: Workload
+    target: Target
+    source: Source
+    config: Config
+    time_us: float
+    default_config: Config
+    _: KW_ONLY
+    min_rows: int
+    max_rows: int
+    """It serves the row counts from `min_rows` to here, which include its own."""
     samples_us: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """The race's readings under `champion`, `default` and `vendor`, where they were taken."""
     min_bytes: int | None = None
@@ -145,15 +140,9 @@ class Champion(OtherTimes, _Winner):
     pipe_utilisation: Mapping[str, float] | None = None
     """Busy fraction of each pipe, such as `vector` or `cube_mte2`, averaged over cores."""
     method: Method | None = None
-    min_rows: int = 0
-    max_rows: int = 0
-    """It serves the row counts from `min_rows` to here. Left out, they become a cautious range."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "method", method_of(self.source, self.method))
-        first, last = suited(self.workload.rows, self.suits, self.time_us, self.default_time_us)
-        object.__setattr__(self, "min_rows", first)
-        object.__setattr__(self, "max_rows", last)
+        checked_bounds(self.workload.rows, *self.suits)
 
     @property
     def suits(self) -> RowRange:

@@ -1,6 +1,9 @@
-"""Ranges of row counts, and the one that a champion gets where nothing better is known."""
+"""Ranges of row counts, and the one that a config serves where only its own row count was tried."""
 
 import math
+
+from .catalogue import spec_of
+from .workload import Workload
 
 RowRange = tuple[int, int]
 """The first row count and the last."""
@@ -10,19 +13,28 @@ TOLERANCE = 1.10
 _WIDEST_CAUTIOUS = 2.0
 
 
-def suited(
-    rows: int, stored: tuple[int, int], time_us: float | None, default_time_us: float | None
-) -> RowRange:
-    """The range that was stored with a champion of `rows`, or a cautious one if that does not hold it.
+def range_from_one_time(workload: Workload, time_us: float, default_time_us: float | None) -> RowRange:
+    """A user's config may be right at one row count only, as when its grid is capped."""
+    if spec_of(workload.op, import_plugins=True).rows_follow_a_rule:
+        return cautious_range(workload.rows, time_us, default_time_us)
+    return workload.rows, workload.rows
 
-    The cautious one assumes that with fewer rows only the default gets faster, in proportion. A champion
-    tends to fill the cores exactly, so one more row may double its time, which its lead must cover.
+
+def cautious_range(rows: int, time_us: float | None, default_time_us: float | None) -> RowRange:
+    """It assumes that with fewer rows only the default gets faster, in proportion.
+
+    A champion tends to fill the cores exactly, so one more row may double its time. Its lead must cover that.
     """
-    if stored[0] <= rows <= stored[1]:
-        return stored
     lead = default_time_us / time_us if time_us and default_time_us else 1.0
     reach = min(max(lead * TOLERANCE, 1.0), _WIDEST_CAUTIOUS)
     return math.ceil(rows / reach), rows * math.floor(reach)
+
+
+def checked_bounds(rows: int, first: int, last: int) -> RowRange:
+    """The range of a champion of `rows`, which must hold them."""
+    if not 1 <= first <= rows <= last:
+        raise ValueError(f"a champion of {rows} rows cannot serve the range {first}..{last}")
+    return first, last
 
 
 def spell_range(rows: RowRange) -> str:

@@ -6,17 +6,16 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import starmap
 from operator import index
 from pathlib import Path
 from typing import Any, NamedTuple, Self, get_args
 
-from .catalogue import BUILTIN_SPECS
-from .config import MAX_CONFIG_VALUE, Config
+from .catalogue import spec_of
+from .config import Config
 from .errors import InputError, quoted
 from .policy import WITHHELD
-from .results import TIMES, Method, OtherTimes, Source, method_of
-from .row_ranges import RowRange, suited
+from .results import TIMES, Method, OtherTimes, Source
+from .row_ranges import RowRange, cautious_range, checked_bounds
 from .target import Target, Toolchain
 from .usage import Why
 from .values import Value
@@ -28,10 +27,8 @@ VERSION = 1
 MAX_BYTES = 256 << 20
 MAX_CHAMPIONS = 500_000
 
-_BUILT_IN = frozenset(spec.name for spec in BUILTIN_SPECS)
 _SOURCES = get_args(Source)
 _METHODS = (None, *get_args(Method))
-_SIZES = ("BT", "BLOCK_N", "grid_multiple", "num_warps", "num_stages")
 _TARGET_PARTS = ("chip", "kernel_hash", "triton", "cann", "compiler")
 _SHARED_PARTS = 4096
 _MAX_SETTINGS = 64
@@ -67,8 +64,8 @@ class Entry(OtherTimes):
     config: Config
     time_us: float | None
     method: Method | None = None
-    min_rows: int = 0
-    max_rows: int = 0
+    min_rows: int
+    max_rows: int
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -131,7 +128,7 @@ def assemble(chip: str, revision: str, entries: Iterable[bytes], withheld: Itera
 
 
 def decode(data: bytes) -> Snapshot:
-    """Nothing in `data` is trusted. The catalogue is not asked: a host need not have every plugin."""
+    """Nothing in `data` is trusted. No plugin is imported: a host need not have them all."""
     # Parsed, a few bytes of `{},` take twenty times their size.
     if any(_count(data, mark) > most for mark, most in _MAX_MARKS.items()):
         raise InputError(f"it holds more values than {MAX_CHAMPIONS:,} champions would")
@@ -173,7 +170,14 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
     """A hook in Python, unlike JSON's own loop, lets the model's threads run during a long parse."""
     # Equal parts are checked once and shared. By type too, since True, 1 and 1.0 are equal.
     shared = lru_cache(_SHARED_PARTS, typed=True)
-    family, target, setting, knob = map(shared, (_family, _target, _config_setting, _knob))
+    family, target, setting = map(shared, (_family, _target, _setting))
+
+    @shared
+    def settings(op: str, keys: tuple[str, ...], *values: Any) -> Settings:
+        pairs = tuple(map(setting, keys, values))
+        if not spec_of(op).is_valid_config(dict(pairs)):
+            raise ValueError(pairs)
+        return pairs
 
     def read(fields: dict[str, Any]) -> object:
         if "config" not in fields or "target" not in fields:
@@ -181,22 +185,23 @@ def _entry_reader() -> Callable[[dict[str, Any]], object]:
         try:
             (rows, width), config = fields["shape"], fields["config"]
             whole = type(rows) is int and 1 <= rows <= MAX_ROWS
-            built_in = fields["op"] in _BUILT_IN
-            has_variant = not built_in or isinstance(config["variant"], str)
-            if not (whole and has_variant and 0 < len(config) <= _MAX_SETTINGS):
+            if not (whole and 0 < len(config) <= _MAX_SETTINGS):
                 return None
             times = tuple(map(_time, map(fields.get, TIMES)))
-            stored = index(fields.get("min_rows", 0)), index(fields.get("max_rows", 0))
+            if "max_rows" in fields:
+                suits = checked_bounds(rows, index(fields["min_rows"]), index(fields["max_rows"]))
+            else:  # A file of release 0.1.0, which no migration reaches.
+                suits = cautious_range(rows, *times[:2])
             return (
                 family(fields["op"], fields["dtype"], width, *sorted(fields["attrs"].items())),
                 rows,
                 target(*map(fields["target"].get, _TARGET_PARTS)),
                 _SOURCES[_SOURCES.index(fields["source"])],
-                tuple(starmap(setting if built_in else knob, config.items())),
+                settings(fields["op"], tuple(config), *config.values()),
                 times,
                 _method(fields["source"], fields.get("method")),
                 tuple(target(*map(one.get, _TARGET_PARTS)) for one in fields.get("banned_on", ())),
-                suited(rows, stored, *times[:2]),
+                suits,
             )
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             return None
@@ -234,18 +239,7 @@ def _family(op: str, dtype: str, width: int, *attrs: tuple[str, Any]) -> Family:
     return op, dtype, width, attrs
 
 
-def _config_setting(key: str, value: Any) -> tuple[str, Value]:
-    if key in _SIZES:
-        valid = type(value) is int and 1 <= value <= MAX_CONFIG_VALUE
-    else:
-        valid = 0 <= value <= MAX_CONFIG_VALUE if isinstance(value, int) else _is_word(value)
-    if not (valid and _is_word(key)):
-        raise ValueError(key)
-    return key, value
-
-
-def _knob(key: str, value: Any) -> tuple[str, Value]:
-    """Of a user's operator, which alone knows its range."""
+def _setting(key: str, value: Any) -> tuple[str, Value]:
     if not (_is_word(key) and (isinstance(value, int) or _is_word(value))):
         raise ValueError(key)
     return key, value
@@ -258,8 +252,8 @@ def _target(*parts: Any) -> tuple[Any, ...]:
 
 
 def _method(source: Source, named: Any) -> Method | None:
-    """None for a method of a later release, whose champion is no worse for it."""
-    return method_of(source, _METHODS[_METHODS.index(named)]) if named in _METHODS else None
+    """Release 0.1.0 knew only `op`. None for a later release's method, whose champion is no worse for it."""
+    return _METHODS[_METHODS.index(named)] or "op" if source == "msprof" and named in _METHODS else None
 
 
 def _time(value: Any) -> float | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..core.results import Source, is_estimate, method_of
+from ..core.results import is_estimate
 from ..core.target import Toolchain
 
 # An underscore inside a word is no markup, and operators' names are full of them.
@@ -15,7 +15,7 @@ _CELL_LENGTH = 500
 
 def format_report(report: Mapping[str, Any]) -> str:
     source = report["source"]
-    method = ["Method"] if method_of(source) else []
+    method = ["Method"] if source == "msprof" else []
     regressions = (
         (
             one["workload"],
@@ -23,7 +23,7 @@ def format_report(report: Mapping[str, Any]) -> str:
             *(_time(one[name], source) for name in ("baseline_us", "time_us", "latest_us")),
             one["change"] or "none",
             one["resolution"] or "open",
-            *_method_cells(one, source),
+            *([one["method"]] if method else []),
         )
         for one in report["regressions"]
     )
@@ -33,7 +33,7 @@ def format_report(report: Mapping[str, Any]) -> str:
             _reason(step),
             _time(step["result"]["time_us"], source),
             *_speedups(step["result"]),
-            *_method_cells(step["result"], source),
+            *([step["result"]["method"]] if method else []),
         )
         for step in report["tuned"]
     )
@@ -76,12 +76,12 @@ def _conditions(document: Mapping[str, Any]) -> str:
 
 
 def _subject(step: Mapping[str, Any]) -> str:
-    others = ", ".join(map(str, step.get("other_rows", ())))
+    others = ", ".join(map(str, step["other_rows"]))
     return f"{step['workload']}, also at {others} rows" if others else str(step["workload"])
 
 
 def _other_toolchains(document: Mapping[str, Any]) -> str:
-    found = document.get("other_toolchains", ())
+    found = document["other_toolchains"]
     rows = ((Toolchain(**one["toolchain"]), f"{one['daily_calls']:,}") for one in found)
     return _table(
         "Clients that need a worker with their toolchain", ("Toolchain", "Untuned calls a day"), rows
@@ -89,7 +89,7 @@ def _other_toolchains(document: Mapping[str, Any]) -> str:
 
 
 def _left_out(document: Mapping[str, Any]) -> str:
-    rows = ((one["op"], one["reason"]) for one in document.get("left_out", ()))
+    rows = ((one["op"], one["reason"]) for one in document["left_out"])
     return _table("Operators that were left out", ("Operator", "Cause"), rows)
 
 
@@ -100,12 +100,6 @@ def _reason(step: Mapping[str, Any]) -> str:
 
 def _time(time_us: float, source: str) -> str:
     return f"{time_us:.2f} us ({source})"
-
-
-def _method_cells(item: Mapping[str, Any], source: Source) -> list[str]:
-    """No cell for a source that has no methods."""
-    method = method_of(source, item.get("method"))
-    return [method] if method else []
 
 
 def _speedups(result: Mapping[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ from statistics import median
 from ..backends.base import VENDOR, Backend, Subject
 from ..core.config import Config
 from ..core.errors import TiletuneError
-from ..core.results import Champion, Measurement, Method, is_estimate, method_of
+from ..core.results import Champion, Measurement, Method, is_estimate
 from ..store import Store
 from ..store.champions.current import StoredChampion
 from ..store.champions.regressions import Regression, Slowdown
@@ -42,7 +42,7 @@ def retime(
     """A champion of an older target is timed under the backend's and judged, but its row is left alone."""
     champion = stored.champion
     workload, source, target = champion.workload, backend.source, backend.target(champion.workload.op)
-    method = method_of(source, backend.method)
+    method = backend.method
     exact = is_estimate(source)
     default = backend.default(ready(workload, backend.chip, store))
     subjects = _checked(backend, store, champion, default, deadline)
@@ -68,7 +68,7 @@ def retime(
     if not known and normal and normal.is_exceeded_by(time_us):
         before = history[normal.last_normal].target
         slowdown = Slowdown(normal.time_us, before, normal.margin, time_us, target)
-        opened = store.regressions.open(stored, slowdown, nightly_id, method)
+        opened = store.regressions.open(champion, slowdown, nightly_id, method)
     times = evaluate.champion_times(readings, champion.config, default)
     retimed = replace(champion, target=target, method=method, **times)
     if champion.target == target:

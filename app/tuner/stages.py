@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from ..backends.base import Backend
 from ..backends.registry import Repeats
-from ..core.catalogue import spec_of
 from ..core.config import Config
 from ..core.deadline import OutOfTime
 from ..core.results import Champion, SpaceCounts, Trial, is_estimate
@@ -192,7 +191,7 @@ class Tuning:
         return {trial.config for trial in banned}
 
     def promote(self, suits: RowRange | None) -> TuneResult:
-        """With no range, a winner gets a cautious one, or keeps the one that it had as the incumbent."""
+        """With no range, a winner keeps the one that it had as the incumbent, or else the race's."""
         store, champion, decision = self._session.store, self.winner, self._decision
         if champion is not self.incumbent:
             if suits is None and self.incumbent and self.incumbent.config == champion.config:
@@ -200,8 +199,6 @@ class Tuning:
             elif suits:
                 backend, deadline = self._session.backend, self._session.budget.deadline
                 suits = served_rows.checked_range(backend, self.workload, champion.config, suits, deadline)
-            elif not spec_of(self.workload.op).rows_follow_a_rule:
-                suits = self.workload.rows, self.workload.rows
             if suits:
                 champion = replace(champion, min_rows=suits[0], max_rows=suits[1])
             champion = store.champions.promote(self.run.id, champion)

@@ -1,7 +1,6 @@
 """Real dispatchers against the real application, without the sockets between them."""
 
 import json
-import random
 from dataclasses import replace
 
 import pytest
@@ -9,11 +8,9 @@ import pytest
 from tests.support.calendar import calendar  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_config, store_champion
-from tests.support.snapshots import champion, own_dispatchers, own_target, snapshot_of  # noqa: F401
+from tests.support.snapshots import champion, own_dispatchers, own_target  # noqa: F401
 from tiletune.core.client import Client, Reply, Silence
-from tiletune.core.snapshot import Entry, decode
-from tiletune.runtime import Choice, Dispatcher
-from tiletune.store.champions.vendor_verdicts import probed_rows, verdicts
+from tiletune.runtime import Dispatcher
 
 CALL = "rms_norm", "fp16", (64, 1024)
 
@@ -139,7 +136,6 @@ def test_a_client_downloads_only_what_it_can_use_and_only_when_that_changes(flee
         store_champion(store, one)
     dispatcher = fleet.start()
     assert len(fleet.downloads[-1]["champions"]) == 2
-    retime(store, own, time_us=10.5, default_time_us=30.0, vendor_time_us=11.5)
     store_champion(store, champion((64, 8), source="estimate"))
     store_champion(store, champion(BT=2, target=own_target(cann="9")))
     store_champion(store, champion((8, 8), target=own_target(kernel_hash="other")))
@@ -153,7 +149,7 @@ def test_a_client_downloads_only_what_it_can_use_and_only_when_that_changes(flee
 
 
 @sqlite_only
-def test_new_times_reach_a_client_when_they_clearly_change_the_faster_side(fleet, store):
+def test_new_times_reach_a_client_and_choose_the_faster_side(fleet, store):
     own = champion(time_us=10.0, vendor_time_us=10.1)
     store_champion(store, own)
     dispatcher = fleet.start()
@@ -162,30 +158,7 @@ def test_new_times_reach_a_client_when_they_clearly_change_the_faster_side(fleet
         retime(store, own, vendor_time_us=vendor_time_us)
         return fleet.downloads_again(dispatcher), dispatcher.explain(*CALL).vendor_is_faster(False)
 
-    assert [after(9.9), after(10.2), after(9.0), after(8.0), after(10.1)] == [
-        *[(False, False)] * 2,
-        (True, True),
-        *[(False, True)] * 2,
-    ]
-    dispatcher.warmup()
-    assert not dispatcher.explain(*CALL).vendor_is_faster(False), "ranks that warm up together are alike"
-    assert after(9.0) == (True, True)
-
-
-def test_the_server_judges_the_vendor_as_the_dispatcher_does():
-    chance = random.Random(0)
-    for _ in range(100):
-        times = {name: chance.uniform(5, 15) for name in ("time_us", "vendor_time_us")}
-        times |= {
-            name: chance.choice([None, chance.uniform(5, 50)])
-            for name in ("host_time_us", "vendor_host_time_us")
-        }
-        entry = Entry.of(decode(snapshot_of(champion(**times))).records[0])
-        found = verdicts({**times, "source": "msprof", "rows": 64, "suits": (2, 900), "revision": 1}, None)
-        asked = [*((int(rows), True) for rows in probed_rows(64, (2, 900))), (64, False)]
-        choices = (Choice(entry.workload.with_rows(rows), "exact", "", None, entry) for rows, _ in asked)
-        expected = [one.vendor_is_faster(eager) for one, (_, eager) in zip(choices, asked, strict=True)]
-        assert [bool(found.vendor >> bit & 1) for bit in range(len(asked))] == expected
+    assert [after(one) for one in (10.1, 9.9, 10.2)] == [(False, False), (True, True), (True, False)]
 
 
 @sqlite_only

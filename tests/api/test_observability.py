@@ -51,7 +51,9 @@ def test_gauges_show_what_the_database_holds(client, store):
     store.workers.report_device(workers[0], 3, "fault", set_aside=True)
     for op in ("softmax", "rms_norm"):
         store_job(store, Order(CHIP, "msprof", make_workload(op), 10))
-    store.regressions.open(store.champions.get(1), Slowdown(10, make_target(), 0.05, 12, make_target()))
+    store.regressions.open(
+        store.champions.get(1).champion, Slowdown(10, make_target(), 0.05, 12, make_target())
+    )
     store.nightly.end(store.nightly.begin(environment, Limits(60, 10, 10), []).id, "finished", None, {})
     samples = _samples(client)
     expected = {

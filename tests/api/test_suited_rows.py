@@ -1,18 +1,18 @@
 """A champion is served only for the row counts that it suits, by everyone who serves."""
 
 import json
+from dataclasses import replace
 
 import pytest
-from sqlalchemy import update
 
 from tests.cli.conftest import tiletune  # noqa: F401
-from tests.support.records import CHIP, make_champion, make_trial, make_workload, store_champion
+from tests.support.records import CHIP, begin_run, make_champion, make_trial, make_workload, store_champion
 from tests.support.snapshots import champion, snapshot_of
 from tiletune.core.config import Config
-from tiletune.core.row_ranges import suited
+from tiletune.core.row_ranges import cautious_range
+from tiletune.core.snapshot import decode
 from tiletune.core.workload import Workload
 from tiletune.runtime import Dispatcher
-from tiletune.store.db.tables import champions
 
 
 def served_tiles(store, client, tmp_path, row_counts):
@@ -40,14 +40,18 @@ def test_the_default_runs_outside_every_range(store, client, tmp_path):
     assert "suits 90..8192 rows" in refusal.text
 
 
-def test_a_champion_from_before_ranges_gets_a_cautious_one(store, client, tmp_path):
-    old = champion((1000, 1024), default_time_us=10.0)
-    store_champion(store, old)
-    with store.database.writing() as connection:
-        connection.execute(update(champions).values(min_rows=0, max_rows=0))
-    asked = {8: None, 909: None, 910: 4, 1000: 4, 1001: None, 131072: None}
-    assert served_tiles(store, client, tmp_path, asked) == list(asked.values())
+@pytest.mark.parametrize(("first", "last"), [(0, 0), (0, 64), (1, 63), (65, 128)])
+def test_a_range_must_hold_its_champions_rows(first, last):
+    wrong = {"min_rows": first, "max_rows": last}
+    with pytest.raises(ValueError, match="cannot serve"):
+        make_champion(**wrong)
+    read = decode(snapshot_of(champion(), champion().to_json() | wrong))
+    assert (len(read.records), read.malformed) == (1, 1)
 
+
+def test_a_snapshot_from_before_ranges_gets_cautious_ones(tmp_path):
+    old = champion((1000, 1024), default_time_us=10.0)
+    asked = {8: None, 909: None, 910: 4, 1000: 4, 1001: None, 131072: None}
     entry = {name: value for name, value in old.to_json().items() if not name.endswith("_rows")}
     (tmp_path / "old.json").write_bytes(snapshot_of(entry))
     with Dispatcher(CHIP, snapshot=tmp_path / "old.json") as dispatcher:
@@ -61,7 +65,7 @@ def test_a_champion_from_before_ranges_gets_a_cautious_one(store, client, tmp_pa
     [((10, 100), (500, 2000)), ((20, 10), (1000, 1000)), ((10, None), (910, 1000)), ((10, 15), (607, 1000))],
 )
 def test_a_cautious_range_follows_the_lead_over_the_default(times, expected):
-    assert suited(1000, (0, 0), *times) == expected
+    assert cautious_range(1000, *times) == expected
 
 
 def test_a_pin_does_not_inherit_a_range_and_a_rollback_restores_one(store):
@@ -73,8 +77,21 @@ def test_a_pin_does_not_inherit_a_range_and_a_rollback_restores_one(store):
     assert (entry["min_rows"], entry["max_rows"]) == (10, 500)
 
 
+@pytest.mark.parametrize(("op", "untried"), [("rms_norm", (32, 128)), ("users_function", (64, 64))])
+def test_a_pin_after_a_new_race_invents_no_rows(store, op, untried):
+    first = make_champion(Workload(op, "fp16", 64, 1024), min_rows=60, max_rows=70)
+    store_champion(store, first)
+    store_champion(store, replace(first, config=first.config.replace(BT=8), min_rows=1, max_rows=999))
+    raced = [make_trial(BT, time_us, "race") for BT, time_us in ((4, 5.0), (2, 5.0), (1, 50.0))]
+    store.runs.add_trials(begin_run(store, first), raced)
+    again = store.pins.pin(1, {"BT": 4}).champion
+    assert (again.time_us, again.suits) == (5.0, (60, 70))
+    assert store.pins.pin(1, {"BT": 2}).champion.suits == untried
+    assert store.pins.roll_back(1).champion.suits == (60, 70)
+
+
 def test_a_users_function_is_served_with_no_plugin(store, client, tiletune):  # noqa: F811
-    tuned, untuned = (Workload.of_decorated(op, "bf16", (8, 64), {"eps": 1}) for op in ("gated", "other"))
+    tuned, untuned = (Workload.named(op, "bf16", (8, 64), {"eps": 1}) for op in ("gated", "other"))
     store.calls.keep({untuned: {}})
     store_champion(store, make_champion(tuned, config=Config(rows="default")))
     path = f"/v1/configs/best?chip={CHIP}&dtype=bf16&shape=8x64&attr=eps=1&op="

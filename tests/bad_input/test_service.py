@@ -68,7 +68,7 @@ def fill(store):
         store_champion(store, make_champion(target=target, BT=BT), [make_trial(BT), make_rejected_trial()])
     environment, stored = Environment(CHIP, "msprof", "msprof", new.toolchain), store.champions.get(1)
     night = store.nightly.begin(environment, Limits(7200, 900, 30), [])
-    store.regressions.open(stored, Slowdown(5.0, old, 0.03, 10.0, new), night.id)
+    store.regressions.open(stored.champion, Slowdown(5.0, old, 0.03, 10.0, new), night.id)
     conclude(store, night)
     store.workers.register(environment, 0, None, 3600)
     store_job(store, Order(CHIP, "msprof", stored.champion.workload, 30))

@@ -15,7 +15,7 @@ from tiletune.store.pool.workers import Environment
 
 ENVIRONMENT = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
 NORM = make_workload("rms_norm", "bf16", (1024, 5120))
-GATED = Workload.of_decorated("gated_norm", "bf16", (64, 2048), {"heads": 4})
+GATED = Workload.named("gated_norm", "bf16", (64, 2048), {"heads": 4})
 RUNGS = ((1, 1, 1, 3), (8, 1, 4, 40), (64, 2, 41, 128), (1024, 8, 256, 2000), (8192, 16, 1500, 16384))
 """The tuned row count, BT, and the first and last row count that it suits."""
 
@@ -61,7 +61,7 @@ def add_bad_night(store):
     for workload in workloads[:3]:
         stored = store.champions.find(workload, NEW, "msprof")
         usual = stored.champion.time_us
-        store.regressions.open(stored, Slowdown(usual, NEW, 0.03, usual * 1.5, NEW), night.id)
+        store.regressions.open(stored.champion, Slowdown(usual, NEW, 0.03, usual * 1.5, NEW), night.id)
         times = {"time_us": usual * 1.5, "baseline_us": usual, "method": "op"}
         store.nightly_steps.end(
             store.nightly_steps.start_next(night.id), AttemptResult("done", times, seconds=12)

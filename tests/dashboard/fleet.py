@@ -99,7 +99,7 @@ def add_pool(store):
     night = store.nightly.begin(environment, Limits(7200, 900, 30), [])
     store.nightly.end(night.id, "finished", None, {"text": "61 timed again, 1 tuned. Open regressions: 1."})
     star = store.champions.find(STAR, NEW, "msprof")
-    store.regressions.open(star, Slowdown(100.0, OLD, 0.03, 118.0, NEW), night.id)
+    store.regressions.open(star.champion, Slowdown(100.0, OLD, 0.03, 118.0, NEW), night.id)
     waiting = make_workload("softmax", "fp32", (64, 151936))
     store.demand.add(CHIP, [Usage(STAR, 9000), Usage(waiting, 1000)])
     workers = [store.workers.register(environment, device, None, 3600) for device in range(2)]
@@ -120,7 +120,7 @@ def add_markup(store):
     for target in targets:
         store_champion(store, make_champion(workload, target, config=config), trials)
     stored = store.champions.find(workload, targets[1], "msprof")
-    store.regressions.open(stored, Slowdown(5.0, targets[0], 0.03, 10.0, targets[1]))
+    store.regressions.open(stored.champion, Slowdown(5.0, targets[0], 0.03, 10.0, targets[1]))
     unknown = Usage(workload.with_rows(9), 1)
     store.demand.add(MARKUP_CHIP, [unknown], [ConfigFailure(workload, config, MARKUP)])
     worker = store.workers.register(

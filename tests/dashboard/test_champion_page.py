@@ -46,7 +46,7 @@ def test_a_run_shows_its_own_finalists_and_the_summary_counts_what_is_listed(cli
     assert f"Of 6 configs tried: 3 measured, {rest}" in text(together, "summary")
     assert f"Of 5 configs tried: 2 measured, {rest}" in text(alone, "summary")
 
-    fresh = store.runs.begin(make_champion().workload, OLD, "msprof", {}, 1, fresh=True)
+    fresh = store.runs.begin(make_champion().workload, OLD, "msprof", {}, 1, "op", fresh=True)
     store.runs.add_trials(fresh, [make_trial(8)])
     store.runs.end(fresh, "finished", SpaceCounts(40, 5, measured=1))
     page = client.get("/champions/1")
@@ -94,7 +94,7 @@ def test_the_command_fetches_this_champion_and_no_other(client, store):
 def test_an_old_champion_names_the_current_one_and_lacks_its_regression(client, store):
     add(store)
     add(store, target=NEW, time_us=15.0)
-    store.regressions.open(store.champions.get(2), Slowdown(10.0, OLD, 0.03, 15.0, NEW))
+    store.regressions.open(store.champions.get(2).champion, Slowdown(10.0, OLD, 0.03, 15.0, NEW))
     old, new = client.get("/champions/1"), client.get("/champions/2")
     assert "Open regression" in text(new) and "Open regression" not in text(old)
     assert href(old, "The current champion") == "/champions/2" and "not current" in text(old)
@@ -103,7 +103,7 @@ def test_an_old_champion_names_the_current_one_and_lacks_its_regression(client, 
 
 def test_a_champion_that_slowed_on_a_toolchain_without_its_own_shows_the_regression(client, store):
     add(store)
-    store.regressions.open(store.champions.get(1), Slowdown(10.0, OLD, 0.03, 15.0, NEW))
+    store.regressions.open(store.champions.get(1).champion, Slowdown(10.0, OLD, 0.03, 15.0, NEW))
     assert "Open regression" in text(client.get("/champions/1"))
 
 
@@ -121,7 +121,7 @@ def test_the_rows_that_it_suits_lead_to_the_page_of_its_width(client, store):
 def test_a_users_kernel_is_charted_by_its_own_knobs(client, store):
     def page_of(name, configs):
         trials = [replace(make_trial(time_us=10.0 + n), config=one) for n, one in enumerate(configs)]
-        workload = Workload.of_decorated(name, "fp16", (8, 64))
+        workload = Workload.named(name, "fp16", (8, 64))
         store_champion(store, make_champion(workload, config=configs[0], default_config=configs[-1]), trials)
         return client.get(f"/champions/{store.champions.find(workload, OLD, 'msprof').id}")
 

@@ -106,7 +106,9 @@ def test_the_commands_beside_a_regression_do_what_they_say(store, database_url, 
     for BT in (2, 8):
         add(store, NORM, NEW, BT=BT, time_us=15.0)
     for champion_id, target in ((1, NEW), (2, OLD)):
-        store.regressions.open(store.champions.get(champion_id), Slowdown(10.0, OLD, 0.03, 15.0, target))
+        store.regressions.open(
+            store.champions.get(champion_id).champion, Slowdown(10.0, OLD, 0.03, 15.0, target)
+        )
     with running_server(database_url) as server:
         page = server.client.get("/regressions")
         assert 'id="roll-back-2"' not in page.text and "has had no other config" in text(page)
@@ -140,7 +142,7 @@ def test_every_command_on_a_page_has_the_arguments_that_it_needs(client, store):
 def test_an_empty_filter_does_not_say_that_there_are_no_regressions(client, store):
     assert "No regressions" in text(client.get("/regressions"))
     add(store)
-    store.regressions.open(store.champions.get(1), Slowdown(10.0, OLD, 0.03, 15.0, OLD))
+    store.regressions.open(store.champions.get(1).champion, Slowdown(10.0, OLD, 0.03, 15.0, OLD))
     for query in ("status=closed", "source=cuda", "chip=910b3"):
         shown = text(client.get(f"/regressions?{query}"))
         assert "Nothing matches these filters" in shown and "No regressions" not in shown

@@ -64,7 +64,7 @@ def test_a_regression_that_no_host_can_judge_is_superseded_and_found_again(by, s
 def test_a_tuning_by_the_other_method_is_a_regressions_one_tuning(by, store):
     stored = store.champions.get(1)
     target = stored.champion.target
-    found = store.regressions.open(stored, Slowdown(10, target, 0.05, 12, target))
+    found = store.regressions.open(stored.champion, Slowdown(10, target, 0.05, 12, target))
     first, second = by("trace", 0.25), by("trace", 0.25)
     assert (done(first.json), done(second.json)) == ({"retime": 1, "regression": 1}, {"retime": 1})
     assert (states(second), found.method) == ({"op": (12, None)}, "op")

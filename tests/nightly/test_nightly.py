@@ -168,7 +168,7 @@ def test_pinning_a_slower_config_is_no_regression(night, store):
 
     tune(WORKLOAD, device(timer), store, Budget(12))
     slowest = max(
-        store.runs.search_trials(WORKLOAD, device().target("rms_norm"), "msprof"),
+        store.runs.search_trials(WORKLOAD, device().target("rms_norm"), "msprof", "op"),
         key=lambda trial: trial.time_us or 0,
     )
     pinned = store.pins.pin(1, slowest.config)
@@ -275,7 +275,7 @@ def test_bad_input_is_refused_before_any_work(night, store, flags, cause):
 
 def test_a_regression_step_starts_afresh_once_and_then_resumes(store):
     def interrupted(config, n):
-        if len(store.runs.search_trials(WORKLOAD, device().target(WORKLOAD.op), "msprof")) == 2:
+        if len(store.runs.search_trials(WORKLOAD, device().target(WORKLOAD.op), "msprof", "op")) == 2:
             raise KeyboardInterrupt
         return 10.0
 

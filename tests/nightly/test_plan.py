@@ -4,17 +4,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import update
 
 from tests.nightly.test_nightly import device, night  # noqa: F401
 from tests.support.calendar import calendar  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.orders import ENVIRONMENT, consumer, postgres_only
 from tests.support.records import CHIP, make_champion, make_workload, store_champion
+from tiletune.core.row_ranges import cautious_range
 from tiletune.core.usage import Usage
 from tiletune.jobs.queue import Queue
 from tiletune.nightly.plan import make_plan
-from tiletune.store.db.tables import champion_events, champions
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import AttemptResult, Task
 
@@ -27,7 +26,9 @@ def norm(width, rows=64):
 
 
 def tuned(store, workload, host=OLD, **fields):
-    store_champion(store, make_champion(workload, host.target(workload.op), **{"max_rows": 0} | fields))
+    one = make_champion(workload, host.target(workload.op), **fields)
+    first, last = cautious_range(workload.rows, one.time_us, one.default_time_us)
+    store_champion(store, replace(one, **{"min_rows": first, "max_rows": last} | fields))
 
 
 def call(store, workload, calls, host=OLD, ran="default"):
@@ -173,21 +174,6 @@ def test_the_pool_keeps_the_plans_order_and_a_regression_takes_over_a_search(sto
         taken.append(attempt.work.task)
         worker.end(attempt, AttemptResult("done", follow_up=slower if taken[-1] == tasks[1] else None))
     assert taken == [*tasks[:3], replace(slower, other_rows=(8, 16)), Task("retime", norm(64))]
-
-
-@sqlite_only
-def test_a_champion_from_before_ranges_is_tuned_once_more_for_one(store, night):  # noqa: F811
-    for width in (128, 256):
-        tuned(store, norm(width))
-    with store.database.writing() as connection:
-        for table in (champions, champion_events):
-            connection.execute(update(table).values(min_rows=0, max_rows=0))
-    store.pins.pin(2)
-    # A timing stores the cautious range, and must not hide that it is one.
-    store.timings.confirm(1, store.champions.get(1).champion)
-    assert plan(store) == [("retime", 256), ("retime", 128), ("unfinished", 128)]
-    assert night(OLD, "--json").json["tuned"][0]["shape"] == [64, 128]
-    assert {reason for reason, _ in plan(store)} == {"retime"}
 
 
 @sqlite_only

@@ -50,11 +50,17 @@ def test_demand_without_a_chip_counts_for_every_chip(store):
 def test_an_estimate_leaves_a_workload_untuned_for_a_device(store):
     assert store.demand.coverage(CHIP) == Coverage(0, 0, 0)
     store.demand.add(None, [Usage(SMALL, 1), Usage(MEDIUM, 10), Usage(LARGE, 100)])
-    store_champion(store, make_champion(SMALL, make_target(OTHER_CHIP), max_rows=0))
-    store_champion(store, make_champion(MEDIUM, source="estimate", max_rows=0))
-    store_champion(store, make_champion(LARGE, source="estimate", max_rows=0))
+    store_champion(
+        store, make_champion(SMALL, make_target(OTHER_CHIP), min_rows=SMALL.rows, max_rows=SMALL.rows)
+    )
+    store_champion(
+        store, make_champion(MEDIUM, source="estimate", min_rows=MEDIUM.rows, max_rows=MEDIUM.rows)
+    )
+    store_champion(store, make_champion(LARGE, source="estimate", min_rows=LARGE.rows, max_rows=LARGE.rows))
     for cann in ("8.5.0", "9.0.0"):
-        store_champion(store, make_champion(LARGE, make_target(cann=cann), max_rows=0))
+        store_champion(
+            store, make_champion(LARGE, make_target(cann=cann), min_rows=LARGE.rows, max_rows=LARGE.rows)
+        )
 
     def untuned(source):
         return [(item.workload, item.champion) for item in store.demand.untuned(CHIP, source)]
@@ -184,7 +190,7 @@ def test_a_post_counts_once_however_often_and_wherever_it_arrives(store, days):
 
 def test_a_description_goes_with_the_last_demand_for_it(store, monkeypatch):
     monkeypatch.setattr(module, "MAX_WORKLOADS", 2)
-    mine = Workload.of_decorated("mine", "fp16", (8, 64))
+    mine = Workload.named("mine", "fp16", (8, 64))
     posts = [Post(CHIP, [Usage(mine, count)], model=str(count), calls={mine: {"a": 1}}) for count in (1, 9)]
     store.demand.add_posts(posts)
     store.demand.add(CHIP, [Usage(MEDIUM, 100)])
@@ -215,9 +221,7 @@ def test_a_workload_is_tuned_only_for_clients_that_can_use_its_champion(store, d
 @pytest.mark.parametrize("inner", [-1, 1000])
 def test_a_users_attribute_is_not_read_as_a_size(store, monkeypatch, inner):
     monkeypatch.setattr(module, "MAX_WORKLOADS", 1)
-    theirs, plain = (
-        Workload.of_decorated("theirs", "fp16", "8192x8192", one) for one in ({"inner": inner}, {})
-    )
+    theirs, plain = (Workload.named("theirs", "fp16", "8192x8192", one) for one in ({"inner": inner}, {}))
     assert store.demand.add(CHIP, [Usage(theirs, 1), Usage(plain, 2)]) == {theirs}
 
 

@@ -107,11 +107,11 @@ def test_an_upgraded_database_counts_from_its_upgrade(store, tuned):
     with store.database.writing() as connection:
         for dropped in ("TABLE expiry_starts", "TABLE champion_removals", "INDEX ix_champions_run"):
             connection.exec_driver_sql(f"DROP {dropped}")
-        for dropped in ("ix_champion_events_run", "ix_nightly_steps_job"):
-            connection.exec_driver_sql(f"DROP INDEX {dropped}")
+        connection.exec_driver_sql("DROP INDEX ix_champion_events_run")
+        connection.exec_driver_sql("ALTER TABLE nightly_steps ADD COLUMN job_id BIGINT")
         connection.exec_driver_sql("ALTER TABLE nightly_steps DROP COLUMN other_rows")
         command.stamp(schema.alembic_config(connection), "0012")
-        command.upgrade(schema.alembic_config(connection), "0013")
+        command.upgrade(schema.alembic_config(connection), "0014")
     tuned(NEW, 29)
     assert not is_expired(store)
     tuned(NEW, 31)

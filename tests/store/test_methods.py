@@ -35,9 +35,9 @@ def test_a_search_takes_up_only_the_trials_of_its_own_method(store):
     own, wrong = make_trial(2, 7.0), make_rejected_trial(2, "wrong_output", "y is off")
     others = [make_trial(4), make_rejected_trial(8, "crash", "under msprof op"), wrong]
     try_by(store, "trace", own)
-    store.runs.add_trials(store.runs.begin(*SUBJECT, {}, 3), others)
+    store.runs.add_trials(store.runs.begin(*SUBJECT, {}, 3, "op"), others)
     assert store.runs.search_trials(*SUBJECT, "trace") == [own]
-    assert store.runs.search_trials(*SUBJECT, "op") == store.runs.search_trials(*SUBJECT) == others
+    assert store.runs.search_trials(*SUBJECT, "op") == others
 
 
 def test_a_concurrent_champion_of_another_method_falls_only_in_a_race(store):

@@ -40,7 +40,10 @@ def test_processes_that_start_together_migrate_write_and_promote(database_url):
         (stored,) = store.champions.page().items
         best = stored.champion
         assert best == make_champion(BT=1, time_us=10) == store.history.page(stored.id).items[0].champion
-        assert len(store.runs.search_trials(best.workload, best.target, best.source)) == WORKERS * BATCHES * 2
+        assert (
+            len(store.runs.search_trials(best.workload, best.target, best.source, best.method))
+            == WORKERS * BATCHES * 2
+        )
 
 
 def test_a_killed_process_leaves_its_trials_and_an_interrupted_run(database_url):
@@ -55,4 +58,4 @@ def test_a_killed_process_leaves_its_trials_and_an_interrupted_run(database_url)
     with open_store() as store:
         (run,) = store.runs.page().items
         assert run.status == "interrupted"
-        assert store.runs.search_trials(run.workload, run.target, run.source) == [make_trial()]
+        assert store.runs.search_trials(run.workload, run.target, run.source, run.method) == [make_trial()]

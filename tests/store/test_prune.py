@@ -73,8 +73,10 @@ def test_a_dry_run_counts_what_then_goes(store, upgraded, calendar, tiletune, mo
     ]
     for night in nights:
         store.nightly.end(night.id, "finished", None, {"exit_status": 0})
-    store.regressions.accept(store.regressions.open(store.champions.get(1), Slowdown(1, OLD, 0.1, 2, NEW)).id)
-    store.regressions.open(store.champions.get(4), Slowdown(1, NEW, 0.1, 2, NEW), nights[0].id)
+    store.regressions.accept(
+        store.regressions.open(store.champions.get(1).champion, Slowdown(1, OLD, 0.1, 2, NEW)).id
+    )
+    store.regressions.open(store.champions.get(4).champion, Slowdown(1, NEW, 0.1, 2, NEW), nights[0].id)
     with store.database.writing() as connection:
         jobs.add_or_join(connection, make_order())
         connection.execute(update(job_table).values(status="failed", ended_at=calendar.now()))
@@ -103,7 +105,7 @@ def test_a_served_champion_keeps_its_past_its_search_and_its_bans(store, calenda
     subject = champion.workload, champion.target, "msprof"
 
     def search(trials, fresh=False):
-        run_id = store.runs.begin(*subject, {}, 30, fresh=fresh)
+        run_id = store.runs.begin(*subject, {}, 30, "op", fresh=fresh)
         store.runs.add_trials(run_id, trials)
         store.runs.end(run_id, "failed", SpaceCounts())
         return run_id
@@ -119,8 +121,8 @@ def test_a_served_champion_keeps_its_past_its_search_and_its_bans(store, calenda
 
     def known():
         return (
-            store.runs.search_trials(*subject),
-            store.timings.recent(*subject, 40),
+            store.runs.search_trials(*subject, "op"),
+            store.timings.recent(*subject, 40, "op"),
             store.bans.of(*subject[:2]),
         )
 

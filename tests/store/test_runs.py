@@ -28,7 +28,7 @@ SUBJECT = (make_workload(), make_target(), "msprof")
 
 def test_a_run_keeps_its_versions_counts_and_ending(store):
     assert store.runs.last_status(*SUBJECT) is None
-    run_id = store.runs.begin(*SUBJECT, {"torch": "2.13.0"}, 30)
+    run_id = store.runs.begin(*SUBJECT, {"torch": "2.13.0"}, 30, "op")
     assert store.runs.last_status(*SUBJECT) == "running"
     store.runs.add_trials(run_id, [make_trial(), make_rejected_trial()])
     store.runs.end(run_id, "failed", SpaceCounts(9, 3, 1, 0, 1), "the device is gone")
@@ -54,7 +54,7 @@ def test_a_resumed_run_gets_the_search_trials_of_exactly_its_subject(store):
     ):
         store_champion(store, other, [make_trial(8)])
     store.runs.add_trials(begin_run(store), second)
-    assert store.runs.search_trials(*SUBJECT) == first + second
+    assert store.runs.search_trials(*SUBJECT, "op") == first + second
 
 
 def test_a_batch_is_stored_whole_or_not_at_all(store):
@@ -71,7 +71,7 @@ def test_a_tools_binary_output_is_stored_as_text(store):
     run_id = begin_run(store)
     store.runs.add_trials(run_id, [make_rejected_trial(detail="a\0b\udcff'; --")])
     store.runs.end(run_id, "failed", SpaceCounts(), "\0")
-    assert store.runs.search_trials(*SUBJECT) == [make_rejected_trial(detail="a\ufffdb\ufffd'; --")]
+    assert store.runs.search_trials(*SUBJECT, "op") == [make_rejected_trial(detail="a\ufffdb\ufffd'; --")]
     assert store.runs.get(run_id).error == "\ufffd"
 
 

@@ -68,7 +68,7 @@ def test_lookups_scan_no_table(sqlite_url):
         store.champions.best(subject[0], CHIP, False, cann="8.5.0")
         store.champions.current(*subject)
         store.history.page(1)
-        store.runs.search_trials(*subject)
+        store.runs.search_trials(*subject, "op")
         store.runs.last_status(*subject)
         store.trials.page(run_id, cause="crash")
         selects = [query for query in queries if query[0].startswith("SELECT")]

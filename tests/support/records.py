@@ -33,7 +33,7 @@ def make_rejected_trial(BT=64, cause="ub_overflow", detail="needs 524288 bytes o
 
 
 def make_champion(workload=None, target=None, source="msprof", BT=4, time_us=10.0, **fields):
-    """It suits every row count, unless `fields` say otherwise. `max_rows=0` gives it a cautious range."""
+    """It suits every row count, unless `fields` say otherwise."""
     trial = make_trial(BT, time_us)
     defaults = {
         "config": trial.config,
@@ -41,6 +41,7 @@ def make_champion(workload=None, target=None, source="msprof", BT=4, time_us=10.
         "default_time_us": 20.0,
         "samples_us": {"champion": trial.measurement.samples_us, "default": (19.5, 20.0, 20.5)},
         "verdict": trial.verdict,
+        "method": "op" if source == "msprof" else None,
         "min_rows": 1,
         "max_rows": MAX_ROWS,
     }

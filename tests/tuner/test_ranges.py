@@ -15,7 +15,7 @@ from tiletune.core.chips import find_chip
 from tiletune.core.deadline import ensure_time_left
 from tiletune.core.errors import DeviceError, InputError
 from tiletune.core.results import Measurement, Rejection
-from tiletune.core.row_ranges import suited
+from tiletune.core.row_ranges import cautious_range
 from tiletune.core.serving import Wanted
 from tiletune.kernels.operator import load_operator
 from tiletune.tuner.budget import Budget
@@ -94,7 +94,7 @@ def test_by_the_real_compilers_estimates_nothing_served_is_slower_than_untuned(s
 
         # It fills each core once. As an older champion it has no stored range.
         full = FAMILY.with_rows(768)
-        first, last = suited(full.rows, (0, 0), 1.0, 1.0)
+        first, last = cautious_range(full.rows, 1.0, 1.0)
         for rows in (first, last, last + 1):
             ratio = estimate(rows, backend.default(full)) / estimate(
                 rows, backend.default(full.with_rows(rows))

@@ -123,14 +123,13 @@ async def snapshot(request: Request, query: Annotated[SnapshotQuery, Query()]) -
         expired = await watch.expired(index) if query.allow_stale else NOTHING_EXPIRED
         arguments = _filtered, _audience(chip, query, query.triton), expired
         filtered = await _remembered(request, index, FilteredSnapshot, *arguments[1:])
-        etag, confirmed = filtered.etag, next(filter(None, map(filtered.confirmed, tags)), None)
+        etag = filtered.revision
     else:
         expired = await watch.expired(index)
         arguments = _whole, expired
         etag = index.etag_without(expired)
-        confirmed = etag if etag in tags else None
-    headers = {"ETag": f'"{confirmed or etag}"', "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
-    if confirmed or known == "*":
+    headers = {"ETag": f'"{etag}"', "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
+    if etag in tags or known == "*":
         return Response(status_code=304, headers=headers)
     body = await _remembered(request, index, *arguments)
     if "gzip" in request.headers.get("accept-encoding", "").replace(",", " ").split():

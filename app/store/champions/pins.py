@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, RowMapping, select
 
+from ...core.catalogue import spec_of
 from ...core.config import Config
 from ...core.errors import InputError
 from ...core.results import Champion, Method, Rejection, Trial
+from ...core.row_ranges import range_from_one_time
 from ..db import rows
 from ..db.queries import existing, is_subject
 from ..db.resource import Resource
@@ -35,7 +37,9 @@ class Pins(Resource):
         """Serve the champion's config with `changes`, whatever tuning finds. It needs stored evidence."""
         with self._editing(champion_id) as edit:
             served = edit.stored.champion
-            config = _base_for(changes or {}, served, edit.known_configs()).overridden(changes or {})
+            config = _base_for(changes or {}, served, edit.known_configs()).overridden(
+                changes or {}, spec_of(served.workload.op, import_plugins=True).parse_setting
+            )
             if fault := edit.fault(config):
                 raise InputError(f"{config.key} cannot be pinned, as it was rejected on this target: {fault}")
             if config != served.config or edit.was_raced_by_other_method():
@@ -124,7 +128,7 @@ class _Edit:
         if reign and not (raced and raced[0].run_id > (reign["run_id"] or 0)):
             return self.restored(reign)
         if checked:
-            return self._from_trial(checked[0]), checked[0].run_id
+            return self._from_trial(checked[0], reign), checked[0].run_id
         lack = "its outputs were never checked" if timed else "it has no stored time"
         raise InputError(
             f"{config.key} cannot be pinned for {served.workload}: {lack} on {served.target.chip} "
@@ -140,14 +144,22 @@ class _Edit:
         record(self._connection, champion, kind, self._revision, run_id, pinned=pinned, note=note)
         self.stored = read_stored(self._row())
 
-    def _from_trial(self, tried: _Tried) -> Champion:
-        """The default's time comes from the same race, and so by the same method, or not at all."""
+    def _from_trial(self, tried: _Tried, reign: RowMapping | None) -> Champion:
+        """The default's time comes from the same race, and so by the same method, or not at all.
+
+        A new time says nothing of other row counts, so a former champion keeps the range of its `reign`.
+        """
         served, trial = self.stored.champion, tried.trial
         readings = {"champion": trial.measurement}
         for default in self._races_of(served.default_config):
             if default.run_id == tried.run_id and trial.phase == "race":
                 readings.setdefault("default", default.trial.measurement)
         assert trial.time_us is not None
+        default_us = readings["default"].time_us if "default" in readings else None
+        if reign:
+            first, last = reign["min_rows"], reign["max_rows"]
+        else:
+            first, last = range_from_one_time(served.workload, trial.time_us, default_us)
         return Champion(
             served.workload,
             served.target,
@@ -155,7 +167,9 @@ class _Edit:
             trial.config,
             trial.time_us,
             served.default_config,
-            default_time_us=readings["default"].time_us if "default" in readings else None,
+            min_rows=first,
+            max_rows=last,
+            default_time_us=default_us,
             samples_us={role: reading.samples_us for role, reading in readings.items()},
             min_bytes=served.min_bytes,
             verdict=trial.verdict,

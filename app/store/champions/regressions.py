@@ -4,23 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from sqlalchemy import Connection, RowMapping, insert, select, update
 
 from ...core.config import Config
-from ...core.results import Champion, Method, Source, method_of
+from ...core.results import Champion, Method, Source
 from ...core.target import Target, release
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import now
-from ..db.queries import FIRST_PAGE, Page, Window, equalities
+from ..db.queries import FIRST_PAGE, Page, Window, equalities, is_subject
 from ..db.resource import Resource
 from ..db.tables import champions
 from ..pool.tables import regressions
-
-if TYPE_CHECKING:
-    from .current import StoredChampion
 
 Resolution = Literal["recovered", "retuned", "accepted", "superseded"]
 TIMED_EVENTS = ("promoted", "confirmed")
@@ -103,17 +100,17 @@ def describe_change(before: Target, after: Target) -> str | None:
 class Regressions(Resource):
     def open(
         self,
-        stored: "StoredChampion",
+        champion: Champion,
         slowdown: Slowdown,
         nightly_id: int | None = None,
         method: Method | None = None,
     ) -> Regression:
-        """A new regression, or the one that is open already. `method` need not be the champion's."""
-        champion = stored.champion
-        method = method_of(champion.source, method)
+        """A new regression of a stored champion, or the one that is open. `method` defaults to its own."""
+        method = method or champion.method
+        subject = is_subject(champions, champion.workload, champion.target, champion.source)
         with self._database.writing() as connection:
             # Two runs may time one champion at once.
-            connection.execute(select(champions.c.id).where(champions.c.id == stored.id).with_for_update())
+            champion_id = connection.scalar(select(champions.c.id).where(subject).with_for_update())
             for known in _open_for(connection, champion):
                 if known.method == method:
                     return known
@@ -123,7 +120,7 @@ class Regressions(Resource):
                 chip=champion.target.chip,
                 source=champion.source,
                 method=method,
-                champion_id=stored.id,
+                champion_id=champion_id,
                 nightly_id=nightly_id,
                 config=dict(champion.config),
                 **vars(slowdown) | targets,
@@ -158,10 +155,10 @@ class Regressions(Resource):
         return self._one(select(regressions).where(regressions.c.id == regression_id), read_regression)
 
     def current(
-        self, workload: Workload, chip: str, source: Source, method: Method | None = None
+        self, workload: Workload, chip: str, source: Source, method: Method | None
     ) -> Regression | None:
         found = self.of_every_method(workload, chip, source)
-        return next((one for one in found if one.method == method_of(source, method)), None)
+        return next((one for one in found if one.method == method), None)
 
     def of_every_method(self, workload: Workload, chip: str, source: Source) -> list[Regression]:
         """The workload's open ones."""

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Text, select
 from ...core import serving, snapshot
 from ...core.policy import Policy
 from ...core.results import TIMES, Method, Source, entry_json
-from ...core.row_ranges import RowRange, suited
+from ...core.row_ranges import RowRange
 from ...core.serving import Ladder, Misfit, Rung, Wanted
 from ...core.target import Target, Toolchain
 from ...core.usage import UNKNOWN, ClientTarget, Why
@@ -28,7 +28,6 @@ from .bans import read_banned_on
 from .expiry import Expired
 from .removals import removed_after
 from .revisions import Revision
-from .vendor_verdicts import Verdicts, verdicts
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -56,9 +55,8 @@ class Served(NamedTuple):
     vendor_time_us: float | None
     entry: bytes
     suits: RowRange
-    gist: bytes
-    """A hash of what a client acts on, which leaves out the times."""
-    verdicts: Verdicts
+    digest: bytes
+    """Of `entry`. The revision of each filtered snapshot is made of these."""
 
 
 class ChipIndex:
@@ -206,26 +204,15 @@ class ChipIndex:
                 op, row["dtype"], rows, row["width"], tuple(sorted(parse(row["attrs"]).items()))
             )
             row.update(config=parse(row["config"]), target=read_target_key(row["target_key"]))
-            suits = suited(rows, (row["min_rows"], row["max_rows"]), row["time_us"], row["default_time_us"])
-            row.update(suits=suits, min_rows=suits[0], max_rows=suits[1])
             entry = snapshot.encode_entry(entry_json(workload.to_json(), target_json(row["target_key"]), row))
             row.update(op=op, rows=rows, source=source, method=shared(row["method"]), entry=entry.encode())
             key = row["family_key"], (source, row["target"])
-            gist = (
-                f"{row['workload_key']} {row['target_key']} {source} {suits} {sorted(row['config'].items())}"
-            )
-            row["gist"] = hashlib.blake2b(gist.encode(errors="replace"), digest_size=12).digest()
-            row["verdicts"] = verdicts(row, self._earlier_verdicts(*key, rows, row["gist"]))
+            row["suits"] = row["min_rows"], row["max_rows"]
+            row["digest"] = hashlib.blake2b(row["entry"], digest_size=12).digest()
             rung = rows, serving.precedence(row["pinned"], row["revision"]), Served._make(_FIELDS(row))
             changes[key][rows] = None if row["retired"] else rung
             self._read_up_to = max(self._read_up_to, row["revision"])
         return changes
-
-    def _earlier_verdicts(
-        self, family: str, conditions: Conditions, rows: int, gist: bytes
-    ) -> Verdicts | None:
-        rungs = self._families[family].get(conditions, ()) if family in self._families else ()
-        return next((one.verdicts for tuned, _, one in rungs if tuned == rows and one.gist == gist), None)
 
 
 @lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import select
 
 from ...core.config import Config
-from ...core.results import Champion, Method, Source, method_of
+from ...core.results import Champion, Method, Source
 from ...core.target import Target
 from ...core.workload import Workload
 from ..db import rows
@@ -36,14 +36,13 @@ class Timings(Resource):
         return self._all(query, read_stored)
 
     def recent(
-        self, workload: Workload, target: Target, source: Source, limit: int, method: Method | None = None
+        self, workload: Workload, target: Target, source: Source, limit: int, method: Method | None
     ) -> list[Timing]:
         """What a time on `target` is judged by: those by one method, on it or older targets, oldest first.
 
         They start anew where a person accepted a slowdown or chose another config. The times of a config
         that proved wrong are left out.
         """
-        method = method_of(source, method)
         same = {"workload_key": workload.key, "chip": target.chip, "source": source}
         event = champion_events.c
         only = equalities(regressions, **same, method=method, resolution="accepted")
@@ -89,7 +88,6 @@ class Timings(Resource):
             served = connection.execute(select(champions).where(champions.c.id == champion_id)).one()
             if served.retired or served.config != retimed.config:
                 return False
-            first, last = rows.read_champion(served._mapping).suits
-            retimed = replace(retimed, min_rows=first, max_rows=last)
+            retimed = replace(retimed, min_rows=served.min_rows, max_rows=served.max_rows)
             record(connection, retimed, "confirmed", revision, served.run_id, note="timed again")
             return True

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from ...core.config import Config
-from ...core.results import TIMES, Champion, Measurement, Rejection, Source, Trial, Verdict, method_of
+from ...core.results import TIMES, Champion, Measurement, Rejection, Source, Trial, Verdict
 from ...core.target import Target, Toolchain
 from ...core.values import spell
 from ...core.workload import Workload
@@ -112,13 +112,6 @@ def from_row(kind: Callable[..., Item], row: Row, **given: object) -> Item:
     for name in {one.name for one in fields(kind)} - given.keys():  # type: ignore[arg-type]
         given[name] = _COMPOSED[name](row) if name in _COMPOSED else row[name]
     return kind(**given)
-
-
-def read_outcome(stored: dict[str, Any] | None) -> dict[str, Any] | None:
-    """A job's or a step's result. One that was stored before there were methods gets its own."""
-    if stored and "source" in stored:
-        return {**stored, "method": method_of(stored["source"], stored.get("method"))}
-    return stored
 
 
 def _verdict_json(verdict: Verdict) -> dict[str, Any]:

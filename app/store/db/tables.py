@@ -13,13 +13,10 @@ from sqlalchemy import (
     MetaData,
     Table,
     false,
-    text,
 )
 
 from ...core.results import ESTIMATE, OTHER_TIMES
 from .columns import AnyText, Id, Json, Moment
-
-SUITED_ROWS = ("min_rows", "max_rows")
 
 # Named constraints can be altered later, on SQLite too.
 metadata = MetaData(
@@ -70,8 +67,8 @@ def result_columns() -> list[Column[Any]]:
         Column("pipe_utilisation", Json),
         # Not part of a champion's key: a race by the other method replaces its times.
         Column("method", AnyText),
-        # Zero in older rows, so read them through `core.row_ranges.suited`.
-        *(Column(name, BigInteger, nullable=False, server_default=text("0")) for name in SUITED_ROWS),
+        Column("min_rows", BigInteger, nullable=False),
+        Column("max_rows", BigInteger, nullable=False),
     ]
 
 

@@ -176,7 +176,7 @@ def update_unfinished(
 
 def _read(row: RowMapping) -> Job:
     order = rows.from_row(Order, row, workload=rows.read_workload(row) if row["workload_key"] else None)
-    return rows.from_row(Job, row, order=order, result=rows.read_outcome(row["result"]))
+    return rows.from_row(Job, row, order=order)
 
 
 def _change(connection: Connection, job_id: int, **values: Any) -> Job:

@@ -135,12 +135,12 @@ def _unreported(connection: Connection, pool: Environment, condition: ColumnElem
 
 
 def _ending(connection: Connection, nightly_id: int) -> tuple[NightEnding, str | None]:
-    """Release 0.1.0 gave a run a job for each device. Those could fail, and one that succeeded was enough."""
-    ended = connection.execute(select(jobs.c.status, jobs.c.error).where(jobs.c.nightly_id == nightly_id))
-    errors = {job.status: job.error for job in ended}
-    if "succeeded" in errors:
-        return "finished", None
-    return ("failed", errors["failed"]) if "failed" in errors else ("interrupted", "its jobs were cancelled")
+    succeeded = exists().where(*equalities(jobs, nightly_id=nightly_id, status="succeeded"))
+    return (
+        ("finished", None)
+        if connection.scalar(select(succeeded))
+        else ("interrupted", "its jobs were cancelled")
+    )
 
 
 def _select(connection: Connection) -> Select[Any]:

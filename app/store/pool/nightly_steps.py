@@ -216,7 +216,7 @@ def step_values(nightly_id: int, task: Task, place: int) -> dict[str, Any]:
 
 
 def read_step(row: RowMapping) -> Step:
-    return rows.from_row(Step, row, task=_task(row), result=rows.read_outcome(row["result"]))
+    return rows.from_row(Step, row, task=_task(row))
 
 
 def _task(row: RowMapping) -> Task:

@@ -112,8 +112,6 @@ nightly_steps = Table(
     Column("stage", Integer, nullable=False),
     Column("detail", AnyText, nullable=False),
     Column("status", AnyText, nullable=False),
-    # Only in the steps of release 0.1.0, which gave each device a job.
-    Column("job_id", Id, ForeignKey("jobs.id")),
     Column("failures", Integer, nullable=False, server_default="0"),
     Column("worker_id", Id, ForeignKey("workers.id")),
     Column("broken_worker_id", Id, ForeignKey("workers.id")),
@@ -123,7 +121,6 @@ nightly_steps = Table(
     Column("error", AnyText),
     Column("started_at", Moment),
     Index("ix_nightly_steps_order", "nightly_id", "status", "stage", "id"),
-    Index("ix_nightly_steps_job", "job_id"),
 )
 
 regressions = Table(

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, RowMapping, case, func, insert, select, update
 
 from ...core.errors import InputError
-from ...core.results import Method, Source, SpaceCounts, Trial, method_of
+from ...core.results import Method, Source, SpaceCounts, Trial
 from ...core.target import Target
 from ...core.workload import Workload
 from ..champions.retirement import retire_wrong
@@ -70,7 +70,7 @@ class Runs(Resource):
             moment = now()
             statement = insert(runs).values(
                 **rows.subject_values(workload, target, source),
-                method=method_of(source, method),
+                method=method,
                 status="running",
                 versions=dict(versions),
                 budget=budget,
@@ -112,13 +112,13 @@ class Runs(Resource):
     def began_fresh(
         self, workload: Workload, target: Target, source: Source, method: Method | None, since: datetime
     ) -> bool:
-        same = runs.c.method.is_not_distinct_from(method_of(source, method))
+        same = runs.c.method.is_not_distinct_from(method)
         query = select(runs.c.id).where(is_subject(runs, workload, target, source), same, runs.c.fresh)
         with self._database.reading() as connection:
             return connection.scalar(query.where(runs.c.started_at >= since)) is not None
 
     def search_trials(
-        self, workload: Workload, target: Target, source: Source, method: Method | None = None
+        self, workload: Workload, target: Target, source: Source, method: Method | None
     ) -> list[Trial]:
         """The search trials on exactly this workload, target, source and method, oldest first.
 
@@ -126,7 +126,7 @@ class Runs(Resource):
         """
         same = (
             is_subject(runs, workload, target, source),
-            runs.c.method.is_not_distinct_from(method_of(source, method)),
+            runs.c.method.is_not_distinct_from(method),
         )
         first = select(func.coalesce(func.max(runs.c.id), 0)).where(*same, runs.c.fresh).correlate(None)
         query = (

@@ -10,8 +10,9 @@ from ...core.config import Config
 from ...core.deadline import OutOfTime
 from ...core.errors import TiletuneError
 from ...core.results import Champion, Measurement, is_estimate
+from ...core.row_ranges import range_from_one_time
 from ...core.workload import Workload
-from ...kernels.operator import load_operator
+from ...operators.protocol import tunable_of
 from .. import evaluate
 from ..lockstep import Steps
 from ..pace import Pace
@@ -154,13 +155,17 @@ class Decision:
         for role, holder in (("default config", self._default), ("incumbent", self._incumbent_config())):
             if holder and self._fault(holder) not in (None, "duplicate"):
                 self.notes.append(f"the {role} was rejected: {self._why(holder)}")
+        times = evaluate.champion_times(readings, config, self._default)
+        first, last = range_from_one_time(self._workload, times["time_us"], times["default_time_us"])
         return Champion(
             self._workload,
             self._backend.target(self._workload.op),
             self._backend.source,
             config,
-            **evaluate.champion_times(readings, config, self._default),
-            min_bytes=load_operator(self._workload.op).min_bytes(self._workload),
+            **times,
+            min_rows=first,
+            max_rows=last,
+            min_bytes=tunable_of(self._workload.op).min_bytes(self._workload),
             verdict=self._trials[config].verdict,
             method=self._backend.method,
         )
