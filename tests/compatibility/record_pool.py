@@ -1,13 +1,19 @@
-"""Record a pool at work, with rows in every table, on both databases. Its times are made up."""
+"""Record a pool at work, with rows in every table, on both databases. Built-in times are made up."""
 
 import contextlib
+import os
 import re
+import shlex
+import shutil
 import sqlite3
 import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
+
+from fastapi.testclient import TestClient
 
 from tests.support.orders import store_job
 from tests.support.postgres import running_postgres
@@ -22,6 +28,7 @@ from tests.support.records import (
     make_workload,
     store_champion,
 )
+from tiletune.api.app import create_app
 from tiletune.core.results import SpaceCounts
 from tiletune.core.usage import ConfigFailure, Usage
 from tiletune.jobs.consumer import Consumer
@@ -30,6 +37,7 @@ from tiletune.nightly.report import conclude
 from tiletune.settings import Settings
 from tiletune.store import open_store
 from tiletune.store.champions.regressions import Slowdown
+from tiletune.store.champions.removals import note_removal
 from tiletune.store.db.columns import now
 from tiletune.store.pool.jobs import Order
 from tiletune.store.pool.nightly import Limits
@@ -41,6 +49,7 @@ ENVIRONMENT = Environment(CHIP, "msprof", "msprof", NEW.toolchain)
 LIMITS = Limits(7200, 900, 30)
 PINNED, RETIRED, SLOWED = (make_workload(shape=(64, width)) for width in (256, 512, 1024))
 WANTED = make_workload("softmax", "fp32", (8, 128))
+PROGRAM = "users_kernels.py"
 
 
 def add_champions(store):
@@ -70,8 +79,8 @@ def add_night(store):
     steps = store.nightly_steps
     slowed, pinned = (store.champions.find(one, OLD, "msprof") for one in (SLOWED, PINNED))
     night = store.nightly.begin(ENVIRONMENT, LIMITS, [Task("regression", SLOWED), Task("suite", WANTED)])
-    store.regressions.open(slowed, Slowdown(10.0, OLD, 0.03, 12.0, NEW), night.id)
-    accepted = store.regressions.open(pinned, Slowdown(10.0, OLD, 0.03, 11.0, OLD), night.id)
+    store.regressions.open(slowed.champion, Slowdown(10.0, OLD, 0.03, 12.0, NEW), night.id)
+    accepted = store.regressions.open(pinned.champion, Slowdown(10.0, OLD, 0.03, 11.0, OLD), night.id)
     store.regressions.follow(replace(pinned.champion, time_us=11.5))
     store.regressions.mark_tuned(pinned.champion)
     store.regressions.accept(accepted.id)
@@ -107,23 +116,58 @@ def add_pool(store):
     first.report(first.take(), {"stage": "retime", "workload": SLOWED.key})
 
 
-def fill(url):
+def run_python(url, folder, *arguments, **settings):
+    """Beside the user's program, which is in `folder`. Returns what it printed."""
+    env = os.environ | {"TILETUNE_DATABASE_URL": url, "PYTHONDONTWRITEBYTECODE": "1"} | settings
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def add_users_kernels(store, url, folder):
+    """Really tuned, offline. `scale` is then pinned to a config that never won, and rolled back."""
+    offline = "--chip", CHIP, "--backend", "offline"
+    scale = "scale", "--shape", "256x128", "--dtype", "fp32"
+    for arguments in (
+        ("tune", "--run", shlex.join([sys.executable, PROGRAM, "256", "npu"]), *offline),
+        ("pin", *scale, "--plugin", Path(PROGRAM).stem, "--config", "BT=2", "--measure", *offline),
+        ("rollback", *scale, "--note", "slower inside the model"),
+    ):
+        run_python(url, folder, "-m", "tiletune", *arguments)
+    [(workload, call)] = store.calls.of_width("scale", 128).items()
+    used = {**workload.to_json(), "calls": 7, "ran": "estimate", "call": call}
+    post = {"chip": CHIP, "model": "a-model", "sender": "a-sender", "sequence": 1, "workloads": [used]}
+    with TestClient(create_app(Settings(database_url=url)), base_url="http://127.0.0.1") as client:
+        client.post("/v1/demand", json=post).raise_for_status()
+    order = Order(CHIP, "offline", workload.with_rows(1024), 3, min_rows=600)
+    if store.database.is_sqlite:
+        store_job(store, order)
+    else:
+        Queue(store).submit(order)
+
+
+def fill(url, folder):
     """Returns the chip's snapshot."""
     with open_store(url) as store, patch("socket.gethostname", return_value="example"):
         for add in (add_champions, add_demand, add_night, add_pool):
             add(store)
+        add_users_kernels(store, url, folder)
+        with store.database.writing() as connection:
+            note_removal(connection, CHIP)
+            connection.exec_driver_sql("UPDATE runs SET host = 'example'")
         return store.served.of(CHIP).snapshot()
 
 
 def record(folder):
     folder.mkdir()
+    shutil.copy(Path(__file__).with_name(PROGRAM), folder)
     with tempfile.TemporaryDirectory() as scratch:
         database = Path(scratch, "tiletune.db")
-        (folder / "snapshot.json").write_bytes(fill(f"sqlite:///{database}"))
+        (folder / "snapshot.json").write_bytes(fill(f"sqlite:///{database}", folder))
         with contextlib.closing(sqlite3.connect(database)) as connection:
             (folder / "sqlite.sql").write_text("\n".join(connection.iterdump()) + "\n")
     with running_postgres() as server:
-        fill(url := server.new_database())
+        fill(url := server.new_database(), folder)
         command = [server.binaries / "pg_dump", "--inserts", "--no-owner", "--no-privileges", url]
         dump = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     # Without comments, blank lines, psql's own commands, and settings that another server may lack.

@@ -1,4 +1,4 @@
-"""Record what this release stores, by really tuning offline: python -m tests.compatibility.record_release"""
+"""Record what this release stores: python -m tests.compatibility.record_release VERSION"""
 
 import contextlib
 import json
@@ -7,12 +7,11 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 from fastapi.testclient import TestClient
 
-from tests.compatibility import package, record_pool
+from tests.compatibility import record_pool
 from tiletune.api.app import create_app
 from tiletune.settings import Settings
 from tiletune.tuner.suite import load_suite
@@ -42,7 +41,7 @@ def client_of(database):
 
 
 def main():
-    folder = Path(__file__).with_name("releases") / version("tiletune")
+    folder = Path(__file__).with_name("releases") / sys.argv[1]
     folder.mkdir(parents=True)
     suite = folder / "suite.toml"
     suite.write_text(SUITE)
@@ -63,13 +62,13 @@ def main():
             )
         with contextlib.closing(sqlite3.connect(database)) as connection, connection:
             connection.execute("UPDATE runs SET host = 'example'")
+            connection.execute("UPDATE workers SET host = 'example'")
             (folder / "database.sql").write_text("\n".join(connection.iterdump()) + "\n")
         with client_of(database) as client:
             replies = {path: client.get(f"/v1/{path}").raise_for_status().json() for path in LISTS}
     expected = {"suite": [workload.key for workload in load_suite(suite)], "replies": replies}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
     record_pool.record(folder / "pool")
-    package.pack(Path(__file__).parents[2], folder)
 
 
 if __name__ == "__main__":

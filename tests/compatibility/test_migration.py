@@ -12,10 +12,13 @@ from sqlalchemy import inspect, make_url
 from tests.compatibility.record_pool import ENVIRONMENT, OLD, PINNED, SLOWED, WANTED
 from tests.compatibility.test_releases import RELEASES, cut_to
 from tests.support.records import CHIP, make_champion, make_trial, store_champion
+from tiletune.core.row_ranges import cautious_range
 from tiletune.core.snapshot import Entry, decode
 from tiletune.core.usage import Usage
+from tiletune.core.workload import Workload
 from tiletune.jobs.queue import Queue
 from tiletune.jobs.schema import migrate_queue
+from tiletune.nightly.markdown import format_report
 from tiletune.store import open_store
 from tiletune.store.db import engines, schema
 from tiletune.store.db.move import move
@@ -47,13 +50,47 @@ def one_queue(tables):
         tables["procrastinate_events"] = [{"job_id": queued, "type": kind} for queued, kind in events]
 
 
-DECLARED = {"0009": one_queue}
+def rewrite(row, column, change):
+    """SQLite holds JSON as text."""
+    if isinstance(row[column], str):
+        row[column] = json.dumps(change(json.loads(row[column])), separators=(",", ":"))
+    elif row[column]:
+        row[column] = change(row[column])
+
+
+def whole_rows(tables):
+    """Results and reports gain the fields that they lacked, and a pin loses rows that nobody checked."""
+
+    def timed(one):
+        return {**one, "method": one.get("method", "op")} if "time_us" in (one or ()) else one
+
+    def whole(report):
+        if "left_out" in report:
+            return report
+        tuned = [{"other_rows": [], **one, "result": timed(one["result"])} for one in report["tuned"]]
+        lists = {"tuned": tuned, "regressions": list(map(timed, report["regressions"]))}
+        return {**report, "other_toolchains": [], "left_out": [], **lists}
+
+    for row in tables["jobs"] + tables["nightly_steps"]:
+        row.pop("job_id", None)
+        rewrite(row, "result", timed)
+    for night in tables["nightly_runs"]:
+        rewrite(night, "report", whole)
+    users = {one["id"] for one in tables["champions"] if one["op"] == "scale"}
+    for event in tables["champion_events"]:
+        if event["champion_id"] in users and event["kind"] == "pinned":
+            event.update(min_rows=256, max_rows=256)
+
+
+DECLARED = {"0009": one_queue, "0014": whole_rows}
 """By revision, for each migration that moves, rewrites or drops released data on purpose.
 
 Each is a function that does the same to `{table: [row, ...]}`, where a row is a dict.
 """
 VERSION_TABLES = ("alembic_version", "procrastinate_tiletune_migrations")
-FIRST_POOL = RELEASES[0] / "pool"
+NEVER_FILLED = {"procrastinate_periodic_defers", "expiry_starts"}
+"""Only a migration writes the second, and we have no periodic tasks."""
+FIRST_POOL, SECOND_POOL = (release / "pool" for release in RELEASES[:2])
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -61,15 +98,19 @@ def pool(request):
     return request.param / "pool"
 
 
-def restore(pool, url):
+def execute(url, script):
     if url.startswith("sqlite"):
         with closing(sqlite3.connect(make_url(url).database)) as connection:
-            connection.executescript((pool / "sqlite.sql").read_text())
+            connection.executescript(script)
     else:
         import psycopg
 
         with psycopg.connect(url) as connection:
-            connection.execute((pool / "postgres.sql").read_text())
+            connection.execute(script)
+
+
+def restore(pool, url):
+    execute(url, (pool / ("sqlite.sql" if url.startswith("sqlite") else "postgres.sql")).read_text())
 
 
 def contents(url):
@@ -112,12 +153,15 @@ def damage_of_migrating(url, declared=DECLARED):
 def test_every_row_survives_and_the_pool_goes_on(pool, database_url):
     restore(pool, database_url)
     empty = [name for name, rows in contents(database_url).items() if not rows]
-    assert empty in ([], ["procrastinate_periodic_defers"]), "an empty table proves nothing"
+    assert set(empty) <= NEVER_FILLED, "an empty table proves nothing"
     assert damage_of_migrating(database_url) == {}
 
     with open_store(database_url) as store:
         assert store.champions.best(PINNED, CHIP).pinned
-        assert store.nightly_steps.start_next(2).task.workload == SLOWED
+        if pool == FIRST_POOL:  # Migration 0009 lets a running step wait again.
+            assert store.nightly_steps.start_next(2).task.workload == SLOWED
+        elif not store.database.is_sqlite:  # The second night is the queue's.
+            assert store.nightly_steps.start_next(2).task.workload == WANTED
         assert store_champion(store, make_champion(WANTED), [make_trial()]) == store.runs.page().total
         if not store.database.is_sqlite:
             queued = len(contents(database_url)["procrastinate_jobs"])
@@ -125,17 +169,77 @@ def test_every_row_survives_and_the_pool_goes_on(pool, database_url):
             assert len(contents(database_url)["procrastinate_jobs"]) == queued + 1
 
 
-def change_release(url, *statements):
-    restore(FIRST_POOL, url)
-    with closing(sqlite3.connect(make_url(url).database)) as connection:
-        connection.executescript(";".join(statements))
+def change_release(url, *statements, pool=FIRST_POOL):
+    restore(pool, url)
+    execute(url, ";".join(statements))
 
 
-def test_a_night_whose_jobs_had_all_failed_is_reported_as_failed(sqlite_url):
-    change_release(sqlite_url, "UPDATE jobs SET status = 'failed', error = 'no device' WHERE nightly_id = 2")
+def test_a_night_whose_jobs_had_all_failed_has_failed(database_url):
+    change_release(
+        database_url, "UPDATE jobs SET status = 'failed', error = 'no device' WHERE nightly_id = 2"
+    )
+    with open_store(database_url) as store:
+        night = store.nightly.get(2)
+        assert (night.status, night.error, store.nightly.ready_to_end(ENVIRONMENT)) == (
+            "failed",
+            "no device",
+            [],
+        )
+        assert [step.status for step in store.nightly_steps.page(2).items[2:]] == ["deferred"] * 2
+
+
+def test_one_job_that_succeeded_finishes_a_night(sqlite_url):
+    change_release(
+        sqlite_url,
+        "UPDATE jobs SET status = 'failed' WHERE id = 1",
+        "UPDATE jobs SET nightly_id = 2 WHERE id = 2",
+    )
     with open_store(sqlite_url) as store:
         ((night, *ending),) = store.nightly.ready_to_end(ENVIRONMENT)
-    assert (night.id, ending) == (2, ["failed", "no device"])
+    assert (night.id, ending) == (2, ["finished", None])
+
+
+def test_a_stored_report_is_printed_with_its_methods(pool, database_url):
+    restore(pool, database_url)
+    with open_store(database_url) as store:
+        assert format_report(store.nightly.report(1)).count("| op |") == 3
+
+
+def test_champions_from_before_ranges_get_the_cautious_one(database_url):
+    change_release(database_url, "UPDATE champions SET default_time_us = 12 WHERE source = 'cuda'")
+    with open_store(database_url) as store:
+        stored = store.champions.page().items
+        events = [event for one in stored for event in store.history.page(one.id).items]
+    for one in (one.champion for one in stored + events):
+        assert one.suits == cautious_range(one.workload.rows, one.time_us, one.default_time_us)
+    assert {one.champion.suits for one in stored} == {(32, 128), (49, 64)}
+
+
+@pytest.mark.parametrize(
+    ("BT", "last_event", "suits"), [(2, "confirmed", (256, 256)), (4, "unpinned", (128, 512))]
+)
+def test_a_pin_of_a_users_function_loses_the_rows_that_it_invented(database_url, BT, last_event, suits):
+    """4 had been the champion, and 2 had not."""
+    widened = f"""config = '{{"BT":{BT}}}', min_rows = 100, max_rows = 600"""
+    own = "champion_id IN (SELECT id FROM champions WHERE op = 'scale')"
+    change_release(
+        database_url,
+        f"UPDATE champions SET {widened} WHERE op = 'scale'",
+        f"UPDATE champion_events SET {widened} WHERE kind <> 'promoted' AND {own}",
+        f"UPDATE champion_events SET kind = '{last_event}' WHERE kind = 'rolled_back' AND {own}",
+        pool=SECOND_POOL,
+    )
+    with open_store(database_url) as store:
+        pinned = store.champions.best(Workload("scale", "fp32", 256, 128), CHIP, True)
+        assert pinned.champion.suits == suits
+        assert [one.champion.suits for one in store.history.page(pinned.id).items] == [
+            suits,
+            suits,
+            (128, 512),
+        ]
+        snapshot = decode(store.served.of(CHIP).snapshot())
+    released = decode((SECOND_POOL / "snapshot.json").read_bytes())
+    assert int(snapshot.revision.partition("-")[0]) > int(released.revision.partition("-")[0])
 
 
 def test_the_steps_of_a_killed_nightly_command_are_deferred(sqlite_url):

@@ -21,7 +21,12 @@ def release(request):
 
 
 def expected(release):
-    return json.loads((release / "expected.json").read_text())
+    """Without today's rates, which fall with the clock."""
+
+    def lasting(fields):
+        return {name: value for name, value in fields.items() if not name.startswith("daily_")}
+
+    return json.loads((release / "expected.json").read_text(), object_hook=lasting)
 
 
 def cut_to(recorded, present):
