@@ -17,7 +17,7 @@ def ops(as_json: JsonFlag = False) -> None:
     for spec in specs():
         console.print(spec.name, style="bold")
         body = Table.grid(padding=(0, 2))
-        body.add_row("dtypes", ", ".join(spec.dtypes))
+        body.add_row("dtypes", ", ".join(spec.dtypes) or "any")
         if spec.variants:
             body.add_row("variants", ", ".join(spec.variants))
         for attribute in spec.attributes:

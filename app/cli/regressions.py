@@ -36,9 +36,7 @@ def regressions(
     headers = "Id", "Workload", "Before", "Now", "Change", "State"
     rows = table("Regressions", *headers, unwrapped=("Id", "Before", "Now", "State"))
     for one in listed:
-        times = (
-            time_cell(one[name], one["source"], one["method"]) for name in ("baseline_us", "latest_us")
-        )
+        times = (time_cell(one[name], one["source"], one["method"]) for name in ("baseline_us", "latest_us"))
         subject, state = f"{one['workload']}\n{one['chip']}", one["resolution"] or "open"
         rows.add_row(str(one["id"]), subject, *times, one["change"] or "none", state)
     stdout().print(rows if listed else "There are no such regressions.")

@@ -10,7 +10,7 @@ from tests.support.records import (
     make_target,
     make_workload,
 )
-from tiletune.core.config import Config
+from tiletune.core.config import COMMON_KEYS, Config
 from tiletune.core.workload import Workload
 from tiletune.store.reports.listing import is_ahead, is_behind
 
@@ -95,7 +95,14 @@ def test_the_list_and_the_download_say_which_champion_is_current_and_what_it_sui
 
 
 def test_a_users_kernel_is_listed_with_its_own_knobs_and_dtype(client, store):
-    workload = Workload.of_decorated("gated_norm", "torch.int64", (8, 64))
+    workload = Workload.named("gated_norm", "torch.int64", (8, 64))
     add(store, workload, config=Config(ROWS=16, mode="Fast"), default_config=Config(ROWS=4, mode="Fast"))
     page = client.get("/champions?dtype=int64")
     assert "ROWS=16 mode=Fast" in text(page, "champions") and "None" not in text(page, "champions")
+
+
+def test_knobs_with_all_the_names_of_a_built_ins_may_hold_words(client, store):
+    config = Config(dict.fromkeys(COMMON_KEYS, 1), variant=0, BT="default")
+    add(store, Workload.named("gated_norm", "int8", (8, 64)), config=config, default_config=config)
+    for path in ("/champions", "/champions/1", "/operators/gated_norm"):
+        assert "variant=0 BT=default" in text(client.get(path).raise_for_status()), path

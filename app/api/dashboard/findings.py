@@ -28,7 +28,8 @@ _BY_THE_SCREEN = ("ub_overflow", "compile_error", "compile_timeout")
 
 def has_tiles(config: Config) -> bool:
     """Whether it can be shown in short, as a variant and a tile."""
-    return all(name in config for name in COMMON_KEYS)
+    has_sizes = all(type(config.get(name)) is int for name in ("BT", "BLOCK_N"))
+    return has_sizes and all(name in config for name in COMMON_KEYS)
 
 
 class Timed(NamedTuple):

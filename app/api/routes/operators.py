@@ -23,7 +23,7 @@ class AttributeReply(BaseModel, from_attributes=True):
 class OperatorReply(BaseModel, from_attributes=True):
     name: str
     summary: str
-    dtypes: list[str]
+    dtypes: list[str] = Field(description="Empty for a decorated function, which takes any.")
     variants: list[str]
     attributes: list[AttributeReply]
 
