@@ -29,10 +29,10 @@ class Convention:
 @cache
 def tested_convention() -> Convention | None:
     # The two differ where another Triton has overwritten this one. Also, every 3.2.x calls itself 3.2.0.
-    match installed(), (triton_version() or "").partition(".post")[0], triton.__version__:
+    match installed(), triton_version(), triton.__version__:
         case Release.ASCEND_3_2, "3.2.0", "3.2.0":
             return Convention(False, _watch_of_3_2())
-        case Release.ASCEND_3_6, "3.6.0", "3.6.0":
+        case Release.ASCEND_3_6, "3.6.0.post4", "3.6.0":
             # In this mode Triton may launch another specialisation, with other arguments and another grid.
             reuses = raw_setting(b"TRITON_ASCEND_ENABLE_DYNAMIC_REUSE") not in (None, b"0")
             return None if reuses else Convention(True, _watch_of_3_6())
