@@ -53,13 +53,16 @@ def _watch_of_3_2() -> Callable[[], object]:
 def _watch_of_3_6() -> Callable[[], object]:
     knobs = importlib.import_module("triton.knobs")
     runtime, compilation = knobs.runtime, knobs.compilation
-    # A hook is a chain of calls, unless a tool has assigned a function or None in its place.
-    return lambda: (
-        getattr(runtime.launch_enter_hook, "calls", runtime.launch_enter_hook)
-        or getattr(runtime.launch_exit_hook, "calls", runtime.launch_exit_hook)
-        or runtime.debug
-        or compilation.instrumentation_mode
-    )
+
+    def is_watched() -> object:
+        enter, leave = runtime.launch_enter_hook, runtime.launch_exit_hook
+        try:
+            hooks = enter.calls or leave.calls
+        except AttributeError:  # A tool has assigned a function or None in place of a chain of calls.
+            hooks = getattr(enter, "calls", enter) or getattr(leave, "calls", leave)
+        return hooks or runtime.debug or compilation.instrumentation_mode
+
+    return is_watched
 
 
 def stream_getter() -> Callable[[], int]:

@@ -33,6 +33,10 @@ _ALIGNMENT = 16
 """Triton compiles a kernel again for an address that is not a multiple of this."""
 
 
+class Constant:
+    """An argument that never changes, and is remembered by its identity."""
+
+
 @dataclass(slots=True, eq=False)
 class _Known:
     chip: str
@@ -93,32 +97,32 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
         if is_traced() or recording.get() is not None:
             return fallback(*args, **kwargs)
         # All that the checks and Triton can depend on. Sizes and strides follow from it, and so does
-        # whether they are 1 or a multiple of 16. A `Size` is slow to hash, so it is spread out.
-        parts: list[Any] = [raw_setting(b"TILETUNE_CHIP"), *kwargs]
-        values = (*args, *kwargs.values()) if kwargs else args
+        # whether they are 1 or a multiple of 16. Nested tuples are the quickest to build.
+        key: Any = raw_setting(b"TILETUNE_CHIP")
+        values = args
+        if kwargs:
+            key, values = (key, *kwargs), (*args, *kwargs.values())
         tensors, has_grad = [], is_grad_enabled()
         try:
             for value in values:
-                if value is None:
-                    parts.append(None)
-                elif (kind := type(value)) in _PLAIN:
+                if (kind := type(value)) in _PLAIN:
                     if (has_grad and value.requires_grad) or value.is_neg():
-                        raise TypeError
+                        key = None
+                        break
                     tensors.append(value)
                     strides = value.is_contiguous() or value.stride()
-                    parts += (value.dtype, value.device, value.data_ptr() % _ALIGNMENT, strides)
-                    parts.extend(value.shape)
-                elif kind in _SCALARS:
-                    parts += (kind, value)  # 1, 1.0 and True are equal, but the checks tell them apart.
+                    key = key, value.dtype, value.device, value.data_ptr() % _ALIGNMENT, strides, value.shape
+                elif kind in _SCALARS or isinstance(value, Constant):
+                    key = key, kind, value  # 1, 1.0 and True are equal, but the checks tell them apart.
                 elif kind in _SEQUENCES and _SCALARS.issuperset(kinds := tuple(map(type, value))):
-                    parts += (kind, kinds, *value)
+                    key = key, kind, kinds, *value
                 else:
-                    raise TypeError
+                    key = None
+                    break
         except (TypeError, RuntimeError):  # PyTorch's, for a tensor that has no address or no strides.
-            parts = []
-        if not parts:
+            key = None
+        if key is None:
             return fallback(*args, **kwargs)
-        key = tuple(parts)
         known = memory.calls.get(key)
         if known is None and key not in memory.calls:
             is_plain = route(values) == LAUNCH and not any_private(tensors)
@@ -128,9 +132,8 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
         if known.any_private and known.any_private(tensors):
             return ordinary(*args, **kwargs)
         choice = dispatcher_for(known.chip).answer(known, known.choice.workload)
-        given = len(tensors)
         if choice is known.choice or choice == known.choice:
-            known.choice = choice
+            known.choice, given = choice, len(tensors)
             try:
                 result = replay.run(tensors)
             except Exception:  # The ordinary way meets it again, and knows what to fall back on.

@@ -23,8 +23,8 @@ class _Slot:
 
 @dataclass(frozen=True, slots=True)
 class _Direct:
-    launchers: Sequence[tuple[Callable[..., object], int, Callable[[list[Any]], Any]]]
-    """Each with its grid, and with what picks its arguments from the tensors and constants."""
+    launchers: Sequence[tuple[Callable[..., object], Callable[[list[Any]], Any]]]
+    """Each with what picks its arguments from the tensors, the constants and, last, the stream."""
     constants: list[Any]
     current_stream: Callable[[], int]
 
@@ -80,9 +80,9 @@ class Replay:
             tensors.append(None)
         else:
             tensors += direct.constants
-            stream = direct.current_stream()
-            for launcher, grid, pick in direct.launchers:
-                launcher(grid, 1, 1, stream, *pick(tensors))
+            tensors.append(direct.current_stream())
+            for launcher, pick in direct.launchers:
+                launcher(*pick(tensors))
         for place, dtype, shape in self._retyped:
             tensors[place] = tensors[place].view(dtype).view(shape).detach()
         return self._pick_result(tensors)
@@ -96,18 +96,17 @@ class Replay:
         if self._convention is None or not all(is_direct(*pair) for pair in pairs):
             return None
         named = {name: _Slot(place) for name, place in self._slots.items()}
-        launchers, constants = [], [None]
+        launchers, constants, stream = [], list[Any]([None]), _Slot(-1)
         for launch, compiled in pairs:
             places = []
-            for value in launcher_arguments(
-                self._convention, launch, compiled, launch.bind(named, self._scalars)
-            ):
+            passed = launcher_arguments(self._convention, launch, compiled, launch.bind(named, self._scalars))
+            for value in (launch.grid, 1, 1, stream, *passed):
                 if isinstance(value, _Slot):
                     places.append(value.index)
                 else:
                     places.append(self._first_constant + len(constants))
                     constants.append(value)
-            launchers.append((compiled.run, launch.grid, itemgetter(*places)))
+            launchers.append((compiled.run, itemgetter(*places)))
         return _Direct(launchers, constants, stream_getter())
 
 

@@ -82,7 +82,7 @@ def _define(
     _LIBRARY.impl(name, with_autograd, "Autograd")
     if derivatives is not None:  # Otherwise `vmap` calls the operator for each sample.
         _LIBRARY.impl(name, derivatives.formula, "FuncTorchBatched")
-    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    torch.library.register_fake(f"{_LIBRARY.ns}::{name}", fake, lib=_LIBRARY)
     return operator
 
 
