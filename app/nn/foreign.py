@@ -11,7 +11,7 @@ from ..kernels.remembered import remembered
 from . import norms
 from .fallback import suits_kernels, suits_norm
 from .modules import parameter
-from .recognition import Formula, Kind, OutputDtype
+from .recognition import Formula
 
 
 class ForeignNorm(torch.nn.Module):
@@ -31,15 +31,16 @@ class ForeignNorm(torch.nn.Module):
         y = None
         if len(inputs) == (2 if formula.gate_argument else 1) and inputs[-1] is not None:
             x, gate = inputs if formula.gate_argument else (inputs[0], None)
-            weight: Any = parameter(self, "weight") if formula.parameters else formula.width
-            bias: Any = parameter(self, "bias") if "bias" in formula.parameters else None
+            weight: Any = parameter(self, "weight") if formula.parameters else None
+            bias = parameter(self, "bias") if "bias" in formula.parameters else None
+            if formula.kind == "centred_unit_offset":
+                weight = weight + 1  # Rounded to the weight's dtype, as Nemotron's is.
             eps = getattr(self, formula.eps_name) if formula.eps_name else formula.eps
-            call = x, gate, weight, bias, eps, formula.kind, formula.groups, formula.output_dtype, self.vendor
             if not _is_any_autocast_enabled():
-                y = _remembered_norm(*call)
+                y = _remembered_norm(formula, self.vendor, eps, x, weight, bias, gate)
             elif not formula.follows_autocast:
-                y = _norm(*call)
-            if y is not None and not x.is_contiguous() and formula.keeps_layout:
+                y = _norm(formula, self.vendor, eps, x, weight, bias, gate)
+            if y is not None and formula.keeps_layout and not x.is_contiguous():
                 y = _in_layout_of(x, y)
         return self._original.forward(self, *args, **kwargs) if y is None else y
 
@@ -57,22 +58,31 @@ def _in_layout_of(x: Tensor, y: Tensor) -> Tensor:
     return y if like.is_contiguous() else like.copy_(y)
 
 
-def _norm(
-    x: Tensor, gate: Tensor | None, weight_or_width: Tensor | int | None, bias: Tensor | None, eps: float,
-    kind: Kind, groups: int, output_dtype: OutputDtype, vendor: str,
-) -> Tensor | None:  # fmt: skip
-    weight = weight_or_width if isinstance(weight_or_width, Tensor) else None
-    if not suits_kernels(x, gate, weight, bias) or not x.ndim or not suits_norm(x, x.shape[-1], eps):
-        return None
-    # Some models let a weight or a gate broadcast, which the kernels do not.
+def _is_proven(
+    formula: Formula, x: Tensor, weight: Tensor | None, bias: Tensor | None, gate: Tensor | None
+) -> bool:
+    """Whether the call is like the trials. A weight may have been a shard then, or may broadcast now."""
+    if x.ndim not in formula.ndims or (formula.shape and x.shape[-len(formula.shape) :] != formula.shape):
+        return False
+    if gate is not None and (gate.shape, gate.dtype) != (x.shape, x.dtype):
+        return False
     if weight is None:
-        fits = weight_or_width is None or weight_or_width == x.shape[-1]
-    else:
-        fits = x.shape[-weight.ndim :] == weight.shape and weight.device == x.device
-        fits = fits and (bias is None or (bias.shape, bias.dtype) == (weight.shape, weight.dtype))
-    if not fits or (gate is not None and (gate.shape, gate.dtype) != (x.shape, x.dtype)):
-        return None
+        return not formula.parameters
+    fits = bias is None or (bias.shape, bias.dtype) == (weight.shape, weight.dtype)
+    return fits and weight.shape == formula.shape and weight.device == x.device
 
+
+def _norm(
+    formula: Formula, vendor: str, eps: float,
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, gate: Tensor | None,
+) -> Tensor | None:  # fmt: skip
+    if not (
+        suits_kernels(x, gate, weight, bias)
+        and _is_proven(formula, x, weight, bias, gate)
+        and suits_norm(x, x.shape[-1], eps)
+    ):
+        return None
+    kind, groups, output_dtype = formula.kind, formula.groups, formula.output_dtype
     dtype = x.dtype
     if weight is not None and output_dtype != "input":
         dtype = torch.promote_types(dtype, weight.dtype) if output_dtype == "promoted" else weight.dtype
@@ -81,7 +91,7 @@ def _norm(
     y: Tensor
     if gate is not None:
         y = layer_norm_fwd_1pass(x, weight, None, gate, float(eps), kind == "gate_after", True, groups)[0]
-    elif kind != "centred":
+    elif kind in ("rms", "unit_offset"):
         gamma = x.new_ones(x.shape[-1]) if weight is None else weight
         y = norms.rms_norm(x, gamma, eps, vendor, kind == "unit_offset")
     elif weight is not None and weight.ndim > 1:  # Each head has its own, as for Cohere's queries and keys.

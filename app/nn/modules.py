@@ -12,6 +12,8 @@ from . import norms
 from .fallback import suits_kernels
 from .precision import RMS_EPS, widened
 
+_MODULE_GETATTR = torch.nn.Module.__getattr__
+
 
 class LayerNorm(torch.nn.LayerNorm):
     """`torch.nn.LayerNorm`, which it falls back to for a tensor that the kernels cannot take."""
@@ -53,7 +55,9 @@ class RMSNorm(torch.nn.RMSNorm):
 
 def parameter(module: torch.nn.Module, name: str) -> Any:
     """`getattr`, without the failed lookup that comes before a module's own."""
-    return module.__getattr__(name) if name in module._parameters else getattr(module, name)
+    parameters = module._parameters
+    is_usual = name in parameters and type(module).__getattr__ is _MODULE_GETATTR
+    return parameters[name] if is_usual else getattr(module, name)
 
 
 def _layer_norm(

@@ -1,11 +1,15 @@
 """Recognising other libraries' norm classes, such as Hugging Face's, by what they compute.
 
 Names cannot tell: Gemma's class has the attributes of Llama's, and multiplies by 1 + weight.
+A formula counts only where trials proved it and ruled out the others. Any other call runs the original code.
 """
 
 import inspect
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 import torch
@@ -13,8 +17,10 @@ from torch import Tensor
 from torch.nn.functional import silu
 from torch.overrides import TorchFunctionMode
 
-Kind = Literal["rms", "unit_offset", "centred", "gate_after", "gate_before"]
-"""An RMSNorm, one with 1 + weight, a LayerNorm, and RMSNorms whose result or input takes silu(gate)."""
+from ..kernels.remembered import Constant
+
+Kind = Literal["rms", "unit_offset", "centred", "centred_unit_offset", "gate_after", "gate_before"]
+"""RMSNorm and LayerNorm, each also with 1 + weight, and RMSNorms whose result or input takes silu(gate)."""
 OutputDtype = Literal["promoted", "input", "weight"]
 
 _OUTPUT_DTYPES: dict[tuple[torch.dtype, ...], OutputDtype] = {
@@ -29,14 +35,17 @@ _WIDENED_BY_AUTOCAST = frozenset(
     {"pow", "__pow__", "rsqrt", "reciprocal", "sum", "norm", "layer_norm", "rms_norm"}
 )
 _ANY_WIDTH = 240
+_NO_KERNEL = "it computes a formula that no kernel has"
+_REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError)
+"""What a class raises for an input that it does not take."""
 
 
 class NotSwapped(Exception):
     """Its message is the reason."""
 
 
-@dataclass(frozen=True)
-class Formula:
+@dataclass(frozen=True, eq=False)
+class Formula(Constant):
     """What one module computes. Pickled models hold these, so a new field needs a default."""
 
     eps_name: str | None
@@ -48,12 +57,18 @@ class Formula:
     gate_argument: str | None = None
     groups: int = 1
     parameters: tuple[str, ...] = ("weight",)
-    width: int | None = None
-    """Of a module without a weight, if it takes only one."""
+    shape: tuple[int, ...] = ()
+    """The weight's in the trials. Without one, the width that the module declares, if it does."""
+    ndims: tuple[int, ...] = ()
+    """The input's numbers of axes in the trials that it took."""
     follows_autocast: bool = False
     """Whether a device's autocast changes its result's dtype."""
     keeps_layout: bool = False
     """Whether a transposed input gives a transposed result, on which a later `view` may rely."""
+
+
+_shared = cache(Formula)
+"""Modules with one formula then share their remembered calls."""
 
 
 def formula_of(module: torch.nn.Module) -> Formula:
@@ -63,6 +78,8 @@ def formula_of(module: torch.nn.Module) -> Formula:
         raise NotSwapped("it holds other modules")
     if [*module.buffers()]:
         raise NotSwapped("it has buffers")
+    if loose := [name for name, value in vars(module).items() if isinstance(value, Tensor)]:
+        raise NotSwapped(f"its {loose[0]} is a tensor but not a parameter, so no trial can vary it")
     if sorted(parameters) not in ([], ["weight"], ["bias", "weight"]):
         raise NotSwapped(f"its parameters are {', '.join(parameters)}, not a weight and perhaps a bias")
     try:
@@ -76,49 +93,114 @@ def formula_of(module: torch.nn.Module) -> Formula:
             torch.autocast("cpu", enabled=False),
             torch.random.fork_rng(devices=[]),
         ):
-            return _Probe(module, arguments, {name: one.shape for name, one in parameters.items()}).formula()
+            shapes = {name: _whole_shape(module, one) for name, one in parameters.items()}
+            return _shared(**vars(_Probe(module, arguments, shapes).formula()))
     except NotSwapped:
         raise
     except Exception as error:  # Foreign code, on inputs that it did not expect.
         raise NotSwapped(f"it fails on a trial input on the CPU, with {type(error).__name__}") from error
 
 
+def _whole_shape(module: torch.nn.Module, parameter: Tensor) -> tuple[int, ...]:
+    """DeepSpeed's ZeRO-3 empties a parameter between its uses, and notes its shape in `ds_shape`."""
+    shape = tuple(getattr(parameter, "ds_shape", parameter.shape))
+    if 0 in shape and not (shape := _declared_shape(module)):
+        raise NotSwapped("its parameters are empty, as in a sharded model, and nothing gives their shape")
+    return shape
+
+
+def _declared_shape(module: torch.nn.Module) -> tuple[int, ...]:
+    declared = getattr(module, "normalized_shape", None)
+    return tuple(declared) if isinstance(declared, tuple | list) else ()
+
+
 class _Probe:
-    def __init__(self, module: torch.nn.Module, arguments: list[str], shapes: dict[str, torch.Size]) -> None:
+    def __init__(
+        self, module: torch.nn.Module, arguments: list[str], shapes: dict[str, tuple[int, ...]]
+    ) -> None:
         self.module, self.arguments = module, arguments
         self.generator = torch.Generator().manual_seed(0)
         self.parameters = {name: self.random(*shape).requires_grad_() for name, shape in shapes.items()}
-        declared = getattr(module, "normalized_shape", None)
-        self.width = declared[0] if not shapes and isinstance(declared, tuple | list) else None
-        self.shape = tuple(shapes.get("weight", (self.width or _ANY_WIDTH,)))
-        named = [
-            name for name in dir(module) if "eps" in name.lower() and type(getattr(module, name)) is float
+        self.fixed_shape = shapes.get("weight", _declared_shape(module)[:1])
+        self.shape = self.fixed_shape if shapes else self.fixed_shape or (_ANY_WIDTH,)
+        named = [(name, getattr(module, name)) for name in dir(module) if "eps" in name.lower()]
+        self.eps: list[tuple[str | None, float]] = [
+            (name, eps) for name, eps in named if type(eps) is float and 0 <= eps < math.inf
         ]
-        self.eps: list[tuple[str | None, float]] = [(name, getattr(module, name)) for name in named]
         self.eps += [(None, eps) for eps in _USUAL_EPS]
 
     def formula(self) -> Formula:
         inputs = self.inputs(2)
-        y = self.run(inputs, self.parameters)
-        formula = next((one for one in self.candidates() if _agrees(y, self.expected(one, inputs))), None)
-        if formula is None or not self.holds_everywhere(formula):
-            raise NotSwapped("it computes a formula that no kernel has")
+        formula = self.only_fit(inputs)
+        ndims = self.proven_ndims(formula)
         if not self.has_the_gradients(formula):
             raise NotSwapped("its gradients are not those of its formula")
-        half = [one.bfloat16() for one in inputs]
-        halved = {name: one.bfloat16() for name, one in self.parameters.items()}
-        trials = (half, halved), (half, self.parameters), (inputs, halved)
-        dtypes = tuple(self.run(*trial).dtype for trial in trials)
-        if dtypes not in _OUTPUT_DTYPES:
+        dtypes = self.dtypes(inputs)
+        rules = [
+            rule
+            for results, rule in _OUTPUT_DTYPES.items()
+            if all(dtype in (result, None) for dtype, result in zip(dtypes, results, strict=True))
+        ]
+        if len(rules) != 1:
             raise NotSwapped("its result has neither its input's dtype nor its weight's")
-        with _LikeAutocast():
-            follows_autocast = tuple(self.run(*trial).dtype for trial in trials) != dtypes
+        with _LikeAutocast(), torch.autocast("cpu"):
+            follows_autocast = self.dtypes(inputs) != dtypes
         return replace(
             formula,
-            output_dtype=_OUTPUT_DTYPES[dtypes],
+            output_dtype=rules[0],
+            ndims=ndims,
             follows_autocast=follows_autocast,
             keeps_layout=self.keeps_layout(),
         )
+
+    def only_fit(self, inputs: list[Tensor]) -> Formula:
+        y = self.run(inputs, self.parameters)
+        fits = [one for one in self.candidates() if _agrees(y, _expected(one, inputs, self.parameters))]
+        if any(
+            one.kind != fits[0].kind or not math.isclose(one.eps, fits[0].eps, rel_tol=0.01) for one in fits
+        ):
+            raise NotSwapped(f"its results for the shape {list(self.shape)} fit more than one formula")
+        if formula := next((one for one in fits if self.reads_eps(one, inputs)), None):
+            return formula
+        raise NotSwapped(_NO_KERNEL)
+
+    def reads_eps(self, formula: Formula, inputs: list[Tensor]) -> bool:
+        """An attribute may have the value of the eps in use, and yet not be its source."""
+        name, eps = formula.eps_name, 2 * formula.eps + 1
+        if name is None or isinstance(getattr(type(self.module), name, None), property):
+            return True
+        y = self.run(inputs, self.parameters, **{name: eps})
+        return _agrees(y, _expected(replace(formula, eps=eps), inputs, self.parameters))
+
+    def proven_ndims(self, formula: Formula) -> tuple[int, ...]:
+        """It must also hold in training, for large weights of either sign, and at each width it claims."""
+
+        def prove(inputs: list[Tensor], scale: float = 1, training: bool = False) -> None:
+            parameters = {name: one * scale for name, one in self.parameters.items()}
+            y = self.run(inputs, parameters, training=training)
+            if not _agrees(y, _expected(formula, inputs, parameters), abs(scale)):
+                raise NotSwapped(_NO_KERNEL)
+
+        prove(self.inputs(2), 1000, training=True)
+        prove(self.inputs(2), -1000)
+        if not self.fixed_shape:
+            prove([torch.cat([one, one + 1], -1) for one in self.inputs(2)])
+        one_row, ndims = [one[-2] for one in self.inputs()], []
+        for inputs in (one_row, *(self.inputs(*leading) for leading in ((), (2,), (2, 3), (2, 2, 2)))):
+            with suppress(*_REFUSALS):
+                prove(inputs)
+                ndims.append(inputs[0].ndim)
+        return tuple(ndims)
+
+    def dtypes(self, inputs: list[Tensor]) -> list[torch.dtype | None]:
+        """In the order of `_OUTPUT_DTYPES`, with None for a mix that it refuses."""
+        half = [one.bfloat16() for one in inputs]
+        halved = {name: one.bfloat16() for name, one in self.parameters.items()}
+        found: list[torch.dtype | None] = [self.run(half, halved).dtype, None, None]
+        for place, trial in enumerate([(half, self.parameters), (inputs, halved)], 1):
+            with suppress(*_REFUSALS):
+                found[place] = self.run(*trial).dtype
+        return found
 
     def keeps_layout(self) -> bool:
         try:
@@ -133,27 +215,13 @@ class _Probe:
         if len(self.shape) == 1 and "bias" not in names:
             kinds += ["gate_after", "gate_before"] if gate else ["rms", "unit_offset"]
         if not gate and self.shape and len({one.shape for one in self.parameters.values()}) <= 1:
-            kinds.append("centred")
+            kinds += ["centred", "centred_unit_offset"]
         size = getattr(self.module, "group_size", None)
         groups = self.shape[-1] // size if gate and type(size) is int and size > 0 else 1
         for eps_name, eps in self.eps:
             for kind in kinds:
                 if names or kind in ("rms", "centred"):
-                    yield Formula(eps_name, str(x), "input", kind, eps, gate, groups, names, self.width)
-
-    def holds_everywhere(self, formula: Formula) -> bool:
-        """In training too, and whatever the input's number of axes, of those that it takes."""
-        trials = [self.inputs(2), self.inputs(), self.inputs(2, 3)]
-        if not self.parameters and self.width is None:
-            trials.append([torch.cat([one, one + 1], -1) for one in trials[0]])
-        for inputs in trials:
-            try:
-                y = self.run(inputs, self.parameters, training=inputs is trials[0])
-            except (RuntimeError, ValueError, IndexError, AssertionError):
-                continue
-            if not _agrees(y, self.expected(formula, inputs)):
-                return False
-        return True
+                    yield Formula(eps_name, str(x), "input", kind, eps, gate, groups, names, self.fixed_shape)
 
     def has_the_gradients(self, formula: Formula) -> bool:
         """A norm may detach its statistics, its weight or its result."""
@@ -164,7 +232,7 @@ class _Probe:
             actual = torch.autograd.grad(y, leaves, dy, materialize_grads=True)
         except RuntimeError:  # A backward pass that fails has no numbers to keep.
             return y.requires_grad
-        expected = torch.autograd.grad(self.expected(formula, inputs), leaves, dy)
+        expected = torch.autograd.grad(_expected(formula, inputs, self.parameters), leaves, dy)
         return all(torch.allclose(*pair, rtol=1e-3, atol=1e-4) for pair in zip(actual, expected, strict=True))
 
     def random(self, *shape: int) -> Tensor:
@@ -172,15 +240,14 @@ class _Probe:
 
     def inputs(self, *leading: int) -> list[Tensor]:
         """Rows about as small as sqrt(eps) show eps and where it is added, and large ones show a clamp."""
-        sizes = torch.tensor([*(abs(eps) ** 0.5 or 1 for _, eps in self.eps), 1, 1000], dtype=torch.float32)
+        sizes = torch.tensor([*(eps**0.5 or 1 for _, eps in self.eps), 1, 1000], dtype=torch.float32)
         x = (self.random(*leading, len(sizes), *self.shape) + 1) * sizes.view(-1, *[1] * len(self.shape))
         return [x, *(self.random(*x.shape) for _ in self.arguments[1:])]
 
-    def run(self, inputs: list[Tensor], parameters: dict[str, Tensor], training: bool = False) -> Tensor:
+    def run(self, inputs: list[Tensor], parameters: dict[str, Tensor], **settings: Any) -> Tensor:
         twin = object.__new__(type(self.module))
-        vars(twin).update(
-            vars(self.module), _parameters=self.module._parameters | parameters, training=training
-        )
+        own = dict.fromkeys(self.module._parameters) | parameters  # ZeRO-3's mapping gathers what is read.
+        vars(twin).update(vars(self.module) | {"_parameters": own, "training": False} | settings)
         attributes, given = dict(vars(twin)), [one.clone() for one in inputs]
         y = twin.forward(*given)
         if not all(map(torch.equal, given, inputs)):
@@ -191,19 +258,21 @@ class _Probe:
             raise NotSwapped(f"it returns a {type(y).__name__}, not one tensor")
         return y
 
-    def expected(self, formula: Formula, inputs: list[Tensor]) -> Tensor:
-        x, gate = inputs[0], silu(inputs[-1])
-        rows = torch.unflatten(x * gate if formula.kind == "gate_before" else x, -1, (formula.groups, -1))
-        if formula.kind == "centred":
-            rows = rows - rows.mean(-1, keepdim=True)
-        y = (rows * (rows.square().mean(-1, keepdim=True) + formula.eps).rsqrt()).flatten(-2)
-        gain = self.parameters.get("weight", 1.0) + float(formula.kind == "unit_offset")
-        y = y * gain + self.parameters.get("bias", 0.0)
-        return y * gate if formula.kind == "gate_after" else y
+
+def _expected(formula: Formula, inputs: list[Tensor], parameters: dict[str, Tensor]) -> Tensor:
+    x, gate = inputs[0], silu(inputs[-1])
+    rows = torch.unflatten(x * gate if formula.kind == "gate_before" else x, -1, (formula.groups, -1))
+    if formula.kind.startswith("centred"):
+        rows = rows - rows.mean(-1, keepdim=True)
+    y = (rows * (rows.square().mean(-1, keepdim=True) + formula.eps).rsqrt()).flatten(-2)
+    gain = parameters.get("weight", 1.0) + float(formula.kind.endswith("unit_offset"))
+    y = y * gain + parameters.get("bias", 0.0)
+    return y * gate if formula.kind == "gate_after" else y
 
 
-def _agrees(y: Tensor, expected: Tensor) -> bool:
-    return (y.shape, y.dtype) == (expected.shape, expected.dtype) and torch.allclose(y, expected, 1e-4, 1e-5)
+def _agrees(y: Tensor, expected: Tensor, scale: float = 1) -> bool:
+    is_alike = (y.shape, y.dtype) == (expected.shape, expected.dtype)
+    return is_alike and torch.allclose(y, expected, rtol=1e-4, atol=1e-5 * scale)
 
 
 class _LikeAutocast(TorchFunctionMode):

@@ -65,21 +65,22 @@ def _swap(module: torch.nn.Module) -> None:
         raise NotSwapped("it is parametrised, which needs a class of its own")
     original: Any = type(module)
     for theirs, ours in _COUNTERPARTS.items():
-        if isinstance(module, theirs):
-            if original.forward is not theirs.forward:
-                raise NotSwapped(f"it overrides the forward of torch.nn.{theirs.__name__}")
+        if isinstance(module, theirs) and original.forward is theirs.forward:
             module.__class__ = ours if original is theirs else _combined(ours, original)
             return
     if isinstance(module, torch.nn.GroupNorm | torch.nn.modules.batchnorm._NormBase):
         raise NotSwapped("tiletune has no kernel for this kind of norm")
     formula, attributes = formula_of(module), vars(module)
     attributes["_formula"] = formula
-    if formula.kind != "rms" or not formula.parameters:
+    if formula.kind != "rms" or not formula.parameters or isinstance(module, tuple(_COUNTERPARTS)):
         module.__class__ = _combined(ForeignNorm, original)
         return
     module.__class__ = _combined(_ForeignRMSNorm, original)
-    shape = tuple(module.get_parameter("weight").shape)
-    for name, value in (("eps", formula.eps), ("normalized_shape", shape), ("elementwise_affine", True)):
+    for name, value in (
+        ("eps", formula.eps),
+        ("normalized_shape", formula.shape),
+        ("elementwise_affine", True),
+    ):
         if not hasattr(module, name):
             attributes[name] = value
 

@@ -98,6 +98,7 @@ HYBRID = {
         ("gemma3_text", {"head_dim": 8}, "rms_norm"),
         ("cohere", {"use_qk_norm": True}, "layer_norm"),
         ("olmo", {}, "layer_norm"),
+        ("nemotron", {}, "layer_norm"),
     ],
 )
 def test_every_norm_of_an_architecture_runs_a_kernel_and_changes_no_number(family, settings, ops, caplog):
@@ -125,6 +126,7 @@ FORMULAS = pytest.mark.parametrize(
         ("cohere", "CohereLayerNorm", [16, 0.1], 1),
         ("cohere", "CohereLayerNorm", [(2, 16), 0.1], 1),
         ("olmo", "OlmoLayerNorm", [16], 1),
+        ("nemotron", "NemotronLayerNorm1P", [16, 0.1], 1),
         ("qwen3_next", "Qwen3NextRMSNormGated", [16, 0.1], 2),
         ("mamba2", "Mamba2RMSNormGated", [16, 8, 0.1], 2),
     ],
@@ -138,6 +140,8 @@ def test_a_class_keeps_its_results_and_dtypes(family, name, arguments, inputs):
     assert swap_norms(module) == [""]
     half, bf16, fp32 = torch.float16, torch.bfloat16, torch.float32
     for dtype, weight_dtype in (fp32, fp32), (bf16, fp32), (fp32, bf16), (half, bf16), (torch.float64, fp32):
+        if family == "nemotron" and (weight_dtype != fp32 or dtype == torch.float64):
+            continue  # PyTorch's layer_norm refuses these pairs.
         given = torch.randn(inputs, 3, 2, 16).to(dtype)
         with runtime.trace() as calls, torch.no_grad():
             y = module.to(weight_dtype)(*given)
@@ -190,6 +194,37 @@ def test_a_norm_with_a_unit_offset_is_no_rms_norm_to_code_that_resets_weights():
     module = norm("gemma2", "Gemma2RMSNorm", 16)
     swap_norms(module)
     assert not isinstance(module, torch.nn.RMSNorm) and not hasattr(module, "reset_parameters")
+
+
+@pytest.mark.parametrize("family", ["gemma2", "nemotron"])
+@pytest.mark.parametrize("has_shapes", [False, True])
+def test_a_model_that_zero_3_has_partitioned_keeps_its_numbers(family, has_shapes):
+    config = transformers.AutoConfig.for_model(family, **SIZES | HEADS, head_dim=8)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    whole = {one: torch.nn.init.normal_(one, std=0.5).data for one in model.parameters()}
+    expected = loss_and_gradients(model)
+    for one in whole:
+        vars(one).update({"ds_shape": one.shape} if has_shapes else {})
+        one.data = torch.empty(0)
+    swapped = swap_norms(model)
+    for one, data in whole.items():
+        one.data = data
+    with runtime.trace() as calls:
+        torch.testing.assert_close(loss_and_gradients(model), expected, atol=2e-4, rtol=2e-4)
+    assert bool(swapped) == (has_shapes or family == "nemotron") and len(calls) == 2 * len(swapped)
+
+
+def test_nemotron_rounds_one_plus_its_weight_as_before():
+    original, x = norm("nemotron", "NemotronLayerNorm1P", 64).bfloat16(), torch.randn(4, 64).bfloat16()
+    torch.nn.init.constant_(original.weight, 2**-8 - 2**-12)  # In bf16, 1 plus this is 1.
+    module = copy.deepcopy(original)
+    assert swap_norms(module) == [""]
+    with runtime.trace() as calls:
+        y = module(x)
+        torch.nn.init.zeros_(module.weight)
+        assert torch.equal(module(x), y)
+    torch.testing.assert_close(y, original(x), atol=0.02, rtol=0.02)
+    assert len(calls) == 2
 
 
 def test_a_model_with_no_weights_yet_is_swapped():

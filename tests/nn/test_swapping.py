@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import LayerNorm, RMSNorm, Sequential
-from torch.nn.functional import rms_norm
+from torch.nn.functional import rms_norm, silu
 from torch.nn.utils import prune
 
 from tests.runtime.test_remembered_calls import Norm
@@ -60,7 +60,9 @@ def wrapped(module):
         (OwnNorm(lambda x, w, eps: (x, x)), "returns a tuple"),
         (OwnNorm(lambda x, w, eps: 1 / 0), "ZeroDivisionError"),
         (OwnNorm(LayerNorm(4).double()), "holds other modules"),
-        (ShiftedNorm(4), "overrides the forward"),
+        (ShiftedNorm(4), "no kernel has"),
+        (OwnNorm(lambda x, w, eps: w * x * 0), "no kernel has"),
+        (OwnNorm(lambda x, w, eps: w * x * torch.nan), "no kernel has"),
         (wrapped(LayerNorm(4)), "has replaced its forward"),
         (torch.nn.utils.parametrizations.weight_norm(RMSNorm(4)), "parametrised"),
         (torch.nn.BatchNorm1d(4), "no kernel for this kind"),
@@ -153,3 +155,137 @@ def test_a_weight_that_is_no_longer_a_parameter_is_followed():
     swap_norms(module)
     prune.custom_from_mask(module, "weight", mask := torch.arange(16) % 2)
     torch.testing.assert_close(module(x), rms_norm(x, [16]) * mask)
+
+
+class GemmaNorm(torch.nn.Module):
+    def __init__(self, width=16):
+        super().__init__()
+        self.weight, self.eps = torch.nn.Parameter(torch.zeros(width)), 1e-3
+
+    def forward(self, x):
+        return (1 + self.weight) * x * rstd(x, self.eps)
+
+
+class GroupedNorm(GemmaNorm):
+    group_size = 8
+
+    def forward(self, x, gate):
+        groups = x.unflatten(-1, (-1, self.group_size))
+        return self.weight * (groups * rstd(groups, self.eps)).flatten(-2) * silu(gate)
+
+
+def swap_while_sharded(module, size, **marks):
+    """ZeRO-3 leaves no element between uses, and FSDP leaves each rank any number of them."""
+    module.weight.data = torch.ones(size)
+    vars(module.weight).update(marks)
+    swapped = swap_norms(module)
+    module.weight.data = torch.randn(16)
+    return swapped
+
+
+def launches_of_the_same(module, original, *inputs):
+    with runtime.trace() as calls:
+        torch.testing.assert_close(module(*inputs), original.forward(module, *inputs))
+    return len(calls)
+
+
+def test_an_empty_weight_proves_no_formula(caplog):
+    assert swap_while_sharded(module := GemmaNorm(), 0) == [] and "are empty" in caplog.text
+    assert not launches_of_the_same(module, GemmaNorm, torch.randn(3, 16))
+
+
+@pytest.mark.parametrize("source", ["ds_shape", "normalized_shape"])
+def test_an_empty_weight_of_a_known_shape_is_swapped(source):
+    module, marks = GemmaNorm(), {}
+    (marks if source == "ds_shape" else vars(module))[source] = torch.Size([16])
+    assert swap_while_sharded(module, 0, **marks) == [""]
+    assert launches_of_the_same(module, GemmaNorm, torch.randn(3, 16))
+
+
+@pytest.mark.parametrize(
+    ("make", "size", "inputs"),
+    [
+        (lambda: OwnNorm(lambda x, w, eps: w * x * (x.square().sum(-1, True) + eps).rsqrt()), 1, 1),
+        (lambda: OwnNorm(lambda x, w, eps: w * (x - x.mean(-1, True))), 1, 1),
+        (GroupedNorm, 8, 2),
+    ],
+    ids=["an L2 norm of one element", "an output of zeros", "one group of two"],
+)
+def test_what_holds_for_a_shard_is_not_taken_for_the_whole(make, size, inputs):
+    original = type(module := make())
+    swap_while_sharded(module, size)
+    assert not launches_of_the_same(module, original, *torch.randn(inputs, 3, 16))
+
+
+def test_trials_that_fit_several_formulas_prove_none(caplog):
+    module = OwnNorm(lambda x, w, eps: w * (x - x.mean(-1, True)))
+    assert swap_while_sharded(module, 1) == [] and "more than one formula" in caplog.text
+
+
+@pytest.mark.parametrize("fill", [0.0, 1.0, torch.nan])
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_the_values_of_a_weight_play_no_part(fill, device):
+    torch.nn.init.constant_((module := GemmaNorm().to(device)).weight, fill)
+    assert swap_norms(module) == [""]
+    torch.nn.init.normal_(module.to_empty(device="cpu").weight)
+    assert launches_of_the_same(module, GemmaNorm, torch.randn(3, 16))
+
+
+def test_a_weight_that_is_no_parameter_is_not_taken_for_a_constant(caplog):
+    """FSDP puts a view of its flat parameter in the weight's place."""
+    module = GemmaNorm()
+    del module.weight
+    module.weight, module.normalized_shape = torch.zeros(16), (16,)
+    assert swap_norms(module) == [] and "weight is a tensor but not a parameter" in caplog.text
+
+
+@pytest.mark.parametrize("change", [torch.abs, lambda w: w.clamp(-50, 50)])
+def test_a_change_to_the_weight_shows_whatever_was_drawn(change):
+    assert swap_while_sharded(OwnNorm(lambda x, w, eps: change(w) * x * rstd(x, eps)), 1) == []
+
+
+def test_only_the_eps_that_the_class_reads_is_followed():
+    class TwinNorm(GemmaNorm):
+        another_eps = 1e-3
+
+    fixed, x = OwnNorm(lambda x, w, eps: w * x * rstd(x, 1e-6)), torch.randn(3, 16)
+    fixed.eps = 1e-6
+    for module in (fixed, TwinNorm()):
+        original = type(module)
+        assert swap_norms(module) == [""]
+        module.eps = 4.0
+        assert launches_of_the_same(module, original, x)
+
+
+@pytest.mark.parametrize("axes", [1, 4, 5, 6])
+def test_a_number_of_axes_that_no_trial_proved_runs_the_original(axes):
+    def formula(x, w, eps):
+        if x.ndim != axes:
+            return w * x * rstd(x, eps)
+        return x.view(-1, 5)  # Refuses the trials, as a norm over an image's channels does.
+
+    module = OwnNorm(formula)
+    assert swap_norms(module) == [""]
+    module.formula = lambda x, w, eps: x
+    assert not launches_of_the_same(module, OwnNorm, torch.randn(*[2] * (axes - 1), 16))
+
+
+def test_a_subclass_that_reads_the_state_of_autocast_runs_itself_under_it():
+    class CastNorm(LayerNorm):
+        def forward(self, x):
+            y = super().forward(x.float()) if self.weight.dtype == torch.float32 else super().forward(x)
+            return y.to(torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype)
+
+    module, x = CastNorm(16), torch.randn(3, 16)
+    assert swap_norms(module) == [""] and launches_of_the_same(module, CastNorm, x)
+    with torch.autocast("cpu"):
+        assert not launches_of_the_same(module, CastNorm, x)
+
+
+def test_a_subclass_that_looks_its_weight_up_itself_is_followed():
+    class Doubled(RMSNorm):
+        def __getattr__(self, name):
+            return super().__getattr__(name) * 2 if name == "weight" else super().__getattr__(name)
+
+    module = Doubled(16)
+    assert swap_norms(module) == [""] and launches_of_the_same(module, Doubled, torch.randn(3, 16))
