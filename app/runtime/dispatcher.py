@@ -193,7 +193,7 @@ class Dispatcher:
         families = {family_of(workload) for workload in (*wanted, *counted)}
         was_frozen, self._frozen = self._frozen, True
         try:
-            self.feed.refresh(timeout, exact=True)
+            self.feed.refresh(timeout)
             table = self.feed.latest
             wanted += table.workloads(families or None)
             choices = [self._warm(table, workload, compiler) for workload in dict.fromkeys(wanted)]

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
 
 from ..core.catalogue import BUILTIN_SPECS, registered_names, specs
 from ..core.policy import Policy
@@ -39,7 +38,6 @@ class Feed:
 
     def begin_process(self) -> None:
         self._must_fetch = self._fetched is None
-        self._must_be_exact = False
         self._indexing = threading.Lock()
         self._thread = Background(self._load, self._interval or None, "tiletune-snapshot")
 
@@ -60,11 +58,10 @@ class Feed:
         if wait > 0:
             self._index_plugins()
 
-    def refresh(self, timeout: float, exact: bool = False) -> bool:
+    def refresh(self, timeout: float) -> bool:
         source = self._server or self._file
         if source is None:
             return True
-        self._must_be_exact |= exact
         self._must_fetch = True
         ended = self._thread.run(timeout)
         self._index_plugins()
@@ -101,14 +98,12 @@ class Feed:
         return hold
 
     def _ask(self, server: ServerSource) -> float | None:
-        exact, self._must_be_exact = self._must_be_exact, False
-        fetch = partial(server.fetch, exact)
         server.named |= self.latest.hashed
-        hold = self._fetch(_not_used(server), fetch)
+        hold = self._fetch(_not_used(server), server.fetch)
         # At once, and not at the next poll, so that all ranks hold one revision from the start.
         if not hold and self.latest.has_other_kernels and self.latest.hashed - server.named:
             server.named |= self.latest.hashed
-            hold = self._fetch(_not_used(server), fetch)
+            hold = self._fetch(_not_used(server), server.fetch)
         if hold:
             self._must_fetch = True
         return hold

@@ -61,7 +61,6 @@ class ServerSource:
         self._client = client
         self._policy = policy
         self._etag: str | None = None
-        self._exact_etag: str | None = None
         self._has_warned = False
         self.named: frozenset[str] = frozenset()
         """The operators whose kernel hash is sent. To work out all of them would delay the first snapshot."""
@@ -75,25 +74,21 @@ class ServerSource:
             snapshot = FileSource(self._copy_path(), self._policy.chip).fetch()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        self._etag = self._exact_etag = _exact_etag(snapshot) if snapshot else None
+        self._etag = f'"{snapshot.revision}"' if snapshot and snapshot.revision.isascii() else None
         return snapshot
 
-    def fetch(self, exact: bool = False) -> Snapshot | None:
-        """Unless `exact`, the snapshot may stand though it differs on a near tie with the vendor's call."""
+    def fetch(self) -> Snapshot | None:
         hashes = ((op, own_hash(op)) for op in sorted(self.named)[:_MAX_NAMED_KERNELS])
         kernels = "".join(f"&kernel={op}:{quote(found)}" for op, found in hashes if found)
-        known = self._exact_etag if exact else self._etag
-        reply = self._client.send("GET", f"/v1/snapshot?{self._query()}{kernels}", etag=known)
-        etag = reply.headers.get("ETag", "")
-        if reply.status == 304 and known:
-            self._etag = etag if etag and etag.isprintable() else known
+        reply = self._client.send("GET", f"/v1/snapshot?{self._query()}{kernels}", etag=self._etag)
+        if reply.status == 304 and self._etag:
             return None
         if reply.status != 200:
             raise refusal(reply)
         snapshot = _decode_for(self._policy.chip, reply.body)
         self._keep(reply.body)
+        etag = reply.headers.get("ETag", "")
         self._etag = etag if etag.isprintable() else None
-        self._exact_etag = _exact_etag(snapshot)
         return snapshot
 
     def _query(self) -> str:
@@ -115,10 +110,6 @@ class ServerSource:
     def _copy_path(self) -> Path:
         service = hashlib.sha256(f"{self._client.url}?{self._query()}".encode()).hexdigest()[:16]
         return cache_folder() / "snapshots" / f"{self._policy.chip}-{service}.json"
-
-
-def _exact_etag(snapshot: Snapshot) -> str | None:
-    return f'"{snapshot.revision}"' if snapshot.revision.isascii() else None
 
 
 def _decode_for(chip: str | None, data: bytes) -> Snapshot:
