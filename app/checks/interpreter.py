@@ -5,12 +5,13 @@ import inspect
 import operator
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ..core.errors import HostError
 from ..core.target import package_version, triton_version
 from ..core.triton_release import Release, ascend_release, installed
+from .watch import is_watching
 
 _REPAIRS = {
     Release.ASCEND_3_2: ".interpreter_32",
@@ -77,33 +78,45 @@ def execute(kernel: Any, grid: Any, values: Mapping[str, Any]) -> None:
     # One copy of each storage, so that tensors which overlap on a device still do.
     storages = {one.untyped_storage().data_ptr(): one.untyped_storage() for one in tensors if not one.is_cpu}
     copies = {address: storage.cpu() for address, storage in storages.items()}
-    interpreter, rewritten = _prepared()
+    interpreter, rewritten, repairs = _prepared()
     builder = interpreter.interpreter_builder
+    run_programs, memory = builder.run_programs, None
+    if is_watching():
+        from .watch_launch import run_watched
+        from .watch_memory import Memory
 
-    def argument(value: Any) -> Any:
+        memory = Memory(kernel.fn.__name__)
+        run_programs = partial(run_watched, memory, repairs.SEMANTIC)
+
+    def argument(name: str, value: Any) -> Any:
         if isinstance(value, tuple):
-            return getattr(value, "_make", tuple)(map(argument, value))
+            parts = (argument(f"{name}[{index}]", one) for index, one in enumerate(value))
+            return getattr(value, "_make", tuple)(parts)
         if isinstance(value, bool):
             return interpreter.tl.tensor(builder.get_int1(value), interpreter.tl.int1)
         if isinstance(value, float):
             return interpreter.tl.tensor(builder.get_fp32(value), interpreter.tl.float32)
         converted = interpreter._implicit_cvt(value)
         for tensor in _tensors_in(value):
-            if (address := tensor.untyped_storage().data_ptr()) in copies:
-                pointer = getattr(converted.handle, "base", converted.handle)
-                pointer.data[0] = copies[address].data_ptr() + tensor.data_ptr() - address
+            original = tensor.untyped_storage()
+            storage = copies.get(original.data_ptr(), original)
+            pointer = storage.data_ptr() + tensor.storage_offset() * tensor.element_size()
+            if memory:
+                pointer = memory.tagged(name, pointer, tensor.element_size(), storage)
+            getattr(converted.handle, "base", converted.handle).data[0] = pointer
         return converted
 
     # Padding lanes hold infinities, which NumPy would warn about.
     with _LOCK, numpy.errstate(all="ignore"):
         try:
             function = rewritten(kernel.fn)
+            hints = kernel.fn.__annotations__
             arguments = {
-                name: value if "constexpr" in str(kernel.fn.__annotations__.get(name)) else argument(value)
+                name: value if "constexpr" in str(hints.get(name)) else argument(name, value)
                 for name, value in values.items()
             }
             builder.set_grid_dim(*axes)
-            builder.run_programs(function, arguments, axes)
+            run_programs(function, arguments, axes)
         except Exception as error:
             raise interpreter.InterpreterError(repr(error)) from error
     for address, storage in storages.items():
@@ -125,13 +138,13 @@ def _tensors_in(value: Any) -> Iterator[Any]:
 
 
 @cache
-def _prepared() -> tuple[Any, Callable[[Any], Callable[..., Any]]]:
+def _prepared() -> tuple[Any, Callable[[Any], Callable[..., Any]], Any]:
     """This changes `triton.language` for good, so the process can compile nothing afterwards."""
     if installed() is None and not package_version("triton-ascend"):
         raise HostError(f"tiletune cannot mend the interpreter of Triton {triton_version()}; install 3.6")
-    repairs = _REPAIRS[installed() or ascend_release()]
     from . import interpreter_syntax
 
-    importlib.import_module(repairs, __package__).patch()
+    repairs = importlib.import_module(_REPAIRS[installed() or ascend_release()], __package__)
+    repairs.patch()
     interpreter: Any = importlib.import_module("triton.runtime.interpreter")
-    return interpreter, interpreter_syntax.rewritten
+    return interpreter, interpreter_syntax.rewritten, repairs

@@ -14,6 +14,8 @@ from . import interpreter_operations as operations
 from .interpreter_operations import Handle
 from .interpreter_syntax import patch_language
 
+SEMANTIC = sys.modules.get("triton.triton_patch.language.semantic", tl.semantic)
+"""What has the `load` that `tl.load` calls."""
 _BUILDER = interpreter.interpreter_builder
 _Block: Any = interpreter.BlockPointerHandle
 

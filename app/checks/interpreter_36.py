@@ -14,6 +14,8 @@ from . import interpreter_operations as operations
 from .interpreter_syntax import call_instead, patch_language
 
 _SEMANTIC = interpreter.interpreter_semantic
+SEMANTIC = type(_SEMANTIC)
+"""What has the `load` that `tl.load` calls."""
 
 
 def patch() -> None:

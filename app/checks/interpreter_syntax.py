@@ -3,8 +3,10 @@
 import ast
 import builtins
 import inspect
+import os
 import re
 import textwrap
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from types import FunctionType, SimpleNamespace
@@ -12,10 +14,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy
+import triton
 import triton.language as tl
 from triton.runtime import interpreter
 
 _HELPERS = "_tiletune_interpreter"
+_TRITON = os.path.dirname(triton.__file__) + os.sep
 _rewritten: WeakKeyDictionary[Any, Callable[..., Any]] = WeakKeyDictionary()
 _replacements: dict[int, Any] = {}
 _originals: list[object] = []
@@ -56,6 +60,15 @@ def rewritten(function: Any) -> Callable[..., Any]:
     if (known := _rewritten.get(function)) is None:
         known = _rewritten[function] = _rewrite(function)
     return known
+
+
+def running_statement() -> str:
+    """The "file:line" of the innermost statement of a kernel or its helpers, Triton's own aside."""
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        code = frame.f_code
+        if _HELPERS in code.co_freevars and not code.co_filename.startswith(_TRITON):
+            return f"{code.co_filename}:{line}"
+    return "triton:0"
 
 
 def _rewrite(function: Any) -> Callable[..., Any]:
