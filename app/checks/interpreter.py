@@ -100,7 +100,7 @@ def execute(kernel: Any, grid: Any, values: Mapping[str, Any]) -> None:
         for tensor in _tensors_in(value):
             original = tensor.untyped_storage()
             storage = copies.get(original.data_ptr(), original)
-            pointer = storage.data_ptr() + tensor.storage_offset() * tensor.element_size()
+            pointer = storage.data_ptr() + tensor.data_ptr() - original.data_ptr()
             if memory:
                 pointer = memory.tagged(name, pointer, tensor.element_size(), storage)
             getattr(converted.handle, "base", converted.handle).data[0] = pointer

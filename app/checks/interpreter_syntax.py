@@ -3,7 +3,6 @@
 import ast
 import builtins
 import inspect
-import os
 import re
 import textwrap
 import traceback
@@ -19,7 +18,7 @@ import triton.language as tl
 from triton.runtime import interpreter
 
 _HELPERS = "_tiletune_interpreter"
-_TRITON = os.path.dirname(triton.__file__) + os.sep
+_TRITON = triton.__file__.removesuffix("__init__.py")
 _rewritten: WeakKeyDictionary[Any, Callable[..., Any]] = WeakKeyDictionary()
 _replacements: dict[int, Any] = {}
 _originals: list[object] = []

@@ -26,7 +26,7 @@ _NOT_VALUES = ("store", "scatter", "index_put", "block_ptr", "advance", "descrip
 
 
 def mark(handle: Handle, unset: Array) -> None:
-    if unset.any():
+    if numpy.count_nonzero(unset):
         shape = handle.data.shape
         if unset.shape != shape:
             unset = (
@@ -40,7 +40,7 @@ def stored(pointers: Handle, values: Handle, mask: Handle) -> Array | None:
     if not _any_unset((pointers, values, mask)):
         return None
     lanes: Array = ((_flags(pointers) | _flags(values)) & numpy.asarray(mask.data, bool)) | _flags(mask)
-    return lanes if lanes.any() else None
+    return lanes if numpy.count_nonzero(lanes) else None
 
 
 @cache
@@ -108,6 +108,7 @@ def _any_unset(values: Any) -> bool:
 
 
 def _flags(handle: Handle) -> Any:
+    """`other` may be None, and a block pointer's mask a bare array."""
     return getattr(handle, "attr", {}).get(_UNSET, numpy.False_)
 
 

@@ -15,7 +15,6 @@ from .interpreter_operations import Handle
 from .watch_memory import Memory, untagged
 
 _BUILDER: Any = interpreter.interpreter_builder
-_BARRIERS = ("sync_block_all", "create_custom_op_for_inter_core_sync")
 
 
 def run_watched(
@@ -40,7 +39,8 @@ class _Launch:
             "create_masked_store": self._store,
             "create_atomic_rmw": self._atomic_rmw,
             "create_atomic_cas": self._atomic_cas,
-            **{name: self._barrier for name in _BARRIERS if hasattr(_BUILDER, name)},
+            "create_custom_op_for_inter_core_sync": self._sync,
+            "sync_block_all": partial(self._sync, "sync_block_all"),
         }
         for name, method in own.items():
             setattr(_BUILDER, name, method)
@@ -63,15 +63,15 @@ class _Launch:
         self._memory.is_volatile = given["is_volatile"]
         result = load(*args, **kwargs)
         self._memory.is_volatile = False
-        if self._memory.masked_off is not None and given["other"] is None and not given["padding_option"]:
+        if self._memory.last_mask is not None and given["other"] is None and not given["padding_option"]:
             self._follow_lanes()
-            lanes.mark(result.handle, self._memory.masked_off)
+            lanes.mark(result.handle, ~self._memory.last_mask)
         return result
 
     def _follow_lanes(self) -> None:
         if not self._follows_lanes:
             self._follows_lanes = True
-            self._replace(_BUILDER, "__class__", lanes.following(type(_BUILDER)))
+            self._replace(_BUILDER, "__class__", lanes.following(_BUILDER.__class__))
             for name in ("ReduceOps", "ScanOps"):
                 self._replace(interpreter, name, lanes.following_rows(getattr(interpreter, name)))
 
@@ -102,9 +102,10 @@ class _Launch:
         if self._follows_lanes and (unset := lanes.stored(pointers, values, mask)) is not None:
             self._memory.report("uninitialised", pointers.data.view(numpy.int64).item(unset.argmax()))
 
-    def _barrier(self, *_: object) -> None:
-        """Programs that wait for each other cannot be judged one by one."""
-        self._memory.sees_races = False
+    def _sync(self, name: str, *_: object) -> None:
+        """Programs that wait for each other at a barrier cannot be judged one by one."""
+        if name == "sync_block_all":
+            self._memory.sees_races = False
 
 
 @cache

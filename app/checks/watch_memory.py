@@ -3,9 +3,9 @@
 A pointer holds the number of its argument in its top bits, so that it keeps it through any arithmetic.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +45,8 @@ class Memory:
         self._arguments: dict[int, _Argument] = {}
         self.is_atomic = self.is_volatile = False
         self.sees_races = True
-        self.masked_off: Array | None = None
-        """The lanes that the last load skipped, if it skipped any."""
+        self.last_mask: Array | None = None
+        """That of the last access, if it left out any lane."""
         self.forget_accesses()
 
     def forget_accesses(self) -> None:
@@ -99,7 +99,7 @@ class Memory:
         if numpy.count_nonzero(mask) < mask.size:
             lanes = mask.astype(bool, copy=False).ravel()
             live = live[lanes]
-        self.masked_off = None if lanes is None else ~lanes
+        self.last_mask = lanes
         if not live.size:
             return pointers, mask
         # These are several times faster than `min` and `max` on a short row.
@@ -165,7 +165,8 @@ class Memory:
         locks = is_single and access == "updates" and not self.is_atomic and _are_integers(values)
         if locks:
             order.acquire(address)
-        race = history.record(access, offsets, span, width, _changes(argument.start, offsets, values, lanes))
+        changes = partial(_changes, argument.start, offsets, values, lanes)
+        race = history.record(access, offsets, span, width, changes)
         if race:
             self.report("race", argument.start + (tag << _TAG) + int(offsets[race[0]]), access, race[1])
         if locks or (is_single and access == "writes" and order.is_lock(address)):
@@ -180,13 +181,10 @@ def _are_integers(values: Array | None) -> bool:
     return values is not None and values.dtype.kind in "iu"
 
 
-def _changes(start: int, offsets: Array, values: Any, lanes: Array | None) -> Callable[[], Array]:
-    def compare() -> Array:
-        new = values.ravel().view(f"u{values.itemsize}")[... if lanes is None else lanes]
-        old = _load((offsets + start).view(numpy.uint64), numpy.ones(len(new), bool), new, new.dtype)
-        return numpy.asarray(old != new)
-
-    return compare
+def _changes(start: int, offsets: Array, values: Any, lanes: Array | None) -> Array:
+    new = values.ravel().view(f"u{values.itemsize}")[... if lanes is None else lanes]
+    old = _load((offsets + start).view(numpy.uint64), numpy.ones(len(new), bool), new, new.dtype)
+    return numpy.asarray(old != new)
 
 
 def _writable_ranges() -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Accesses outside a tensor's storage."""
 
 import linecache
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -45,6 +46,23 @@ def test_the_bounds_are_the_storages_and_the_element_is_counted_from_the_view():
     x = torch.ones(16, dtype=torch.bfloat16)[8:12]
     assert found(copy, 1, x, torch.ones(16), -8, 0, 16, 16) == []
     assert found(copy, 1, x, torch.ones(16), 0, 0, 16, 16) == [("out_of_bounds", "X", 8)]
+
+
+class OnADevice(torch.Tensor):
+    """The interpreter works on a copy of its storage."""
+
+    is_cpu = False
+
+    def untyped_storage(self):
+        own = super().untyped_storage()
+        return SimpleNamespace(device=own.device, data_ptr=own.data_ptr, cpu=own.clone, copy_=own.copy_)
+
+
+def test_tensors_that_are_copied_from_a_device():
+    x, y = torch.arange(6.0), torch.ones(6)
+    views = (one[2:].as_subclass(OnADevice) for one in (x, y))
+    assert found(copy, 1, *views, 1, 0, 4, 4) == [("out_of_bounds", "X", 4)]
+    assert y.tolist() == [1, 1, 3, 4, 5, 0]
 
 
 def test_a_write_that_lands_in_another_argument_is_not_carried_out():
