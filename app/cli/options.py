@@ -75,7 +75,11 @@ class WorkloadFlags:
     ] = None
     dtypes: Annotated[
         list[str] | None,
-        typer.Option("--dtype", metavar="DTYPE", help="fp16 (default), bf16 or fp32. Repeatable."),
+        typer.Option(
+            "--dtype",
+            metavar="DTYPE",
+            help="fp16 (default), bf16 or fp32, or any for your own kernel. Repeatable.",
+        ),
     ] = None
     attrs: Annotated[
         list[str] | None,

@@ -172,7 +172,7 @@ def history(
             event["created_at"][:19].replace("T", "\n"),
             f"{event['kind'].replace('_', ' ')}\n{reason}".strip(),
             Config(event["config"]).key,
-            time_cell(event["time_us"], event["source"], event.get("method")),
+            time_cell(event["time_us"], event["source"], event["method"]),
         )
     stdout().print(grid)
 
@@ -187,14 +187,13 @@ def _show(champion: Reply, as_json: bool) -> None:
         f"Champion {champion['id']}: {champion['workload']} on {_conditions(champion)}",
         f"  {Config(champion['config']).key}",
         f"  {time}, {'retired for a wrong output' if champion['retired'] else pin_state}",
+        f"  suits {spell_range((champion['min_rows'], champion['max_rows']))} rows",
     ]
-    if "max_rows" in champion:  # An earlier server does not say.
-        lines.append(f"  suits {spell_range((champion['min_rows'], champion['max_rows']))} rows")
     stdout().print("\n".join(lines), soft_wrap=True)
 
 
 def _conditions(champion: Reply) -> str:
     target = champion["target"]
     tools = Toolchain(target["triton"], target["cann"], target["compiler"])
-    timing = timed_by(champion["source"], champion.get("method"))
+    timing = timed_by(champion["source"], champion["method"])
     return f"{champion['chip']} ({tools}, kernel {target['kernel_hash']}, {timing})"

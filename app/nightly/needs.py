@@ -137,7 +137,6 @@ class Needs:
 
     def _improvable(self) -> Iterator[Need]:
         """This host's own champions that another tuning should improve."""
-        cautious = self._store.planning.from_before_ranges(self._backend.chip.name)
         for workload, stored in self._served.items():
             champion = stored.champion
             if stored.pinned or not self._is_own(champion) or family_of(workload) in self._abandoned:
@@ -152,8 +151,6 @@ class Needs:
                 yield Need("changed", workload, detail, load, 1 - 1 / ratio)
             elif latest[:1] == ["interrupted"]:
                 yield Need("unfinished", workload, "its last tuning was cut short", load, saving)
-            elif stored.id in cautious:
-                yield Need("unfinished", workload, "it was tuned before there were row ranges", load, saving)
 
     def _demanded(self, changed: Mapping[Workload, Need]) -> Iterator[Need]:
         """The most costly row count of each neighbourhood, which carries the others' calls."""

@@ -91,7 +91,7 @@ def expand_groups(
 ) -> list[Group]:
     groups, count = [], 0
     spec = known_spec(op)
-    for dtype, shape in product(list(dtypes) or (spec.dtypes if spec else FLOAT_DTYPES)[:1], shapes):
+    for dtype, shape in product(list(dtypes) or ((spec and spec.dtypes) or FLOAT_DTYPES)[:1], shapes):
         groups.append(group_of(op, dtype, shape, attrs, create))
         if (count := count + len(groups[-1])) > MAX_WORKLOADS:
             raise InputError(_TOO_MANY)

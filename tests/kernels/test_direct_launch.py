@@ -102,7 +102,8 @@ def test_a_debugging_mode_goes_through_triton_and_leaves_no_binary_behind(host):
 
 @on_the_host
 def test_an_untested_release_or_mode_goes_through_triton(host):
-    untested = [mock.patch.object(direct_launch, "triton_version", lambda v=v: v) for v in ("3.2.1", "3.6.1")]
+    versions = "3.2.1", "3.6.0.post5", "3.6.1"
+    untested = [mock.patch.object(direct_launch, "triton_version", lambda v=v: v) for v in versions]
     if installed() is Release.ASCEND_3_6:
         untested.append(mock.patch.dict(os.environ, TRITON_ASCEND_ENABLE_DYNAMIC_REUSE="1"))
     for patch in untested:

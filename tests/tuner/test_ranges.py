@@ -17,7 +17,7 @@ from tiletune.core.errors import DeviceError, InputError
 from tiletune.core.results import Measurement, Rejection
 from tiletune.core.row_ranges import cautious_range
 from tiletune.core.serving import Wanted
-from tiletune.kernels.operator import load_operator
+from tiletune.operators.protocol import tunable_of
 from tiletune.tuner.budget import Budget
 from tiletune.tuner.groups import group_of
 from tiletune.tuner.ranges import tune_rows
@@ -221,7 +221,7 @@ def test_a_range_with_no_time_left_says_so(store):
 
 
 def test_a_function_that_runs_only_where_it_was_recorded_is_tuned_there(store, monkeypatch):
-    monkeypatch.setattr(load_operator("rms_norm"), "row_counts", lambda *_: [5, 40, 100, 5000], raising=False)
+    monkeypatch.setattr(type(tunable_of("rms_norm")), "row_counts", lambda *_: [5, 40, 100, 5000])
     backend = Device()
     results = tune_rows(group("8..128x128"), backend, store, Budget(4))
     assert [one.champion.workload.rows for one in results] == [40, 100]

@@ -27,6 +27,7 @@ class Origin:
 class LauncherSpec(OperatorSpec):
     implementation: str = ""
     summary: str = ""
+    dtypes: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
     origin: Origin | None = None
     """None where only the name is known, as on a server."""

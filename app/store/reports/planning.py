@@ -1,14 +1,12 @@
 """What the plan of a night needs to know of earlier nights and of imported profiles."""
 
-from operator import itemgetter
-
 from sqlalchemy import select, tuple_
 
 from ...core.workload import Workload
 from ..db import rows
 from ..db.queries import Window
 from ..db.resource import Resource
-from ..db.tables import champion_events, champions, workload_columns
+from ..db.tables import workload_columns
 from ..demand.tables import EVERY_CHIP, demand
 from ..pool.nightly import Nightly
 from ..pool.nightly_steps import Step, read_step
@@ -23,13 +21,6 @@ class Planning(Resource):
         return self._all(
             query.where((demand.c.profiled_calls > 0) | (demand.c.chip == EVERY_CHIP)), rows.read_workload
         )
-
-    def from_before_ranges(self, chip: str) -> set[int]:
-        """The ids of the champions that were last tuned by a release which stored no row ranges."""
-        event = champion_events.c
-        own = (event.champion_id == champions.c.id) & (event.run_id == champions.c.run_id)
-        query = select(champions.c.id).join(champion_events, own)
-        return set(self._all(query.where(champions.c.chip == chip, event.max_rows == 0), itemgetter("id")))
 
     def troubled_steps(self, environment: Environment, nights: int) -> list[Step]:
         """The last nights' ended steps on each operator and width where one went wrong, oldest first."""
