@@ -234,7 +234,7 @@ def test_a_real_offline_worker_tunes_what_the_client_submits(database_url, tilet
             ]
 
             with open_store(database_url) as store:
-                store.calls.keep({Workload.of_decorated("theirs", "fp16", "8x64"): {}})
+                store.calls.keep({Workload.named("theirs", "fp16", "8x64"): {}})
             theirs = tiletune("jobs", "submit", "theirs", "--shape", "2..8x64", "--chip", "910_9382")
             assert "theirs fp16 2..8x64" in theirs.err and "has loaded theirs with --plugin" in theirs.err
     finally:
@@ -247,7 +247,7 @@ def test_a_real_offline_worker_tunes_what_the_client_submits(database_url, tilet
 
 
 def test_a_range_is_one_job_and_a_users_function_waits_for_a_worker_that_has_it(pool, store, client, ended):
-    store.calls.keep({Workload.of_decorated("gated", "fp16", (8, 64)): {}})
+    store.calls.keep({Workload.named("gated", "fp16", (8, 64)): {}})
     post = {"chip": CHIP, "trials": 2}
     theirs = client.post("/v1/jobs", json=post | {"op": "gated", "shape": "8x64"}).json()
     ranged, single = (

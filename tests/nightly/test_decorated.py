@@ -55,7 +55,7 @@ def test_demand_is_tuned_in_one_search_and_timed_on_another_host(
 @pytest.fixture
 def theirs(store):
     """Of modules that this host has not loaded."""
-    demanded, served = (Workload.of_decorated(name, "fp16", "64x128") for name in ("their_norm", "their_sum"))
+    demanded, served = (Workload.named(name, "fp16", "64x128") for name in ("their_norm", "their_sum"))
     store.demand.add(CHIP, [Usage(demanded, 1), Usage(make_workload(), 1)])
     store_champion(store, make_champion(served))
     return demanded
