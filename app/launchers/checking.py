@@ -16,7 +16,7 @@ from ..core.errors import CompileError, TiletuneError, describe_error
 from ..core.results import Rejection
 from ..core.workload import Workload
 from ..operators.processes import new_interpreter
-from .effects import Effects, Tolerance, difference, elements_of, run_once, written
+from .effects import Effects, difference, elements_of, run_once, tolerance_for, written
 from .examples import Example, Values
 from .loading import example_for, load_function
 from .running import compile_config
@@ -52,7 +52,6 @@ class Checker:
         self._workload, self._chip, self._device = workload, chip, device
         self._function = function = load_function(workload.op)
         self._default = function.default(example_for(workload).on_meta())
-        self._tolerance = Tolerance(workload.torch_dtype, function.options.rtol, function.options.atol)
         self._rounds: list[_Round] | str | None = None
 
     def check(self, config: Config) -> Rejection | None:
@@ -174,19 +173,21 @@ class Checker:
             raise _CannotJudge("its `reference` returns more tensors than it does")
         if one.baseline and len(outcome.results) != len(results):
             return f"it returns {len(outcome.results)} tensors, not {len(results)}"
-        tolerance = self._tolerance
-        if outcome.uses_atomics or baseline.uses_atomics:
-            tolerance = tolerance.for_atomics()
+        options, uses_atomics = self._function.options, outcome.uses_atomics or baseline.uses_atomics
+
+        def differs(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
+            dtypes = actual.dtype, self._workload.torch_dtype
+            tolerance = tolerance_for(dtypes, options.rtol, options.atol, uses_atomics)
+            return difference(actual, expected, one.poison, tolerance)
+
         for number, (actual, expected) in enumerate(zip(outcome.results, results, strict=False), 1):
-            if problem := difference(actual, expected, one.poison, tolerance):
+            if problem := differs(actual, expected):
                 return f"result {number}: {problem}"
         for place in sorted(changed.keys() | outcome.changed.keys()):
             name = one.example.name_of(place)
             if place in changed:
                 before = elements_of(one.example, place, one.storages[place])
-                if problem := difference(
-                    outcome.changed.get(place, before), changed[place], one.poison, tolerance
-                ):
+                if problem := differs(outcome.changed.get(place, before), changed[place]):
                     return f"{name}: {problem}"
             elif one.baseline:
                 return f"{name}: it changed this argument, and the default config does not"

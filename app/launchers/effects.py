@@ -1,6 +1,5 @@
 """What one run of a decorated function left behind, and how two such runs differ."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..checks.compare import RELATIVE, describe
+from ..checks.compare import Tolerance, mismatch, relative_of
 from ..checks.guards import Margins, guarded, is_overrun
 from .decorated import Arguments
 from .examples import Example, torch_dtype
@@ -20,7 +19,6 @@ _ATOMICS_SLACK = 8
 """Atomic sums round in the order of arrival, once for each program."""
 _ROUNDED_APART = 0.01
 """The share of quantised values that may be one step off."""
-_PIECE = 1 << 22
 
 
 @dataclass
@@ -31,18 +29,6 @@ class Effects:
     """The arguments' storages that the run changed, each as elements of its tensor's dtype."""
     overrun: bool = False
     uses_atomics: bool = False
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    dtype: torch.dtype
-    """Of the workload. An fp32 result of bf16 values is no more exact than they are."""
-    rtol: float | None
-    atol: float | None
-    slack: float = 1.0
-
-    def for_atomics(self) -> "Tolerance":
-        return Tolerance(self.dtype, self.rtol, self.atol, _ATOMICS_SLACK)
 
 
 class _Poisoning(TorchFunctionMode):
@@ -113,6 +99,14 @@ def written(tensor: torch.Tensor, poison: int) -> torch.Tensor:
     return (flat.view(torch.uint8).view(len(flat), tensor.element_size()) != poison).any(1).view(tensor.shape)
 
 
+def tolerance_for(
+    dtypes: tuple[torch.dtype, ...], rtol: float | None, atol: float | None, uses_atomics: bool
+) -> Tolerance:
+    steps = (relative_of(dtype) for dtype in dtypes if dtype.is_floating_point)
+    relative = (_ATOMICS_SLACK if uses_atomics else 1) * max(steps, default=0)
+    return Tolerance(relative if rtol is None else rtol, atol, relative, _ROUNDED_APART)
+
+
 def difference(actual: torch.Tensor, expected: torch.Tensor, poison: int, tolerance: Tolerance) -> str | None:
     """Elements that the expected run left unwritten may hold anything."""
     if actual.numel() != expected.numel():
@@ -121,43 +115,8 @@ def difference(actual: torch.Tensor, expected: torch.Tensor, poison: int, tolera
     if actual.dtype == expected.dtype and torch.equal(actual, expected):
         return None
     judged = written(expected, poison)
-    if actual.is_floating_point():
-        wrong = _out_of_tolerance(actual, expected, judged, tolerance)
-    else:
-        gap = (actual.long() - expected.long()).abs() * judged
-        wrong = gap > (tolerance.atol or 0)
-        is_quantised = actual.dtype in (torch.int8, torch.uint8) and tolerance.atol is None
-        if is_quantised and int(wrong.sum()) <= math.ceil(_ROUNDED_APART * wrong.numel()):
-            wrong = gap > 1
-    return describe(wrong, actual.float(), expected.float())
-
-
-def _out_of_tolerance(
-    actual: torch.Tensor, expected: torch.Tensor, judged: torch.Tensor, tolerance: Tolerance
-) -> torch.Tensor:
-    steps = (
-        RELATIVE.get(dtype, 2 * torch.finfo(dtype).eps) for dtype in _floats(actual.dtype, tolerance.dtype)
-    )
-    relative = tolerance.slack * max(steps)
-    pieces = list(
-        zip(*(torch.split(one.flatten(), _PIECE) for one in (actual, expected, judged)), strict=True)
-    )
-    squares = sum(
-        float((theirs.double() * kept).nan_to_num(0, 0, 0).square().sum()) for _, theirs, kept in pieces
-    )
-    # Cancellation errs in proportion to the values around, not to the result.
-    floor = relative * math.sqrt(squares / max(int(judged.sum()), 1))
-    rtol = relative if tolerance.rtol is None else tolerance.rtol
-    atol = floor if tolerance.atol is None else tolerance.atol
-    close = (
-        torch.isclose(ours.double(), theirs.double(), rtol, atol, equal_nan=True)
-        for ours, theirs, _ in pieces
-    )
-    return ~torch.cat(list(close)).view(actual.shape) & judged
-
-
-def _floats(*dtypes: torch.dtype) -> Iterator[torch.dtype]:
-    return (torch.float32 if dtype == torch.float64 else dtype for dtype in dtypes if dtype.is_floating_point)
+    actual, expected = (torch.where(judged, one, one.new_zeros(())) for one in (actual, expected))
+    return mismatch(actual, expected.double() if expected.is_floating_point() else expected, tolerance)
 
 
 def _tensors_in(value: object) -> Iterator[torch.Tensor]:
