@@ -1,21 +1,27 @@
-"""`tiletune.autotune`."""
+"""`tiletune.autotune`: its arguments, and its kernel as the tuner and the dispatcher see it."""
 
-import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from types import FrameType
+from typing import TYPE_CHECKING, Any
 
 from ..core.config import Config
-from ..core.errors import InputError, quoted, unknown
+from ..core.errors import InputError, unknown
+from ..core.triton_release import Release, installed
 from ..core.workload import Workload
+from . import autotune_launch
+from .autotune_ascend import require_hints
+from .autotune_configs import bind, declared, heuristics_of, knobs_of, offered, options_of, require_configs
+from .autotune_graphs import CHOSEN
 from .batching import unbatched
-from .decorated import Arguments, Options, Settings, Tuned, config_value, is_tensor
-from .lookup import Lookup
+from .decorated import Arguments, Options, Settings, Tuned, is_tensor
 
+if TYPE_CHECKING:
+    from .autotuner import Autotuner
+
+_KEPT = ("prune_configs_by", "reset_to_zero", "restore_value", "pre_hook", "post_hook")
 # These steer how Triton times configs within a call, which never happens here.
-_TRITONS_OWN = (
-    "post_hook",
+_FOR_TIMING = (
     "warmup",
     "rep",
     "use_cuda_graph",
@@ -24,174 +30,119 @@ _TRITONS_OWN = (
     "auto_profile_dir",
     "auto_prof_dir",
 )
-# Every config of triton-ascend 3.2.0 has these, and its own interpreter refuses them.
-_OFF_UNLESS_SET = (
-    "num_buffers_warp_spec",
-    "num_consumer_groups",
-    "reg_dec_producer",
-    "reg_inc_consumer",
-    "force_simt_template",
-    "enable_linearize",
-)
+_PRUNING = ("early_config_prune", "perf_model", "top_k")
 
 
 def autotune(
-    configs: Sequence[Any],
+    configs: Sequence[Any] | None,
     key: Iterable[str] = (),
-    prune_configs_by: Mapping[str, Any] | None = None,
-    reset_to_zero: Iterable[str] | None = None,
-    restore_value: Iterable[str] | None = None,
-    pre_hook: Callable[..., object] | None = None,
-    *,
+    *in_tritons_order: Any,
     rows: str | None = None,
     name: str | None = None,
     inputs: Callable[[Workload], Any] | None = None,
     reference: Callable[..., Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
-    **others: Any,
+    **by_tritons_names: Any,
 ) -> Callable[[Any], "Autotuner"]:
     """`triton.autotune`, except that a call only looks its config up. The first config is the baseline.
 
-    `rows` names the argument that is the row count, or the tensor whose leading axes make it. Every tensor
-    is restored between the tuner's runs, so `restore_value` has nothing to add.
+    It takes the arguments of Triton and of triton-ascend, such as `prune_configs_by`, `reset_to_zero` and
+    `hints`. `rows` names the argument that is the row count, or the tensor whose leading axes make it.
     """
-    for given, value in others.items():
-        if given == "hints" and value:
-            raise InputError("`hints` has Triton make configs up within a call; list them in `configs`")
-        if given not in (*_TRITONS_OWN, "hints"):
-            raise unknown("argument of autotune", given, inspect.signature(autotune).parameters)
-    options = Options(rows, name, key, inputs, reference, rtol, atol)
-    prune = (prune_configs_by or {}).get("early_config_prune")
+    given = _named(in_tritons_order, by_tritons_names)
+    keys = [key] if isinstance(key, str) else list(key or ())
+    options = Options(rows, name, keys, inputs, reference, rtol, atol)
 
-    def decorate(fn: Any) -> Autotuner:
+    def decorate(fn: Any) -> "Autotuner":
         if not hasattr(fn, "arg_names"):
             raise InputError("`autotune` goes above `triton.jit`. On a launcher, use `tunable`")
-        kernel = Kernel(fn, configs, options, sys._getframe(1), prune, list(reset_to_zero or ()), pre_hook)
-        for parameter in (*(reset_to_zero or ()), *(restore_value or ())):
+        from .autotuner import Autotuner  # It loads Triton, which the kernel has done.
+
+        require_configs(configs or ())
+        require_hints(hints := given.get("hints") or {}, fn.arg_names)
+        tuner = Autotuner(fn, configs or (), keys, hints, **{one: given.get(one) for one in _KEPT})
+        kernel = Kernel(tuner, options, sys._getframe(1))
+        for parameter in (*tuner.reset_to_zero, *tuner.restore_value):
             kernel.require_parameter("reset_to_zero or restore_value", parameter)
         kernel.register()
-        return Autotuner(kernel)
+        tuner.serve(kernel)
+        return tuner
 
     return decorate
 
 
-class Autotuner:
-    """What Triton's other decorators, and callers, expect of a kernel."""
-
-    def __init__(self, kernel: "Kernel") -> None:
-        self.fn, self.arg_names = kernel.fn, kernel.fn.arg_names
-        self.configs = list(kernel.configs.values())
-        self._call = Lookup(kernel, kernel.run, has_own_default=False).call
-
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        def launch(*args: Any, **kwargs: Any) -> Any:
-            kwargs["grid"] = grid
-            return self._call(args, kwargs)
-
-        return launch
-
-    def run(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call(args, kwargs)
-
-    def warmup(self, *args: Any, **kwargs: Any) -> Any:
-        return self.run(*args, **kwargs, warmup=True)
+def _named(positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    order = [*_KEPT, *_FOR_TIMING[:5]]
+    # triton-ascend 3.2.0 has `hints` where other releases have `prune_configs_by`.
+    if installed() is Release.ASCEND_3_2 and positional and set(positional[0] or ()).isdisjoint(_PRUNING):
+        order.insert(0, "hints")
+    given = dict(zip(order, positional, strict=False))
+    if len(positional) > len(order) or given.keys() & keywords.keys():
+        raise TypeError("autotune() got too many arguments, or one of them twice")
+    for name in keywords.keys() - {*_KEPT, *_FOR_TIMING, "hints"}:
+        raise unknown("argument of autotune", name, [*Options.__annotations__, *_KEPT, *_FOR_TIMING, "hints"])
+    return {**given, **keywords}
 
 
 class Kernel(Tuned):
     any_rows = False
     """The grid is the caller's, and nothing tells how it follows the rows."""
+    any_config_is_right = True
+    """Triton may run any config that it is offered, at any call."""
 
-    def __init__(
-        self,
-        fn: Any,
-        configs: Sequence[Any],
-        options: Options,
-        decorating: Any,
-        prune: Callable[..., Sequence[Any]] | None,
-        zeroed: Sequence[str],
-        pre_hook: Callable[..., object] | None,
-    ) -> None:
-        self.fn, self._layers = fn, [fn]
-        while not inspect.isfunction(self._layers[-1]):
-            self._layers.append(self._layers[-1].fn)
-        super().__init__(self._layers[-1], options, decorating)
-        if not configs or not all(hasattr(one, "all_kwargs") for one in configs):
-            raise InputError(f"{self.name}: configs must be a list of triton.Config, not {quoted(configs)}")
-        self._is_indexed = hasattr(fn, "__getitem__")
-        self._prune, self._zeroed, self._pre_hook = prune, zeroed, pre_hook
-        every = [one.all_kwargs() for one in configs]
-        names = dict.fromkeys(name for kwargs in every for name in kwargs)
-        # Triton gives each config many options, of which few are ever set.
-        self._knobs = [
-            name
-            for name in names
-            if any(name in one.kwargs for one in configs)
-            or any(kwargs.get(name) != every[0].get(name) for kwargs in every)
-        ]
-        self.configs = {self._config_of(one): one for one in configs}
+    def __init__(self, tuner: "Autotuner", options: Options, decorating: FrameType) -> None:
+        super().__init__(tuner.base_fn, options, decorating)
+        self._tuner = tuner
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
-        named = {name: value for name, value in kwargs.items() if name != "warmup"}
-        return {**dict(zip(self.parameters, args, strict=False)), **named}
+        return bind(self._tuner.arg_names, args, kwargs)
 
     def knobs(self, arguments: Arguments) -> list[str]:
-        return self._knobs
+        return knobs_of(declared(self._tuner, arguments))
 
     def default(self, arguments: Arguments) -> Config:
-        return next(iter(self._offered(arguments)))
+        """The first that is offered, of those that this process's compiler has not refused."""
+        configs = offered(self._tuner, arguments)
+        first = self._tuner.refusals.without(list(configs.values()), arguments)[0]
+        return next(ours for ours, theirs in configs.items() if theirs is first)
 
     def candidates(self, arguments: Arguments) -> list[Config]:
-        return list(self._offered(arguments))
+        return list(offered(self._tuner, arguments))
 
     def settings(self, arguments: Arguments, config: Config) -> Settings:
-        chosen = self._offered(arguments).get(config)
-        if chosen is None:
-            raise InputError(f"[{config.key}] is not among its configs")
-        given = (pair for pair in chosen.all_kwargs().items() if pair[1] or pair[0] not in _OFF_UNLESS_SET)
-        settings = {name: value for name, value in given if name not in arguments}
-        if settings.get("num_ctas") == 1:  # `torch.compile` refuses it in a launch, even at its default.
-            del settings["num_ctas"]
-        return {**settings, "config_hook": chosen.pre_hook} if chosen.pre_hook else settings
+        self._tritons(arguments, config)
+        return {CHOSEN: config.key}
 
-    def run(self, *args: Any, grid: Any, warmup: bool = False, config_hook: Any = None, **kwargs: Any) -> Any:
-        if config_hook is not None and not warmup:
-            config_hook(self.bind(args, kwargs))
-        # `torch.compile` knows only indexing, and a wrapper of another library may have only `run`.
-        if warmup or not self._is_indexed:
-            return self.fn.run(*args, grid=grid, warmup=warmup, **kwargs)
-        return self.fn[grid](*args, **kwargs)
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        return self.with_settings({CHOSEN: kwargs.pop(CHOSEN)})(*args, **kwargs)
 
     def with_settings(self, settings: Settings) -> Callable[..., Any]:
-        run = self.run if "config_hook" in settings else self.fn.run
-        return unbatched(partial(run, warmup=False, **settings))
+        return unbatched(autotune_launch.launcher(self._tuner, settings[CHOSEN]))
 
     def invoke(self, arguments: Arguments, config: Config) -> None:
         grid = arguments.get("grid")
         grid = grid.get(config.key) if isinstance(grid, dict) else grid
         if grid is None:
             raise InputError(f"the call has no grid for [{config.key}]; run the program again")
-        unbatched(self.run)(**{**arguments, **self.settings(arguments, config), "grid": grid})
+        run = autotune_launch.prepared(self._tuner, self._tritons(arguments, config), arguments)
+        unbatched(run)(**{**arguments, "grid": grid})
 
     def portable(self, arguments: Arguments) -> Arguments:
         """A grid that is a function becomes its value under each config."""
         if not callable(grid := arguments.get("grid")):
             return arguments
         grids = {}
-        for config in self._offered(arguments):
-            meta = {**self._defaults(), **arguments, **self.settings(arguments, config)}
-            for layer in self._layers:
-                for name, rule in getattr(layer, "values", {}).items():  # Of `triton.heuristics`.
-                    meta[name] = rule(meta)
-            grids[config.key] = tuple(map(int, grid(meta)))
+        for ours, theirs in offered(self._tuner, arguments).items():
+            meta = {**self._defaults(), **arguments, **options_of(theirs, arguments)}
+            for name, rule in heuristics_of(self._tuner.fn):
+                meta[name] = rule(meta)
+            grids[ours.key] = tuple(map(int, grid(meta)))
         return {**arguments, "grid": grids}
 
     def reset(self, arguments: Arguments) -> None:
-        if self._pre_hook:
-            self._pre_hook(arguments, reset_only=True)
-        for name in () if self._pre_hook else self._zeroed:
-            if is_tensor(arguments.get(name)):
-                arguments[name].zero_()
+        first = next(iter(offered(self._tuner, arguments).values()))
+        autotune_launch.reset(self._tuner, arguments | options_of(first, arguments))
 
     def main_tensor(self, arguments: Arguments) -> Any:
         if is_tensor(arguments.get(self.options.rows or "")):
@@ -211,21 +162,8 @@ class Kernel(Tuned):
             width = arguments[matching[0]]
         return rows, width, spent
 
-    def _config_of(self, one: Any) -> Config:
-        kwargs = one.all_kwargs()
-        return Config({name: config_value(kwargs.get(name)) for name in self._knobs})
-
-    def _offered(self, arguments: Arguments) -> dict[Config, Any]:
-        """Without the knobs that the caller has fixed. Of configs that are then alike, the first stands."""
-        configs: Sequence[Any] = list(self.configs.values())
-        if self._prune:
-            # Triton passes the positional arguments as a dictionary, and the others as keywords.
-            takes_any = any(
-                one.kind is one.VAR_KEYWORD for one in inspect.signature(self._prune).parameters.values()
-            )
-            configs = self._prune(configs, arguments, **(arguments if takes_any else {})) or configs[:1]
-        offered: dict[Config, Any] = {}
-        for one in configs:
-            free = {name: value for name, value in self._config_of(one).items() if name not in arguments}
-            offered.setdefault(Config(free), one)
-        return offered
+    def _tritons(self, arguments: Arguments, config: Config) -> Any:
+        chosen = offered(self._tuner, arguments).get(config)
+        if chosen is None:
+            raise InputError(f"[{config.key}] is not among its configs")
+        return chosen
