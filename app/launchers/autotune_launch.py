@@ -31,6 +31,9 @@ def reset(tuner: Any, arguments: Arguments) -> None:
 def prepared(tuner: Any, config: Any, arguments: Arguments) -> Callable[..., Any]:
     """Launches exactly this config, after its own hook."""
     options = {"warmup": False, **options_of(config, arguments)}
+    is_read = config.pre_hook or heuristics_of(tuner.fn) or "num_ctas" in tuner.arg_names
+    if options.get("num_ctas") == 1 and not is_read:  # Each keyword adds to every call.
+        del options["num_ctas"]
     run = partial(tuner.fn.run, **options)
 
     def after_hook(*args: Any, **kwargs: Any) -> Any:
@@ -90,12 +93,12 @@ def launcher(tuner: Any, wanted: str) -> Callable[..., Any]:
     chosen: Any = None
     repeat: Callable[..., Any] | None = None
 
-    def launch(*args: Any, **kwargs: Any) -> Any:
+    def launch(*args: Any, grid: Any, **kwargs: Any) -> Any:
         nonlocal chosen, repeat
         if repeat is not None:
             state["best_config"] = chosen
-            return repeat(*args, **kwargs)
-        result, chosen, repeat = _first_launch(tuner, wanted, args, kwargs)
+            return repeat(*args, grid=grid, **kwargs) if kwargs else repeat(*args, grid=grid)
+        result, chosen, repeat = _first_launch(tuner, wanted, args, {**kwargs, "grid": grid})
         return result
 
     return launch
