@@ -1,24 +1,28 @@
-"""What one run of a decorated function left behind, and how two such runs differ."""
+"""What one run of a decorated function left behind."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..checks.compare import Tolerance, mismatch, relative_of
 from ..checks.guards import Margins, guarded, is_overrun
+from ..checks.watch import Fault, watching
+from .check_inputs import Inputs
 from .decorated import Arguments
-from .examples import Example, torch_dtype
-from .recording import recording
+from .recording import RecordedLaunch, recording
+
+INTERPRETER = "cpu"
+"""The device under the stand-in."""
 
 _ALLOCATING = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty}
 _ZEROING = {torch.zeros, torch.zeros_like, torch.Tensor.new_zeros}
-_ATOMICS_SLACK = 8
-"""Atomic sums round in the order of arrival, once for each program."""
-_ROUNDED_APART = 0.01
-"""The share of quantised values that may be one step off."""
+
+Key = tuple[str, int]
+"""Either "result" and its number, or "storage" and its place."""
+Outputs = dict[Key, torch.Tensor]
 
 
 @dataclass
@@ -28,7 +32,30 @@ class Effects:
     changed: dict[int, torch.Tensor]
     """The arguments' storages that the run changed, each as elements of its tensor's dtype."""
     overrun: bool = False
-    uses_atomics: bool = False
+    atomic_programs: int = 0
+    """Of the launches that use atomics. A sum may be rounded once for each."""
+    faults: list[Fault] = field(default_factory=list)
+    """Only the interpreter sees them."""
+
+    @property
+    def outputs(self) -> Outputs:
+        results = {("result", number): one for number, one in enumerate(self.results, 1)}
+        return results | {("storage", place): one for place, one in sorted(self.changed.items())}
+
+    def stray_write(self) -> str | None:
+        for fault in self.faults:
+            if fault.kind == "out_of_bounds" and fault.access != "reads":
+                return str(fault)
+        return "a kernel wrote outside its tensors" if self.overrun else None
+
+    def harm(self, allowed: list[Fault]) -> str | None:
+        """A stray write, or a kind of fault that is not among those `allowed` on its tensor."""
+        known = {(one.kind, one.tensor) for one in allowed}
+        new = (str(one) for one in self.faults if (one.kind, one.tensor) not in known)
+        return self.stray_write() or next(new, None)
+
+    def has_nan(self, poison: int) -> bool:
+        return any((one.float().isnan() & written(one, poison)).any() for one in self.outputs.values())
 
 
 class _Poisoning(TorchFunctionMode):
@@ -57,40 +84,33 @@ class _Poisoning(TorchFunctionMode):
         return block
 
 
-def run_once(
-    call: Callable[[Arguments], object],
-    example: Example,
-    storages: Mapping[int, torch.Tensor],
-    poison: int,
-    device: str,
-) -> Effects:
+def run_once(call: Callable[[Arguments], object], inputs: Inputs, device: str) -> Effects:
     """On guarded copies of the storages."""
-    poisoning, blocks = _Poisoning(poison), {}
+    poisoning, storages = _Poisoning(inputs.poison), inputs.storages
+    blocks: dict[int, torch.Tensor] = {}
+    launches: list[RecordedLaunch] = []
 
     def copied(place: int, on_host: bool) -> torch.Tensor:
-        blocks[place] = poisoning.block(len(storages[place]), "cpu" if on_host else device).copy_(
-            storages[place]
-        )
-        return blocks[place]
+        block = poisoning.block(len(storages[place]), "cpu" if on_host else device)
+        blocks[place] = block.copy_(storages[place])
+        return block
 
-    arguments, atomics = example.arguments(copied, device), []
-    torch.manual_seed(poison)
-    with recording(lambda launch: atomics.append(launch.request.uses_atomics), run=True), poisoning:
-        returned = call(arguments)
+    unwatched: list[Fault] = []
+    with watching() if device == INTERPRETER else nullcontext(unwatched) as faults:
+        arguments = inputs.example.arguments(copied, device)
+        torch.manual_seed(inputs.poison)
+        with recording(launches.append, run=True), poisoning:
+            returned = call(arguments)
     results = [tensor.detach().to("cpu", copy=True) for tensor in _tensors_in(returned)]
     after = {place: block.to("cpu", copy=True) for place, block in blocks.items()}
     changed = {
-        place: elements_of(example, place, block)
+        place: inputs.elements(place, block)
         for place, block in after.items()
         if not torch.equal(block, storages[place])
     }
-    overrun = any(is_overrun(margins, poison) for margins in poisoning.margins)
-    return Effects(results, changed, overrun, any(atomics))
-
-
-def elements_of(example: Example, place: int, block: torch.Tensor) -> torch.Tensor:
-    dtype = torch_dtype(example.first_views[place]["tensor"])
-    return block[: len(block) - len(block) % dtype.itemsize].view(dtype)
+    overrun = any(is_overrun(margins, inputs.poison) for margins in poisoning.margins)
+    atomic_programs = sum(one.request.grid for one in launches if one.request.uses_atomics)
+    return Effects(results, changed, overrun, atomic_programs, faults)
 
 
 def written(tensor: torch.Tensor, poison: int) -> torch.Tensor:
@@ -99,24 +119,10 @@ def written(tensor: torch.Tensor, poison: int) -> torch.Tensor:
     return (flat.view(torch.uint8).view(len(flat), tensor.element_size()) != poison).any(1).view(tensor.shape)
 
 
-def tolerance_for(
-    dtypes: tuple[torch.dtype, ...], rtol: float | None, atol: float | None, uses_atomics: bool
-) -> Tolerance:
-    steps = (relative_of(dtype) for dtype in dtypes if dtype.is_floating_point)
-    relative = (_ATOMICS_SLACK if uses_atomics else 1) * max(steps, default=0)
-    return Tolerance(relative if rtol is None else rtol, atol, relative, _ROUNDED_APART)
-
-
-def difference(actual: torch.Tensor, expected: torch.Tensor, poison: int, tolerance: Tolerance) -> str | None:
-    """Elements that the expected run left unwritten may hold anything."""
-    if actual.numel() != expected.numel():
-        return f"its shape is {list(actual.shape)}, not {list(expected.shape)}"
-    expected = expected.reshape(actual.shape)
-    if actual.dtype == expected.dtype and torch.equal(actual, expected):
-        return None
-    judged = written(expected, poison)
-    actual, expected = (torch.where(judged, one, one.new_zeros(())) for one in (actual, expected))
-    return mismatch(actual, expected.double() if expected.is_floating_point() else expected, tolerance)
+def are_identical(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Bit for bit, so that NaN equals itself."""
+    ours, theirs = (one.contiguous().view(-1).view(torch.uint8) for one in (first, second))
+    return first.dtype == second.dtype and torch.equal(ours, theirs)
 
 
 def _tensors_in(value: object) -> Iterator[torch.Tensor]:

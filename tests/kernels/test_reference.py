@@ -8,11 +8,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tiletune.backends import memory
 from tiletune.checks import reference as checks
 from tiletune.checks.compare import mismatch
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
+from tiletune.kernels import built_in
 from tiletune.kernels.operator import load_operator
 
 CHIP = replace(find_chip("910B3"), vector_cores=2)
@@ -52,8 +52,9 @@ def test_a_config_that_changes_its_input_does_not_spoil_the_next_check(monkeypat
 
 @pytest.mark.parametrize(("host_gib", "room_gib"), [(0.5, 0), (32, 2), (2048, 8)])
 def test_the_room_follows_the_hosts_memory(monkeypatch, host_gib, room_gib):
-    monkeypatch.setattr(memory, "host_memory", lambda: int(host_gib * 2**30))
-    assert memory.room_for_reference(Workload.create("rms_norm", "bf16", (4096, 7168))) == room_gib * 2**30
+    monkeypatch.setattr(built_in, "host_memory", lambda: int(host_gib * 2**30))
+    reference = built_in.kept_reference(Workload.create("rms_norm", "bf16", (4096, 7168)))
+    assert reference._room == room_gib * 2**30
 
 
 @given(st.integers(0, 199_999), st.sampled_from([float("nan"), float("inf"), 1.001, 0.999]))

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from tests.launchers.test_strict_check import fallible  # noqa: F401
 from tests.support.standin.host import standin_host
 from tiletune.backends.selection import open_backend, with_method
 from tiletune.core.config import Config
@@ -34,15 +35,27 @@ def test_every_launch_of_a_call_is_timed(backend, recorded, method):
 def test_the_fastest_right_config_wins(backend, recorded):
     with open_store() as store:
         result = tune(recorded("capped_norm", X[:8], WEIGHT), backend, store)
-        assert (result.champion.config, result.champion.source) == ({"BT": 4}, "msprof")
-        assert (result.champion.time_us, result.champion.default_time_us) == (14, 18)
-        assert set(store.bans.of(result.champion.workload, result.champion.target)) == {
-            Config(BT=1),
-            Config(BT=2),
-        }
+        # BT=4 is faster, and right at 8 rows, but not at 9.
+        assert (result.champion.config, result.champion.source) == ({"BT": 8}, "msprof")
+        assert (result.champion.time_us, result.champion.default_time_us) == (18, 18)
+        banned = store.bans.of(result.champion.workload, result.champion.target)
+        assert set(banned) == {Config(BT=1), Config(BT=2), Config(BT=4)}
 
 
 def test_a_default_that_does_not_compile_lends_its_results_from_the_interpreter(opened, backend, recorded):
     opened[0].behave(by_tile_rows={"4": "no_compile", "2": "no_stores"})
     found = backend.check(recorded("in_place_norm", X, WEIGHT), [Config(BT=rows) for rows in (4, 8, 2)])
     assert [one and one.cause for one in found] == ["compile_error", None, "unchecked"]
+
+
+def test_a_device_gets_other_indexes_only_after_the_interpreter_has_tried_them(backend, recorded):
+    workload = recorded("pick_with_inputs", X, torch.zeros(13, dtype=torch.int64))
+    assert backend.check(workload, [Config(BT=2)]) == [None]
+    workload = recorded("prefix_sums", X, torch.zeros(13, dtype=torch.int32))
+    right, wrong = backend.check(workload, [Config(BLOCK=size, loops=False) for size in (64, 8)])
+    assert right is None and str(wrong).startswith("wrong_output: with other values in lengths")
+
+
+def test_the_guards_show_an_overrun_on_a_device(backend, recorded):
+    [overrun] = backend.check(recorded("faulty_norm", X[:1, :16], WEIGHT[:16]), [Config(fault="overrun")])
+    assert str(overrun) == "wrong_output: a kernel wrote outside its tensors"

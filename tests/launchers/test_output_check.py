@@ -50,7 +50,7 @@ def test_other_harm_is_wrong_and_what_cannot_be_run_is_unchecked(recorded):
         recorded("faulty_norm", X, WEIGHT), "fault", "input", "overrun", "unknown"
     )
     assert str(changed) == "wrong_output: x: it changed this argument, and the default config does not"
-    assert str(overrun) == "wrong_output: a kernel wrote outside its tensors"
+    assert str(overrun).startswith("wrong_output: scale_kernel writes outside Y, at element 416 (")
     assert unknown.cause == "unchecked" and "the interpreter cannot run" in unknown.detail
 
 

@@ -1,0 +1,140 @@
+"""How a config's effects differ from those of the default and the `reference`, beyond rounding."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+
+from ..checks.compare import Noise, mismatch
+from ..core.config import Config
+from ..core.errors import CompileError
+from . import rounding
+from .check_inputs import Inputs
+from .check_runs import CannotJudge, Refused, run_config, run_reference
+from .decorated import Tuned
+from .effects import Effects, Outputs, are_identical, written
+from .rounding import Noises
+
+
+@dataclass
+class Expected:
+    """The reference speaks for what it returns and changes, and the baseline for the rest."""
+
+    function: Tuned
+    device: str
+    inputs: Inputs
+    default: Config | None
+    """None if it cannot run on the device."""
+    baseline: Effects | None
+    reference: Effects | None
+
+    @property
+    def outputs(self) -> Outputs:
+        return _merged(self.baseline, self.reference)
+
+    def difference(self, config: Config, outcome: Effects) -> str | None:
+        """Rounding is measured only where the tolerance of the dtype fails, since it takes further runs."""
+        misfit = self._misfit(outcome)
+        if not (problem := misfit or self._values(outcome, {}, {})):
+            return None
+        if self._unsteadiness:
+            raise CannotJudge(f"the default config differs from itself in a second run: {self._unsteadiness}")
+        if misfit or self.function.options.atol is not None:
+            return problem
+        noise = self._noise
+        if not (problem := self._values(outcome, noise, {})):
+            return None
+        # No need to measure the config's own rounding, if none could be enough.
+        if self._values(outcome, noise, None):
+            return problem
+        run = _unless_refused(lambda inputs: run_config(self.function, config, inputs, self.device).outputs)
+        return self._values(outcome, noise, rounding.noise_of(run, self.inputs, outcome.outputs))
+
+    def _misfit(self, outcome: Effects) -> str | None:
+        count = sum(kind == "result" for kind, _ in self.outputs)
+        if self.reference and len(self.reference.results) > len(outcome.results):
+            raise CannotJudge("its `reference` returns more tensors than it does")
+        if self.baseline and len(outcome.results) != count:
+            return f"it returns {len(outcome.results)} tensors, not {count}"
+        for place, storage in sorted(outcome.changed.items()):
+            name = self.inputs.example.name_of(place)
+            if ("storage", place) in self.outputs:
+                continue
+            if self.baseline:
+                return f"{name}: it changed this argument, and the default config does not"
+            if not any(_holds(storage, result) for result in outcome.results[:count]):
+                raise CannotJudge(f"it changes {name}, which its `reference` neither changes nor returns")
+        return None
+
+    def _values(self, outcome: Effects, noise: Noises, own_noise: Noises | None) -> str | None:
+        """Without `own_noise`, as much is granted as rounding could ever explain."""
+        inputs, options, found = self.inputs, self.function.options, outcome.outputs
+        programs = max(one.atomic_programs for one in (outcome, self.baseline) if one)
+        for key, expected in self.outputs.items():
+            kind, number = key
+            label = f"result {number}" if kind == "result" else inputs.example.name_of(number)
+            actual = found[key] if key in found else inputs.elements(number)
+            if actual.numel() != expected.numel():
+                return f"{label}: its shape is {list(actual.shape)}, not {list(expected.shape)}"
+            if not actual.numel() or are_identical(actual, expected):
+                continue
+            endless = torch.tensor(math.inf).expand(actual.numel())
+            own = Noise(endless, endless) if own_noise is None else own_noise.get(key)
+            tolerance = rounding.tolerance_for(actual, inputs, programs)
+            tolerance = replace(
+                tolerance, rtol=options.rtol, atol=options.atol, noise=noise.get(key), own_noise=own
+            )
+            # Elements that the expected run left unwritten may hold anything.
+            judged = written(expected, inputs.poison)
+            ours, theirs = (
+                one.where(judged.reshape(one.shape), one.new_zeros(())) for one in (actual, expected)
+            )
+            if problem := mismatch(ours, theirs, tolerance):
+                return f"{label}: {problem}"
+        return None
+
+    @cached_property
+    def _noise(self) -> Noises:
+        return rounding.noise_of(_unless_refused(self._run), self.inputs, self.outputs)
+
+    @cached_property
+    def _unsteadiness(self) -> str | None:
+        """More than rounding, which would otherwise be measured as such."""
+        if not (self.baseline and self.default) or self.reference:
+            return None
+        try:
+            again = run_config(self.function, self.default, self.inputs, self.device)
+        except Refused as error:
+            return str(error)
+        return self._misfit(again) or self._values(again, {}, None)
+
+    def _run(self, inputs: Inputs) -> Outputs:
+        default = self.baseline and self.default
+        baseline = run_config(self.function, default, inputs, self.device) if default else None
+        return _merged(baseline, self.reference and run_reference(self.function, inputs))
+
+
+def _merged(baseline: Effects | None, reference: Effects | None) -> Outputs:
+    return (baseline.outputs if baseline else {}) | (reference.outputs if reference else {})
+
+
+def _unless_refused(run: Callable[[Inputs], Outputs]) -> Callable[[Inputs], Outputs]:
+    """A launcher need not take fp32, or fit the UB with it. A device that was harmed fails its next run."""
+
+    def tried(inputs: Inputs) -> Outputs:
+        try:
+            return run(inputs)
+        except (CannotJudge, CompileError, Refused, RuntimeError):
+            return {}
+
+    return tried
+
+
+def _holds(storage: torch.Tensor, result: torch.Tensor) -> bool:
+    """Whether a changed argument is a result, as from a function that works in place."""
+    tail = storage[len(storage) - result.numel() :]
+    return len(storage) >= result.numel() and torch.equal(
+        tail.float().nan_to_num(), result.reshape(-1).float().nan_to_num()
+    )
