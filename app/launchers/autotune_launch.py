@@ -123,10 +123,9 @@ def _first_launch(
 
     left = tuner.refusals.without(list(configs.values()), arguments)
     first = configs[wanted] if configs.get(wanted) in left else left[0]
-    # `Lookup` reports a champion that is refused, and runs the default, but not once a hook has run.
-    is_ours_to_skip = first is left[0] or first.pre_hook or (is_new and has_reset)
-    others = [one for one in left if is_ours_to_skip and one is not first]
-    result, config, run = tuner.refusals.first_that_runs([first, *others], arguments, attempt)
+    # A champion's refusal goes to `Lookup`, which reports it and asks for the default.
+    order = left if first is left[0] else [first]
+    result, config, run = tuner.refusals.first_that_runs(order, arguments, attempt)
     for tensor in tensors if is_new else ():
         weakref.finalize(tensor, tuner.cache.pop, key, None)
     if is_new or key in tuner.cache:
