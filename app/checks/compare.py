@@ -170,7 +170,7 @@ def _wrong_integers(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tol
     is_quantised = (
         actual.dtype in (torch.int8, torch.uint8)
         and 0 < int(wrong.sum()) <= math.ceil(_ROUNDED_APART * wrong.numel())
-        and len(expected.unique()) >= _QUANTISED_LEVELS
+        and len(torch.unique(expected)) >= _QUANTISED_LEVELS
         # Rounding parts values here and there, and a fault parts whole rows.
         and _neighbourhoods(wrong.reshape(-1), False).sum(1).max() < _NEARBY // 2
     )

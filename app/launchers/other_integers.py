@@ -34,7 +34,7 @@ class _Integers:
     def others(self, low: int, top: int, is_extreme: bool) -> torch.Tensor:
         """Up to `top`, which is among them. Offsets stay in order, and distinct indexes distinct."""
         count, steps = len(self.values), self.values.diff()
-        is_distinct = len(self.values.unique()) == count
+        is_distinct = len(torch.unique(self.values)) == count
         # A run of consecutive numbers is more likely to be indexes.
         is_sorted = bool((steps >= 0).all() and steps.any() and (steps != 1).any())
         random = numpy.random.default_rng(self.place)

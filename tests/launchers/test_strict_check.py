@@ -171,3 +171,9 @@ def test_a_winner_is_watched_at_its_own_rows_if_the_default_takes_no_others(reco
     assert (
         "reads outside X" in checking.watch_in_interpreter(workload, CHIP, Config(BT=8, fault="read")).detail
     )
+
+
+@pytest.mark.parametrize("dtype", [BF16, FP32])
+def test_values_on_a_threshold_may_round_apart(judge, dtype):
+    for how in ("rounded", "int8", "fp8"):
+        assert judge("finished", torch.ones(32, 2048, dtype=dtype), how)(BN=16) == "passes"
