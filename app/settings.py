@@ -45,6 +45,8 @@ class Settings(BaseSettings):
     """How long a write waits for another process's."""
     admin_token: Token = None
     client_token: Token = None
+    open_reads: bool = False
+    """Lets a server with only the admin token be read from other hosts without one."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
     log_format: Annotated[Literal["auto", "json", "text"], _AnyCase] = "auto"
     """`auto` is text on a terminal and JSON elsewhere."""

@@ -43,11 +43,15 @@ class Access:
                 "TILETUNE_CLIENT_TOKEN and TILETUNE_ADMIN_TOKEN are the same, "
                 "which would make every client an administrator"
             )
+        self._open_reads = settings.open_reads
+        if self._open_reads and Role.CLIENT in self._tokens:
+            raise InputError("TILETUNE_CLIENT_TOKEN closes reads, and --open-reads opens them: choose one")
 
     def admit(self, scope: Scope, headers: RawHeaders) -> None:
         """Raise `HTTPException` unless the request may go on to its route."""
         needed = needed_role(scope["method"], scope["path"])
         open_read = scope["method"] in READ_METHODS and self._tokens.keys() == {Role.ADMIN}
+        open_read = open_read and (self._open_reads or _is_from_here(scope, headers))
         if needed is not Role.ANYONE and not open_read:
             self.require(needed, scope, headers)
 
@@ -99,13 +103,17 @@ def _offered_token(headers: RawHeaders, is_read: bool) -> bytes:
     return b""
 
 
-def _require_local(scope: Scope, headers: RawHeaders) -> None:
+def _is_from_here(scope: Scope, headers: RawHeaders) -> bool:
     own_address = (scope.get("server") or ("localhost",))[0]
-    if not _is_local(own_address, headers.get(b"host", b"localhost")):
+    return _is_local(own_address, headers.get(b"host", b"localhost"))
+
+
+def _require_local(scope: Scope, headers: RawHeaders) -> None:
+    if not _is_from_here(scope, headers):
         raise HTTPException(
             403,
             "a server with no token answers only to localhost and loopback addresses; "
-            "set TILETUNE_ADMIN_TOKEN to reach it under another name",
+            "set TILETUNE_ADMIN_TOKEN and TILETUNE_CLIENT_TOKEN to reach it under another name",
         )
 
 

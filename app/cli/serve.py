@@ -14,12 +14,17 @@ from .output import note
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
+    from ..settings import Settings
+
 
 def serve(
     host: Annotated[
-        str, typer.Option(help="The address to listen on. Beyond loopback, set an admin token.")
+        str, typer.Option(help="The address to listen on. Beyond loopback, set both tokens.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    open_reads: Annotated[
+        bool, typer.Option("--open-reads", help="With no client token, let other hosts read without a token.")
+    ] = False,
 ) -> None:
     """Serve tuned configs, and the evidence for them, over HTTP."""
     from ..api.app import create_app
@@ -27,7 +32,9 @@ def serve(
     from ..settings import load_settings
 
     settings = load_settings()
-    with _listen(host, port, beyond_loopback=settings.admin_token is not None) as listener:
+    if open_reads:
+        settings = settings.model_copy(update={"open_reads": True})
+    with _listen(host, port, _lacking(settings)) as listener:
         app = create_app(settings)
         configure_logging(settings)
         note(f"Serving {app.state.store.database.name} at {_url(listener)}")
@@ -46,15 +53,24 @@ def run_server(app: "ASGIApp", listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
-def _listen(host: str, port: int, beyond_loopback: bool) -> socket.socket:
+def _lacking(settings: "Settings") -> str | None:
+    """What the server needs before other hosts may reach it."""
+    if settings.admin_token is None:
+        return "TILETUNE_ADMIN_TOKEN"
+    if settings.client_token is None and not settings.open_reads:
+        return "TILETUNE_CLIENT_TOKEN, or --open-reads to let anyone read model names and shapes"
+    return None
+
+
+def _listen(host: str, port: int, lacking: str | None) -> socket.socket:
     """Bound here, since uvicorn would log the failure and exit by itself."""
     try:
         family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
     except (OSError, UnicodeError) as error:
         raise InputError(f"--host {quoted(host)} is not an address or a known name: {error}") from None
-    if not (beyond_loopback or is_loopback(str(address[0]))):
+    if lacking and not is_loopback(str(address[0])):
         raise InputError(
-            f"--host {quoted(host)} is reachable from other hosts, which needs TILETUNE_ADMIN_TOKEN; "
+            f"--host {quoted(host)} is reachable from other hosts, which needs {lacking}; "
             "`openssl rand -hex 32` makes a token"
         )
     try:

@@ -65,8 +65,25 @@ def test_a_browser_reads_with_the_token_as_its_password_but_cannot_write(service
         assert client.get("/v1/runs", headers={b"Authorization": garbled}).status_code == 401
 
 
-def test_with_only_the_admin_token_reads_are_open_and_demand_is_not(service):
-    client = service("http://tuning.example", admin="admin-secret")
+def test_with_only_the_admin_token_other_hosts_read_nothing(service, monkeypatch):
+    assert service(admin="admin-secret").get("/v1/runs").status_code == 200
+    for address, host in (("http://192.0.2.1:8000", "localhost"), ("http://127.0.0.1", "tuning.example")):
+        client = service(address, admin="admin-secret")
+        statuses = [
+            client.get("/v1/models", headers={"Host": host, **one}).status_code for one in ({}, ADMIN)
+        ]
+        assert statuses == [401, 200]
+    monkeypatch.setenv("TILETUNE_ADMIN_TOKEN", "admin-secret")
+    with pytest.raises(InputError, match="needs TILETUNE_CLIENT_TOKEN, or --open-reads"):
+        serve(host="0.0.0.0", port=0)
+    monkeypatch.setenv("TILETUNE_CLIENT_TOKEN", "client-secret")
+    with pytest.raises(InputError, match="choose one"):
+        serve(port=0, open_reads=True)
+
+
+def test_with_open_reads_demand_is_still_not_open(service, monkeypatch):
+    monkeypatch.setenv("TILETUNE_OPEN_READS", "1")
+    client = service("http://192.0.2.1:8000", admin="admin-secret")
     client.app.get("/private", dependencies=[Depends(require_admin)])(lambda: None)
     assert client.get("/v1/runs").status_code == 200
     assert "TILETUNE_ADMIN_TOKEN" in client.post("/v1/demand", json=DEMAND).json()["detail"]
