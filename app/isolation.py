@@ -3,11 +3,12 @@
 import contextlib
 import copyreg
 import os
+import resource
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 
 from .core.catalogue import BUILTIN_SPECS, OperatorSpec, register, registered_spec
 from .core.errors import HostError, TiletuneError
+from .core.host_memory import USABLE, available_memory, host_memory, process_memory
 from .core.workload import Workload
 
 Result = TypeVar("Result")
@@ -23,6 +25,7 @@ Arguments = TypeVarTuple("Arguments")
 START_SECONDS = 300.0
 _LOG_TAIL_BYTES = 1 << 20
 _EPITAPH_CHARACTERS = 2000
+_WATCH_SECONDS = 0.1
 
 
 class ChildTimeout(TiletuneError):
@@ -30,7 +33,7 @@ class ChildTimeout(TiletuneError):
 
 
 class ChildCrash(TiletuneError):
-    """The child died during the call."""
+    """The child died during the call, or was killed before it could take all of the host's memory."""
 
 
 class ChildFailure(TiletuneError):
@@ -164,8 +167,7 @@ class Child:
 
     def _receive(self, timeout: float) -> object:
         try:
-            if not self._connection.poll(max(timeout, 0)):
-                raise ChildTimeout(f"no result within {timeout:.3g} s")
+            self._wait(timeout)
             result, error = self._connection.recv()
         except (EOFError, ConnectionError):
             epitaph = self._epitaph()
@@ -178,6 +180,19 @@ class Child:
         if error is not None:
             raise error
         return result
+
+    def _wait(self, timeout: float) -> None:
+        """Left to itself, the kernel's out-of-memory killer may pick any process."""
+        assert self._group is not None
+        pid, left, at_first = self._group.process.pid, max(timeout, 0), None
+        while not self._connection.poll(min(left, _WATCH_SECONDS)):
+            if (left := left - _WATCH_SECONDS) <= 0:
+                raise ChildTimeout(f"no result within {timeout:.3g} s")
+            held = process_memory(pid, "RssAnon")
+            at_first = held if at_first is None else at_first
+            taken = held - at_first
+            if held > USABLE * host_memory() or taken > USABLE * (taken + available_memory()):
+                raise ChildCrash(f"it was stopped at {held / 2**30:,.1f} GiB, as the host's memory ran low")
 
     def _epitaph(self) -> str:
         assert self._group is not None
@@ -192,6 +207,20 @@ class Child:
         # Without seeking, which would move the place where the child writes.
         start = max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL_BYTES)
         return os.pread(self._log.fileno(), _LOG_TAIL_BYTES, start).decode(errors="replace")
+
+
+@contextlib.contextmanager
+def memory_limit(more_bytes: int) -> Iterator[None]:
+    """In a child: an allocation fails if it would take the process so far past what it has now."""
+    before = soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    limit = process_memory(os.getpid(), "VmData") + more_bytes
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (limit if soft == resource.RLIM_INFINITY else min(limit, soft), hard)
+    )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 def serve(descriptor: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 from .errors import InputError
@@ -26,3 +27,19 @@ def host_memory() -> int:
         with contextlib.suppress(OSError, ValueError):  # `max` means no limit.
             limits.append(int(Path(path).read_text()))
     return min(limits)
+
+
+def available_memory() -> int:
+    return _stated("/proc/meminfo", "MemAvailable") or host_memory()
+
+
+def process_memory(pid: int, kind: str) -> int:
+    """`kind` is a line of the process's status. It is 0 for a process that has ended."""
+    return _stated(f"/proc/{pid}/status", kind)
+
+
+def _stated(path: str, name: str) -> int:
+    with contextlib.suppress(OSError):
+        if found := re.search(rf"^{name}:\s*([0-9]+) kB".encode(), Path(path).read_bytes(), re.MULTILINE):
+            return int(found[1]) << 10
+    return 0
