@@ -18,18 +18,20 @@ if TYPE_CHECKING:
 
 
 def workloads_of_program(
-    command: str, backend: "Backend", store: "Store", deadline: float | None, one_device: bool
+    command: str, backend: "Backend", store: "Store", deadline: float | None, one_device: bool, keep: bool
 ) -> list[Workload]:
     """Run it, and store the descriptions of its calls, so that workers can time their champions again.
 
     With `one_device` it sees only the backend's. Otherwise it sees what this process does, as ranks need.
+    Without `keep`, nothing is stored.
     """
     from ..launchers.program_calls import collect
 
     with _lent_device(backend, deadline, one_device) as variables:
         # A program that never ends, such as a server, must leave time to tune its calls.
         seconds = None if deadline is None else seconds_left(deadline, math.inf) / 2
-        collected = collect(command, None if backend.spec.device else backend.chip.name, variables, seconds)
+        stand_in_for = None if backend.spec.device else backend.chip.name
+        collected = collect(command, stand_in_for, variables, seconds, keep)
     for problem in collected.problems:
         note(problem)
     ending = f"ended with exit status {collected.status}"
@@ -45,7 +47,8 @@ def workloads_of_program(
     if collected.status != 0:
         # A config that does not fit is a reason to tune, and on a device it ends the program.
         note(f"The program {ending}. Its calls until then are tuned.")
-    store.calls.keep(collected.calls)
+    if keep:
+        store.calls.keep(collected.calls)
     return list(collected.calls)
 
 

@@ -14,6 +14,7 @@ from ..backends.registry import SPECS, BackendSpec, find_backend, find_method
 from ..core.chips import OFFLINE_CHIP, chip_name
 from ..core.errors import InputError
 from ..core.workload import Workload
+from ..launchers import call_cache
 from ..tuner.budget import DEFAULT_TRIALS, Budget
 from ..tuner.groups import Group, by_family, distinct
 from . import options
@@ -96,14 +97,20 @@ def tune(
         print_plan(groups, _device_spec(backend_name, method, chip), budget.trials, time_budget, as_json)
         return
 
-    with open_announced_backend(backend_name, chip, device or 0, method) as backend, open_store() as store:
+    with (
+        contextlib.nullcontext() if run is None else call_cache.scratch(),
+        open_announced_backend(backend_name, chip, device or 0, method) as backend,
+        open_store() as store,
+    ):
         from ..tuner.ranges import tune_rows
         from ..tuner.tune import TuneResult
 
         if demand:
             groups = by_family(_demanded(store, backend, top))
         elif run is not None:
-            called = workloads_of_program(run, backend, store, budget.deadline, device is not None)
+            called = workloads_of_program(
+                run, backend, store, budget.deadline, device is not None, not dry_run
+            )
             groups = distinct((workload,) for workload in called)
         if dry_run:
             spec = _device_spec(backend.name, backend.method, backend.chip.name)

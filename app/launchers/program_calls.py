@@ -6,8 +6,7 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -18,7 +17,7 @@ from ..core.catalogue.launcher import LauncherSpec
 from ..core.errors import describe_error
 from ..core.kernel_hash import kernel_hash
 from ..core.workload import Workload
-from . import call_cache, lookup
+from . import call_cache, kept_contents, lookup
 from .decorated import Arguments, Tuned
 from .describing import describe
 from .examples import Example
@@ -26,6 +25,8 @@ from .program import run_program
 
 MAX_FLOAT_BYTES = 64 << 20
 """Of one call. Larger float tensors are not kept, and are drawn at random."""
+MAX_PROCESS_BYTES = 1 << 30
+"""Once a process of the program has written so much, it keeps no more floats."""
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,24 @@ def collect(
     stand_in_for: str | None,
     variables: Mapping[str, str] | None = None,
     seconds: float | None = None,
+    keep: bool = True,
 ) -> Collected:
-    """Also registers the functions here, and keeps their calls among this host's records."""
+    """Also registers the functions here, and keeps their calls among this host's records.
+
+    Without `keep`, no tensor is read and no record is made.
+    """
     calls: dict[Workload, Call] = {}
     with_contents: set[Workload] = set()
     problems = []
-    with tempfile.TemporaryDirectory(prefix="tiletune-calls-") as folder:
-        hook = f"{__name__}:observe"
+    with tempfile.TemporaryDirectory(prefix="tiletune-calls-", dir=call_cache.scratch_folder()) as folder:
+        hook = f"{__name__}:{'observe' if keep else 'observe_shapes'}"
         status = run_program(
             command, stand_in_for, hook, Path(folder), served=False, variables=variables, seconds=seconds
         )
         for path in sorted(Path(folder).glob("*.call"), key=lambda path: (path.stat().st_mtime_ns, path)):
             # The folder is private to this user, and the program is the user's own.
             found = pickle.loads(path.read_bytes())
+            path.unlink()
             if isinstance(found, str):
                 problems.append(found)
                 continue
@@ -61,37 +67,63 @@ def collect(
             register(spec)
             if (workload := Workload(**fields)) not in with_contents:
                 calls[workload] = call
-                call_cache.save(workload, call, contents)
                 if contents is not None:
                     with_contents.add(workload)
+                    call_cache.save(workload, call)
+                    call_cache.save_contents(workload, *contents)
+                elif keep and not call_cache.contents_path(workload).exists():
+                    call_cache.save(workload, call)
+    if keep:
+        call_cache.trim()
     return Collected(status, calls, list(dict.fromkeys(problems)))
 
 
 def observe(folder: Path) -> None:
     """In each process of the program."""
-    lookup.observers.append(partial(_write, folder, set()))
+    lookup.observers.append(_Writer(folder, with_contents=True))
 
 
-def _write(
-    folder: Path, seen: set[tuple[Workload, bool]], function: Tuned, arguments: Arguments, workload: Workload
-) -> None:
-    readable = _can_be_read(function.main_tensor(arguments).device)
-    if (workload, readable) in seen:
-        return
-    seen.add((workload, readable))
-    try:
-        if readable:
-            example, saved = Example.of(function, arguments, MAX_FLOAT_BYTES), io.BytesIO()
-            torch.save(dict(example.contents), saved)
-            call, contents = example.call, saved.getvalue()
-        else:
-            call, contents = describe(function, arguments).call, None
-        data = pickle.dumps((_portable(function.spec), vars(workload), call, contents))
-    except Exception as error:
-        data = pickle.dumps(f"{workload} was not recorded: {describe_error(error)}")
-    draft = folder / f"{os.getpid()}-{len(seen):08}"
-    draft.write_bytes(data)
-    draft.rename(draft.with_suffix(".call"))
+def observe_shapes(folder: Path) -> None:
+    lookup.observers.append(_Writer(folder, with_contents=False))
+
+
+@dataclass
+class _Writer:
+    folder: Path
+    with_contents: bool
+    seen: set[tuple[Workload, bool]] = field(default_factory=set)
+    written: int = 0
+
+    def __call__(self, function: Tuned, arguments: Arguments, workload: Workload) -> None:
+        readable = self.with_contents and _can_be_read(function.main_tensor(arguments).device)
+        if (workload, readable) in self.seen:
+            return
+        self.seen.add((workload, readable))
+        try:
+            if readable:
+                example = Example.of(
+                    function, arguments, MAX_FLOAT_BYTES * (self.written < MAX_PROCESS_BYTES)
+                )
+                lasting = kept_contents.lasting(example)
+                call, contents = (
+                    example.call,
+                    (_saved(example.contents), _saved(lasting) if lasting else None),
+                )
+            else:
+                call, contents = describe(function, arguments).call, None
+            data = pickle.dumps((_portable(function.spec), vars(workload), call, contents))
+        except Exception as error:
+            data = pickle.dumps(f"{workload} was not recorded: {describe_error(error)}")
+        self.written += len(data)
+        draft = self.folder / f"{os.getpid()}-{len(self.seen):08}"
+        draft.touch(0o600)
+        draft.write_bytes(data)
+        draft.rename(draft.with_suffix(".call"))
+
+
+def _saved(contents: Mapping[int, torch.Tensor]) -> bytes:
+    torch.save(dict(contents), saved := io.BytesIO())
+    return saved.getvalue()
 
 
 def _can_be_read(device: torch.device) -> bool:

@@ -80,7 +80,8 @@ def collect(user, monkeypatch):
         monkeypatch.setattr(program_calls, "run_program", program)
         return program_calls.collect("program", None)
 
-    return run
+    with call_cache.scratch():
+        yield run
 
 
 def test_a_call_during_a_capture_is_described_and_nothing_is_copied(collect, monkeypatch):
