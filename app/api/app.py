@@ -19,6 +19,7 @@ from .intake import Intake
 from .metrics import new_registry
 from .observer import Observer
 from .routes import (
+    bans,
     champions,
     configs,
     demand,
@@ -42,6 +43,7 @@ ROUTERS = (
     snapshot.router,
     champions.router,
     pins.router,
+    bans.router,
     runs.router,
     demand.router,
     models.router,

@@ -1,4 +1,4 @@
-"""The bodies of a pin, an unpin and a rollback. Commands apply them too, so this loads no FastAPI."""
+"""The bodies of pins, rollbacks and lifted bans. Commands apply them too, so this loads no FastAPI."""
 
 from typing import Annotated
 
@@ -10,11 +10,13 @@ from ..store.champions.current import StoredChampion
 _Word = Annotated[str, Field(max_length=200)]
 
 
-class Override(BaseModel):
+class Noted(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     note: str | None = Field(default=None, max_length=500, description="Why, for the history.")
 
+
+class Override(Noted):
     def apply(self, store: Store, champion_id: int) -> StoredChampion:
         return store.pins.unpin(champion_id, self.note)
 

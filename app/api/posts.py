@@ -1,12 +1,13 @@
 """Reading a post of demand. Items are checked one by one, so that a bad one does not cost the rest."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, StrictBool, StrictInt, ValidationError
 
-from ..core.calls import Call, call_text
+from ..core.calls import Call, call_text, ensure_valid
 from ..core.catalogue import spec_of
 from ..core.chips import chip_name
 from ..core.config import Config
@@ -19,6 +20,7 @@ from .parameters import MAX_INTEGER, Parameters, Word
 MAX_ITEMS = 1000
 MAX_REFUSAL_LENGTH = 500
 _REMEMBERED_WORKLOADS = 16384
+_REMEMBERED_CALLS = 2048
 
 Accepted = TypeVar("Accepted")
 ListName = Literal["workloads", "failures"]
@@ -143,7 +145,7 @@ class PostReader:
         attrs = one.attrs
         workload = _workload(one.call is not None, one.op, one.dtype, one.shape, *attrs, *attrs.values())
         if one.call is not None:
-            call_text(one.call)
+            _ensure_valid(call_text(one.call))
             self._calls[workload] = one.call
         ran = _RAN.get(one.ran)
         why = _WHY.get(one.why) if ran == "default" else None
@@ -158,6 +160,11 @@ def _workload(is_described: bool, op: str, dtype: str, shape: Any, *names_and_va
     if not is_described:
         return Workload.create(op, dtype, shape, attrs)
     return Workload.of(spec_of(op, import_plugins=True).for_a_described_call(), dtype, shape, attrs)
+
+
+@lru_cache(_REMEMBERED_CALLS)
+def _ensure_valid(description: str) -> None:
+    ensure_valid(json.loads(description))
 
 
 def _reason(error: InputError | ValidationError) -> str:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, create_model
 
 from ..core.results import OTHER_TIMES, Method, Source, Verdict
 from ..core.values import Value
+from ..store.champions.bans import Ban
 from ..store.champions.current import StoredChampion
 from ..store.champions.history import ChampionEvent, EventKind
 from ..store.db.queries import Page
@@ -92,7 +93,7 @@ class Evidence(Result):  # type: ignore[misc, valid-type]
 class ChampionReply(Evidence):
     id: int
     pinned: bool = Field(description="Tuning never replaces a pinned champion.")
-    retired: bool = Field(description="Its config gave a wrong output, so it is not served.")
+    retired: bool = Field(description="It is not served: it gave a wrong output, or waits for a new check.")
     run_id: int | None = Field(
         description="The run that last raced it. A nightly run may have timed it since."
     )
@@ -105,6 +106,23 @@ class EventReply(Evidence):
 
     id: int
     kind: EventKind
-    note: str | None = Field(description="The reason for a pin, an unpin, a rollback or a retirement.")
+    note: str | None = Field(description="The reason, unless the event is a tuning's.")
     run_id: int | None
     created_at: datetime
+
+
+class BanReply(BaseModel):
+    id: int
+    family: str = Field(description="The workloads that it holds for, with M for the row count.")
+    target: TargetReply
+    config: dict[str, Value]
+    detail: str = Field(description="The wrong output.")
+    run_id: int = Field(description="The run that found it.")
+    created_at: datetime
+    lifted_at: datetime | None
+    note: str | None = Field(description="Why it was lifted.")
+
+    @classmethod
+    def of(cls, ban: Ban) -> Self:
+        spelt = {"family": ban.family_key, "target": ban.target.to_json(), "config": dict(ban.config)}
+        return cls.model_validate(vars(ban) | spelt)

@@ -1,9 +1,11 @@
 """Champions as the REST API shows them, from a server or straight from the database."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
 
 from ..core.chips import chip_name
 from ..core.errors import InputError
@@ -16,6 +18,13 @@ if TYPE_CHECKING:
     from ..store.champions.current import StoredChampion
 
 Reply = dict[str, Any]
+Body = TypeVar("Body")
+Server = Annotated[
+    str | None,
+    typer.Option(
+        "--url", metavar="URL", help="A server. Default: TILETUNE_URL, or else the database itself."
+    ),
+]
 
 
 class _OverRest:
@@ -39,6 +48,12 @@ class _OverRest:
     def change(self, champion_id: int, action: str, body: Reply) -> Reply:
         """`action` is `pin`, `unpin` or `rollback`."""
         return dict(self._client.post(f"/v1/champions/{champion_id}/{action}", body))
+
+    def bans(self, chip: str | None, lifted: bool, limit: int) -> list[Reply]:
+        return list(self._client.get("/v1/bans", chip=chip, lifted=lifted or None, limit=limit)["items"])
+
+    def lift(self, ban_id: int, note: str | None) -> Reply:
+        return dict(self._client.post(f"/v1/bans/{ban_id}/lift", {"note": note}))
 
 
 class InDatabase:
@@ -68,17 +83,29 @@ class InDatabase:
         return [self._replies.EventReply.of(event).model_dump(mode="json") for event in events]
 
     def change(self, champion_id: int, action: str, body: Reply) -> Reply:
-        from pydantic import ValidationError
-
-        try:
-            override = self._overrides.BY_ROUTE[action](**body)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise InputError(f"{problem['loc'][0]}: {problem['msg']}") from None
+        override = _validated(self._overrides.BY_ROUTE[action], body)
         return self._reply(override.apply(self._store, champion_id))
+
+    def bans(self, chip: str | None, lifted: bool, limit: int) -> list[Reply]:
+        page = self._store.bans.page(self._queries.Window(limit), chip and chip_name(chip), lifted=lifted)
+        return [self._replies.BanReply.of(ban).model_dump(mode="json") for ban in page.items]
+
+    def lift(self, ban_id: int, note: str | None) -> Reply:
+        ban = self._store.bans.lift(ban_id, _validated(self._overrides.Noted, {"note": note}).note)
+        return dict(self._replies.BanReply.of(ban).model_dump(mode="json"))
 
     def _reply(self, stored: "StoredChampion") -> Reply:
         return dict(self._replies.ChampionReply.of(stored).model_dump(mode="json"))
+
+
+def _validated(model: Callable[..., Body], body: Reply) -> Body:
+    from pydantic import ValidationError
+
+    try:
+        return model(**body)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{problem['loc'][0]}: {problem['msg']}") from None
 
 
 ChampionAccess = _OverRest | InDatabase

@@ -15,6 +15,7 @@ from ..core.catalogue import import_plugins_with, load_plugins
 from ..core.chips import OFFLINE_CHIP
 from ..core.errors import InputError
 from ..core.target import package_version
+from .bans import bans
 from .bench import bench
 from .check import check
 from .doctor import doctor
@@ -52,6 +53,7 @@ COMMANDS = (
     unpin,
     rollback,
     history,
+    bans,
     move_db,
     migrate,
     prune,

@@ -15,7 +15,7 @@ from ..core.values import parse_assignments
 from ..core.workload import Workload
 from ..tuner.groups import members
 from . import options
-from .champion_access import ChampionAccess, InDatabase, Reply, open_champions
+from .champion_access import ChampionAccess, InDatabase, Reply, Server, open_champions
 from .output import JsonFlag, print_json, printable, stdout
 from .tables import table, time_cell
 
@@ -31,10 +31,7 @@ class _Choice(options.WorkloadFlags):
         int | None,
         typer.Option("--id", metavar="N", min=1, max=2**63 - 1, help="The champion's id, in place of OP."),
     ] = None
-    url: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="A server. Default: TILETUNE_URL, or else the database itself."),
-    ] = None
+    url: Server = None
 
     def workload(self) -> Workload:
         if self.op is None:
@@ -186,7 +183,7 @@ def _show(champion: Reply, as_json: bool) -> None:
     lines = [
         f"Champion {champion['id']}: {champion['workload']} on {_conditions(champion)}",
         f"  {Config(champion['config']).key}",
-        f"  {time}, {'retired for a wrong output' if champion['retired'] else pin_state}",
+        f"  {time}, {'retired, and not served' if champion['retired'] else pin_state}",
         f"  suits {spell_range((champion['min_rows'], champion['max_rows']))} rows",
     ]
     stdout().print("\n".join(lines), soft_wrap=True)

@@ -3,6 +3,8 @@
 Users' code never runs in the tuner's process. It runs in the device's, or else in a child with a stand-in.
 """
 
+import contextlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,21 +13,31 @@ from typing import TypeVar
 import torch
 
 from .. import standin
+from ..core.calls import Call, is_posted, tensor_bytes
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import CannotCall, InputError, describe_error
 from ..core.kernel_hash import hashed_kernels
 from ..core.workload import Workload
-from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout
+from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout, memory_limit
 from ..operators import processes
+from ..operators.protocol import KnownCalls
 from ..operators.request import KernelRequest
 from .decorated import Arguments
-from .loading import example_for, load_function
+from .examples import Example
+from .known_calls import take_up
+from .loading import call_meant_by, example_for, function_for
 from .recording import RecordedLaunch, recording
 
 Result = TypeVar("Result")
 
 _SECONDS = 600.0
+REHEARSAL_SECONDS = 60.0
+REHEARSAL_BYTES = 4 << 30
+"""What a posted call may take on the host, besides these amounts for each byte of its tensors."""
+_SECONDS_PER_BYTE = 5e-8
+_BYTES_PER_BYTE = 16
+_NO_MEMORY = re.compile(r"MemoryError|can't allocate memory|out of memory|bad_alloc", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,15 +52,53 @@ def stand_in(chip: Chip) -> Child:
     return processes.interpreter(chip, standin.install)
 
 
-def ask(chip: Chip, function: Callable[..., Result], workload: Workload, *args: object) -> Result:
+def ask(
+    chip: Chip, function: Callable[..., Result], workload: Workload, *args: object, seconds: float = _SECONDS
+) -> Result:
     """`function(workload, *args)`, where users' code may run."""
     call = processes.devices[chip].call if chip in processes.devices else stand_in(chip).call
     try:
-        return call(function, workload, *args, timeout=_SECONDS)
+        return call(function, workload, *args, timeout=seconds)
     except (ChildCrash, ChildFailure, ChildTimeout) as error:
         raise CannotCall(f"{workload.op} cannot be run: {error}") from error
     except InputError as error:
         raise CannotCall(str(error)) from error
+
+
+def resolve(chip: Chip, asked: Workload, known: KnownCalls | None) -> tuple[Workload, Call]:
+    """The workload that is meant, and its call. Raises `CannotCall`."""
+    if known:
+        workload, call = ask(chip, take_up, asked, known.of_width(asked.op, asked.width))
+    else:
+        workload, call = ask(chip, call_meant_by, asked)
+    if is_posted(call):
+        size = tensor_bytes(call)
+        room, seconds = REHEARSAL_BYTES + _BYTES_PER_BYTE * size, REHEARSAL_SECONDS + _SECONDS_PER_BYTE * size
+        ask(chip, _rehearse, workload, device_for(chip), room, seconds=seconds)
+    return workload, call
+
+
+def _rehearse(workload: Workload, device: str, room: int) -> None:
+    """Nobody has seen this call end. Run it once with tight limits, before every config gets wide ones."""
+    function, example = function_for(workload), example_for(workload)
+    # A driver maps memory of its own accord, so a device's process has only the limit of every child.
+    limit = memory_limit(room) if device == "cpu" else contextlib.nullcontext()
+    try:
+        with limit, recording(lambda _: None, run=False), torch.no_grad():
+            arguments = _real_arguments(example, device)
+            function.invoke(arguments, function.default(arguments))
+    except Exception as error:
+        # Any other failure may be the default's alone, and is reported with it.
+        if _NO_MEMORY.search(f"{type(error).__name__} {error}"):
+            allowed = f"the {room / 2**30:,.1f} GiB that it may take" if device == "cpu" else "there is"
+            raise InputError(f"the posted call of {workload} needs more memory than {allowed}") from None
+
+
+def _real_arguments(example: Example, device: str) -> Arguments:
+    storages = example.storages(0, "recorded")
+    return example.arguments(
+        lambda place, on_host: storages[place].to("cpu" if on_host else device, copy=True), device
+    )
 
 
 def device_for(chip: Chip) -> str:
@@ -56,7 +106,7 @@ def device_for(chip: Chip) -> str:
 
 
 def space_of(workload: Workload) -> CallSpace:
-    function, example = load_function(workload.op), example_for(workload)
+    function, example = function_for(workload), example_for(workload)
     arguments = example.on_meta()
     if not (default := function.default(arguments)):
         raise InputError(f"{workload} leaves nothing to tune, since the caller sets every knob")
@@ -77,7 +127,7 @@ class _Planner:
 
     def __init__(self, workload: Workload, device: str) -> None:
         self._function, self._example, self._device = (
-            load_function(workload.op),
+            function_for(workload),
             example_for(workload),
             device,
         )
@@ -91,11 +141,7 @@ class _Planner:
             if not (isinstance(found, str) and "meta" in found.lower()):
                 return found
         if self.real is None:
-            storages = self._example.storages(0, "recorded")
-            self.real = self._example.arguments(
-                lambda place, on_host: storages[place].to("cpu" if on_host else self._device, copy=True),
-                self._device,
-            )
+            self.real = _real_arguments(self._example, self._device)
         return self._run(self.real, config)
 
     def _run(self, arguments: Arguments, config: Config) -> list[KernelRequest] | str:

@@ -131,9 +131,19 @@ class Needs:
 
     def _changed(self) -> Iterator[Need]:
         for workload, stored in (self._champions(retired=True) | self._served).items():
+            if family_of(workload) in self._abandoned or self._has_near(workload):
+                continue
             change = describe_change(stored.champion.target, self._targets[workload.op])
-            if change and family_of(workload) not in self._abandoned and not self._has_near(workload):
-                yield Need("changed", workload, change, Load(), 0)
+            if detail := self._why_again(stored, change) if stored.retired else change:
+                yield Need("changed", workload, detail, Load(), 0)
+
+    def _why_again(self, retired: StoredChampion, change: str | None) -> str | None:
+        """Why a champion that is out of service needs a tuning, if it does."""
+        champion, target = retired.champion, self._targets[retired.champion.workload.op]
+        if self._store.planning.was_tuned(champion.workload, target, champion.source, retired.updated_at):
+            return None
+        is_banned = champion.config in self._store.bans.of(champion.workload, champion.target)
+        return change or (None if is_banned else "its champion waits for a new check")
 
     def _improvable(self) -> Iterator[Need]:
         """This host's own champions that another tuning should improve."""

@@ -100,19 +100,26 @@ def test_a_repeated_post_counts_once(client):
 
 def test_a_decorated_function_is_taken_as_data(client, store):
     mine = {**ITEM, "op": "my_norm", "attrs": {"gated": True}}
-    call = {"any_rows": True, "arguments": ["\0é"]}
+    call = {"any_rows": True, "arguments": {"word": "\0é"}}
     items = [{**mine, "call": call}, mine, {**ITEM, "call": call}, {**mine, "call": {"a": "x" * 20_000}}]
     failure = {**mine, "config": {"BT": 4}, "reason": "no"}
     reply = post(client, *({**item, "calls": 1} for item in items), failures=[failure]).json()
     causes = ["unknown operator", "needs another name", "more than 16384 bytes"]
     assert all(cause in one["reason"] for cause, one in zip(causes, reply["refused"], strict=True))
-    assert list(store.calls.of_width("my_norm", 1024).values()) == [call]
+    assert [one.call for one in store.calls.of_width("my_norm", 1024)] == [call | {"posted": True}]
     assert post(client, failures=[failure]).json()["accepted"] == 1
     assert client.get("/v1/demand/failures").json()["items"][0]["reports"] == 2
     assert client.get("/v1/operators").json()["items"][-1]["name"] == "my_norm"
     for op, status in (("my_norm", 404), ("my_nrom", 422)):
         asked = {"chip": CHIP, "op": op, "dtype": "fp16", "shape": "64x1024"}
         assert client.get("/v1/configs/best", params=asked).status_code == status
+
+
+def test_a_damaged_description_costs_only_its_own_item(client, store):
+    damaged = {**ITEM, "op": "my_norm", "calls": 1, "call": {"arguments": {"x": [1]}, "any_rows": False}}
+    reply = post(client, damaged, {**ITEM, "calls": 5}).json()
+    assert reply["accepted"] == 1 and "'x' holds a value of no known kind" in reply["refused"][0]["reason"]
+    assert ([one.calls for one in store.demand.page(CHIP).items], store.calls.operators()) == ([5], [])
 
 
 @sqlite_only

@@ -134,7 +134,7 @@ def add_users_kernels(store, url, folder):
         ("rollback", *scale, "--note", "slower inside the model"),
     ):
         run_python(url, folder, "-m", "tiletune", *arguments)
-    [(workload, call)] = store.calls.of_width("scale", 128).items()
+    [(workload, call, _)] = store.calls.of_width("scale", 128)
     used = {**workload.to_json(), "calls": 7, "ran": "estimate", "call": call}
     post = {"chip": CHIP, "model": "a-model", "sender": "a-sender", "sequence": 1, "workloads": [used]}
     with TestClient(create_app(Settings(database_url=url)), base_url="http://127.0.0.1") as client:

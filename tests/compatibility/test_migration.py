@@ -15,7 +15,6 @@ from tests.support.records import CHIP, make_champion, make_trial, store_champio
 from tiletune.core.row_ranges import cautious_range
 from tiletune.core.snapshot import Entry, decode
 from tiletune.core.usage import Usage
-from tiletune.core.workload import Workload
 from tiletune.jobs.queue import Queue
 from tiletune.jobs.schema import migrate_queue
 from tiletune.nightly.markdown import format_report
@@ -82,7 +81,24 @@ def whole_rows(tables):
             event.update(min_rows=256, max_rows=256)
 
 
-DECLARED = {"0009": one_queue, "0014": whole_rows}
+def checked_calls(tables):
+    """Users' champions are withdrawn, each with an event. `...` stands for any value."""
+    calls = tables.get("recorded_calls", [])
+    for call in calls:
+        rewrite(call, "description", lambda one: {**one, "posted": True})
+    users = [one for one in tables["champions"] if one["op"] in {call["op"] for call in calls}]
+    chips = {one["chip"]: one for one in tables["chip_revisions"]}
+    for chip in {one["chip"] for one in users}:
+        chips[chip].update(revision=chips[chip]["revision"] + 1, changed_at=...)
+    events = tables["champion_events"]
+    for one in sorted(users, key=lambda one: one["id"]):
+        event = {name: one.get(name) for name in events[0]} | {"id": max(it["id"] for it in events) + 1}
+        events.append(event | {"champion_id": one["id"], "kind": "withdrawn", "note": ..., "created_at": ...})
+        revision = chips[one["chip"]]["revision"]
+        one.update(retired=type(one["retired"])(True), revision=revision, updated_at=...)
+
+
+DECLARED = {"0009": one_queue, "0014": whole_rows, "0015": checked_calls}
 """By revision, for each migration that moves, rewrites or drops released data on purpose.
 
 Each is a function that does the same to `{table: [row, ...]}`, where a row is a dict.
@@ -137,6 +153,10 @@ def damage_of_migrating(url, declared=DECLARED):
     for revision in sorted(declared):
         if revision > before["alembic_version"][0]["version_num"]:
             declared[revision](before)
+    for name, key in (("champions", "id"), ("champion_events", "id"), ("chip_revisions", "chip")):
+        migrated = {row[key]: row for row in after[name]}
+        for row in before[name]:
+            row.update({column: migrated[row[key]][column] for column in row if row[column] is ...})
 
     def values(rows, columns):
         return Counter(repr([row.get(column, ...) for column in columns]) for row in rows)
@@ -230,9 +250,10 @@ def test_a_pin_of_a_users_function_loses_the_rows_that_it_invented(database_url,
         pool=SECOND_POOL,
     )
     with open_store(database_url) as store:
-        pinned = store.champions.best(Workload("scale", "fp32", 256, 128), CHIP, True)
+        pinned = store.champions.page(pinned=True, retired=True).items[0]
         assert pinned.champion.suits == suits
         assert [one.champion.suits for one in store.history.page(pinned.id).items] == [
+            suits,
             suits,
             suits,
             (128, 512),
@@ -253,6 +274,10 @@ def test_a_dispatcher_of_the_release_finds_all_that_it_read(pool, sqlite_url):
     with open_store(sqlite_url) as store:
         today = json.loads(store.served.of(CHIP).snapshot())
     recorded = json.loads((pool / "snapshot.json").read_text())
+    built_in = [one for one in recorded["champions"] if one["op"] not in ("scale", "shift")]
+    if built_in != recorded["champions"]:  # Users' champions wait for a new check.
+        assert today["revision"] != recorded["revision"]
+        recorded |= {"champions": built_in, "revision": today["revision"]}
     assert cut_to(recorded, today) == recorded
 
 

@@ -39,6 +39,8 @@ def test_bans_are_derived_from_stored_trials_and_retire_what_they_cover(store, m
         for added in ("latest_config", "unjudged"):
             connection.exec_driver_sql(f"ALTER TABLE regressions DROP COLUMN {added}")
         import_module("tiletune.migrations.versions.v0008_bans").upgrade()
+        for added in ("lifted_at", "note"):
+            connection.exec_driver_sql(f"ALTER TABLE bans ADD COLUMN {added} TEXT")
 
     ban = Rejection("wrong_output", "y is off (on 1001x1024)")
     assert store.bans.of(workload, make_target()) == {make_config(4): ban}

@@ -194,7 +194,7 @@ def test_a_description_goes_with_the_last_demand_for_it(store, monkeypatch):
     posts = [Post(CHIP, [Usage(mine, count)], model=str(count), calls={mine: {"a": 1}}) for count in (1, 9)]
     store.demand.add_posts(posts)
     store.demand.add(CHIP, [Usage(MEDIUM, 100)])
-    assert store.calls.of_width("mine", 64) == {mine: {"a": 1}}
+    assert store.calls.of_width("mine", 64) == [(mine, {"a": 1, "posted": True}, False)]
     store.demand.add(CHIP, [Usage(LARGE, 100)])
     assert store.calls.operators() == []
 

@@ -11,7 +11,7 @@ from ..replies import ChampionReply
 from ..security import require_admin
 
 
-async def _seen_at_once(request: Request) -> AsyncIterator[None]:
+async def seen_at_once(request: Request) -> AsyncIterator[None]:
     yield
     request.app.state.indexes.expire()
 
@@ -19,7 +19,7 @@ async def _seen_at_once(request: Request) -> AsyncIterator[None]:
 router = APIRouter(
     prefix="/v1/champions/{champion_id}",
     tags=["champions"],
-    dependencies=[Depends(require_admin), Depends(_seen_at_once)],
+    dependencies=[Depends(require_admin), Depends(seen_at_once)],
     responses=error_replies(404, 422, 503),
 )
 

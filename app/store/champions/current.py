@@ -20,8 +20,9 @@ from ..db.database import upsert
 from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, is_subject
 from ..db.resource import Resource
 from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
+from ..demand.calls import mark_checked
 from .bans import Banned, read_bans
-from .history import EventKind
+from .history import OUT_OF_SERVICE, EventKind
 from .regressions import follow
 from .revisions import next_revision
 from .served import ChipIndex
@@ -38,7 +39,7 @@ class StoredChampion:
     pinned: bool = False
     """Tuning never replaces a pinned champion."""
     retired: bool = False
-    """Its config gave a wrong output, so it is not served."""
+    """Its config gave a wrong output, or waits for a new check, so it is not served."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,9 @@ class Champions(Resource):
             ):
                 return incumbent.champion
             else:
-                record(connection, champion, "promoted", revision, run_id)
+                # A withdrawn champion's pin is not for the config that takes its place.
+                record(connection, champion, "promoted", revision, run_id, pinned=False)
+            mark_checked(connection, champion.workload)
         return champion
 
     def best(
@@ -154,7 +157,7 @@ def record(
     """
     moment = now()
     result = {**rows.result_values(champion), "run_id": run_id}
-    changes = {**result, "revision": revision, "updated_at": moment, "retired": kind == "retired"}
+    changes = {**result, "revision": revision, "updated_at": moment, "retired": kind in OUT_OF_SERVICE}
     if pinned is not None:
         changes["pinned"] = pinned
     statement = (

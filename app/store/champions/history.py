@@ -13,7 +13,11 @@ from ..db.resource import Resource
 from ..db.rows import from_row
 from ..db.tables import champion_events, champions, subject_columns
 
-EventKind = Literal["promoted", "confirmed", "pinned", "unpinned", "rolled_back", "retired"]
+EventKind = Literal[
+    "promoted", "confirmed", "pinned", "unpinned", "rolled_back", "retired", "withdrawn", "unbanned"
+]
+"""`withdrawn` voids the champion's checks until then. `unbanned` leaves the champion as it is."""
+OUT_OF_SERVICE = ("retired", "withdrawn")
 
 
 @dataclass(frozen=True)

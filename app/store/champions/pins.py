@@ -16,7 +16,7 @@ from ..db import rows
 from ..db.queries import existing, is_subject
 from ..db.resource import Resource
 from ..db.tables import champion_events, champions, runs, trials
-from .bans import read_bans
+from .bans import read_bans, read_lifted
 from .current import StoredChampion, read_stored, record
 from .history import EventKind
 from .revisions import next_revision
@@ -42,7 +42,7 @@ class Pins(Resource):
             )
             if fault := edit.fault(config):
                 raise InputError(f"{config.key} cannot be pinned, as it was rejected on this target: {fault}")
-            if config != served.config or edit.was_raced_by_other_method():
+            if config != served.config or edit.stored.retired or edit.was_raced_by_other_method():
                 edit.record("pinned", *edit.evidence(config), pinned=True, note=note)
             elif not edit.stored.pinned:
                 edit.record("pinned", served, edit.stored.run_id, pinned=True, note=note)
@@ -52,7 +52,8 @@ class Pins(Resource):
         """The config stays until tuning beats it."""
         with self._editing(champion_id) as edit:
             if edit.stored.pinned:
-                edit.record("unpinned", edit.stored.champion, edit.stored.run_id, pinned=False, note=note)
+                kind: EventKind = "withdrawn" if edit.stored.retired else "unpinned"
+                edit.record(kind, edit.stored.champion, edit.stored.run_id, pinned=False, note=note)
             return edit.stored
 
     def roll_back(self, champion_id: int, pin: bool = True, note: str | None = None) -> StoredChampion:
@@ -91,12 +92,22 @@ class _Edit:
         self.stored = read_stored(self._row())
         served = self.stored.champion
         history = select(champion_events).where(champion_events.c.champion_id == champion_id)
-        self.events = list(connection.execute(history.order_by(champion_events.c.id)).mappings())
+        events = connection.execute(history.order_by(champion_events.c.id)).mappings().all()
+        withdrawals = [event["created_at"] for event in events if event["kind"] == "withdrawn"]
+        lifted = read_lifted(connection, served.workload, served.target)
+
+        def counts(row: RowMapping) -> bool:
+            """A withdrawal voids what was checked before it, and so does the lifting of the config's ban."""
+            voided = [*withdrawals, lifted.get(Config(row["config"]))]
+            return all(row["created_at"] > moment for moment in voided if moment)
+
+        self.events = [event for event in events if event["kind"] != "unbanned" and counts(event)]
         subject = is_subject(runs, served.workload, served.target, served.source)
         tried = select(trials, runs.c.method).join(runs).where(subject).order_by(trials.c.id.desc())
         self._trials = [
             _Tried(row["run_id"], row["method"], row["created_at"], rows.read_trial(row))
             for row in connection.execute(tried).mappings()
+            if counts(row)
         ]
         """Newest first."""
         self._bans = read_bans(connection, served.workload, served.target)
@@ -130,6 +141,8 @@ class _Edit:
         if checked:
             return self._from_trial(checked[0], reign), checked[0].run_id
         lack = "its outputs were never checked" if timed else "it has no stored time"
+        if config == served.config:
+            lack = "it was taken out of service, and has not been checked since"
         raise InputError(
             f"{config.key} cannot be pinned for {served.workload}: {lack} on {served.target.chip} "
             f"with {served.target.toolchain}. {_HOW_TO_GET_EVIDENCE}"

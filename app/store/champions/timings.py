@@ -15,6 +15,7 @@ from ..db.tables import champion_events, champions
 from ..pool.tables import regressions
 from .bans import read_bans
 from .current import StoredChampion, read_stored, record
+from .history import OUT_OF_SERVICE
 from .regressions import TIMED_EVENTS, read_regression, target_order
 from .revisions import next_revision
 
@@ -50,7 +51,7 @@ class Timings(Resource):
         query = (
             select(*event["kind", "config", "time_us", "method"], champions.c.target_key)
             .join_from(champion_events, champions)
-            .where(*equalities(champions, **same), event.kind != "retired")
+            .where(*equalities(champions, **same), event.kind.not_in((*OUT_OF_SERVICE, "unbanned")))
         )
         timings: list[Timing] = []
         with self._database.reading() as connection:

@@ -131,7 +131,7 @@ champions = Table(
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
     Column("pinned", Boolean, nullable=False, server_default=false()),
-    # Its config gave a wrong output. The row stays for its history, until another config takes its place.
+    # Its config gave a wrong output, or waits for a new check. The row stays for its history.
     Column("retired", Boolean, nullable=False, server_default=false()),
     *result_columns(),
     Index("uq_champions_subject", "workload_key", "target_key", "source", unique=True),
@@ -168,6 +168,9 @@ bans = Table(
     Column("detail", AnyText, nullable=False),
     Column("run_id", Id, ForeignKey("runs.id"), nullable=False),
     Column("created_at", Moment, nullable=False),
+    # Set once an administrator has lifted it, with the reason.
+    Column("lifted_at", Moment),
+    Column("note", AnyText),
     Index("ix_bans_family", "family_key", "target_key"),
 )
 

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Column, Connection, Index, Table, delete, select
+from sqlalchemy import Boolean, Column, Connection, Index, Table, delete, false, select, update
 
-from ...core.calls import Call, call_text
+from ...core.calls import Call, KnownCall, as_posted, is_posted
 from ...core.catalogue import canonical_name, known_spec
 from ...core.workload import Workload
 from ..db import rows
@@ -22,7 +22,13 @@ recorded_calls = Table(
     metadata,
     Column("id", Id, primary_key=True),
     *workload_columns(),
+    # The checked one, or until there is one, the first that came.
     Column("description", AnyText, nullable=False),
+    Column("checked", Boolean, nullable=False, server_default=false()),
+    # Of the latest post. In a row that exists, a post writes nothing else.
+    Column("posted", AnyText),
+    # The posted one that a tuning took up. Posts go on meanwhile, and it is this one that a promotion checks.
+    Column("in_use", AnyText),
     Column("created_at", Moment, nullable=False),
     Index("uq_recorded_calls_workload", "workload_key", unique=True),
     Index("ix_recorded_calls_op", "op", "width"),
@@ -31,13 +37,25 @@ recorded_calls = Table(
 
 class Calls(Resource):
     def keep(self, calls: Mapping[Workload, Call]) -> None:
+        """What a tuning host works with. One that came by a post is checked only by a promotion."""
         with self._database.writing() as connection:
-            keep_calls(connection, calls)
+            # In one order, so that two writers cannot deadlock.
+            for workload in sorted(calls, key=str):
+                text = _text(calls[workload])
+                if is_posted(calls[workload]):
+                    _write(connection, workload, text, in_use=text)
+                else:
+                    _write(connection, workload, text, description=text, checked=True, in_use=None)
 
-    def of_width(self, op: str, width: int) -> dict[Workload, Call]:
-        """In every dtype and row count, with any attributes."""
+    def of_width(self, op: str, width: int) -> list[KnownCall]:
+        """In every dtype and row count, with any attributes. Those of one workload come best first."""
         query = select(recorded_calls).where(recorded_calls.c.op == op, recorded_calls.c.width == width)
-        return dict(self._all(query, lambda row: (rows.read_workload(row), json.loads(row["description"]))))
+        found = []
+        for row in self._all(query.order_by(recorded_calls.c.id), lambda row: row):
+            checked = row["description"] if row["checked"] else None
+            for text in filter(None, dict.fromkeys([checked, row["posted"], row["description"]])):
+                found.append(KnownCall(rows.read_workload(row), json.loads(text), text == checked))
+        return found
 
     def operators(self) -> list[str]:
         query = select(recorded_calls.c.op).distinct().order_by(recorded_calls.c.op)
@@ -52,33 +70,39 @@ class Calls(Resource):
         return (Workload.named if is_known else Workload.create)(op, dtype, shape, attrs)
 
 
-def keep_calls(connection: Connection, calls: Mapping[Workload, Call]) -> None:
-    """The latest description of a workload stands, since the function's parameters may have changed."""
-    if not calls:
-        return
-    statement, column = upsert(connection, recorded_calls), recorded_calls.c
-    new = statement.excluded
-    statement = statement.on_conflict_do_update(
-        index_elements=["workload_key"],
-        set_={"description": new.description, "created_at": new.created_at},
-        where=column.description != new.description,
-    )
+def keep_posted(connection: Connection, calls: Mapping[Workload, Call]) -> None:
+    """Beside a checked description, for the day when an edit of the function makes that one useless."""
     # A fleet repeats its descriptions in every post, so most are known, and cost no write and no lock.
-    known = set()
+    known, column = set(), recorded_calls.c
     for start in range(0, len(keys := [workload.key for workload in calls]), KEYS_AT_ONCE):
         some = column.workload_key.in_(keys[start : start + KEYS_AT_ONCE])
-        known |= set(
-            map(tuple, connection.execute(select(column.workload_key, column.description).where(some)))
-        )
+        known |= set(map(tuple, connection.execute(select(column.workload_key, column.posted).where(some))))
     # In one order, so that two writers cannot deadlock.
     for workload in sorted(calls, key=str):
-        if (workload.key, text := call_text(calls[workload])) not in known:
-            values = {"description": text, "created_at": now()}
-            connection.execute(statement.values(**rows.workload_values(workload), **values))
+        if (workload.key, text := _text(as_posted(calls[workload]))) not in known:
+            _write(connection, workload, text, posted=text)
+
+
+def mark_checked(connection: Connection, workload: Workload) -> None:
+    """Call in the transaction that promotes a champion of the workload."""
+    column = recorded_calls.c
+    taken = update(recorded_calls).where(column.workload_key == workload.key, column.in_use.is_not(None))
+    connection.execute(taken.values(description=column.in_use, checked=True, in_use=None))
 
 
 def forget_calls(connection: Connection, workload_keys: Sequence[str]) -> None:
-    """Of workloads whose demand is gone. A champion keeps its description, to be timed again."""
+    """Of workloads whose demand is gone. A champion keeps its description, and a checked one stays."""
     column = recorded_calls.c
     tuned = select(champions.c.id).where(champions.c.op == column.op, champions.c.width == column.width)
-    connection.execute(delete(recorded_calls).where(column.workload_key.in_(workload_keys), ~tuned.exists()))
+    unused = column.workload_key.in_(workload_keys), ~column.checked, ~tuned.exists()
+    connection.execute(delete(recorded_calls).where(*unused))
+
+
+def _write(connection: Connection, workload: Workload, text: str, **changes: object) -> None:
+    new = {**rows.workload_values(workload), "description": text, "created_at": now(), **changes}
+    statement = upsert(connection, recorded_calls).values(new)
+    connection.execute(statement.on_conflict_do_update(index_elements=["workload_key"], set_=changes))
+
+
+def _text(call: Call) -> str:
+    return json.dumps(call, separators=(",", ":"))

@@ -35,7 +35,7 @@ from ..db.database import Database, upsert
 from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
 from . import decay, production, ranking
-from .calls import KEYS_AT_ONCE, forget_calls, keep_calls
+from .calls import KEYS_AT_ONCE, forget_calls, keep_posted
 from .production import CallCount, Share, Sighting, call_us
 from .ranking import Coverage as Coverage
 from .ranking import Demanded as Demanded
@@ -228,7 +228,7 @@ def _add_posts(connection: Connection, posts: Sequence[Post]) -> list[PostOutcom
     new_posts = [post for post, is_new in zip(posts, news, strict=True) if is_new]
     _add_failures(connection, new_posts)
     has_grown = _add_usages(connection, new_posts)
-    keep_calls(connection, {workload: call for post in new_posts for workload, call in post.calls.items()})
+    keep_posted(connection, {workload: call for post in new_posts for workload, call in post.calls.items()})
     gone = _make_room(connection) if has_grown else set()
 
     def dropped(post: Post) -> Iterable[Workload]:

@@ -1,7 +1,11 @@
 """What the plan of a night needs to know of earlier nights and of imported profiles."""
 
+from datetime import datetime
+
 from sqlalchemy import select, tuple_
 
+from ...core.results import Source
+from ...core.target import Target
 from ...core.workload import Workload
 from ..db import rows
 from ..db.queries import Window
@@ -20,6 +24,17 @@ class Planning(Resource):
         query = query.where(demand.c.chip.in_([chip, EVERY_CHIP]))
         return self._all(
             query.where((demand.c.profiled_calls > 0) | (demand.c.chip == EVERY_CHIP)), rows.read_workload
+        )
+
+    def was_tuned(self, workload: Workload, target: Target, source: Source, since: datetime) -> bool:
+        """By a night's step. A user's function may have got its champion under another key."""
+        step = nightly_steps.c
+        done = step.workload_key == workload.key, step.status == "done", step.reason != "retime"
+        query = select(step.nightly_id).where(*done, step.started_at > since)
+        nights = map(Nightly(self._database).get, self._all(query, lambda row: row["nightly_id"]))
+        hosts = (night.environment for night in nights if night)
+        return (target.chip, target.toolchain, source) in (
+            (one.chip, one.toolchain, one.source) for one in hosts
         )
 
     def troubled_steps(self, environment: Environment, nights: int) -> list[Step]:

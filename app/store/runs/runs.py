@@ -9,10 +9,12 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, case, func, insert, select, update
 
+from ...core.config import Config
 from ...core.errors import InputError
 from ...core.results import Method, Source, SpaceCounts, Trial
 from ...core.target import Target
 from ...core.workload import Workload
+from ..champions.bans import read_lifted
 from ..champions.retirement import retire_wrong
 from ..champions.revisions import current_revision
 from ..db import rows
@@ -122,7 +124,7 @@ class Runs(Resource):
     ) -> list[Trial]:
         """The search trials on exactly this workload, target, source and method, oldest first.
 
-        They begin with the latest fresh run.
+        They begin with the latest fresh run. A wrong output whose ban was lifted is left out.
         """
         same = (
             is_subject(runs, workload, target, source),
@@ -134,7 +136,14 @@ class Runs(Resource):
             .join(runs)
             .where(*same, runs.c.id >= first.scalar_subquery(), trial_table.c.phase == "search")
         )
-        return self._all(query.order_by(trial_table.c.id), rows.read_trial)
+        with self._database.reading() as connection:
+            lifted = read_lifted(connection, workload, target)
+            found = connection.execute(query.order_by(trial_table.c.id)).mappings()
+            return [
+                rows.read_trial(row)
+                for row in found
+                if not (row["cause"] == "wrong_output" and Config(row["config"]) in lifted)
+            ]
 
     def last_status(self, workload: Workload, target: Target, source: Source) -> Status | None:
         return next(iter(self.last_statuses(workload, target, source, 1)), None)
