@@ -65,11 +65,13 @@ def subjects(folder: Path) -> dict[str, dict[str, tuple[Call, Call]]]:
         theirs = triton.autotune(configs, ["M", "N"], do_bench=lambda *_, **__: [1.0] * 3)(kernel)
         ours = tiletune.autotune(configs, ["M", "N"], rows="M", name=f"{name}_kernel")(kernel)
         launcher = tiletune.tunable({"BT": (1, 2)}, rows="x", key="N")(function)
+        unnarrowed = tiletune.tunable({"BT": (1, 2)}, rows="x", name=f"{name}_whole")(function)
         bare = partial(launch, kernel, *args)
         found[f"{len(args)} arguments"] = {
             "triton.autotune, cached": (partial(launch, theirs, *args), bare),
             "tiletune.autotune": (partial(launch, ours, *args), bare),
-            "tiletune.tunable": (partial(launcher, *args), partial(function, *args)),
+            "tiletune.tunable": (partial(unnarrowed, *args), partial(function, *args)),
+            "tiletune.tunable with key": (partial(launcher, *args), partial(function, *args)),
         }
     calls = [call for group in found.values() for call, _ in group.values()]
     serve_champions(calls, folder / "decorated.json")
@@ -96,4 +98,4 @@ def serve_champions(calls: list[Call], path: Path) -> None:
     ]
     path.write_bytes(encode(CHIP.name, "1", champions))
     use(Dispatcher(CHIP.name, snapshot=path))
-    assert [choice.config for choice in choices()] == [{"BT": 2}] * 4, "a call was not served its champion"
+    assert [choice.config for choice in choices()] == [{"BT": 2}] * 6, "a call was not served its champion"

@@ -12,6 +12,8 @@ from .catalogue.spec import Code
 from .errors import HostError
 from .source_names import Binding, Definition, Module, definitions, find_module, module_at, resolved
 
+_KEY_VERSION = "key 2"
+
 
 def kernel_hash(op: str) -> str:
     """Covers each `triton.jit` function that the operator can reach, in any package, and the constants that
@@ -39,6 +41,8 @@ def _hash_of(code: Code) -> str:
     }
     if not parts:
         raise HostError(f"no triton.jit function can be reached from {code.module}:{code.qualified_name}")
+    # A user's champion was checked under one version of the key of a call.
+    parts |= {_KEY_VERSION} if code.with_python else set()
     return hashlib.sha256("\n".join(sorted(parts)).encode()).hexdigest()[:16]
 
 

@@ -68,6 +68,12 @@ class Module:
 Definition = tuple[Module, ast.stmt]
 
 
+def is_library(module: str) -> bool:
+    """Whether it holds nothing of a user's."""
+    top = module.partition(".")[0]
+    return top in _NOT_READ or top == "tiletune"
+
+
 def module_at(name: str, path: Path) -> Module:
     return _module(name, path, path.stat().st_mtime_ns)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .catalogue import OperatorSpec, checked_name, find_spec, known_spec, spec_of
+from .catalogue import OperatorSpec, checked_name, find_spec, spec_of
 from .errors import InputError, quoted
 from .values import TORCH_NAMES, Value, parse_shape, spell
 
@@ -92,8 +92,7 @@ class Workload:
     @property
     def row_multiple(self) -> int:
         """What any row count of this workload is a multiple of."""
-        spec = known_spec(self.op)
-        return self.number(spec.row_multiple) if spec and spec.row_multiple else 1
+        return int(dict(self.attrs).get(spec_of(self.op).row_multiple or "", 1))
 
     def with_rows(self, rows: int) -> "Workload":
         return replace(self, rows=rows)

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 _SHRINKAGES = (2, 4, 16)
 # By name, since each Triton has its own, in modules that move between releases.
-_COMPILERS_REFUSALS = ("MLIRCompilationError", "OutOfResources", "PTXASError")
+_COMPILERS_REFUSALS = ("MLIRCompilationError", "OutOfResources", "PTXASError", "CompileTimeAssertionFailure")
 
 # Without the row count, or every new batch size would pay for the failed compile again.
 _substitutes: dict[tuple[Family, Chip, Config], Config] = {}

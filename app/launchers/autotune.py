@@ -86,8 +86,6 @@ def _named(positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, 
 
 
 class Kernel(Tuned):
-    any_rows = False
-    """The grid is the caller's, and nothing tells how it follows the rows."""
     any_config_is_right = True
     """Triton may run any config that it is offered, at any call."""
 

@@ -55,7 +55,7 @@ def _choose(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     configs = offered(tuner, arguments)  # Whatever a pruner asks of a symbol becomes a guard of the graph.
     with _modes()._disable_current_modes():
         with settled_as(configs):
-            wanted = tracing.settings(sys.modules["torch"], tuner.kernel.name, args, kwargs)[CHOSEN]
+            wanted = tracing.settings(sys.modules["torch"], tuner.kernel.token, args, kwargs)[CHOSEN]
         order = [configs[one] for one in sorted(configs, key=lambda one: one.key != wanted)]
         example = {name: _concrete(value) for name, value in arguments.items()}
         config = order[0]

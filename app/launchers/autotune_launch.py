@@ -14,8 +14,7 @@ def is_refusal(error: Exception) -> bool:
     """Whether the compiler refused a config, so that nothing was launched."""
     from ..kernels import fallback  # It loads torch, which decorating must not.
 
-    # By `tl.static_assert`, a kernel rules configs out itself.
-    return fallback.is_refusal(error) or type(error).__name__ == "CompileTimeAssertionFailure"
+    return fallback.is_refusal(error)
 
 
 def reset(tuner: Any, arguments: Arguments) -> None:

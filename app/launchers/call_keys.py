@@ -1,78 +1,128 @@
-"""A cheap key that is equal for calls with equal shapes, dtypes and scalars."""
+"""A cheap key that is equal only for calls with one `Key` and one row count.
 
-from collections.abc import Callable, Sequence
-from operator import attrgetter, itemgetter
+It is read on every call, so each set of argument types gets a function that is written for it.
+"""
+
+import enum
+import sys
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
-from .decorated import is_tensor, word
+from .context import CONTAINERS, Context, is_plain, is_tensor
+from .decorated import Arguments, Tuned
+from .key import kind_of, overlaps, tensors_in
 
-Key = tuple[object, ...]
-Picker = Callable[[tuple[Any, ...]], tuple[Any, ...]]
+Reading = tuple[tuple[Any, ...], tuple[Any, ...], int | None]
+"""A call's key, its tensors, and how often they were changed. An inference tensor keeps no such count."""
+Reader = Callable[[tuple[Any, ...], dict[str, Any]], Reading]
+"""It raises for a call with other keywords or types."""
 
 _BY_VALUE = frozenset({bool, int, float, str})
-_MAX_LAYOUTS = 1024
-_shape_and_dtype = attrgetter("shape", "dtype")
 
 
-class CallKeys:
-    """Calls with the same keywords and types share a layout, so that no Python runs for each argument."""
-
-    def __init__(self, positional: Sequence[str]) -> None:
-        self._positional = positional
-        self._ignored: set[str] = set()
-        self._layouts: dict[Key, Callable[[tuple[Any, ...]], Key]] = {}
-
-    def ignore(self, names: set[str]) -> None:
-        """These do not tell workloads apart, and may differ in every call."""
-        if not names <= self._ignored:
-            self._ignored |= names
-            self._layouts = {}
-
-    def of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Key:
-        values = (*args, *kwargs.values()) if kwargs else args
-        layout = (*map(type, values), *kwargs)
-        if (key_of := self._layouts.get(layout)) is None:
-            if len(self._layouts) >= _MAX_LAYOUTS:
-                self._layouts = {}
-            names = [*self._positional, *[""] * len(args)][: len(args)]
-            key_of = self._layouts[layout] = self._reader([*names, *kwargs], values)
-        return key_of(values)
-
-    def _reader(self, names: list[str], example: tuple[Any, ...]) -> Callable[[tuple[Any, ...]], Key]:
-        places: list[list[int]] = [[], [], []]
-        tensors, scalars, others = places
-        for place, (name, value) in enumerate(zip(names, example, strict=True)):
-            if is_tensor(value):
-                tensors.append(place)
-            elif value is not None and name not in self._ignored:
-                (scalars if type(value) in _BY_VALUE else others).append(place)
-        pick_tensors, pick_scalars, pick_others = map(_picker, places)
-
-        def key_of(values: tuple[Any, ...]) -> Key:
-            return (
-                key_of,  # It stands for the layout, and is cheaper to hash.
-                values[tensors[0]].device if tensors else None,
-                pick_scalars(values),
-                tuple(map(word, pick_others(values))) if others else None,
-                *map(_shape_and_dtype, pick_tensors(values)),
-            )
-
-        return key_of
+class _Variable(str):
+    def __repr__(self) -> str:
+        return str(self)
 
 
-def tensor_picker(example: tuple[Any, ...]) -> Picker:
-    """Of calls with this one's key, it takes the arguments that are tensors or may hold some."""
-    return _picker([place for place, value in enumerate(example) if _may_hold_tensors(value)])
+def reader_for(
+    function: Tuned, arguments: Arguments, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Reader, Context]:
+    """No text of a user's gets into its source but names from bytecode, and the `repr` of strings."""
+    values = {_Variable(f"v{at}"): value for at, value in enumerate((*args, *kwargs.values()))}
+    positional, named = list(values)[: len(args)], dict(zip(kwargs, list(values)[len(args) :], strict=True))
+    paths = {name: repr(value) for name, value in function.bind(tuple(positional), named).items()}
+    context = function.context(arguments, paths)
+    main = function.main_tensor(arguments)
+    # Any other value fails where a tensor is read. A tracer's main tensor must not be taken for a real one.
+    types: dict[str, Any] = {
+        name: type(one) for name, one in values.items() if one is main or not is_tensor(one)
+    }
+    others = [f"type({name}) is not {name}_type" for name in types]
+    lines = [
+        f"{_tuple(positional)} = args",
+        *(f"{variable} = kwargs[{name!r}]" for name, variable in named.items()),
+        f"if {' or '.join([f'len(kwargs) != {len(kwargs)}', *others])}: raise TypeError",
+        *_body(function, arguments, paths, context),
+    ]
+    source = "\n    ".join(["def read(args, kwargs):", *lines])
+    namespace = context.namespace | {f"{name}_type": kind for name, kind in types.items()}
+    namespace |= {"frozen": _frozen, "overlaps": overlaps}
+    namespace["storage"] = sys.modules["torch"]._C._storage_address
+    # Cheaper to compare than the types and the keywords that it stands for.
+    namespace["token"] = _token(source.rpartition("return")[0], *types.values())
+    exec(_compiled(source), namespace)
+    return namespace["read"], context
+
+
+def _body(function: Tuned, arguments: Arguments, paths: dict[str, str], context: Context) -> list[str]:
+    counted, main = function.counted(arguments), function.main_tensor(arguments)
+    has_layout = not function.any_config_is_right
+    parts, given = ["token"], []
+    for name, value in arguments.items():
+        path, counts = paths[name], name in counted or name == function.options.rows
+        if is_tensor(value):
+            parts += [f"{path}.shape", f"{path}.dtype", *[f"{path}.device"] * (value is main)]
+            parts += [f"{path}.stride()"] * (has_layout and (counts or value is main))
+            given.append(path)
+        elif value is not None and (counts or _may_hold_tensors(value)):
+            parts.append(path if type(value) in _BY_VALUE else f"frozen({path}, nested)")
+    parts += [
+        one.path if type(one.value) in _BY_VALUE else f"frozen({one.path}, kept)" for one in context.reads
+    ]
+    lists = [name for name in ("nested", "kept") if any(part.endswith(f", {name})") for part in parts)]
+    lines = [*(f"{name} = []" for name in lists), f"key = {_tuple(parts)}"]
+    # To compare a tracer's symbolic size would fix it in the graph. It has no hash.
+    lines += ["hash(key)"] * (type(main).__name__ not in ("Tensor", "Parameter"))
+    lines.append(f"tensors = {_tuple([*given, *['*nested'] * ('nested' in lists)])}")
+    if has_layout and ("nested" in lists or len(given) > 1):
+        storages = [f"storage({one})" for one in given] + ["*map(storage, nested)"] * ("nested" in lists)
+        lines.append(
+            f"if len({{{', '.join(storages)}}}) < len(tensors): key += (*overlaps(tensors).items(),)"
+        )
+    lines += ["tensors += (*kept,)"] * ("kept" in lists)
+    found = [tensor for _, tensor in tensors_in([arguments, [one.value for one in context.reads]])]
+    if not has_layout or any(tensor.is_inference() for tensor in found):
+        versions = "None"
+    else:
+        versions = (
+            "sum(one._version for one in tensors)" if lists else "._version + ".join(given) + "._version"
+        )
+    return [*lines, f"return key, tensors, {versions}"]
+
+
+def _tuple(items: Iterable[str]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
 
 
 def _may_hold_tensors(value: Any) -> bool:
     """Numbers, as in a grid or a shape, will be numbers in the next call too. An empty list may fill."""
-    if isinstance(value, tuple | list):
-        return not value or not _BY_VALUE.issuperset(map(type, value))
-    return is_tensor(value) or isinstance(value, dict)
+    return isinstance(value, tuple | list | dict) and (not value or any(tensors_in(value)))
 
 
-def _picker(places: list[int]) -> Picker:
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+@lru_cache(4096)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<key of a call>", "exec")
+
+
+@lru_cache(4096)
+def _token(*_: object) -> object:
+    return object()
+
+
+def _frozen(value: Any, tensors: list[Any]) -> object:
+    """As a part of a key, which keeps no tensor or object alive. Its tensors are added to the list."""
+    if value is None or isinstance(value, enum.Enum):
+        return value
+    if is_tensor(value):
+        tensors.append(value)
+        return value.shape, value.stride(), value.dtype
+    if isinstance(value, dict):
+        return *value, *(_frozen(item, tensors) for item in value.values())
+    if isinstance(value, CONTAINERS):
+        kinds = tuple(map(type, value))
+        items = value if _BY_VALUE.issuperset(kinds) else (_frozen(item, tensors) for item in value)
+        return kinds, *items
+    return type(value), value if is_plain(value) else kind_of(value)

@@ -9,7 +9,7 @@ import torch
 from ..core.workload import Workload
 from .describing import views_in
 from .examples import Example, Values, torch_dtype
-from .loading import example_for, load_function
+from .loading import example_for, function_for
 
 HALVES = (torch.float16, torch.bfloat16)
 
@@ -25,7 +25,7 @@ class Inputs:
     def drawn(cls, workload: Workload, seed: int, values: Values, poison: int) -> "Inputs":
         example = example_for(workload, seed)
         storages = {place: block.clone() for place, block in example.storages(seed, values).items()}
-        load_function(workload.op).reset(example.arguments(lambda place, _: storages[place], "cpu"))
+        function_for(workload).reset(example.arguments(lambda place, _: storages[place], "cpu"))
         return cls(example, storages, poison)
 
     def elements(self, place: int, block: torch.Tensor | None = None) -> torch.Tensor:

@@ -2,11 +2,14 @@
 
 import hashlib
 import inspect
+import itertools
 import math
+import operator
 import re
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -18,6 +21,8 @@ from ..core.config import Config
 from ..core.errors import InputError, quoted, unknown
 from ..core.values import PLAIN_WORD, Value, dtype_name
 from ..core.workload import Workload
+from .context import Context, Read
+from .context import is_tensor as is_tensor
 
 Arguments = dict[str, Any]
 """What a caller passed, by parameter."""
@@ -31,7 +36,10 @@ SCRIPT_PREFIX = "tiletune_script_"
 """Begins the module name under which the tuner imports a script, whose main guard must not run."""
 
 functions: dict[str, "Tuned"] = {}
-"""Those that this process has defined, by operator name."""
+"""The latest that this process has defined, by operator name."""
+instances: "weakref.WeakValueDictionary[str, Tuned]" = weakref.WeakValueDictionary()
+"""By token. A factory makes several functions with one name."""
+_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -46,15 +54,18 @@ class Options:
 
 
 class Tuned(ABC):
-    any_rows = True
-    """Whether a call can be scaled to another row count at all."""
+    any_config_is_right = False
+    """Whether its author vouches for each config at every call, so that only `key` tells calls apart."""
+    recorded: Mapping[str, Any] = {}
+    """In the tuner, the values that its closure and globals had in the call that is being made again."""
 
     def __init__(self, function: Callable[..., Any], options: Options, decorating: FrameType) -> None:
-        self.options = options
+        self.options, self._function = options, function
         self.signature = inspect.signature(function)
         self.parameters = self.signature.parameters
         self.spec = _spec_of(function, options.name, decorating)
         self.name = self.spec.name
+        self.token = f"{self.name} {next(_numbers)}"
         key = [options.key] if isinstance(options.key, str) else options.key
         self.key = None if key is None else list(key)
         if options.rows is not None:
@@ -65,7 +76,12 @@ class Tuned(ABC):
 
     def register(self) -> None:
         register(self.spec)
-        functions[self.name] = self
+        functions[self.name] = instances[self.token] = self
+
+    def is_sibling_of(self, other: "Tuned") -> bool:
+        """Whether it is another function from the same factory, and not an older version of the other."""
+        codes = (getattr(inspect.unwrap(one._function), "__code__", None) for one in (self, other))
+        return self is not other and self.name == other.name and operator.is_(*codes)
 
     def require_parameter(self, label: str, name: str) -> None:
         if name not in self.parameters:
@@ -106,14 +122,12 @@ class Tuned(ABC):
     def ensure_takes(self, arguments: Arguments) -> None:  # noqa: B027 (optional)
         """Raises `InputError` for a call that was recorded before an edit of the parameters."""
 
+    def main_name(self, arguments: Arguments) -> str | None:
+        tensors = (name for name in self.parameters if is_tensor(arguments.get(name)))
+        return self.options.rows or next(tensors, None)
+
     def main_tensor(self, arguments: Arguments) -> Any:
-        if self.options.rows is None:
-            found = next(
-                (arguments[name] for name in self.parameters if is_tensor(arguments.get(name))), None
-            )
-        else:
-            found = arguments.get(self.options.rows)
-        if not is_tensor(found):
+        if not is_tensor(found := arguments.get(self.main_name(arguments) or "")):
             which = f"{self.options.rows} is not" if self.options.rows else "no argument is"
             raise InputError(f"{which} a tensor, so the call of {self.name} has no shape")
         return found
@@ -123,39 +137,35 @@ class Tuned(ABC):
         *leading, width = self.main_tensor(arguments).shape or (1,)
         return math.prod(leading), width, ()
 
-    def counts(self, name: str, value: object) -> bool:
-        """Whether a value tells workloads apart. By default a float, such as eps, does not."""
-        return name in self.key if self.key is not None else not isinstance(value, float)
+    def counted(self, arguments: Arguments) -> Collection[str]:
+        """The arguments that tell calls apart: all, or those in `key` and the knobs that the caller sets."""
+        return arguments if self.key is None else {*self.key, *self.knobs(arguments)}
 
-    def without_bearing(self, arguments: Arguments) -> set[str]:
-        """The arguments of this call whose values are no part of its workload."""
-        exact = {*self.knobs(arguments), *(self.key or ()), self.options.rows}
-        loose = (
-            name for name, value in arguments.items() if not (is_tensor(value) or self.counts(name, value))
-        )
-        return {name for name in loose if name not in exact and arguments[name] is not None}
+    def context(self, arguments: Arguments, paths: Mapping[str, str] | None = None) -> Context:
+        counted = self.counted(arguments)
+        given = {name: value for name, value in arguments.items() if name in counted}
+        context = Context(None if self.any_config_is_right else self._function, given, paths or {})
+        # A closure tells one function of a factory from another, so `key` cannot leave it out.
+        context.reads = [
+            one
+            for one in context.reads
+            if one.origin != "global" or self.key is None or one.name.partition(".")[0] in self.key
+        ]
+        return context
+
+    def reads(self, context: Context) -> list[Read]:
+        """With the recorded values, where they can be put in place."""
+        return [
+            replace(one, value=self.recorded[one.name], is_as_written=False)
+            if one.name in self.recorded and one.can_be_set
+            else one
+            for one in context.reads
+        ]
 
     def workload(self, arguments: Arguments) -> Workload:
-        dtype = dtype_name(self.main_tensor(arguments).dtype)
-        rows, width, spent = self.shape(arguments)
-        knobs, attrs = self.knobs(arguments), {}
-        for name, value in arguments.items():
-            parameter = self.parameters.get(name)
-            default = parameter.default if parameter else inspect.Parameter.empty
-            if is_tensor(value):
-                if self.key and name in self.key and name != self.options.rows:
-                    attrs[name] = f"{dtype_name(value.dtype)}:{','.join(map(str, value.shape))}"
-                elif dtype_name(value.dtype) != dtype or default is not inspect.Parameter.empty:
-                    attrs[name] = dtype_name(value.dtype)
-            elif name in knobs:
-                attrs[name] = word(value)
-            elif name not in spent and (value is None or self.counts(name, value)):
-                spelled = word(value, bool(self.key))
-                attrs[name] = "" if spelled == word(default, bool(self.key)) else spelled
-        # An attribute's name has no case, and kernels often have both a tensor `k` and a size `K`.
-        taken = {name.lower() for name in self.parameters if name != name.lower()}
-        attrs = {f"{name}_" if name in taken else name: spelled for name, spelled in attrs.items() if spelled}
-        return Workload.of(self.spec, dtype, (rows, width), attrs)
+        from .key import Key
+
+        return Key(self, arguments).workload
 
     def call_with(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         """Call a user's helper with the arguments that it names, or else with as many as it takes."""
@@ -169,33 +179,24 @@ class Tuned(ABC):
             if inspect.Parameter.VAR_KEYWORD in kinds:
                 return function(**ordered)
             return function(**{one.name: ordered[one.name] for one in named if one.name in ordered})
-        values = [value for name, value in ordered.items() if name in self.positional]
+        positional = [name for name, one in self.parameters.items() if one.kind <= one.POSITIONAL_OR_KEYWORD]
+        values = [value for name, value in ordered.items() if name in positional]
         return function(*(values if inspect.Parameter.VAR_POSITIONAL in kinds else values[: len(named)]))
-
-    @property
-    def positional(self) -> list[str]:
-        return [name for name, one in self.parameters.items() if one.kind <= one.POSITIONAL_OR_KEYWORD]
 
     def _defaults(self) -> Arguments:
         return {name: one.default for name, one in self.parameters.items() if one.default is not one.empty}
 
 
-def is_tensor(value: object) -> bool:
-    return hasattr(value, "untyped_storage")
-
-
-def word(value: object, with_floats: bool = True) -> str:
-    """An argument as an attribute's value. Empty for an object that says nothing of the kernel."""
+def word(value: object) -> str:
+    """A knob's choice as a word. Empty for an object that has none."""
     if isinstance(value, tuple | list):
-        text = ",".join(word(item, with_floats) for item in value)
+        text = ",".join(word(item) for item in value)
     elif isinstance(value, dict):
-        words = {key: word(item, with_floats) for key, item in value.items()}
+        words = {key: word(item) for key, item in value.items()}
         text = ",".join(sorted(f"{key}:{spelled}" for key, spelled in words.items() if spelled))
-    elif is_tensor(value):
-        text = dtype_name(value.dtype)  # type: ignore[attr-defined]
     elif type(value).__name__ == "dtype":  # PyTorch's or Triton's.
         text = dtype_name(value)
-    elif value is None or isinstance(value, int | str) or (with_floats and isinstance(value, float)):
+    elif value is None or isinstance(value, int | float | str):
         text = str(value).lower()
     else:
         return str(getattr(value, "name", "")).lower() if hasattr(value, "_value_") else ""  # An enum.

@@ -4,11 +4,9 @@ import enum
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations, pairwise
 from typing import Any
 
-from ..core.calls import Call
-from ..core.values import DTYPE_BYTES, dtype_name
+from ..core.values import dtype_name
 from .decorated import Arguments, Tuned, is_tensor
 
 ALIGNMENT = 512
@@ -19,7 +17,7 @@ Described = dict[str, Any]
 
 @dataclass
 class Description:
-    call: Call = field(default_factory=dict)
+    call: dict[str, Any] = field(default_factory=dict)
     storages: list[tuple[Any, int]] = field(default_factory=list)
     """Each with the byte at which the description's part of it begins."""
     objects: list[object] = field(default_factory=list)
@@ -64,11 +62,14 @@ def describe(function: Tuned, arguments: Arguments) -> Description:
     named = {name: described(value) for name, value in function.portable(arguments).items()}
     for view in views:
         view["offset"] -= result.storages[view["storage"]][1]
-    fixed = {name for name in named if name in function.knobs(arguments)}
-    counted = {name for name in named if function.counts(name, 0)}
-    any_rows = function.any_rows and not result.objects and _mark_tensors(views, main.shape)
-    any_rows = any_rows and _mark_numbers(named, fixed, counted, main.shape)
-    result.call = {"arguments": named, "any_rows": any_rows}
+    result.call = {"arguments": named}
+    reads = function.reads(function.context(arguments))
+    outside = [one for one in reads if one.can_be_set and not one.is_as_written and _is_data(one.value)]
+    from .scaling import Scaling
+
+    result.call["any_rows"] = Scaling(function, arguments, result.call).is_possible
+    if outside:
+        result.call["context"] = {one.name: described(one.value) for one in outside}
     return result
 
 
@@ -85,55 +86,10 @@ def can_be_drawn(dtype: str) -> bool:
     return dtype == "int8" or dtype.startswith(("fp", "bf", "float"))
 
 
-def row_stride(view: Described) -> int | None:
-    """Of a view whose first `row_axes` axes make the rows, if those lie one after another."""
-    count = view["row_axes"]
-    axes = list(zip(view["shape"], view["strides"], strict=True))
-    leading = [(size, stride) for size, stride in axes[:count] if size > 1]
-    extent = 1 + sum((size - 1) * stride for size, stride in axes[count:])
-    nested = all(outer[1] == inner[0] * inner[1] for outer, inner in pairwise(leading))
-    return leading[-1][1] if leading and nested and leading[-1][1] >= extent else None
-
-
-def _mark_tensors(views: list[Described], shape: tuple[int, ...]) -> bool:
-    """Mark those that follow the row count. False unless every size in the call is accounted for.
-
-    A tensor that was wrongly left at its size would be read past its end.
-    """
-    *leading, width = shape or (1,)
-    rows = math.prod(leading)
-    for view in views:
-        if rows < 2 or not can_be_drawn(view["tensor"]) or view["shape"] == [rows] == [width]:
-            return False
-        if view["shape"][: len(leading)] == leading or view["shape"][:1] == [rows]:
-            view["row_axes"] = len(leading) if view["shape"][: len(leading)] == leading else 1
-            if row_stride(view) is None:
-                return False
-        elif not set(view["shape"]) <= {1, width} or (width in leading and len(view["shape"]) > 1):
-            return False
-    return all(
-        _grow_together(*pair) for pair in combinations(views, 2) if len({one["storage"] for one in pair}) == 1
-    )
-
-
-def _grow_together(first: Described, second: Described) -> bool:
-    """Columns of one wider tensor, such as q, k and v, do. Its upper and lower halves do not."""
-    if "row_axes" not in first or "row_axes" not in second:
-        return "row_axes" not in first and "row_axes" not in second
-    stride = row_stride(first) or 0
-    alike = stride == row_stride(second) and first["tensor"] == second["tensor"]
-    return alike and abs(first["offset"] - second["offset"]) < stride * DTYPE_BYTES.get(first["tensor"], 1)
-
-
-def _mark_numbers(named: Described, fixed: set[str], counted: set[str], shape: tuple[int, ...]) -> bool:
-    """Mark the argument that is the row count. False if another whole number may depend on it."""
-    *leading, width = shape
-    rows = math.prod(leading)
-    for name, value in named.items():
-        numbers: Any = value.get("tuple", value.get("list", ())) if isinstance(value, dict) else [value]
-        for number in (one for one in numbers if type(one) is int and name not in fixed):
-            if name not in counted and number is value and number == rows != width:
-                named[name] = {"rows": rows}
-            elif (name not in counted and number != width) or number in {rows, rows * width, *leading} - {1}:
-                return False
-    return True
+def _is_data(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return all(map(_is_data, value))
+    if type(value) is dict:
+        return all(type(name) is str and _is_data(item) for name, item in value.items())
+    is_dtype = type(value).__name__ == "dtype" and not type(value).__module__.startswith("numpy")
+    return value is None or is_dtype or type(value) in (bool, int, float, str) or isinstance(value, enum.Enum)

@@ -13,7 +13,7 @@ from ..core.errors import InputError, quoted
 from ..core.host_memory import ensure_room
 from ..core.values import TORCH_NAMES
 from .decorated import Arguments, Tuned
-from .describing import Described, can_be_drawn, describe, row_stride, views_in
+from .describing import Described, can_be_drawn, describe, views_in
 
 Values = Literal["normal", "positive", "recorded"]
 """What the float tensors hold. Some must be positive, such as a variance."""
@@ -71,33 +71,6 @@ class Example:
             str(name) for name, one in arguments if any(v["storage"] == storage for v in views_in(one))
         )
 
-    def with_rows(self, rows: int) -> "Example":
-        """Only for a call with `any_rows`."""
-
-        def scaled(value: Any) -> Any:
-            if isinstance(value, list):
-                return [scaled(item) for item in value]
-            if not isinstance(value, dict):
-                return value
-            if "row_axes" in value:
-                count, stride = value["row_axes"], row_stride(value) or 0
-                longest = max(range(count), key=value["shape"].__getitem__)
-                shape = [rows if axis == longest else 1 for axis in range(count)]
-                strides = [rows * stride if axis < longest else stride for axis in range(count)]
-                layout = {
-                    "shape": shape + value["shape"][count:],
-                    "strides": strides + value["strides"][count:],
-                }
-                return value | layout
-            return (
-                {"rows": rows}
-                if type(value.get("rows")) is int
-                else {key: scaled(value[key]) for key in value}
-            )
-
-        arguments = {name: scaled(value) for name, value in self.call["arguments"].items()}
-        return Example({**self.call, "arguments": arguments})
-
     def ensure_complete(self) -> None:
         """Raises `InputError` unless the call can be made from what is here."""
         advice = "Give the decorator `inputs`, or run `tiletune tune --run` on this host"
@@ -125,6 +98,11 @@ class Example:
                 drawn = drawn.abs_().add_(0.5)
             found[place] = drawn.to(dtype).view(torch.uint8)[:size]
         return found
+
+    @property
+    def context(self) -> Arguments:
+        """The values that the function's closure and globals had."""
+        return Example({"arguments": self.call.get("context", {})}).on_meta()
 
     def arguments(self, storage_for: Callable[[int, bool], torch.Tensor], device: str) -> Arguments:
         """`storage_for` takes a storage's number and whether it stays on the host, and gives its bytes."""

@@ -1,5 +1,6 @@
 """Finding a decorated function, and a call of it, in a child process of the tuner."""
 
+import copy
 import importlib
 import importlib.util
 import sys
@@ -10,20 +11,24 @@ from pathlib import Path
 
 import torch
 
-from ..core.calls import Call
+from ..core.calls import Call, ensure_valid
 from ..core.catalogue import find_spec, register
 from ..core.catalogue.launcher import LauncherSpec, Origin
+from ..core.differences import difference
 from ..core.errors import InputError, describe_error
 from ..core.host_memory import ensure_room
 from ..core.snapshot import family_of
 from ..core.source_names import find_module
 from ..core.workload import Workload
 from . import call_cache, lookup
-from .decorated import SCRIPT_PREFIX, Arguments, Tuned, functions
+from .decorated import SCRIPT_PREFIX, Arguments, Tuned, functions, instances
 from .examples import Example
+from .key import Key
+from .scaling import Scaling
 
 _BYTES_PER_ELEMENT = 32
 """What `inputs` is assumed to need, for each element of the main tensor, before it is called."""
+_MAX_INSTANCES = 64
 
 
 class _FirstCall(BaseException):
@@ -45,22 +50,56 @@ def load_function(name: str) -> Tuned:
     return functions[name]
 
 
+def function_for(workload: Workload) -> Tuned:
+    return _found(workload, 0)[0]
+
+
 def example_for(workload: Workload, seed: int = 0) -> Example:
+    return _found(workload, seed)[1]
+
+
+def _found(workload: Workload, seed: int) -> tuple[Tuned, Example]:
     """From a run on this host, or else from `inputs`, or else from a description."""
-    function = load_function(workload.op)
     problems = []
     for make in (_from_run, _from_inputs, _from_descriptions):
-        for example in make(function, workload, seed):
-            try:
-                example.ensure_complete()
-                function.ensure_takes(arguments := example.on_meta())
-                if (found := function.workload(arguments)) == workload:
-                    return example
-                problems.append(f"its arguments make a call of {found}")
-            except Exception as error:  # A description may come from anyone.
-                problems.append(describe_error(error))
+        for function in _variants(workload.op, _first_recorded(workload)):
+            for example in make(function, workload, seed):
+                try:
+                    ensure_valid(example.call)
+                    example.ensure_complete()
+                    function.ensure_takes(arguments := example.on_meta())
+                    if (key := Key(function, arguments)).fits(workload):
+                        return function, example
+                    differs = difference(family_of(key.workload), [family_of(workload)], "this workload")
+                    problems.append(
+                        f"its arguments make a call of {key.workload}{f'; {differs}' * bool(differs)}"
+                    )
+                except Exception as error:  # A description may come from anyone.
+                    problems.append(describe_error(error))
     unknown = "none was recorded. Run `tiletune tune --run COMMAND`, or give the decorator `inputs`"
     raise InputError(f"no call of {workload} can be made: {problems[0] if problems else unknown}")
+
+
+def workload_of(call: Call, claimed: Workload) -> Workload:
+    """That of a described call: the one that it claims, if it is a call of that."""
+    ensure_valid(call)
+    for function in _variants(claimed.op, call):
+        function.ensure_takes(arguments := Example(call).on_meta())
+        if (key := Key(function, arguments)).fits(claimed):
+            return claimed
+    return key.workload
+
+
+def _variants(op: str, call: Call | None) -> Iterator[Tuned]:
+    """Each function of that name as it is, and then with the values that the call recorded."""
+    latest = load_function(op)
+    others = [one for one in instances.values() if one.is_sibling_of(latest)]
+    alike = [*others[-_MAX_INSTANCES:], latest]
+    yield from alike
+    if call and "context" in call:
+        for function in map(copy.copy, alike):
+            function.recorded = Example(call).context
+            yield function
 
 
 def call_meant_by(asked: Workload) -> tuple[Workload, Call]:
@@ -74,14 +113,17 @@ def _meant_by(asked: Workload) -> Workload:
     recorded = call_cache.of_width(asked.op, asked.width)
     if family_of(asked) in map(family_of, recorded):
         return asked
-    known = [function.workload(one.on_meta()) for one in _from_inputs(function, asked, 0)]
-    known += [one.with_rows(asked.rows) for one in recorded]
+    given = [Key(function, one.on_meta()) for one in _from_inputs(function, asked, 0)]
+    if any(key.fits(asked) for key in given):
+        return asked
+    known = [key.workload for key in given]
+    known += [one.with_rows(asked.rows) for one in recorded if asked.rows % one.row_multiple == 0]
     fitting = [one for one in known if one.dtype == asked.dtype and set(asked.attrs) <= set(one.attrs)]
     fitting = [one for one in dict.fromkeys(fitting) if one.shape == asked.shape]
     if len(fitting) == 1 or (fitting and function.options.inputs and fitting[0] == known[0]):
         return fitting[0]
-    if known:
-        calls = "; ".join(map(str, list(dict.fromkeys(fitting or known))[:8]))
+    if known or recorded:
+        calls = "; ".join(map(str, list(dict.fromkeys(fitting or known or recorded))[:8]))
         raise InputError(
             f"{asked} could mean any or none of its calls: {calls}. Choose by --dtype and --attr"
         )
@@ -92,15 +134,30 @@ def row_counts(workload: Workload) -> list[int] | None:
     """The only ones at which the family can be called, or None for any."""
     function = load_function(workload.op)
     family = _recorded(workload)
-    given = [function.workload(one.on_meta()) for one in _from_inputs(function, workload, 0)]
-    if workload in given or any(call.get("any_rows") for call in family.values()):
-        return None
-    return sorted(one.rows for one in family)
+    is_given = function.options.inputs and any(
+        Key(one, example.on_meta()).fits(workload)
+        for one in _variants(workload.op, _first_recorded(workload))
+        for example in _from_inputs(one, workload, 0)
+    )
+    return None if is_given or _scaling(function, family) else sorted(one.rows for one in family)
+
+
+def _scaling(function: Tuned, recorded: Mapping[Workload, Call]) -> Scaling | None:
+    for call in recorded.values():
+        with suppress(Exception):  # A description may come from anyone.
+            if (scaling := Scaling(function, Example(call).on_meta(), call)).is_possible:
+                return scaling
+    return None
 
 
 def _recorded(workload: Workload) -> dict[Workload, Call]:
     recorded = call_cache.of_width(workload.op, workload.width)
     return {one: call for one, call in recorded.items() if family_of(one) == family_of(workload)}
+
+
+def _first_recorded(workload: Workload) -> Call | None:
+    """A family's calls all have one closure and one set of globals."""
+    return next(iter(_recorded(workload).values()), None)
 
 
 def _from_run(function: Tuned, workload: Workload, seed: int) -> Iterator[Example]:
@@ -129,12 +186,9 @@ def _from_descriptions(function: Tuned, workload: Workload, seed: int) -> Iterat
     recorded = _recorded(workload)
     if workload in recorded:
         yield Example(recorded[workload])
-    for call in recorded.values():
-        with suppress(LookupError, TypeError, ValueError):
-            if call["any_rows"]:
-                yield Example(call).with_rows(workload.rows)
-                return
-    if recorded and workload not in recorded:
+    if scaling := _scaling(function, recorded):
+        yield Example(scaling.to(workload.rows))
+    elif recorded and workload not in recorded:
         counts = ", ".join(str(rows) for rows in sorted(one.rows for one in recorded)[:12])
         raise InputError(
             f"no call of {workload} can be made: it was recorded with {counts} rows, and nothing tells how "

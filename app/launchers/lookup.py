@@ -1,29 +1,34 @@
 """What a decorated function does on each call in a model: it looks a config up, and is counted."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.calls import call_text
 from ..core.config import Config
+from ..core.differences import hint
 from ..core.errors import InputError
-from ..core.snapshot import family_of
+from ..core.snapshot import Entry, Family, family_of
 from ..core.workload import Workload
 from ..runtime import Choice, Dispatcher, dispatcher_for
 from ..runtime.choice import record, traces
 from ..runtime.problems import Problems
-from ..runtime.process import is_set_up
+from ..runtime.problems import describe as describe_error
+from ..runtime.process import dispatchers, is_set_up
 from . import tracing
-from .call_keys import CallKeys, Key, tensor_picker
-from .decorated import Arguments, Settings, Tuned, is_tensor
+from .call_keys import Reader, Reading, reader_for
+from .changes import count_launches, launches, watch_generators
+from .context import Context
+from .decorated import Arguments, Settings, Tuned
 from .describing import describe
+from .key import Key, Unknown
 
 FIRST_WAIT_SECONDS = 0.5
 """What a function's first call gives the service. Compiling a config that is then replaced takes longer."""
 MAX_SHAPES = 8192
-MAX_BACKUP_BYTES = 256 << 20
+_MAX_FAMILIES = 256
 
 observers: list[Callable[[Tuned, Arguments, Workload], None]] = []
 """Each is told of every new kind of call that is looked up, before it runs."""
@@ -34,89 +39,153 @@ _silent: set[Dispatcher] = set()
 
 @dataclass(slots=True, eq=False)
 class _Shape:
-    """Calls with equal shapes, dtypes and scalars, and what they last ran."""
+    """Calls with one key and one row count, and what they last ran."""
 
     own: Callable[..., Any]
     """The function, with its own default."""
     run: Callable[..., Any]
     """The function, with the settings of `config`."""
+    read: Reader | None = None
+    call_key: object = None
     workload: Workload | None = None
     """None where there is nothing to look up."""
+    key: Key | None = None
     chip: str = ""
     is_capturing: Callable[[], bool] = bool
-    any_private: Callable[[tuple[Any, ...], dict[str, Any]], bool] | None = None
+    any_private: Callable[[Sequence[Any]], bool] | None = None
     """None on a device that has no formats."""
     is_observed: bool = False
     choice: Choice | None = None
     """The dispatcher's answer that `config` follows."""
     config: Config | None = None
+    may_write: bool = True
+    """Whether the function's Python can change a tensor in place."""
+    draws: bool = False
+    """Whether its last first call drew random numbers."""
+
+
+class _Attempt(NamedTuple):
+    """A call, and how things stood before it ran."""
+
+    shape: _Shape
+    dispatcher: Dispatcher
+    choice: Choice
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    reading: Reading
+    launched: int
 
 
 class Lookup:
     def __init__(self, function: Tuned, run: Callable[..., Any], has_own_default: bool = True) -> None:
         self._function, self._run, self._has_own_default = function, run, has_own_default
-        self._keys = CallKeys(function.positional)
-        self._shapes: dict[Key, _Shape] = {}
-        self._compiled: dict[object, dict[Config | None, None]] = {}
-        """By family and chip, the configs that have run, the latest last."""
+        self._readers: dict[tuple[object, ...], Reader] = {}
+        """By the types and the keywords of a call."""
+        self._shapes: dict[object, _Shape] = {}
+        self._last: Any = None
+        self._compiled: dict[object, dict[Config | None, Entry | None]] = {}
+        """By family and chip, the configs that have run, the latest last, and their champions."""
+        self._families: set[Family] = set()
+        self._hint: str | None = None
         self._dispatcher: Dispatcher | None = None
-        self._name = function.name
-        tracing.lookups[function.name] = self._settings_in_graph
+        self._token = function.token
+        tracing.lookups[function.token] = self
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_dynamo_compiling():
-            return self._run(*args, **kwargs, **tracing.settings(torch, self._name, args, kwargs))
-        is_served = is_set_up() or observers or traces
+            return self._run(*args, **kwargs, **tracing.settings(torch, self._token, args, kwargs))
+        is_served = dispatchers or is_set_up() or observers or traces
         if self._has_own_default and not is_served:
             return self._run(*args, **kwargs)
         try:
-            shape = self._shapes.get(self._keys.of(args, kwargs))
-        except TypeError:  # A tracer's symbolic sizes have no hash.
-            return self._run(*args, **kwargs, **self._own(self._function.bind(args, kwargs)))
+            shape = self._last
+            key, tensors, _ = reading = shape.read(args, kwargs)
+            if key != shape.call_key:
+                shape = self._last = self._shapes[key]
+        except Exception:  # Another kind of call, or one that has no key, such as with a nested tensor.
+            shape = None
         if shape is None:
-            shape = self._new_shape(args, kwargs)
+            shape, reading = self._find(args, kwargs)
+            tensors = reading[1]
         # Champions were checked and timed on rows, and a recorded call would be made again on rows.
-        if shape.workload is None or not is_served or (shape.any_private and shape.any_private(args, kwargs)):
+        if shape.workload is None or not is_served or (shape.any_private and shape.any_private(tensors)):
             return shape.own(*args, **kwargs)
-        dispatcher = dispatcher_for(shape.chip)
+        dispatcher = dispatchers.get(shape.chip) or dispatcher_for(shape.chip)
         if shape.choice is None or dispatcher is not self._dispatcher:
             self._introduce(shape, dispatcher, self._function.bind(args, kwargs))
-        choice = dispatcher.answer(shape, shape.workload)
+        choice = dispatcher.answer(shape, shape.workload, shape.key)
         if shape.is_capturing():
             self._hold(shape, dispatcher, choice, self._function.bind(args, kwargs))
         elif choice is not shape.choice:
-            return self._switch(shape, dispatcher, choice, args, kwargs)
+            return self._switch(_Attempt(shape, dispatcher, choice, args, kwargs, reading, launches[0]))
+        launched = launches[0]
+        try:
+            result = shape.run(*args, **kwargs)
+        except Exception as error:
+            if shape.config is None:
+                raise
+            attempt = _Attempt(shape, dispatcher, choice, args, kwargs, reading, launched)
+            return self._fall_back(attempt, error, shape.draws)
         if traces:
-            self._trace(shape, choice, self._function.bind(args, kwargs))
-        return shape.run(*args, **kwargs)
+            self._trace(shape, choice, args, kwargs)
+        return result
 
-    def _new_shape(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Shape:
-        arguments = self._function.bind(args, kwargs)
-        shape = self._shape_of(arguments)
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Shape, Reading]:
+        kinds = (*map(type, args), *kwargs, *map(type, kwargs.values()))
+        with suppress(Exception):
+            reading = (read := self._readers[kinds])(args, kwargs)
+            shape = self._last = self._shapes[reading[0]]
+            shape.read = read
+            return shape, reading
+        function = self._function
+        try:
+            arguments = function.bind(args, kwargs)
+            read, context = reader_for(function, arguments, args, kwargs)
+            key, tensors, _ = reading = read(args, kwargs)
+            known = self._shapes.get(key)
+        except Exception as error:
+            if "SymInt" not in str(error):  # A tracer's symbolic sizes have no hash.
+                _problems.note(f"some calls of {function.name} run its own default", describe_error(error))
+            settings = {} if self._has_own_default else self._own(function.bind(args, kwargs))
+            own = function.with_settings(settings)
+            return _Shape(own, own), ((), (), None)
         if len(self._shapes) >= MAX_SHAPES:
-            self._shapes.clear()
-        if shape.workload:
-            self._keys.ignore(self._function.without_bearing(arguments))
-            shape.any_private = _private_test(self._function.main_tensor(arguments), args, kwargs)
-        self._shapes[self._keys.of(args, kwargs)] = shape
-        return shape
+            self._shapes, self._readers = {}, {}
+        shape = known or self._shape_of(arguments, context, tensors)
+        shape.read, shape.call_key = read, key
+        self._readers[kinds], self._shapes[key], self._last = read, shape, shape
+        return shape, reading
 
-    def _shape_of(self, arguments: Arguments, device: Any = None) -> _Shape:
+    def _shape_of(
+        self, arguments: Arguments, context: Context | None, tensors: Sequence[Any], device: Any = None
+    ) -> _Shape:
         function, own = self._function, self._function.with_settings(self._own(arguments))
-        shape = _Shape(own, own)
-        with _problems.tolerating(f"{function.name} runs its own default"):
+        shape = _Shape(own, own, may_write=context is None or context.may_write)
+        with _problems.tolerating(f"{function.name} runs its own default"), suppress(Unknown):
             if (main := function.main_tensor(arguments)) is None:  # A kernel's warm-up may have none.
                 return shape
-            from ..kernels.devices import can_run, chip_of  # It loads torch, which the tensors have done.
+            # They load torch, which the tensors have done.
+            from ..kernels.devices import can_run, chip_of
+            from ..kernels.formats import has_formats, private_test
 
             device = device or main.device
             if can_run(device) and all(function.shape(arguments)[:2]) and function.default(arguments):
                 shape.chip = chip_of(device).name
                 module = sys.modules["torch"].get_device_module(device)
                 shape.is_capturing = getattr(module, "is_current_stream_capturing", bool)
-                shape.workload = function.workload(arguments)
+                shape.any_private = private_test(tensors) if has_formats(main.device) else None
+                shape.key = Key(function, arguments, context)
+                shape.workload = shape.key.workload
+                self._watch_values(family_of(shape.workload))
         return shape
+
+    def _watch_values(self, family: Family) -> None:
+        if family not in self._families and len(self._families) < _MAX_FAMILIES:
+            self._families.add(family)
+            if found := hint(self._families):
+                self._hint = found
+                _problems.note(f"many calls of {self._function.name} run its own default", found)
 
     def _own(self, arguments: Arguments) -> Settings:
         function = self._function
@@ -150,99 +219,89 @@ class Lookup:
                 return config, self._function.settings(arguments, config)
         return None, self._own(arguments)
 
-    def _ran(self, shape: _Shape) -> dict[Config | None, None]:
-        assert shape.workload is not None
-        return self._compiled.setdefault((family_of(shape.workload), shape.chip), {})
+    def _ran(self, shape: _Shape, choice: Choice) -> dict[Config | None, Entry | None]:
+        return self._compiled.setdefault((family_of(choice.workload), shape.chip), {})
 
     def _hold(self, shape: _Shape, dispatcher: Dispatcher, choice: Choice, arguments: Arguments) -> None:
         """While a graph is captured, run only what has run, since anything else would be compiled."""
-        assert shape.workload is not None
-        dispatcher.captured(shape.workload)
+        dispatcher.captured(choice.workload)
         if shape.choice is None:
-            ran = self._ran(shape)
-            # Another champion comes last, since its outputs were checked at other row counts.
-            config = next((one for one in (choice.config, None, *reversed(ran)) if one in ran), None)
+            ran = self._ran(shape, choice)
+            rows, is_any = choice.workload.rows, self._function.any_config_is_right
+            earlier = (one for one in reversed(ran.values()) if one)
+            others = (one.config for one in earlier if is_any or one.min_rows <= rows <= one.max_rows)
+            config = next((one for one in (choice.config, None, *others) if one in ran), None)
             shape.config, settings = self._offered(arguments, config)
             shape.run = self._function.with_settings(settings)
 
-    def _switch(
-        self, shape: _Shape, dispatcher: Dispatcher, choice: Choice, args: Any, kwargs: dict[str, Any]
-    ) -> Any:
-        arguments, ran = self._function.bind(args, kwargs), self._ran(shape)
+    def _switch(self, attempt: _Attempt) -> Any:
+        """A shape's first call under an answer. The shape changes only after it, for other threads' sake."""
+        shape, _, choice, args, kwargs, *_ = attempt
+        arguments, ran = self._function.bind(args, kwargs), self._ran(shape, choice)
         config, settings = self._offered(arguments, choice.config)
         run = self._function.with_settings(settings)
-        if config is None or (shape.choice and config == shape.config):
+        has_drawn: Callable[[], bool] = bool
+        if config is not None and not self._function.any_config_is_right:
+            count_launches()
+            has_drawn = watch_generators(self._function.main_tensor(arguments).device)
+        try:
             result = run(*args, **kwargs)
-        else:
-            restore = _backup(arguments)
-            try:
-                result = run(*args, **kwargs)
-            except Exception as error:
-                may_be_its_fault = type(error).__name__ != "OutOfMemoryError"
-                if restore is None:
-                    if may_be_its_fault:
-                        dispatcher.reject(choice, error)
-                    raise
-                restore()
-                config, run = None, shape.own
-                # Only if the default runs was the config at fault, and not the arguments or the device.
-                result = run(*args, **kwargs)
-                if may_be_its_fault:
-                    choice = dispatcher.reject(choice, error)
-        shape.config, shape.run, shape.choice = config, run, choice
+        except Exception as error:
+            if config is None:
+                raise
+            return self._fall_back(attempt, error, has_drawn())
+        shape.config, shape.run, shape.draws, shape.choice = config, run, has_drawn(), choice
         ran.pop(config, None)
-        ran[config] = None
+        ran[config] = choice.champion
         if traces:
-            self._trace(shape, choice, arguments)
+            self._trace(shape, choice, args, kwargs)
         return result
 
-    def _trace(self, shape: _Shape, choice: Choice, arguments: Arguments) -> None:
+    def _fall_back(self, attempt: _Attempt, error: Exception, has_drawn: bool) -> Any:
+        shape, dispatcher, choice, args, kwargs, *_ = attempt
+        is_to_blame = type(error).__name__ != "OutOfMemoryError" and choice.champion is not None
+        if has_drawn or self._has_changed(attempt):
+            if is_to_blame:
+                dispatcher.reject(choice, error)
+            raise error
+        # Only if the default runs was the config at fault, and not the arguments or the device.
+        result = shape.own(*args, **kwargs)
+        choice = dispatcher.reject(choice, error) if is_to_blame else choice
+        shape.config, shape.run, shape.choice = None, shape.own, choice
+        self._ran(shape, choice)[None] = None
+        if traces:
+            self._trace(shape, choice, args, kwargs)
+        return result
+
+    def _has_changed(self, attempt: _Attempt) -> bool:
+        """By a launch, a write to a tensor, or a change to any value of the key."""
+        if self._function.any_config_is_right:  # Its one launch has failed.
+            return False
+        if not count_launches() or launches[0] != attempt.launched:
+            return True
+        (key, _, versions), (key_now, _, now) = attempt.reading, self._find(attempt.args, attempt.kwargs)[1]
+        return key_now != key or (attempt.shape.may_write if versions is None else now != versions)
+
+    def _trace(self, shape: _Shape, choice: Choice, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if shape.config != choice.config:
             reason = "the champion's config is not among this call's choices, or a graph is being captured"
             choice = Choice(choice.workload, "nearest" if shape.config else "default", reason)
-        record(replace(choice, config=shape.config or self._function.default(arguments)))
+        elif self._hint and not choice.champion:
+            choice = replace(choice, reason=f"{choice.reason}. {self._hint}")
+        config = shape.config or self._function.default(self._function.bind(args, kwargs))
+        record(replace(choice, config=config))
 
-    def _settings_in_graph(self, args: tuple[Any, ...], kwargs: dict[str, Any], device: Any) -> Settings:
+    def settings_in_graph(self, args: tuple[Any, ...], kwargs: dict[str, Any], device: Any) -> Settings:
         """For `torch.compile`, whose graph keeps them and then runs none of this."""
-        arguments = self._function.bind(args, kwargs)
-        shape = self._shape_of(arguments, device) if device else None
+        try:
+            arguments = self._function.bind(args, kwargs)
+        except TypeError:  # A wrapper may take more than its signature says.
+            return {}
+        shape = self._shape_of(arguments, None, (), device) if device else None
         if shape is None or shape.workload is None or not (is_set_up() or observers):
             return self._own(arguments)
         dispatcher = dispatcher_for(shape.chip)
         self._introduce(shape, dispatcher, arguments)
-        dispatcher.captured(shape.workload)
-        return self._offered(arguments, dispatcher.choose(shape.workload).config)[1]
-
-
-def _private_test(
-    main: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Callable[[tuple[Any, ...], dict[str, Any]], bool] | None:
-    from ..kernels.formats import has_formats, private_test  # It loads torch, which the tensors have done.
-
-    if not has_formats(main.device):
-        return None
-    example = (*args, *kwargs.values())
-    pick = tensor_picker(example)
-    test = private_test(pick(example))
-    return lambda args, kwargs: test(pick((*args, *kwargs.values()) if kwargs else args))
-
-
-def _backup(arguments: Arguments) -> Callable[[], None] | None:
-    """A launcher that fails halfway may have changed its arguments. None if they are too large to copy."""
-    values = (
-        item for value in arguments.values() for item in (value if type(value) in (tuple, list) else [value])
-    )
-    tensors = [value.detach() for value in values if is_tensor(value)]
-    if sum(tensor.nbytes for tensor in tensors) > MAX_BACKUP_BYTES:
-        return None
-    try:
-        copies = [tensor.clone() for tensor in tensors]
-    except RuntimeError:
-        return None
-
-    def restore() -> None:
-        for tensor, copy in zip(tensors, copies, strict=True):
-            if not tensor.equal(copy):
-                tensor.data.copy_(copy)
-
-    return restore
+        choice = dispatcher.answer(shape, shape.workload, shape.key)
+        dispatcher.captured(choice.workload)
+        return self._offered(arguments, choice.config)[1]

@@ -15,7 +15,7 @@ from .check_runs import CannotJudge, Refused, in_interpreter, run_config, run_re
 from .differences import Expected
 from .effects import INTERPRETER, Effects, written
 from .examples import Values
-from .loading import example_for, load_function
+from .loading import example_for, function_for
 from .other_integers import has_integers, other_integers
 
 _LARGE = 1 << 20
@@ -42,7 +42,7 @@ class Round:
 class Rounds:
     def __init__(self, workload: Workload, chip: Chip, device: str) -> None:
         self._workload, self._chip, self._device = workload, chip, device
-        self.function, self.example = load_function(workload.op), example_for(workload)
+        self.function, self.example = function_for(workload), example_for(workload)
         self.default = self.function.default(self.example.on_meta())
         self._known: list[Round] | str | None = None
 
@@ -144,7 +144,7 @@ class Rounds:
 
 
 def _run_default(workload: Workload, inputs: Inputs) -> Effects:
-    function = load_function(workload.op)
+    function = function_for(workload)
     return run_config(function, function.default(inputs.example.on_meta()), inputs, INTERPRETER)
 
 

@@ -9,7 +9,7 @@ from ..core.config import Config
 from ..core.errors import CompileError
 from ..core.workload import Workload
 from .decorated import Arguments, Tuned
-from .loading import example_for, load_function
+from .loading import example_for, function_for
 from .recording import RecordedLaunch, recording
 
 
@@ -17,7 +17,7 @@ class Runner:
     """One set of arguments on a device, for timing."""
 
     def __init__(self, workload: Workload, device: str) -> None:
-        self._function = load_function(workload.op)
+        self._function = function_for(workload)
         example = example_for(workload)
         self._blocks: dict[int, torch.Tensor] = {}
         self._originals = {place: one.clone() for place, one in example.storages(0, "recorded").items()}

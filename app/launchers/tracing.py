@@ -2,79 +2,102 @@
 
 import enum
 import sys
-from collections.abc import Callable
-from typing import Any
+import weakref
+from typing import Any, Protocol
 
 from .decorated import Settings
+from .key import UNKNOWN, overlaps
 
-GraphLookup = Callable[[tuple[Any, ...], dict[str, Any], Any], Settings]
-"""Takes the arguments, with meta tensors, and the device; None for that if no champion may serve."""
 
-lookups: dict[str, GraphLookup] = {}
-"""By operator, since only constants can be handed out of a trace."""
+class GraphLookup(Protocol):
+    def settings_in_graph(self, args: tuple[Any, ...], kwargs: dict[str, Any], device: Any) -> Settings:
+        """Takes the arguments, with meta tensors. The device is None if no champion may serve."""
+
+
+lookups: "weakref.WeakValueDictionary[str, GraphLookup]" = weakref.WeakValueDictionary()
+"""By the function's token, since only constants can be handed out of a trace."""
 
 _ANY_SIZE = 2
 
 
-def settings(torch: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Settings:
+def settings(torch: Any, token: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Settings:
     """This is traced. A graph with dynamic sizes serves every row count, so it gets the default."""
-    from ..kernels.autograd.symbols import fixed_values, has_private_input  # Decorating must not load torch.
+    # Decorating must not load torch.
+    from ..kernels.autograd.symbols import ask, fixed_values, has_private_input
 
-    values = [*args, *kwargs.values()]
+    leaves: list[Any] = []
+    layout = _layout([args, kwargs], leaves)
+    tensors = [one for one in leaves if isinstance(one, torch.Tensor)]
+    numbers = fixed_values([_numbers(torch, one) for one in leaves])
     constants: list[tuple[Any, ...]] = []
-    device, is_dynamic = None, False
-    for value, fixed in zip(values, fixed_values([_numbers(torch, one) for one in values]), strict=False):
+    is_dynamic = False
+    for value, fixed in zip(leaves, numbers, strict=False):
         if isinstance(value, (float, torch.SymFloat)):
-            constants.append((1.0 if fixed[0] is None else fixed[0],))
+            constants.append(() if fixed[0] is None else fixed)
             continue
         is_dynamic = is_dynamic or None in fixed
-        numbers = tuple([_ANY_SIZE if is_dynamic else number for number in fixed])
+        known = tuple([_ANY_SIZE if number is None else number for number in fixed])
         if isinstance(value, torch.Tensor):
-            device = device or value.device
-            constants.append((numbers[: value.ndim], numbers[value.ndim :], value.dtype))
-        elif isinstance(value, (tuple, list)):
-            constants.append((numbers,) if len(numbers) == len(value) else ())
-        elif value is None or isinstance(value, (bool, str, torch.dtype, enum.Enum)):
+            constants.append((known[: value.ndim], known[value.ndim :], value.dtype))
+        elif value is None or isinstance(value, (bool, str, torch.dtype, torch.device, enum.Enum)):
             constants.append((value,))
         else:
-            constants.append(numbers)
-    if is_dynamic or has_private_input(_tensors(torch, values)):
-        device = None
-    return dict(_looked_up(name, tuple(constants), len(args), tuple(kwargs), device))
+            constants.append(known)
+    is_served = bool(tensors) and not is_dynamic and not has_private_input(tensors)
+    device, shared = (tensors[0].device, ask(_shared, tensors)) if is_served else (None, ())
+    return dict(_looked_up(token, layout, tuple(constants), shared, device))
+
+
+def _layout(value: Any, leaves: list[Any]) -> Any:
+    """The containers, as constants. Each other value goes to `leaves`, and its place stands for it."""
+    if isinstance(value, dict):
+        return "dict", tuple([(name, _layout(value[name], leaves)) for name in value])
+    if isinstance(value, (tuple, list)):
+        return "list" if isinstance(value, list) else "tuple", tuple([_layout(one, leaves) for one in value])
+    leaves.append(value)
+    return "leaf", len(leaves) - 1
 
 
 def _numbers(torch: Any, value: Any) -> list[Any]:
-    """A tensor's sizes and strides, a float, or whole numbers. Any of them may be a symbol."""
+    """A tensor's sizes and strides, or a number. Any of them may be a symbol."""
     if isinstance(value, torch.Tensor):
         return [*value.shape, *value.stride()]
-    if isinstance(value, (float, torch.SymFloat)):
-        return [value]
-    given = [*value] if isinstance(value, (tuple, list)) else [value]
-    is_whole = all(
-        isinstance(one, (int, torch.SymInt)) and not isinstance(one, (bool, enum.Enum)) for one in given
-    )
-    return given if is_whole else []
+    is_number = isinstance(value, (int, float, torch.SymInt, torch.SymFloat))
+    return [value] if is_number and not isinstance(value, (bool, enum.Enum)) else []
 
 
-def _tensors(torch: Any, value: Any) -> list[Any]:
-    if isinstance(value, (tuple, list, dict)):
-        items = value.values() if isinstance(value, dict) else value
-        return [tensor for one in items for tensor in _tensors(torch, one)]
-    return [value] if isinstance(value, torch.Tensor) else []
+def _shared(tensors: list[Any]) -> tuple[tuple[int, int, int], ...]:
+    return tuple((at, int(first), int(gap)) for at, (first, gap) in overlaps(tensors).items())
 
 
 def _looked_up(
-    name: str, constants: tuple[Any, ...], positional: int, keywords: tuple[str, ...], device: Any
+    token: str, layout: Any, constants: tuple[Any, ...], shared: tuple[tuple[int, int, int], ...], device: Any
 ) -> tuple[tuple[str, Any], ...]:
-    def value_of(constant: tuple[Any, ...]) -> object:
-        if len(constant) > 1:
-            shape, strides, dtype = constant
-            return sys.modules["torch"].empty_strided(shape, strides, dtype=dtype, device="meta")
-        return constant[0] if constant else object()
+    torch, within = sys.modules["torch"], {at: (first, gap) for at, first, gap in shared}
+    tensors: list[Any] = []
 
-    values = [value_of(constant) for constant in constants]
-    kwargs = dict(zip(keywords, values[positional:], strict=True))
-    return tuple(lookups[name](tuple(values[:positional]), kwargs, device).items())
+    def leaf(constant: tuple[Any, ...]) -> object:
+        if len(constant) < 2:
+            return constant[0] if constant else UNKNOWN
+        shape, strides, dtype = constant
+        # Far into its storage, so that a tensor that overlaps it may begin before it.
+        storage, start = torch.UntypedStorage(1 << 50, device="meta"), 1 << 48
+        if len(tensors) in within:
+            other, gap = tensors[within[len(tensors)][0]], within[len(tensors)][1]
+            storage, start = other.untyped_storage(), other.storage_offset() * other.element_size() + gap
+        empty = torch.empty(0, dtype=dtype, device="meta")
+        tensors.append(empty.set_(storage, start // dtype.itemsize, shape, strides))
+        return tensors[-1]
+
+    def built(kind: str, content: Any) -> Any:
+        if kind == "dict":
+            return {name: built(*item) for name, item in content}
+        if kind == "leaf":
+            return leaf(constants[content])
+        return (list if kind == "list" else tuple)(built(*item) for item in content)
+
+    args, kwargs = built(*layout)
+    return tuple(lookups[token].settings_in_graph(args, kwargs, device).items())
 
 
 # What `torch.compiler.assume_constant_result` does, which would import the compiler into every model.

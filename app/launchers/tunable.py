@@ -5,6 +5,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext
 from itertools import islice, product
 from typing import Any, ParamSpec, TypeVar
 
@@ -38,8 +39,8 @@ def tunable(
 
     `choices` maps each of those parameters to its values, or is a function of the call's arguments that
     returns such a mapping. `rows` names the tensor whose last axis is N and whose other axes make M.
-    `key` names the other arguments that tell workloads apart, `inputs` makes the arguments for a workload,
-    and `reference` gives the right results, to within `rtol` and `atol`.
+    `key` names the only other arguments and globals that tell calls apart, `inputs` makes the arguments
+    for a workload, and `reference` gives the right results, to within `rtol` and `atol`.
     """
     options = Options(rows, name, key, inputs, reference, rtol, atol)
 
@@ -62,10 +63,10 @@ def tunable(
 class Launcher(Tuned):
     def __init__(self, function: Callable[..., Any], choices: Any, options: Options, decorating: Any) -> None:
         super().__init__(function, options, decorating)
-        self._function = function
         self._choices = choices if callable(choices) else self._checked(choices)
         for name in self.key or ():
-            self.require_parameter("key", name)
+            if name not in inspect.unwrap(function).__globals__:
+                self.require_parameter("key", name)
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         return dict(self.signature.bind(*args, **kwargs).arguments)
@@ -102,7 +103,8 @@ class Launcher(Tuned):
 
     def invoke(self, arguments: Arguments, config: Config) -> object:
         bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})
-        return unbatched(self._function)(*bound.args, **bound.kwargs)
+        with self.context(arguments).holding(self.recorded) if self.recorded else nullcontext():
+            return unbatched(self._function)(*bound.args, **bound.kwargs)
 
     def ensure_takes(self, arguments: Arguments) -> None:
         bound = inspect.BoundArguments(self.signature, dict(arguments))

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from ..core.addresses import server_url
 from ..core.calls import Call, call_text
@@ -42,6 +42,15 @@ _WARNINGS: dict[Why | None, str] = {
     "other_kernel": "calls run the default, since their champions are for other kernels",
 }
 _VENDOR = object()
+
+
+class UsersCall(Protocol):
+    """A call of a decorated function."""
+
+    any_config_is_right: bool
+
+    def fits(self, workload: Workload) -> bool:
+        """Whether it is also a call of another workload."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,9 +135,9 @@ class Dispatcher:
         counter.calls += calls
         return choice
 
-    def answer(self, key: Hashable, workload: Workload) -> Choice:
-        """`choose` for a caller that has a cheaper key, which must stand for this workload alone."""
-        choice, counter = self._view.answers.get(key) or self._answer(key, workload)
+    def answer(self, key: Hashable, workload: Workload, call: UsersCall | None = None) -> Choice:
+        """`choose` for a caller that has a cheaper key, which must stand for this call alone."""
+        choice, counter = self._view.answers.get(key) or self._answer(key, workload, call)
         counter.calls += 1
         return choice
 
@@ -277,11 +286,21 @@ class Dispatcher:
                 self._warned_of.pop(why, None)
                 self._problems.causes.pop(_WARNINGS[why], None)
 
-    def _answer(self, key: object, workload: Workload) -> tuple[Choice, Counter]:
+    def _answer(
+        self, key: object, workload: Workload, call: UsersCall | None = None
+    ) -> tuple[Choice, Counter]:
         view = self._view
         if len(view.answers) >= MAX_ANSWERS:
             view.answers.clear()
-        choice = self._resolve(view.table, workload)
+        choice = self._resolve(view.table, workload, bool(call and call.any_config_is_right))
+        if call and not choice.champion:
+            families = view.table.families(workload.op)
+            others = (
+                Workload(op, dtype, workload.rows, width, attrs) for op, dtype, width, attrs in families
+            )
+            choices = (self._resolve(view.table, other) for other in filter(call.fits, others))
+            choice = next((one for one in choices if one.champion), choice)
+            workload = choice.workload
         _, why = outcome = view.table.outcome(choice)
         answer = view.answers[key] = choice, self._demand.counter(workload, outcome)
         if why and why in _WARNINGS and self._warned_of.setdefault(why, workload) is workload:
@@ -290,8 +309,8 @@ class Dispatcher:
         self._start()
         return answer
 
-    def _resolve(self, table: Table, workload: Workload) -> Choice:
-        choice = table.resolve(workload)
+    def _resolve(self, table: Table, workload: Workload, any_config_is_right: bool = False) -> Choice:
+        choice = table.resolve(workload, any_config_is_right)
         reason = self._failed.get((family_of(workload), choice.config)) if choice.config else None
         return choice if reason is None else _after_failure(choice, reason)
 

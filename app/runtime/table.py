@@ -6,6 +6,8 @@ from collections.abc import Collection
 from functools import cache
 from operator import itemgetter
 
+from ..core.catalogue import spec_of
+from ..core.differences import difference
 from ..core.kernel_hash import kernel_hash
 from ..core.policy import WITHHELD, Policy
 from ..core.results import Source, is_estimate
@@ -37,12 +39,16 @@ class Table:
         """Whether the snapshot holds champions that are for other kernel sources."""
         self._ladders: dict[Misfit, dict[Family, Ladder[Record]]] = {}
         self._withheld: dict[Family, Refusal] = {}
+        self._families: dict[str, list[Family]] = {}
         if snapshot and (snapshot.records or snapshot.withheld):
             self._index(snapshot, policy, operators)
 
-    def resolve(self, workload: Workload) -> Choice:
+    def resolve(self, workload: Workload, any_config_is_right: bool = False) -> Choice:
+        """Where any config is right, a champion of other rows is better than a default that cannot run."""
         family = family_of(workload)
         found = choose(workload.rows, self._ladders_of(family), _SUITS)
+        if not found and any_config_is_right and (near := choose(workload.rows, self._ladders_of(family))):
+            found = near if Entry.of(near[0]).default_time_us is None else None
         if found is None:
             return Choice(workload, "default", self.why_none(family, workload.rows)[1])
         entry, stale = Entry.of(found[0]), is_stale(found[1])
@@ -64,6 +70,13 @@ class Table:
             for _, rungs in self._ladders_of((op, dtype, width, attrs))
             for rows, _, _ in rungs
         ]
+
+    def families(self, op: str) -> list[Family]:
+        """Those that have a usable champion. Only users' functions need this, so it is found on demand."""
+        if op not in self._families:
+            tuned = (family for by_family in self._ladders.values() for family in by_family)
+            self._families[op] = [family for family in tuned if family[0] == op]
+        return self._families[op]
 
     def outcome(self, choice: Choice) -> tuple[Ran, Why | None]:
         """What a choice of this table runs, for the service."""
@@ -88,8 +101,12 @@ class Table:
                 "other_rows",
                 f"no usable champion suits this row count; the nearest suits {suits} rows{other}",
             )
-        untuned: Refusal = "untuned", "no row count is tuned for this width, dtype and attributes"
-        return self._withheld.get(family, untuned)
+        untuned = "no row count is tuned for this width, dtype and attributes"
+        if not spec_of(op := family[0]).rows_follow_a_rule and (
+            differs := difference(family, self.families(op))
+        ):
+            untuned += f"; {differs}"
+        return self._withheld.get(family, ("untuned", untuned))
 
     def _ladders_of(self, family: Family) -> list[tuple[Misfit, Ladder[Record]]]:
         return [(fit, by_family[family]) for fit, by_family in self._ladders.items() if family in by_family]

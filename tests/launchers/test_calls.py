@@ -33,36 +33,6 @@ def layout(tensor):
     return tuple(tensor.shape), tensor.stride(), tensor.storage_offset(), tensor.dtype
 
 
-@pytest.mark.parametrize(
-    ("args", "kwargs", "attributes"),
-    [
-        ((X, WEIGHT), {}, ""),
-        ((X, WEIGHT, None, 0.5, "rms"), {}, ""),
-        ((X, WEIGHT.float()), {}, " weight=fp32"),
-        ((X,), {"bias": WEIGHT, "weight": WEIGHT}, " bias=bf16"),
-        ((X, WEIGHT), {"mode": "Layer"}, " mode=layer"),
-        ((X, WEIGHT), {"BT": 4}, " bt=4"),
-    ],
-)
-def test_what_tells_workloads_apart(user, args, kwargs, attributes):
-    assert workload_of("plain_norm", *args, **kwargs) == "plain_norm bf16 12x32" + attributes
-
-
-def test_key_chooses_the_scalars():
-    @tiletune.tunable({"BT": (1, 2)}, key=["scale", "table"])
-    def keyed(x, table, step, scale=1.0, *, BT=1): ...
-
-    assert workload_of("keyed", X, X[0], 7, 0.5) == "keyed bf16 12x32 scale=0.5 table=bf16:6,32"
-
-
-def test_parameters_that_differ_only_in_case_both_count():
-    @tiletune.tunable({"BT": (1, 2)})
-    def twins(q, k, K, *, BT=1): ...
-
-    assert workload_of("twins", X, X, 64) == "twins bf16 12x32 k=64"
-    assert workload_of("twins", X, X.float(), 64) == "twins bf16 12x32 k=64 k_=fp32"
-
-
 def test_a_kernels_shape_comes_from_rows_and_key(user):
     assert (
         workload_of("summed_rows", X.flatten(), WEIGHT.float(), 12, N=32) == "summed_rows bf16 12x32 out=fp32"
@@ -82,22 +52,27 @@ def test_a_description_keeps_layout_and_aliasing_and_no_values(user):
     assert sum(example.sizes.values()) < 4096
 
 
-def test_rows_are_scaled_where_every_size_is_accounted_for():
+def test_rows_are_scaled_where_every_size_is_accounted_for(recorded):
     @tiletune.tunable({"BT": (1, 2)}, key=[])
     def fused(q, k, weight, count, *, BT=1): ...
 
-    qk = torch.ones(1, 6, 64)
-    built = example_of("fused", qk[..., :32], qk[..., 32:], WEIGHT, 6).with_rows(100).on_meta()
-    assert layout(built["k"]) == ((1, 100, 32), (6400, 64, 1), 32, torch.float32)
+    def scaled(rows, *args):
+        return loading.example_for(recorded("fused", *args).with_rows(rows)).on_meta()
+
+    qk = torch.ones(2, 6, 64)
+    built = scaled(100, qk[..., :32], qk[..., 32:], WEIGHT, 12)
+    assert layout(built["k"]) == ((2, 50, 32), (3200, 64, 1), 32, torch.float32)
     assert (built["weight"].shape, built["count"]) == ((32,), 100)
+    built = scaled(7, torch.ones(32, 6).T, None, torch.ones(6, 8), 6 * 32)
+    assert (layout(built["q"])[:2], built["weight"].shape, built["count"]) == (((7, 32), (1, 7)), (7, 8), 224)
     halves = torch.ones(12, 32)
     for unclear in [
         (halves[:6], halves[6:], WEIGHT, 6),
-        (X, torch.ones(6, 8), WEIGHT, 12),
+        (X, torch.ones(5, 8), WEIGHT, 12),
         (X, X.clone(), WEIGHT, 3),
         (X, torch.zeros(12, dtype=torch.int64), WEIGHT, 12),
         (torch.ones(32, 32), None, WEIGHT, 32),
-        (torch.ones(32, 6).T, None, WEIGHT, 6),
+        (torch.ones(2, 9, 32)[:, :6], None, WEIGHT, 12),
     ]:
         assert not example_of("fused", *unclear).call["any_rows"]
 
@@ -120,14 +95,6 @@ def test_an_object_that_cannot_be_described_is_named(recorded):
         loading.example_for(recorded("plain_norm", X, WEIGHT, eps=object()))
 
 
-def test_a_float_among_other_keywords_tells_no_workloads_apart():
-    @tiletune.tunable({"BT": (1, 2)})
-    def passing_on(x, BT=1, **others): ...
-
-    assert workload_of("passing_on", X, eps=0.5) == "passing_on bf16 12x32"
-    assert workload_of("passing_on", X, eps=0.5, gated=True) == "passing_on bf16 12x32 others=gated:true"
-
-
 def test_labels_are_never_made_up(recorded):
     workload = recorded("pick", X[0], torch.zeros(6, dtype=torch.int64))
     with pytest.raises(InputError, match=r"labels is int64 and may hold indexes.*`inputs`"):
@@ -137,7 +104,7 @@ def test_labels_are_never_made_up(recorded):
 def test_inputs_give_the_labels_and_the_attributes(user):
     asked = Workload.create("pick_with_inputs", "bf16", "10x32")
     workload, _ = loading.call_meant_by(asked)
-    assert str(workload) == "pick_with_inputs bf16 10x32 labels=int64"
+    assert str(workload) == "pick_with_inputs bf16 10x32 labels=int64:m"
     labels = loading.example_for(workload).storages(0)[1].view(torch.int64)
     assert len(labels) == 10 and 0 <= labels.min() < labels.max() < 32
 

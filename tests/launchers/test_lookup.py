@@ -4,6 +4,7 @@
 import enum
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -27,9 +28,6 @@ Mode = enum.Enum("Mode", "LLAMA GEMMA")
 def shifted():
     @tiletune.tunable(lambda x: {"BT": range(1, len(x) + 1), "fast": (True, False)}, rows="x")
     def shifted(x, scale=1.0, *, BT=2, fast=False):
-        if BT == 7:
-            x += 100
-            raise RuntimeError("ub overflow")
         return x * scale + BT + 10 * fast
 
     return shifted
@@ -108,32 +106,12 @@ def test_a_champion_of_other_source_is_not_run(shifted, serve):
     assert ran(shifted(X)) == 2
 
 
-def test_a_config_that_fails_leaves_the_arguments_whole_and_is_dropped(shifted, serve, caplog):
-    serve(champion(BT=7, fast=False))
-    x = X.clone()
-    assert [ran(shifted(x)), ran(shifted(x))] == [2, 2]
-    assert torch.equal(x, X) and caplog.text.count("ub overflow") == 1
-
-
-def test_a_config_that_fails_only_at_another_row_count_falls_back_too(serve):
-    @tiletune.tunable({"BT": (1, 4)})
-    def whole_tiles(x, *, BT=1):
-        x += BT
-        assert len(x) % BT == 0
-        return x
-
-    serve(champion("whole_tiles", BT=4))
-    assert [ran(whole_tiles(torch.ones(rows, 32))) for rows in (8, 6)] == [4, 1]
-
-
-def test_a_capture_prefers_the_default_to_the_champion_of_other_rows(serve, capture):
+def test_a_capture_never_runs_the_champion_of_other_rows(serve, capture):
     @tiletune.tunable({"BT": (1, 4, 8)})
     def capped(x, *, BT=1):
         return x + BT
 
-    serve()
-    assert ran(capped(X)) == 1
-    serve(champion("capped", BT=4), champion("capped", (512, 32), BT=8))
+    serve(replace(champion("capped", BT=4), max_rows=16), champion("capped", (512, 32), BT=8))
     assert ran(capped(X)) == 4
     capture["on"] = True
     assert ran(capped(torch.ones(512, 32))) == 1
@@ -202,7 +180,7 @@ def test_inside_autograd_and_a_custom_operator(shifted, serve):
         backward = staticmethod(lambda ctx, dy: shifted(dy))
 
     x = X.clone().requires_grad_()
-    Shift.apply(x).sum().backward()
+    Shift.apply(x).backward(X)
     assert ran(x.grad) == 15
 
     @torch.library.custom_op("tiletune_tests::shifted", mutates_args=())
@@ -234,10 +212,10 @@ def test_torch_compile_takes_symbols_of_every_kind(serve):
         rows = x[x[:, 0] > 0]
         return sized(rows, rows.shape[0], rows.shape, 1.0)
 
-    serve(champion("sized", attrs={"count": 8, "sizes": "8,32"}, BT=2))
+    serve(champion("sized", attrs={"count": "m", "sizes": "m,32", "scale": 1.0}, BT=2))
     model = lambda x, scale: sized(x, len(x), x.shape, scale)  # noqa: E731
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
-    assert [ran(compiled(x, scale)) for x, scale in ((X, 1.0), (X, 2.0), (X[:5], 1.0))] == [2, 3, 1]
+    assert [ran(compiled(x, scale)) for x, scale in ((X, 1.0), (X, 2.0), (X[:5], 1.0))] == [2, 2, 1]
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         assert ran(torch.compile(selected, backend="eager", fullgraph=True)(X)) == 1
 
@@ -275,10 +253,11 @@ def test_a_private_format_runs_the_default_and_is_neither_counted_nor_recorded(k
     else:
         call = tiletune.autotune([triton.Config({"BT": rows}) for rows in (1, 2)], name=kind)(Jitted())[(1,)]
     serve(champion(kind, BT=2))
+    y = X.clone()
     with runtime.trace() as calls:
         assert call(cast(X), X) == 1 and not observed
-        assert [call(*args) for args in ((X, X), (X, cast(X)), (cast(X), X), (X, X))] == [2, 1, 1, 2]
-        assert [call(X, weight=one) for one in (X, cast(X))] == [2, 1]
+        assert [call(*args) for args in ((X, y), (X, cast(X)), (cast(X), y), (X, y))] == [2, 1, 1, 2]
+        assert [call(X, weight=one) for one in (y, cast(X))] == [2, 1]
     assert len(calls) == 3 and len(observed) == 2
 
 
@@ -293,3 +272,16 @@ def test_a_private_format_is_found_in_a_list_and_among_a_graphs_inputs(serve, ca
         compiled = torch.compile(nested, backend="eager", fullgraph=True, dynamic=False)
         assert ran(nested(X, weights)) == ran(compiled(X, weights)) == expected
         assert bool(observed) == (expected == 2)
+
+
+def test_a_served_call_does_not_fix_the_sizes_of_an_export(shifted, serve):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return shifted(x)
+
+    serve(champion(BT=5, fast=True))
+    assert ran(shifted(X)) == 15
+    exported = torch.export.export(
+        Model(), (X,), dynamic_shapes=[{0: torch.export.Dim("rows")}], strict=False
+    )
+    assert ran(exported.module()(X[:3])) == 2

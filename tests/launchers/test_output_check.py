@@ -89,7 +89,7 @@ def test_launches_are_recorded_for_each_config(recorded):
 
 
 def test_a_launcher_that_reads_values_is_planned_on_real_tensors(user):
-    workload = Workload.create("pick_with_inputs", "fp32", "10x32", {"labels": "int64"})
+    workload = Workload.create("pick_with_inputs", "fp32", "10x32", {"labels": "int64:m"})
     [[request]] = planning.record(workload, [Config(BT=2)], "cpu")
     assert (request.name, request.grid) == ("pick_kernel", 5)
 

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import HostError, quoted
+from ..errors import HostError, InputError, quoted
 from ..values import Value, dtype_name, parse_plain
 from .spec import Code, OperatorSpec
+
+ROW_MULTIPLE = "row_multiple"
+"""The attribute of a call whose rows are split over axes: the product of those that do not grow."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class LauncherSpec(OperatorSpec):
     summary: str = ""
     dtypes: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
+    row_multiple: str | None = ROW_MULTIPLE
     origin: Origin | None = None
     """None where only the name is known, as on a server."""
 
@@ -61,10 +65,13 @@ class LauncherSpec(OperatorSpec):
         return str(parse_plain(dtype_name(typed), "dtype"))
 
     def parse_attrs(self, dtype: str, rows: int, width: int, typed: Mapping[str, object]) -> dict[str, Value]:
-        return {
+        values = {
             str(parse_plain(key, "an attribute's name")): parse_plain(value, f"attribute {quoted(key)}")
             for key, value in typed.items()
         }
+        if type(multiple := values.get(ROW_MULTIPLE, 1)) is not int or multiple < 1 or rows % multiple:
+            raise InputError(f"{self.name}: {rows} rows are not a multiple of {ROW_MULTIPLE}={multiple}")
+        return values
 
     def parse_setting(self, key: str, present: Value, typed: object) -> Value:
         """A knob takes any value, and a word keeps its case."""

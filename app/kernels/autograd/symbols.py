@@ -20,17 +20,17 @@ _answers: list[Any] = []
 
 def may_be_zero(size: int) -> bool:
     """A size that depends on the data may, and the kernels' checks could not test it."""
-    return bool(_ask(_may_be_zero, size))
+    return bool(ask(_may_be_zero, size))
 
 
 def fixed_values(numbers: list[Any]) -> Any:
     """The numbers, nested as they are, with None for each that can differ between the graph's runs."""
-    return _ask(_fixed_values, numbers)
+    return ask(_fixed_values, numbers)
 
 
 def has_private_input(tensors: list[Tensor]) -> bool:
     """Whether one is in a private format. While tracing, only a graph's inputs have a format."""
-    return bool(_ask(any_private, tensors))
+    return bool(ask(any_private, tensors))
 
 
 def _may_be_zero(size: Any) -> bool:
@@ -47,7 +47,7 @@ def _fixed_values(value: Any) -> Any:
     return value
 
 
-def _ask(question: Callable[[Any], Any], value: Any) -> Any:
+def ask(question: Callable[[Any], Any], value: Any) -> Any:
     if not is_dynamo_compiling():
         return question(value)
     from torch._dynamo.comptime import comptime
@@ -57,7 +57,7 @@ def _ask(question: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _answer(frame: Any) -> None:
-    """Dynamo runs this, and does not trace it. It reads the arguments of `_ask`."""
+    """Dynamo runs this, and does not trace it. It reads the arguments of `ask`."""
     question, proxies = frame.get_local("question").as_python_constant(), frame.get_local("value").as_proxy()
     _answers.append(question(map_aggregate(proxies, _example)))
 
