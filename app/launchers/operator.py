@@ -1,11 +1,12 @@
 """A user's decorated function behind the tuner's protocol."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 
 from ..core.catalogue import OperatorSpec
+from ..core.checked_rows import Tiles
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
@@ -18,13 +19,14 @@ from ..isolation import ChildCrash, ChildFailure, ChildTimeout
 from ..operators.protocol import KnownCalls, OnDevice, Prepared, Tunable
 from ..operators.request import KernelRequest
 from . import call_cache, loading, planning
-from .checking import Checker, check_in_interpreter
+from .checking import Checker, check_in_interpreter, watch_in_interpreter
 from .examples import COPIES
 from .running import Runner
 
 _REMEMBERED = 64
 _RUNS = 2
 """The first check also runs the default config."""
+_WATCH_SECONDS = 60.0
 _log = logging.getLogger(__name__)
 
 
@@ -37,13 +39,14 @@ class _Known:
 class LauncherOperator(Tunable):
     def resolve(self, workload: Workload, chip: Chip, known: KnownCalls | None) -> Workload:
         """With the attributes that its call decides. It first takes up the calls that others described."""
-        described = known.of_width(workload.op, workload.width) if known else {}
-        here = call_cache.of_width(workload.op, workload.width)
-        for one, call in described.items():
-            if here.get(one) != call:
-                call_cache.save(one, call)
-        workload, call = planning.ask(chip, loading.call_meant_by, workload)
-        if known and workload not in described:
+        before = call_cache.of_width(workload.op, workload.width)
+        workload, call = planning.resolve(chip, workload, known)
+        after = call_cache.of_width(workload.op, workload.width)
+        if workload in before and before[workload] != after.get(workload):
+            # What was learnt from the description that has been replaced.
+            _known.cache_clear()
+            planning.stand_in(chip).close()
+        if known:
             known.keep({workload: call})
         return workload
 
@@ -85,9 +88,28 @@ class LauncherOperator(Tunable):
     def row_counts(self, workload: Workload, chip: Chip) -> list[int] | None:
         return planning.ask(chip, loading.row_counts, workload)
 
-    def rows_to_check(self, workload: Workload, config: Config, chip: Chip, end: int) -> list[int]:
-        """The far end. Below, it is an odd row count, which leaves a tail tile."""
-        return [end if end > workload.rows else end | 1] if end != workload.rows else []
+    def tiles(self, workload: Workload, config: Config, chip: Chip) -> Tiles:
+        """The knobs' values, and the constants that differ from the default's, which may be computed."""
+        configs = config, self.default(workload, chip)
+        launches = self._launches(workload, chip, configs)
+        ours, theirs = (_constants(launches[one]) for one in configs)
+        return Tiles(
+            _sizes([*configs[0].values(), *(value for _, value in ours - theirs)]),
+            _sizes([*configs[1].values(), *(value for _, value in theirs - ours)]),
+        )
+
+    def offers(self, workload: Workload, config: Config, chip: Chip) -> bool:
+        return planning.ask(chip, _is_offered, workload, config)
+
+    def watch(self, workload: Workload, config: Config, chip: Chip) -> Rejection | None:
+        """What the interpreter cannot run says nothing against the device's checks."""
+        try:
+            found = planning.stand_in(chip).call(
+                watch_in_interpreter, workload, chip, config, timeout=_WATCH_SECONDS
+            )
+        except (ChildCrash, ChildFailure, ChildTimeout, InputError):
+            return None
+        return found if found and found.cause == "wrong_output" else None
 
     def _launches(
         self, workload: Workload, chip: Chip, configs: Sequence[Config]
@@ -127,6 +149,26 @@ class _OnDevice(OnDevice):
 
     def model_call(self, config: Config) -> Callable[[], object]:
         return self.prepare(config).run
+
+
+def _is_offered(workload: Workload, config: Config) -> bool:
+    """By the test that a served call makes."""
+    arguments = loading.example_for(workload).on_meta()
+    try:
+        loading.function_for(workload).settings(arguments, config)
+    except InputError:
+        return False
+    return True
+
+
+def _constants(launches: list[KernelRequest] | str) -> set[tuple[str, int]]:
+    requests = [] if isinstance(launches, str) else launches
+    named = ((name, one.arguments.get(name)) for one in requests for name in one.constexprs)
+    return {(name, value) for name, value in named if type(value) is int}
+
+
+def _sizes(values: Iterable[object]) -> set[int]:
+    return {value for value in values if type(value) is int and value > 0}
 
 
 @lru_cache(_REMEMBERED)

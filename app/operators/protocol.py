@@ -5,14 +5,15 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
-from ..core.calls import Call
+from ..core.calls import Call, KnownCall
 from ..core.catalogue import OperatorSpec, find_spec
 from ..core.catalogue.spec import load_class
+from ..core.checked_rows import Tiles
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.results import Rejection
@@ -63,7 +64,7 @@ class OnDevice(ABC):
 class KnownCalls(Protocol):
     """The descriptions of calls that the database holds."""
 
-    def of_width(self, op: str, width: int) -> Mapping[Workload, Call]: ...
+    def of_width(self, op: str, width: int) -> Sequence[KnownCall]: ...
 
     def keep(self, calls: Mapping[Workload, Call]) -> None: ...
 
@@ -109,9 +110,17 @@ class Tunable(ABC):
         """The only row counts at which the workload's family can be run here. None stands for any."""
         return None
 
-    def rows_to_check(self, workload: Workload, config: Config, chip: Chip, end: int) -> list[int]:
-        """Where a config must be right too, from the nearest, to serve all row counts as far as `end`."""
-        return []
+    def tiles(self, workload: Workload, config: Config, chip: Chip) -> Tiles | None:
+        """What tells the other row counts to check. None where a config that is right at one is at all."""
+        return None
+
+    def offers(self, workload: Workload, config: Config, chip: Chip) -> bool:
+        """False if a call of the workload would not be given the config, even as a champion."""
+        return True
+
+    def watch(self, workload: Workload, config: Config, chip: Chip) -> Rejection | None:
+        """A fault in its memory accesses, which a device's outputs need not show. None if none is seen."""
+        return None
 
     def warm_up(self, workload: Workload, config: Config | None, chip: Chip, device: str) -> None:  # noqa: B027
         """Compile and load what a model's call will launch, where that is known before the call."""

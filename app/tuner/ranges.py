@@ -97,7 +97,7 @@ class _Family:
         return [one for _, one in sorted(self._by_rows.items()) if one.workload not in self.failures]
 
     def search(self, workloads: Sequence[Workload]) -> None:
-        session, share = self._session, search_share(self._session.backend)
+        session, share = self._session, search_share(self._session.backend, workloads[0].op)
         trials, moment = session.budget.trials, session.moment
         leaders = self._begin(leaders_among(workloads), trials)
         self._run({one: one.search(moment(share * _LEADERS_END), moment(PRIOR_SHARE)) for one in leaders})
@@ -120,7 +120,7 @@ class _Family:
         self._run({one: compare(index) for index, one in enumerate(tunings)})
 
     def race(self) -> None:
-        """A wrong output at one row count bans a config at all, so a winner may have to be found again."""
+        """A winner may fail at a row count of its range, and a wrong output at one bans a config at all."""
         racing = self._tunings
         while racing:
             banned = set[Config]().union(*(one.learn_bans() for one in racing))
@@ -128,13 +128,24 @@ class _Family:
                 {one: us for one, us in tuning.times_us.items() if one not in banned} for tuning in racing
             ]
             self._run({one: one.race(best) for one, best in zip(racing, _few_configs(times), strict=True)})
-            racing = [one for one in self._tunings if one.winner.config in one.learn_bans() - banned]
+            racing = self._with_banned_winners(banned) or self._unsettled(banned)
+
+    def _with_banned_winners(self, known: set[Config]) -> list[Tuning]:
+        return [one for one in self._tunings if one.winner.config in one.learn_bans() - known]
+
+    def _unsettled(self, banned: set[Config]) -> list[Tuning]:
+        """All are settled anew after any race, since a new winner moves its neighbours' breakpoints."""
+        tunings = self._tunings
+        for tuning, suits in zip(tunings, divide_rows(self._session, tunings), strict=True):
+            if not tuning.settle(suits):
+                return list(dict.fromkeys([tuning, *self._with_banned_winners(banned)]))
+        return []
 
     def promote(self) -> list[TuneResult]:
         results = []
-        for tuning, suits in zip(self._tunings, divide_rows(self._session, self._tunings), strict=True):
+        for tuning in self._tunings:
             try:
-                results.append(tuning.promote(suits))
+                results.append(tuning.promote())
             except Banned as error:
                 self._fail(tuning, error)
         return results

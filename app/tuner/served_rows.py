@@ -4,17 +4,17 @@ A config's time does not fall as rows are added. So between two row counts, the 
 and the default's at the smaller bound the ratio at every row count, and a few dozen times cover millions.
 """
 
-import contextlib
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from ..backends.base import Backend, Request
+from ..core.checked_rows import SPECIALISED_MULTIPLE
 from ..core.config import Config
 from ..core.deadline import OutOfTime
 from ..core.errors import InputError
@@ -34,7 +34,6 @@ _UNMEASURED = 0.95
 _ESTIMATED_STEP = 1.2
 _MEASURED_STEP = 1.08
 _FINEST_CROSSING = 1.02
-_SPECIALISED_MULTIPLE = 16
 
 _log = logging.getLogger(__name__)
 
@@ -68,13 +67,13 @@ def runs_at_any_rows(backend: Backend, champion: Champion) -> bool:
     workload, operator = champion.workload, tunable_of(champion.workload.op)
     if operator.row_counts(workload, backend.chip) is not None:
         return False
-    # Two row counts that Triton does not specialise differently.
-    step = _SPECIALISED_MULTIPLE * workload.row_multiple
+    # Numbers that are not constants make few variants, whichever way Triton specialises them.
+    step = SPECIALISED_MULTIPLE * workload.row_multiple
     below = max(workload.rows // step - 1, 1) * step
     try:
         first, second = (
             [
-                one.specialisation()
+                replace(one, unspecialised=frozenset(one.arguments)).specialisation()
                 for one in operator.requests(workload.with_rows(rows), champion.config, backend.chip)
             ]
             for rows in (below, below + step)
@@ -155,25 +154,6 @@ def measured_ranges(
         (end_of(down, champion, estimated), end_of(up, champion, estimated))
         for (champion, _, estimated), (down, up) in zip(claims, paths, strict=True)
     ]
-
-
-def checked_range(
-    backend: Backend, workload: Workload, config: Config, wanted: RowRange, deadline: float | None
-) -> RowRange:
-    """The part of `wanted` that a config may serve, which was right at the workload's own row count."""
-    operator = tunable_of(workload.op)
-
-    def reach(end: int) -> int:
-        reached = workload.rows
-        with contextlib.suppress(OutOfTime, InputError):
-            for rows in operator.rows_to_check(workload, config, backend.chip, end):
-                if backend.check(workload.with_rows(rows), [config], deadline)[0]:
-                    return reached
-                reached = rows
-            return end
-        return reached
-
-    return reach(wanted[0]), reach(wanted[1])
 
 
 class _Model:

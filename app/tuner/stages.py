@@ -1,25 +1,28 @@
-"""The stages of one workload's tuning: search, race, promote."""
+"""The stages of one workload's tuning: search, race, check the winner's rows, promote."""
 
 import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from ..backends.base import Backend
 from ..backends.registry import Repeats
+from ..core.catalogue import find_spec
 from ..core.config import Config
 from ..core.deadline import OutOfTime
-from ..core.results import Champion, SpaceCounts, Trial, is_estimate
+from ..core.results import Champion, Measurement, SpaceCounts, Trial, is_estimate
 from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from ..store import Store
 from ..store.runs.neighbours import Neighbour
-from . import evaluate, served_rows
+from . import evaluate
 from .budget import Budget
 from .lockstep import Steps
 from .pace import Pace
 from .race.decision import Decision
+from .row_checks import Faulty, RowChecks
 from .search.explore import Explorer, Stop
 from .search.space import Space
 from .search.warm import ESTIMATES, WarmStart, warm_start
@@ -29,6 +32,8 @@ from .trial_log import TrialLog
 # The part of a time budget that the search leaves for the race.
 RACE_SHARE = 0.35
 ESTIMATE_RACE_SHARE = 0.1
+ROW_CHECK_SHARE = 0.25
+"""The part that it also leaves for checking a user's function at other row counts."""
 PRIOR_SHARE = 0.1
 """The part of a time budget that estimates may take before the first measurement."""
 _BORROWED = 2
@@ -78,8 +83,9 @@ class TuneResult:
         }
 
 
-def search_share(backend: Backend) -> float:
-    return 1 - (ESTIMATE_RACE_SHARE if is_estimate(backend.source) else RACE_SHARE)
+def search_share(backend: Backend, op: str) -> float:
+    race = ESTIMATE_RACE_SHARE if is_estimate(backend.source) else RACE_SHARE
+    return 1 - race - (0 if find_spec(op).rows_follow_a_rule else ROW_CHECK_SHARE)
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,10 @@ class Session:
 
     def moment(self, fraction: float) -> float | None:
         return self.budget.moment(fraction, self.start)
+
+    @cached_property
+    def row_checks(self) -> RowChecks:
+        return RowChecks(self.backend, self.budget.deadline)
 
 
 class Tuning:
@@ -120,6 +130,7 @@ class Tuning:
         self._pace = Pace(session.budget.deadline, session.moment(1), session.repeats)
         self._warm = WarmStart()
         self._compared: dict[Config, float] = {}
+        self._notes: list[str] = []
         self._recall()
         self._reused = self._log.counts().measured
         begun = stored_run(store, backend, workload, trials, self._log.counts, session.fresh)
@@ -190,20 +201,42 @@ class Tuning:
         self._log.trials.update((trial.config, trial) for trial in banned)
         return {trial.config for trial in banned}
 
-    def promote(self, suits: RowRange | None) -> TuneResult:
-        """With no range, a winner keeps the one that it had as the incumbent, or else the race's."""
-        store, champion, decision = self._session.store, self.winner, self._decision
+    def settle(self, suits: RowRange | None) -> bool:
+        """Give the winner what the checks cover of a range. If it fails them, it is out: race again.
+
+        With no range, a winner keeps the one that it had as the incumbent, or else the race's.
+        """
+        self._champion = champion = self.winner
+        self._rows_checked = True
+        if champion is self.incumbent:
+            return True
+        held = self.incumbent if self.incumbent and self.incumbent.config == champion.config else champion
+        wanted = suits or held.suits
+        try:
+            covered = self._session.row_checks.cover(self.workload, champion.config, wanted)
+        except Faulty as fault:
+            self._notes.append(f"[{champion.config.key}] won a race, but was rejected: {fault.rejection}")
+            untimed = Trial(champion.config, champion.verdict, Measurement())
+            self._reject(self._log.trials.get(champion.config, untimed), fault)
+            if fault.seen_at:
+                self._reject_the_like(fault.seen_at)
+            return False
+        first, last = covered.suits
+        if not covered.finished and covered.suits != wanted:
+            # The incumbent's rows were checked when it got them.
+            first, last = max(wanted[0], held.min_rows), min(wanted[1], held.max_rows)
+            self._notes.append("the time budget ended before other row counts were checked; tune again")
+            self._rows_checked = False
+        self._champion = replace(champion, min_rows=first, max_rows=last)
+        return True
+
+    def promote(self) -> TuneResult:
+        """After `settle`."""
+        store, champion, decision = self._session.store, self._champion, self._decision
         if champion is not self.incumbent:
-            if suits is None and self.incumbent and self.incumbent.config == champion.config:
-                suits = self.incumbent.suits
-            elif suits:
-                backend, deadline = self._session.backend, self._session.budget.deadline
-                suits = served_rows.checked_range(backend, self.workload, champion.config, suits, deadline)
-            if suits:
-                champion = replace(champion, min_rows=suits[0], max_rows=suits[1])
             champion = store.champions.promote(self.run.id, champion)
-        self.run.finished = decision.raced
-        if decision.raced:
+        self.run.finished = raced = decision.raced and self._rows_checked
+        if raced:
             store.regressions.mark_tuned(champion)
         stored = store.champions.find(*self._subject)
         pinned = ["the champion is pinned, so tuning cannot replace it"] if stored and stored.pinned else []
@@ -214,11 +247,33 @@ class Tuning:
             self._log.counts(),
             self._reused,
             self._stop,
-            decision.raced,
-            (*decision.notes, *pinned),
+            raced,
+            (*self._notes, *decision.notes, *pinned),
             time.monotonic() - self._session.start,
             self._warm,
         )
+
+    def _reject(self, trial: Trial, fault: Faulty) -> None:
+        log = self._log
+        log.record([evaluate.rejected(trial, fault.rejection)])
+        # Or an incumbent would get its second chance, by a check of its own row count.
+        log.checked.add(trial.config)
+        self._compared.pop(trial.config, None)
+        if fault.seen_at and trial.time_us:
+            # It stood for all that launch alike here, and one of those may be right there.
+            bans = self._session.store.bans.of(*self._subject[:2])
+            twins = self._space.twins(trial.config, fault.seen_at)
+            if twin := next((one for one in twins if one not in log.trials and one not in bans), None):
+                log.trials[twin] = replace(trial, config=twin)
+
+    def _reject_the_like(self, sample: Workload) -> None:
+        """The next best tend to share a fault, and one check each costs less than a race each."""
+        with contextlib.suppress(OutOfTime):
+            while ranking := self._log.ranking():
+                _, best = ranking[0]
+                if not (rejection := self._session.row_checks.fault(sample, best.config)):
+                    return
+                self._reject(best, Faulty(rejection, sample))
 
     def _recall(self) -> None:
         banned = _banned(self.workload, self._session, self._earlier)

@@ -5,12 +5,17 @@ from dataclasses import replace
 from ..backends.base import Backend
 from ..core.config import Config
 from ..core.results import Trial
+from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from ..store import Store
+from ..store.db.queries import Window
 from . import evaluate
 from .calls import ready
+from .row_checks import Faulty, RowChecks
 from .stored_run import stored_run
 from .trial_log import cause_of, count_trials
+
+_EVENTS = 10_000
 
 
 def try_config(workload: Workload, config: Config, backend: Backend, store: Store) -> Trial:
@@ -22,6 +27,11 @@ def try_config(workload: Workload, config: Config, backend: Backend, store: Stor
         store, backend, workload, len(configs), lambda: count_trials(trials, len(configs))
     ) as run:
         checked = evaluate.screen_and_check(backend, workload, configs)
+        if not cause_of(checked[0]):
+            try:
+                RowChecks(backend).cover(workload, config, _once_served(workload, config, backend, store))
+            except Faulty as fault:
+                checked[0] = evaluate.rejected(checked[0], fault.rejection)
         trials += filter(cause_of, checked)
         if right := evaluate.not_rejected(checked):
             readings = backend.measure(workload, [one.config for one in right], backend.spec.repeats.heat)
@@ -29,3 +39,10 @@ def try_config(workload: Workload, config: Config, backend: Backend, store: Stor
                 trials.append(replace(trial, measurement=reading, phase="race"))
         store.runs.add_trials(run.id, trials)
     return next(trial for trial in trials if trial.config == config)
+
+
+def _once_served(workload: Workload, config: Config, backend: Backend, store: Store) -> RowRange:
+    """A pin gives a former champion its range back, and any other config of a user's function no range."""
+    stored = store.champions.find(workload, backend.target(workload.op), backend.source)
+    past = (one.champion for one in store.history.page(stored.id, Window(_EVENTS)).items) if stored else ()
+    return next((one.suits for one in past if one.config == config), (workload.rows, workload.rows))

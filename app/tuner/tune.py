@@ -38,6 +38,9 @@ def tune(
     with contextlib.ExitStack() as runs:
         session = Session(backend, store, budget, runs, fresh, on_progress)
         tuning = Tuning(session, ready(workload, backend.chip, store), budget.trials, configs)
-        alone(backend, tuning.search(session.moment(search_share(backend)), session.moment(PRIOR_SHARE)))
+        until = session.moment(search_share(backend, workload.op))
+        alone(backend, tuning.search(until, session.moment(PRIOR_SHARE)))
         alone(backend, tuning.race())
-        return tuning.promote(divide_rows(session, [tuning])[0])
+        while not tuning.settle(divide_rows(session, [tuning])[0]):
+            alone(backend, tuning.race())
+        return tuning.promote()

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from tests.launchers.mutant_tuning import mutants  # noqa: F401
 from tests.launchers.test_strict_check import fallible  # noqa: F401
 from tests.support.standin.host import standin_host
 from tiletune.backends.selection import open_backend, with_method
@@ -59,3 +60,12 @@ def test_a_device_gets_other_indexes_only_after_the_interpreter_has_tried_them(b
 def test_the_guards_show_an_overrun_on_a_device(backend, recorded):
     [overrun] = backend.check(recorded("faulty_norm", X[:1, :16], WEIGHT[:16]), [Config(fault="overrun")])
     assert str(overrun) == "wrong_output: a kernel wrote outside its tensors"
+
+
+def test_a_stray_read_that_no_output_shows_does_not_win(backend, recorded, mutants):  # noqa: F811
+    stray, right = Config(BT=2, fault="unmasked"), Config(BT=4, fault="none")
+    workload = recorded("tall_softmax", X)
+    assert backend.check(workload, [stray]) == [None]
+    with open_store() as store:
+        result = tune(workload, backend, store, configs=[stray, right])
+    assert result.champion.config == right and "reads outside X" in result.notes[0]

@@ -6,6 +6,7 @@ from tests.launchers.conftest import _own_operators, _own_records, recorded, use
 from tests.support.records import CHIP
 from tiletune.backends.offline import OfflineBackend
 from tiletune.core.chips import find_chip
+from tiletune.core.config import Config
 from tiletune.tuner.groups import spanning
 from tiletune.tuner.ranges import tune_rows
 
@@ -15,9 +16,9 @@ def test_its_champions_serve_no_row_count_at_which_they_are_wrong(store, recorde
     workload = recorded("capped_norm", torch.randn(6, 1024).half(), torch.randn(1024).half())
     with OfflineBackend(find_chip(CHIP)) as backend:
         champions = [one.champion for one in tune_rows(spanning(5, workload), backend, store)]
-    assert [(one.workload.rows, one.config["BT"]) for one in champions] == [(5, 4), (6, 4)]
-    assert champions[0].min_rows < 5
-    assert champions[1].max_rows <= 8
+    assert [(one.workload.rows, one.config["BT"]) for one in champions] == [(5, 8), (6, 8)]
+    assert (champions[0].min_rows, champions[1].max_rows) == (3, 12)
+    assert Config(BT=4) in store.bans.of(workload, champions[0].target)
 
 
 def test_no_row_count_is_left_to_a_default_that_overflows(store, recorded):  # noqa: F811

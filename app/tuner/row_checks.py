@@ -1,0 +1,133 @@
+"""Checks a config of a user's function at the other row counts that it would serve. The default judges."""
+
+import contextlib
+from dataclasses import dataclass
+
+from ..backends.base import Backend
+from ..core.checked_rows import Tiles, rows_to_check
+from ..core.config import Config
+from ..core.deadline import OutOfTime, ensure_time_left
+from ..core.errors import CannotCall, InputError
+from ..core.results import Rejection, is_estimate
+from ..core.row_ranges import RowRange
+from ..core.workload import Workload
+from ..operators.protocol import tunable_of
+from .served_rows import widest
+
+_Finding = bool | Rejection
+"""True if the config is right, and False if nothing was learnt."""
+
+
+class Faulty(Exception):
+    """The config fails where the default works."""
+
+    def __init__(self, rejection: Rejection, seen_at: Workload | None = None) -> None:
+        self.rejection = rejection
+        self.seen_at = seen_at
+        """Where an output check shows it."""
+
+
+@dataclass(frozen=True)
+class Covered:
+    suits: RowRange
+    finished: bool = True
+    """False if the time budget ended first."""
+
+
+class RowChecks:
+    """Remembers what it finds, since neighbouring row counts and repeated races ask again."""
+
+    def __init__(self, backend: Backend, deadline: float | None = None) -> None:
+        self._backend, self._deadline = backend, deadline
+        self._found: dict[tuple[Workload, Config], _Finding] = {}
+        self._watched: set[tuple[Workload, Config]] = set()
+
+    def cover(self, workload: Workload, config: Config, wanted: RowRange) -> Covered:
+        """The part of `wanted` that a config may serve, which was right at the workload's own row count.
+
+        Raises `Faulty`.
+        """
+        operator, chip = tunable_of(workload.op), self._backend.chip
+        if (tiles := operator.tiles(workload, config, chip)) is None:
+            return Covered(wanted)
+        can_scale = operator.row_counts(workload, chip) is None
+        covered = Covered((workload.rows, workload.rows), finished=not can_scale)
+        if can_scale:
+            with contextlib.suppress(OutOfTime):
+                self._check_refusals(workload, config, tiles)
+                covered = Covered(self._checked_part(workload, config, wanted, tiles))
+        # Offline, each check is the interpreter's already.
+        if not is_estimate(self._backend.source) and config != self._backend.default(workload):
+            self._watch(workload, config)
+        return covered
+
+    def fault(self, workload: Workload, config: Config) -> Rejection | None:
+        """At one row count. Raises `OutOfTime`."""
+        found = self._finding(workload, config)
+        return found if isinstance(found, Rejection) else None
+
+    def _check_refusals(self, workload: Workload, config: Config, tiles: Tiles) -> None:
+        """Where a launcher raises there is no time, so the range stops short and would hide the fault."""
+        for rows in rows_to_check(workload, widest(workload.rows), tiles, self._backend.chip):
+            ensure_time_left(self._deadline)
+            with contextlib.suppress(CannotCall):
+                if not self._launches(sample := workload.with_rows(rows), config):
+                    self._is_right(sample, config)
+
+    def _checked_part(self, workload: Workload, config: Config, wanted: RowRange, tiles: Tiles) -> RowRange:
+        own = workload.rows
+        for rows in rows_to_check(workload, wanted, tiles, self._backend.chip):
+            if not self._is_right(workload.with_rows(rows), config):
+                # One count stands for many, so its whole side goes, and the rest needs counts of its own.
+                rest = (own, wanted[1]) if rows < own else (wanted[0], own)
+                return self._checked_part(workload, config, rest, tiles)
+        return wanted
+
+    def _is_right(self, workload: Workload, config: Config) -> bool:
+        found = self._finding(workload, config)
+        if isinstance(found, Rejection):
+            raise Faulty(found, workload)
+        return found
+
+    def _finding(self, workload: Workload, config: Config) -> _Finding:
+        if (workload, config) not in self._found:
+            try:
+                self._found[workload, config] = self._judge(workload, config)
+            except InputError:  # The call cannot be made here, or is too large for this host.
+                self._found[workload, config] = False
+        return self._found[workload, config]
+
+    def _judge(self, workload: Workload, config: Config) -> _Finding:
+        backend, deadline = self._backend, self._deadline
+        if config == (default := backend.default(workload)):
+            return True
+        if not tunable_of(workload.op).offers(workload, config, backend.chip):
+            return False
+        theirs, ours = backend.check(workload, [default, config], deadline)
+        if ours is None and self._launches(workload, config):
+            # Another row count may be specialised to other code.
+            ours = backend.screen(workload, [config], deadline)[0].rejection
+        if ours is None:
+            return True
+        # A default that does not compile still judges outputs, from the interpreter.
+        is_judged = theirs is None or (theirs.cause == "compile_error" and ours.cause != "unchecked")
+        if not is_judged or ours.cause == "compile_timeout":
+            return False
+        return Rejection(ours.cause, f"at {workload.rows} rows: {ours.detail}")
+
+    def _launches(self, workload: Workload, config: Config) -> bool:
+        """False if the launcher raises, or does without its kernels."""
+        try:
+            tunable_of(workload.op).requests(workload, config, self._backend.chip)
+        except CannotCall:
+            raise
+        except InputError:
+            return False
+        return True
+
+    def _watch(self, workload: Workload, config: Config) -> None:
+        """It is short and has its own time limit. No deadline ends it, or an unwatched config would win."""
+        if (workload, config) not in self._watched:
+            if fault := tunable_of(workload.op).watch(workload, config, self._backend.chip):
+                raise Faulty(fault)
+            self._watched.add((workload, config))

@@ -1,0 +1,37 @@
+import pytest
+
+from tiletune.core.checked_rows import Tiles, rows_to_check
+from tiletune.core.chips import find_chip
+from tiletune.core.workload import Workload
+
+CHIP = find_chip("Ascend910B3")
+
+
+def checked(rows, tile, default, batches=1):
+    workload = Workload.create("layer_norm", "fp16", (rows, 64), {"param_rows": batches})
+    return [rows, *rows_to_check(workload, (rows // 2, 2 * rows), Tiles({tile}, {default}), CHIP)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "tile", "default"), [(256, 8, 1), (1024, 26, 32), (8192, 7, 64), (999, 3, 2)]
+)
+def test_a_few_counts_lie_around_the_multiples_that_matter(rows, tile, default):
+    counts = checked(rows, tile, default)
+    assert (min(counts), max(counts)) == (rows // 2, 2 * rows)
+    assert len(counts) <= 14 and counts == checked(rows, tile, default)
+    for size in (tile, 16, CHIP.vector_cores * tile):
+        assert {0, 1, size - 1} <= {count % size for count in counts}
+    for aligned in (16, default):
+        assert aligned % tile == 0 or any(count % aligned == 0 and count % tile for count in counts)
+    assert any(count % tile == 0 and count % 16 for count in counts)
+    assert any(count > rows and count % 2 for count in counts)
+
+
+def test_the_first_grid_above_the_largest_is_checked():
+    assert 2 * CHIP.max_grid + 1 in checked(100_000, 2, 64)
+
+
+def test_counts_are_multiples_of_the_batches_and_leave_a_tail():
+    counts = checked(258, 8, 1, batches=6)
+    assert {count % 6 for count in counts} == {0}
+    assert {0, 2, 6} <= {count % 8 for count in counts}

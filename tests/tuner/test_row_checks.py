@@ -1,0 +1,114 @@
+"""A winner of a user's function is checked at the other row counts that it would serve."""
+# ruff: noqa: F811 (fixtures)
+
+import pytest
+import torch
+
+from tests.launchers.conftest import _own_operators, _own_records, recorded, user  # noqa: F401
+from tests.launchers.mutant_tuning import ROWS, WIDTH, mutants, offline  # noqa: F401
+from tiletune.core.config import Config
+from tiletune.core.deadline import OutOfTime
+from tiletune.core.results import Rejection
+from tiletune.tuner.ranges import tune_rows
+from tiletune.tuner.try_config import try_config
+from tiletune.tuner.tune import tune
+
+X = torch.randn(ROWS, WIDTH)
+WHOLE = ROWS // 2, 2 * ROWS
+RIGHT, FLOOR = Config(BT=4, fault="none"), Config(BT=8, fault="floor")
+
+
+@pytest.fixture
+def elsewhere(offline, monkeypatch):
+    """Replaces the outcome of checks at other row counts than the tuned one."""
+    check = offline.check
+
+    def replace_by(outcome):
+        def checked(workload, configs, deadline=None):
+            if workload.rows == ROWS:
+                return check(workload, configs, deadline)
+            return [outcome(workload.rows, config) for config in configs]
+
+        monkeypatch.setattr(offline, "check", checked)
+
+    return replace_by
+
+
+def out_of_time(rows, config):
+    raise OutOfTime("the time budget is used up")
+
+
+def test_the_next_best_wins_and_serves_its_whole_range(offline, store, recorded):
+    workload = recorded("row_softmax", X)
+    result = tune(workload, offline, store, configs=[FLOOR, Config(BT=8, fault="capped"), RIGHT])
+    assert (result.champion.config, result.champion.suits, result.raced) == (RIGHT, WHOLE, True)
+    assert "won a race, but was rejected: wrong_output: at " in result.notes[0]
+    assert {one["fault"] for one in store.bans.of(workload, result.champion.target)} == {"floor", "capped"}
+
+
+def test_a_right_config_is_not_lost_behind_a_wrong_one_that_launches_alike(offline, store, recorded):
+    twin = Config(BT=8, fault="none")
+    result = tune(recorded("row_softmax", X), offline, store, configs=[FLOOR, twin, RIGHT])
+    assert (result.counts.collapsed, result.champion.config, result.champion.suits) == (1, twin, WHOLE)
+
+
+def test_neighbours_leave_no_gap_and_share_no_wrong_config(offline, store, recorded):
+    workload = recorded("row_softmax", X)
+    low, high = (one.champion for one in tune_rows([workload.with_rows(32), workload], offline, store))
+    assert low.config["fault"] == high.config["fault"] == "none"
+    assert (low.min_rows, low.max_rows + 1, high.max_rows) == (16, high.min_rows, 2 * ROWS)
+
+
+def test_where_the_default_raises_nothing_is_learnt(offline, store, recorded):
+    workload = recorded("whole_dozens", X)
+    champion = tune(workload, offline, store, configs=[FLOOR]).champion
+    assert champion.config == FLOOR and champion.suits == (ROWS, ROWS)
+    assert not store.bans.of(workload, champion.target)
+
+
+def test_a_config_is_not_judged_where_it_is_not_among_the_choices(offline, store, recorded):
+    workload = recorded("dividing_tiles", X)
+    champion = tune(workload, offline, store).champion
+    assert champion.config == {"BT": 8} and not store.bans.of(workload, champion.target)
+
+
+def test_a_row_count_that_cannot_be_judged_costs_its_side(offline, store, recorded, elsewhere):
+    elsewhere(lambda rows, config: Rejection("unchecked", "too slow") if rows > ROWS + 1 else None)
+    champion = tune(recorded("row_softmax", X), offline, store, configs=[RIGHT]).champion
+    assert (champion.config, champion.suits) == (RIGHT, (ROWS // 2, ROWS))
+
+
+def test_a_deadline_leaves_only_what_was_checked(offline, store, recorded, elsewhere, monkeypatch):
+    workload = recorded("row_softmax", X)
+
+    def tuned():
+        result = tune(workload, offline, store, configs=[RIGHT])
+        return result.champion.suits, result.raced
+
+    elsewhere(out_of_time)
+    assert tuned() == ((ROWS, ROWS), False)
+    elsewhere(lambda rows, config: None)
+    assert tuned() == (WHOLE, True)
+    elsewhere(out_of_time)
+    assert tuned() == (WHOLE, False)
+
+
+def test_an_incumbent_that_crashes_in_its_range_loses_its_place(offline, store, recorded, elsewhere):
+    workload = recorded("row_softmax", X)
+    elsewhere(lambda rows, config: None)
+    assert tune(workload, offline, store, configs=[RIGHT]).champion.config == RIGHT
+    elsewhere(lambda rows, config: Rejection("crash", "a fault") if config == RIGHT else None)
+    champion = tune(workload, offline, store, configs=[RIGHT]).champion
+    assert champion.config == champion.default_config and not store.bans.of(workload, champion.target)
+
+    # Its old range would come back with a pin, so a new time alone does not clear it.
+    assert try_config(workload, RIGHT, offline, store).measurement.rejection.cause == "crash"
+
+
+def test_a_pin_gives_a_new_config_only_the_row_count_that_was_checked(offline, store, recorded):
+    workload = recorded("row_softmax", X)
+    champion = tune(workload, offline, store, configs=[RIGHT]).champion
+    assert try_config(workload, FLOOR, offline, store).time_us
+    stored = store.champions.find(workload, champion.target, champion.source)
+    assert store.pins.pin(stored.id, dict(FLOOR)).champion.suits == (ROWS, ROWS)
+    assert store.pins.roll_back(stored.id).champion.suits == WHOLE
