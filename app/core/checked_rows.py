@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from .chips import Chip
+from .config import Config
 from .row_ranges import RowRange
 from .workload import Workload
 
@@ -13,6 +14,9 @@ SPECIALISED_MULTIPLE = 16
 """Triton compiles other code for a number that this divides."""
 _CANDIDATES = 4096
 """For each property. A count that has it comes within so many, or the property is not looked for."""
+_WATCHED_ROWS = 37
+"""A prime above 32, which leaves a tail under any tile and any alignment."""
+_TALLEST_WATCHED_TILE = 256
 
 _Property = Callable[[int], bool]
 
@@ -47,6 +51,13 @@ def rows_to_check(workload: Workload, suits: RowRange, tiles: Tiles, chip: Chip)
         chosen.add(best)
         missing = [has for has in missing if not has(best)]
     return sorted(chosen - {workload.rows})
+
+
+def rows_to_watch(workload: Workload, config: Config) -> list[int]:
+    """Few, since the interpreter is slow. Two tiles and a row give a tail, and programs that can race."""
+    tiles = sorted(one for one in config.values() if type(one) is int and 1 < one <= _TALLEST_WATCHED_TILE)
+    lengths = {_WATCHED_ROWS, *(2 * tile + 1 for tile in (*tiles[:1], *tiles[-1:]))}
+    return [length * workload.row_multiple for length in sorted(lengths)]
 
 
 def _properties(tiles: Tiles, chip: Chip, step: int) -> Iterator[tuple[int, _Property]]:

@@ -26,12 +26,12 @@ def difference(family: Family, tuned: Iterable[Family], label: str = "a tuned ca
 
 def hint(families: Collection[Family]) -> str | None:
     """For the families in which one function was called."""
-    values: dict[str, set[Value]] = {}
-    for *_, attrs in families:
+    values: dict[tuple[str, int], set[Value]] = {}
+    for _, _, width, attrs in families:
         for name, value in attrs:
             if ":" not in str(value):  # A tensor has its dtype before one.
-                values.setdefault(name, set()).add(value)
-    if many := [name for name, taken in values.items() if len(taken) > MANY_VALUES]:
+                values.setdefault((name, width), set()).add(value)
+    if many := sorted({name for (name, _), taken in values.items() if len(taken) > MANY_VALUES}):
         return (
             f"{', '.join(many)} takes many values, and each needs its own champion. If one config is right "
             "for all of them, give the decorator a `key` that leaves it out"

@@ -71,11 +71,11 @@ class BuiltIn(Tunable):
     def on_device(self, workload: Workload, chip: Chip, device: str) -> OnDevice:
         return _OnDevice(workload, chip, device)
 
-    def warm_up(self, workload: Workload, config: Config | None, chip: Chip, device: str) -> None:
+    def warm_up(self, workload: Workload, config: Config | None, chip: Chip, device: torch.device) -> None:
         if config is None:
-            calling.with_default(workload, chip, partial(_load, torch.device(device)))
+            calling.with_default(workload, chip, partial(_load, device))
         else:
-            _load(torch.device(device), calling.served_plan(workload, config, chip))
+            _load(device, calling.served_plan(workload, config, chip))
 
 
 class _OnDevice(OnDevice):

@@ -30,4 +30,4 @@ def compiler_for(chip_name: str, device: Device) -> Callable[[Choice], None] | N
 
 
 def _compile(chip: Chip, device: torch.device, choice: Choice) -> None:
-    tunable_of(choice.workload.op).warm_up(choice.workload, choice.config, chip, str(device))
+    tunable_of(choice.workload.op).warm_up(choice.workload, choice.config, chip, device)

@@ -14,7 +14,8 @@ from .autotune_ascend import require_hints
 from .autotune_configs import bind, declared, heuristics_of, knobs_of, offered, options_of, require_configs
 from .autotune_graphs import CHOSEN
 from .batching import unbatched
-from .decorated import Arguments, Options, Settings, Tuned, is_tensor
+from .context import is_tensor
+from .decorated import Arguments, Options, Settings, Tuned
 
 if TYPE_CHECKING:
     from .autotuner import Autotuner

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from .autotune_configs import bind, heuristics_of, offered, options_of
-from .decorated import Arguments, is_tensor
+from .context import is_tensor
+from .decorated import Arguments
 
 
 def is_refusal(error: Exception) -> bool:

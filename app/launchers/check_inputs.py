@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from ..core.workload import Workload
-from .describing import views_in
 from .examples import Example, Values, torch_dtype
 from .loading import example_for, function_for
+from .views import views_in
 
 HALVES = (torch.float16, torch.bfloat16)
 

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from functools import lru_cache
 
+from ..core.calls import is_posted
+from ..core.checked_rows import rows_to_watch
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError
@@ -11,10 +13,6 @@ from ..core.workload import Workload
 from .check_runs import CannotJudge, Refused, run_config
 from .effects import INTERPRETER
 from .rounds import Round, Rounds
-
-_WATCHED_ROWS = 37
-"""A prime above 32, which leaves a tail under any tile and any alignment."""
-_TALLEST_WATCHED_TILE = 256
 
 
 class Checker:
@@ -61,7 +59,7 @@ class Checker:
         """A wrong output bans a config for good, so it takes a call that is known to be sound."""
         if one.failure:
             return Rejection("unchecked", f"{problem}; but {one.failure}")
-        if self._rounds.example.call.get("posted"):
+        if is_posted(self._rounds.example.call):
             return Rejection("unchecked", f"on a call that only a client has described: {problem}")
         return Rejection("wrong_output", problem)
 
@@ -72,10 +70,8 @@ def check_in_interpreter(workload: Workload, chip: Chip, config: Config) -> Reje
 
 def watch_in_interpreter(workload: Workload, chip: Chip, config: Config) -> Rejection | None:
     """At a few small row counts, or at the call's own if none of those can be judged."""
-    tiles = sorted(one for one in config.values() if type(one) is int and 1 < one <= _TALLEST_WATCHED_TILE)
     is_watched = False
-    # Two whole tiles and a row give both a tail and programs that can race.
-    for rows in sorted({_WATCHED_ROWS, *(2 * tile + 1 for tile in (*tiles[:1], *tiles[-1:]))}):
+    for rows in rows_to_watch(workload, config):
         with suppress(InputError):
             rejection = Checker(workload.with_rows(rows), chip, INTERPRETER).watch(config)
             if rejection and rejection.cause == "wrong_output":

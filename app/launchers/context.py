@@ -259,24 +259,27 @@ def _computed_defaults(code: CodeType) -> list[tuple[str, str, str]]:
 
 def _names_its_value(text: str, value: Any) -> bool:
     """As `torch.float32` and `Mode.FAST` do."""
-    is_member = isinstance(value, enum.Enum) or type(value).__name__ == "dtype"
-    return is_member and text.endswith(f".{str(value).rpartition('.')[2]}")
+    if isinstance(value, enum.Enum):
+        return text.endswith(f".{value.name}")
+    return type(value).__name__ == "dtype" and text.startswith(("torch.", "tl."))
 
 
 def _is_as_written(scope: Mapping[str, Any], name: str) -> bool:
     module, file = getattr(scope.get("__spec__"), "name", scope.get("__name__")), scope.get("__file__")
     value = scope.get(name)
     value = getattr(value, "value", None) if type(value).__name__ == "constexpr" else value
-    written = _literal(module, file, name) if file and not is_object(value) else None
-    return written is not None and not is_tensor(value) and written == repr(value)
+    literals = _literals(module, file, name) if file and not (is_object(value) or is_tensor(value)) else ()
+    return bool(literals) and literals == {repr(value)}
 
 
 @lru_cache(4096)
-def _literal(module: str, file: str, name: str) -> str | None:
-    """The value that a module's source gives a name, also through an import or in `tl.constexpr`."""
-    with suppress(OSError, SyntaxError, ValueError, TypeError):
-        [(_, statement)] = definitions(module_at(module, Path(file)), (name,))
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and (node := statement.value):
+def _literals(module: str, file: str, name: str) -> set[str]:
+    """The values that a module's source spells for a name, also through an import or in `tl.constexpr`."""
+    found = set()
+    with suppress(OSError, SyntaxError):
+        for _, statement in definitions(module_at(module, Path(file)), (name,)):
+            node: Any = getattr(statement, "value", None)
             is_wrapped = isinstance(node, ast.Call) and ast.unparse(node.func).endswith("constexpr")
-            return repr(ast.literal_eval(node.args[0] if isinstance(node, ast.Call) and is_wrapped else node))
-    return None
+            with suppress(ValueError, TypeError, IndexError):
+                found.add(repr(ast.literal_eval(node.args[0] if is_wrapped else node)))
+    return found

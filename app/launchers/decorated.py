@@ -21,8 +21,7 @@ from ..core.config import Config
 from ..core.errors import InputError, quoted, unknown
 from ..core.values import PLAIN_WORD, Value, dtype_name
 from ..core.workload import Workload
-from .context import Context, Read
-from .context import is_tensor as is_tensor
+from .context import Context, Read, is_tensor
 
 Arguments = dict[str, Any]
 """What a caller passed, by parameter."""
@@ -161,11 +160,6 @@ class Tuned(ABC):
             else one
             for one in context.reads
         ]
-
-    def workload(self, arguments: Arguments) -> Workload:
-        from .key import Key
-
-        return Key(self, arguments).workload
 
     def call_with(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         """Call a user's helper with the arguments that it names, or else with as many as it takes."""

@@ -2,17 +2,14 @@
 
 import enum
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.values import dtype_name
-from .decorated import Arguments, Tuned, is_tensor
-
-ALIGNMENT = 512
-"""A tensor keeps its address modulo this, which is all that a compiler can specialise on."""
-
-Described = dict[str, Any]
+from .context import is_tensor
+from .decorated import Arguments, Tuned
+from .scaling import Scaling
+from .views import ALIGNMENT, Described
 
 
 @dataclass
@@ -65,25 +62,10 @@ def describe(function: Tuned, arguments: Arguments) -> Description:
     result.call = {"arguments": named}
     reads = function.reads(function.context(arguments))
     outside = [one for one in reads if one.can_be_set and not one.is_as_written and _is_data(one.value)]
-    from .scaling import Scaling
-
     result.call["any_rows"] = Scaling(function, arguments, result.call).is_possible
     if outside:
         result.call["context"] = {one.name: described(one.value) for one in outside}
     return result
-
-
-def views_in(described: Any) -> Iterator[Described]:
-    if isinstance(described, dict) and isinstance(described.get("tensor"), str) and "strides" in described:
-        yield described
-    elif isinstance(described, dict | list):
-        for item in described.values() if isinstance(described, dict) else described:
-            yield from views_in(item)
-
-
-def can_be_drawn(dtype: str) -> bool:
-    """Whether random values will do. Any other tensor may hold indexes, and a wrong one faults the device."""
-    return dtype == "int8" or dtype.startswith(("fp", "bf", "float"))
 
 
 def _is_data(value: Any) -> bool:

@@ -13,7 +13,8 @@ from ..core.errors import InputError, quoted
 from ..core.host_memory import ensure_room
 from ..core.values import TORCH_NAMES
 from .decorated import Arguments, Tuned
-from .describing import Described, can_be_drawn, describe, views_in
+from .describing import describe
+from .views import Described, can_be_drawn, views_in
 
 Values = Literal["normal", "positive", "recorded"]
 """What the float tensors hold. Some must be positive, such as a variance."""

@@ -2,8 +2,8 @@
 
 import torch
 
-from .describing import can_be_drawn, views_in
 from .examples import Example, torch_dtype
+from .views import can_be_drawn, views_in
 
 
 def lasting(example: Example) -> dict[int, torch.Tensor]:

@@ -1,6 +1,5 @@
 """Which descriptions of a function's calls this host works with. Any client may have posted one."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,10 +8,9 @@ from ..core.errors import InputError, describe_error
 from ..core.snapshot import Family, family_of
 from ..core.workload import Workload
 from . import call_cache
-from .decorated import instances
 from .examples import Example
 from .key import Key
-from .loading import call_meant_by, load_function
+from .loading import call_meant_by, load_function, variants
 from .scaling import Scaling
 
 
@@ -89,28 +87,14 @@ def _may_mean(asked: Workload, workload: Workload) -> bool:
 
 
 def _read(workload: Workload, call: Call) -> _Reading | str:
-    """Or why the function does not take it. A factory may have made several functions of one name."""
-    latest = load_function(workload.op)
-    found: list[_Reading | str] = []
-    alike = [
-        latest,
-        *(one for one in instances.values() if one.spec.name == workload.op and one is not latest),
-    ]
+    """Or why the function does not take it."""
     try:
         ensure_valid(call)
-        arguments, context = Example(call).on_meta(), Example(call).context
+        arguments = Example(call).on_meta()
+        for function in variants(workload.op, call):
+            function.ensure_takes(arguments)
+            if fits := (key := Key(function, arguments)).fits(workload):
+                break
+        return _Reading(workload if fits else key.workload, Scaling(function, arguments, call).is_possible)
     except Exception as error:
         return describe_error(error)
-    as_recorded = [copy.copy(one) for one in alike if context]
-    for function in as_recorded:
-        function.recorded = context
-    for function in (*as_recorded, *alike):
-        try:
-            function.ensure_takes(arguments)
-            key, has_any_rows = Key(function, arguments), Scaling(function, arguments, call).is_possible
-            if key.fits(workload):
-                return _Reading(workload, has_any_rows)
-            found.append(_Reading(key.workload, has_any_rows))
-        except Exception as error:
-            found.append(describe_error(error))
-    return found[0]

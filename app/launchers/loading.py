@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from ..core.calls import Call, ensure_valid
+from ..core.calls import Call, as_posted, ensure_valid, is_posted
 from ..core.catalogue import find_spec, register
 from ..core.catalogue.launcher import LauncherSpec, Origin
 from ..core.differences import difference
@@ -60,16 +60,19 @@ def example_for(workload: Workload, seed: int = 0) -> Example:
 
 def _found(workload: Workload, seed: int) -> tuple[Tuned, Example]:
     """From a run on this host, or else from `inputs`, or else from a description."""
-    problems = []
+    problems, first = [], _first_recorded(workload)
     for make in (_from_run, _from_inputs, _from_descriptions):
-        for function in _variants(workload.op, _first_recorded(workload)):
+        for function in variants(workload.op, first):
             for example in make(function, workload, seed):
                 try:
                     ensure_valid(example.call)
                     example.ensure_complete()
                     function.ensure_takes(arguments := example.on_meta())
                     if (key := Key(function, arguments)).fits(workload):
-                        return function, example
+                        is_on_trust = function.recorded and is_posted(first or {})
+                        return function, replace(
+                            example, call=as_posted(example.call)
+                        ) if is_on_trust else example
                     differs = difference(family_of(key.workload), [family_of(workload)], "this workload")
                     problems.append(
                         f"its arguments make a call of {key.workload}{f'; {differs}' * bool(differs)}"
@@ -80,17 +83,7 @@ def _found(workload: Workload, seed: int) -> tuple[Tuned, Example]:
     raise InputError(f"no call of {workload} can be made: {problems[0] if problems else unknown}")
 
 
-def workload_of(call: Call, claimed: Workload) -> Workload:
-    """That of a described call: the one that it claims, if it is a call of that."""
-    ensure_valid(call)
-    for function in _variants(claimed.op, call):
-        function.ensure_takes(arguments := Example(call).on_meta())
-        if (key := Key(function, arguments)).fits(claimed):
-            return claimed
-    return key.workload
-
-
-def _variants(op: str, call: Call | None) -> Iterator[Tuned]:
+def variants(op: str, call: Call | None) -> Iterator[Tuned]:
     """Each function of that name as it is, and then with the values that the call recorded."""
     latest = load_function(op)
     others = [one for one in instances.values() if one.is_sibling_of(latest)]
@@ -136,7 +129,7 @@ def row_counts(workload: Workload) -> list[int] | None:
     family = _recorded(workload)
     is_given = function.options.inputs and any(
         Key(one, example.on_meta()).fits(workload)
-        for one in _variants(workload.op, _first_recorded(workload))
+        for one in variants(workload.op, _first_recorded(workload))
         for example in _from_inputs(one, workload, 0)
     )
     return None if is_given or _scaling(function, family) else sorted(one.rows for one in family)

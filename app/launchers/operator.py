@@ -24,8 +24,8 @@ from .examples import COPIES
 from .running import Runner
 
 _REMEMBERED = 64
-_RUNS = 2
-"""The first check also runs the default config."""
+_RUNS = 8
+"""A check may also run the default config, other inputs, and the trials that measure rounding."""
 _WATCH_SECONDS = 60.0
 _log = logging.getLogger(__name__)
 

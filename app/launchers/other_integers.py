@@ -7,8 +7,8 @@ import numpy
 import torch
 
 from .check_inputs import Inputs
-from .describing import views_in
 from .effects import Effects, are_identical
+from .views import views_in
 
 _DTYPES = (torch.int16, torch.int32, torch.int64)
 """Bytes hold quantised values or masks."""

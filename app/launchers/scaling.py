@@ -3,6 +3,7 @@
 A tensor that was wrongly left at its size would be read past its end.
 """
 
+import copy
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
@@ -10,16 +11,17 @@ from typing import Any
 from ..core.calls import Call
 from ..core.values import DTYPE_BYTES
 from .decorated import Arguments, Tuned
-from .describing import Described, can_be_drawn, views_in
-from .key import Rows, growing_strides
+from .key import Rows, growing_strides, overlaps, tensors_in
+from .views import ALIGNMENT, Described, can_be_drawn, views_in
 
 
 class Scaling:
     def __init__(self, function: Tuned, arguments: Arguments, call: Call) -> None:
-        self._call, self._rows = call, Rows.readings(function.main_tensor(arguments).shape)[0]
+        self._rows = Rows.readings(function.main_tensor(arguments).shape)[0]
         self._fixed = set(function.knobs(arguments))
         self._counted = function.counted(arguments)
-        views = list(views_in(call["arguments"]))
+        self._call = _separated(call, overlaps([tensor for _, tensor in tensors_in(arguments)]))
+        views = list(views_in(self._call["arguments"]))
         shared = (pair for pair in combinations(views, 2) if pair[0]["storage"] == pair[1]["storage"])
         self.is_possible = (
             # An autotuned kernel's grid is the caller's, and nothing tells how it follows the rows.
@@ -68,7 +70,7 @@ class Scaling:
         return bool(strides[axes[0]] > sum((shape[at] - 1) * strides[at] for at in inner))
 
     def _grow_together(self, first: Described, second: Described) -> bool:
-        """Columns of one wider tensor, such as q, k and v, do. Its upper and lower halves do not."""
+        """Columns of one wider tensor, such as q, k and v, do."""
         steps = [
             [view["strides"][at] for at in self._rows.growing(view["shape"])] for view in (first, second)
         ]
@@ -86,6 +88,17 @@ class Scaling:
         if isinstance(value, Mapping) and not _is_view(value):
             return "object" not in value and all(self._is_clear(name, item) for item in value.values())
         return not isinstance(value, list) or all(self._is_clear(name, item) for item in value)
+
+
+def _separated(call: Call, overlapping: Mapping[int, tuple[int, int]]) -> Call:
+    """Tensors that only share a storage, such as the halves of one, would grow into each other."""
+    views = list(views_in((call := copy.deepcopy(call))["arguments"]))
+    firsts = {first for first, _ in overlapping.values()}
+    for at, view in enumerate(views):
+        view["storage"] = views[overlapping[at][0]]["storage"] if at in overlapping else at
+        if at not in overlapping and at not in firsts:
+            view["offset"] %= ALIGNMENT
+    return call
 
 
 def _is_view(described: Mapping[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..core.calls import Call, KnownCall
 from ..core.catalogue import OperatorSpec, find_spec
@@ -122,7 +122,7 @@ class Tunable(ABC):
         """A fault in its memory accesses, which a device's outputs need not show. None if none is seen."""
         return None
 
-    def warm_up(self, workload: Workload, config: Config | None, chip: Chip, device: str) -> None:  # noqa: B027
+    def warm_up(self, workload: Workload, config: Config | None, chip: Chip, device: Any) -> None:  # noqa: B027
         """Compile and load what a model's call will launch, where that is known before the call."""
 
 

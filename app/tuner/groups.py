@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ..core.catalogue import known_spec
+from ..core.catalogue import spec_of
 from ..core.errors import InputError, quoted
 from ..core.integers import powers_of_two, round_up
 from ..core.row_ranges import spell_range
-from ..core.values import parse_shape_range
+from ..core.values import parse_like, parse_shape_range
 from ..core.workload import Workload
 
 Group = tuple[Workload, ...]
@@ -69,12 +69,6 @@ def spell_group(group: Sequence[Workload]) -> str:
 
 def _row_multiple(op: str, attrs: Mapping[str, object]) -> int:
     """Known before the workload is, since a row count that is no multiple makes none."""
-    spec = known_spec(op)
-    for attribute in spec.attributes if spec else ():
-        if spec and attribute.name == spec.row_multiple:
-            dtype = spec.dtypes[0]
-            given = (
-                attribute.parse(value, dtype) for key, value in attrs.items() if key.lower() == attribute.name
-            )
-            return int(next(given, attribute.default_for(dtype)))
-    return 1
+    name = spec_of(op, import_plugins=True).row_multiple
+    given = (parse_like(1, value, key) for key, value in attrs.items() if key.lower() == name)
+    return max(int(next(given, 1)), 1)

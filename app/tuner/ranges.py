@@ -9,6 +9,7 @@ from dataclasses import replace
 from ..backends.base import Backend
 from ..core.config import Config
 from ..core.errors import InputError, TiletuneError
+from ..core.integers import round_up
 from ..core.workload import Workload
 from ..operators.protocol import tunable_of
 from ..store import Store
@@ -82,7 +83,11 @@ def _runnable(workloads: Sequence[Workload], backend: Backend, store: Store) -> 
                 "`inputs` to make one; `tiletune tune --run` records a program's calls"
             )
         wanted = inside[:: -math.ceil(len(inside) / MAX_RECORDED)][::-1]
-    return [largest.with_rows(rows) for rows in wanted]
+    # The call decides how its rows are split over axes.
+    return [
+        largest.with_rows(rows)
+        for rows in dict.fromkeys(round_up(one, largest.row_multiple) for one in wanted)
+    ]
 
 
 class _Family:

@@ -7,7 +7,8 @@ import httpx
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_champion, make_config, make_workload, store_champion
 from tiletune.api import intake
-from tiletune.core.usage import Post
+from tiletune.core.usage import Post, Usage
+from tiletune.core.workload import Workload
 
 ITEM = {"op": "rms_norm", "dtype": "fp16", "shape": [64, 1024], "attrs": {}}
 
@@ -174,3 +175,17 @@ def test_posts_are_turned_away_while_a_crowd_of_them_delays_the_polls(store, mon
         return refusal is None
 
     assert [asyncio.run(admitted_behind(posts)) for posts in (2, 40)] == [True, False]
+
+
+def test_demand_says_which_argument_differs_from_a_tuned_call(client, store):
+    def workload(cap):
+        return Workload.named("capped", "fp16", (8, 64), {"cap": cap, "weight": "fp16:n"})
+
+    store_champion(store, make_champion(workload("0.5")))
+    store.demand.add(CHIP, [Usage(workload(f"0.{tenth}"), tenth) for tenth in (5, 7)])
+    notes = {one["attrs"]["cap"]: one["note"] for one in client.get("/v1/demand").json()["items"]}
+    assert notes == {"0.5": None, "0.7": "it differs from a tuned call in cap (0.7, not 0.5)"}
+    assert notes["0.7"] in client.get("/demand").text
+    store.demand.add(CHIP, [Usage(workload(step), 1, ran="default", why="untuned") for step in range(9)])
+    assert "cap takes many values" in client.get("/v1/demand").json()["items"][-1]["note"]
+    assert "cap takes many values" in client.get("/calls").text

@@ -11,6 +11,7 @@ from tiletune.core import catalogue
 from tiletune.core.paths import cache_folder
 from tiletune.launchers import call_cache, decorated
 from tiletune.launchers.describing import describe
+from tiletune.launchers.key import Key
 
 USER_KERNELS = "tests.launchers.user_kernels"
 
@@ -51,7 +52,7 @@ def recorded(user):
     def record(name, *args, **kwargs):
         function = decorated.functions[name]
         arguments = function.bind(args, kwargs)
-        call_cache.save(workload := function.workload(arguments), describe(function, arguments).call)
+        call_cache.save(workload := Key(function, arguments).workload, describe(function, arguments).call)
         return workload
 
     return record

@@ -16,12 +16,13 @@ from tiletune.launchers import call_cache, loading
 from tiletune.launchers.decorated import functions
 from tiletune.launchers.describing import describe
 from tiletune.launchers.examples import Example
+from tiletune.launchers.key import Key, overlaps
 
 X, WEIGHT = torch.ones(2, 6, 32, dtype=torch.bfloat16), torch.ones(32, dtype=torch.bfloat16)
 
 
 def workload_of(name, *args, **kwargs):
-    return str(functions[name].workload(functions[name].bind(args, kwargs)))
+    return str(Key(functions[name], functions[name].bind(args, kwargs)).workload)
 
 
 def example_of(name, *args, **kwargs):
@@ -66,8 +67,10 @@ def test_rows_are_scaled_where_every_size_is_accounted_for(recorded):
     built = scaled(7, torch.ones(32, 6).T, None, torch.ones(6, 8), 6 * 32)
     assert (layout(built["q"])[:2], built["weight"].shape, built["count"]) == (((7, 32), (1, 7)), (7, 8), 224)
     halves = torch.ones(12, 32)
+    built = scaled(100, halves[:6], halves[6:], WEIGHT, 6)
+    assert built["k"].shape == (100, 32) and not overlaps([built["q"], built["k"]])
     for unclear in [
-        (halves[:6], halves[6:], WEIGHT, 6),
+        (halves[:6], halves[3:9], WEIGHT, 6),
         (X, torch.ones(5, 8), WEIGHT, 12),
         (X, X.clone(), WEIGHT, 3),
         (X, torch.zeros(12, dtype=torch.int64), WEIGHT, 12),

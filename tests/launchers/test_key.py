@@ -34,7 +34,7 @@ CALLS, SEEN = 0, []
 
 
 def attributes(name, *args, **kwargs):
-    return " ".join(str(functions[name].workload(functions[name].bind(args, kwargs))).split()[3:])
+    return " ".join(str(Key(functions[name], functions[name].bind(args, kwargs)).workload).split()[3:])
 
 
 def workload_of(call):

@@ -18,6 +18,7 @@ from tiletune.core.errors import CannotCall, InputError
 from tiletune.core.usage import Post, Usage
 from tiletune.launchers import call_cache, decorated, loading, planning
 from tiletune.launchers.describing import describe
+from tiletune.launchers.key import Key
 from tiletune.launchers.known_calls import take_up
 from tiletune.operators import processes
 from tiletune.tuner.calls import ready
@@ -39,7 +40,7 @@ def described(rows=8, **scalars):
     importlib.import_module("tests.launchers.programs.posted_calls")
     function = decorated.functions["doubled"]
     arguments = function.bind((torch.ones(rows, 32),), scalars)
-    return function.workload(arguments), describe(function, arguments).call
+    return Key(function, arguments).workload, describe(function, arguments).call
 
 
 def post(store, **scalars):

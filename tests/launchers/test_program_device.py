@@ -10,6 +10,7 @@ from tests.support.standin.host import standin_host
 from tiletune.backends.device_lock import device_lock
 from tiletune.launchers import call_cache, decorated, lookup, program_calls
 from tiletune.launchers.examples import Example
+from tiletune.launchers.key import Key
 
 # It says what it sees, whether another process could lock the device, and whether it can itself.
 LOOKS_AROUND = """
@@ -74,7 +75,7 @@ def collect(user, monkeypatch):
                     patch.setattr(lookup, "observers", [])
                     patch.setattr(program_calls.os, "getpid", rank.__int__)
                     program_calls.observe(folder)
-                    lookup.observers[0](function, arguments, function.workload(arguments))
+                    lookup.observers[0](function, arguments, Key(function, arguments).workload)
             return 0
 
         monkeypatch.setattr(program_calls, "run_program", program)

@@ -39,7 +39,8 @@ def test_from_a_program_to_the_service_and_from_demand_to_a_worker(
     tuned = tiletune("tune", "--run", command, "--chip", CHIP, "--json")
     assert tuned.status == 0, tuned.err
     plain, labelled = tuned.json
-    assert (plain["op"], plain["shape"], labelled["attrs"]) == ("l2_norm", [80, 1024], {"labels": "int64"})
+    assert (plain["op"], plain["shape"]) == ("l2_norm", [80, 1024])
+    assert labelled["attrs"] == {"cores": 48, "labels": "int64:1"}
     assert (plain["default_config"], plain["default_time_us"]) == ({"BT": 64}, None)
     assert "the default config was rejected: ub_overflow" in plain["notes"][0]
     assert plain["config"]["BT"] in (2, 4) and "does not name" not in caplog.text + tuned.err

@@ -13,6 +13,7 @@ from tiletune.core.usage import Post, Usage
 from tiletune.core.workload import Workload
 from tiletune.launchers import decorated
 from tiletune.launchers.describing import describe
+from tiletune.launchers.key import Key
 from tiletune.nightly.run import environment_of, run_step
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import Task
@@ -23,7 +24,7 @@ pytestmark = sqlite_only
 def post(store, name, *args):
     function = decorated.functions[name]
     arguments = function.bind(args, {})
-    workload = function.workload(arguments)
+    workload = Key(function, arguments).workload
     calls = {workload: describe(function, arguments).call}
     store.demand.add_posts([Post(CHIP, [Usage(workload, 100)], calls=calls)])
 

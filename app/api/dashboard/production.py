@@ -94,13 +94,15 @@ def calls_page(request: Request, store: TheStore) -> Response:
         and state.ran in (None, kind_of(one.ran, one.why))
     ]
     window = state.window()
+    shown = shares[window.offset :][: window.limit]
     return render(
         "calls.html",
         state=state,
         chip=chip,
         chips=chips,
         calls=sum(one.calls for one in shares),
-        shares=shares[window.offset :][: window.limit],
+        shares=shown,
+        notes=store.demand.notes(chip, (one.workload for one in shown)),
         pager=Pager(window, len(shares)),
     )
 
@@ -111,7 +113,9 @@ def demand_page(request: Request, store: TheStore) -> Response:
     chip = _one_chip(store, state.chip, chips)
     found = store.demand.page(chip or None, state.window(), untuned_for="msprof" if state.champion else None)
     pager = Pager(state.window(), found.total)
-    return render("demand.html", state=state, chip=chip, chips=chips, demand=found.items, pager=pager)
+    notes = store.demand.notes(chip or None, (one.workload for one in found.items))
+    shown = {"demand": found.items, "notes": notes}
+    return render("demand.html", state=state, chip=chip, chips=chips, pager=pager, **shown)
 
 
 @router.get("/failures")

@@ -63,6 +63,9 @@ class DemandReply(Seen):
     champion: Tuned | None = Field(
         description="What serves this row count, on the target that calls it most today."
     )
+    note: str | None = Field(
+        description="For your own function: the argument in which the call differs from a tuned one."
+    )
 
 
 class FailureReply(Seen):
@@ -120,7 +123,8 @@ def list_demand(query: Annotated[DemandQuery, Query()], store: TheStore) -> List
     page = store.demand.page(
         query.chip_name(), query.window(), op=query.op_name(), untuned_for=query.untuned_for
     )
-    return listing(page, query, lambda item: DemandReply(**_fields(item)))
+    notes = store.demand.notes(query.chip_name(), (item.workload for item in page.items))
+    return listing(page, query, lambda item: DemandReply(**_fields(item), note=notes.get(item.workload)))
 
 
 @router.get("/coverage")

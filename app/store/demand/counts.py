@@ -36,6 +36,7 @@ from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
 from . import decay, production, ranking
 from .calls import KEYS_AT_ONCE, forget_calls, keep_posted
+from .notes import notes
 from .production import CallCount, Share, Sighting, call_us
 from .ranking import Coverage as Coverage
 from .ranking import Demanded as Demanded
@@ -179,6 +180,10 @@ class Demand(Resource):
             return self._page(query, window, partial(ranking.read, tuned))
         left = list(ranking.untuned(self._all(query, lambda row: row), tuned, untuned_for))
         return Page([ranking.read(tuned, row) for row in left[window.offset :][: window.limit]], len(left))
+
+    def notes(self, chip: str | None, workloads: Iterable[Workload]) -> dict[Workload, str]:
+        """Which argument tells each from the calls that were tuned."""
+        return notes(self._served.by_chip(chip).values(), workloads)
 
     def coverage(self, chip: str) -> Coverage:
         index = self._served.of(chip)

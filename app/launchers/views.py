@@ -1,0 +1,22 @@
+"""The tensors in the description of a call."""
+
+from collections.abc import Iterator
+from typing import Any
+
+ALIGNMENT = 512
+"""A tensor keeps its address modulo this, which is all that a compiler can specialise on."""
+
+Described = dict[str, Any]
+
+
+def views_in(described: Any) -> Iterator[Described]:
+    if isinstance(described, dict) and isinstance(described.get("tensor"), str) and "strides" in described:
+        yield described
+    elif isinstance(described, dict | list):
+        for item in described.values() if isinstance(described, dict) else described:
+            yield from views_in(item)
+
+
+def can_be_drawn(dtype: str) -> bool:
+    """Whether random values will do. Any other tensor may hold indexes, and a wrong one faults the device."""
+    return dtype == "int8" or dtype.startswith(("fp", "bf", "float"))
