@@ -1,4 +1,4 @@
-"""What a night would do with time enough, in the order of its worth."""
+"""The steps of a nightly run, with those that should save most device time first."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
