@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .launchers.autotune import autotune
+    from .launchers.autotuning.decorator import autotune
     from .launchers.tunable import tunable
 
 __all__ = ["autotune", "tunable"]
 
-_MODULES = {"tunable": ".launchers.tunable", "autotune": ".launchers.autotune"}
+_MODULES = {"tunable": ".launchers.tunable", "autotune": ".launchers.autotuning.decorator"}
 
 
 def __getattr__(name: str) -> Any:

@@ -35,7 +35,7 @@ from tiletune.jobs.device_health import DeviceHealth
 from tiletune.jobs.tuning_job import run_night
 from tiletune.nightly.plan import make_plan
 from tiletune.nightly.report import conclude
-from tiletune.nightly.run import environment_of
+from tiletune.nightly.step import environment_of
 from tiletune.settings import Settings
 from tiletune.store import Store, open_store
 from tiletune.store.db import columns

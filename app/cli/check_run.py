@@ -16,7 +16,7 @@ from ..compiler.screen import Screen, save_code
 from ..core.chips import Chip
 from ..core.errors import quoted
 from ..core.results import Verdict
-from ..launchers.program_launches import DistinctLaunch, ProgramLaunches, find_launches
+from ..launchers.programs.launches import DistinctLaunch, ProgramLaunches, find_launches
 from ..operators.request import KernelRequest, Pointer
 from .output import note, print_json, printable, stdout
 from .tables import table

@@ -76,7 +76,7 @@ def nightly(
 def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Document:
     from ..nightly.operators import left_out
     from ..nightly.plan import make_plan
-    from ..nightly.run import environment_of
+    from ..nightly.step import environment_of
     from ..nightly.traffic import other_toolchains
 
     environment = environment_of(backend)
@@ -102,7 +102,7 @@ def _run(
     from ..jobs.tuning_job import run_night
     from ..nightly.plan import make_plan
     from ..nightly.report import conclude, deliver
-    from ..nightly.run import environment_of
+    from ..nightly.step import environment_of
     from ..store.pool.nightly import NightEnding
 
     environment, device = environment_of(backend), DeviceHealth(backend, number)

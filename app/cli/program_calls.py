@@ -25,7 +25,7 @@ def workloads_of_program(
     With `one_device` it sees only the backend's. Otherwise it sees what this process does, as ranks need.
     Without `keep`, nothing is stored.
     """
-    from ..launchers.program_calls import collect
+    from ..launchers.programs.decorated_calls import collect
 
     with _lent_device(backend, deadline, one_device) as variables:
         # A program that never ends, such as a server, must leave time to tune its calls.

@@ -14,7 +14,7 @@ from ..backends.registry import SPECS, BackendSpec, find_backend, find_method
 from ..core.chips import OFFLINE_CHIP, chip_name
 from ..core.errors import InputError
 from ..core.workload import Workload
-from ..launchers import call_cache
+from ..launchers.calls import call_cache
 from ..tuner.budget import DEFAULT_TRIALS, Budget
 from ..tuner.groups import Group, by_family, distinct
 from . import options

@@ -12,7 +12,7 @@ from .workload import Workload
 Call = Mapping[str, Any]
 """JSON with shapes, strides, dtypes, aliasing and scalars, and no tensor's contents.
 
-`launchers/describing.py` writes it, and `launchers/examples.py` makes the call again.
+`launchers/calls/describing.py` writes it, and `examples.py` makes the call again.
 """
 
 MAX_CALL_BYTES = 16384

@@ -10,7 +10,7 @@ from ..backends.base import Backend
 from ..nightly.options import NightlyOptions
 from ..nightly.plan import make_plan
 from ..nightly.report import conclude, deliver
-from ..nightly.run import environment_of
+from ..nightly.step import environment_of
 from ..store import Store
 from ..store.db.outage import is_outage
 from .queue import Queue

@@ -7,7 +7,7 @@ from ..backends.base import Backend
 from ..backends.selection import with_method
 from ..core.catalogue import known_spec
 from ..core.errors import HostError, InputError
-from ..nightly.run import run_step
+from ..nightly.step import run_step
 from ..store import Store
 from ..store.db.outage import is_outage
 from ..store.pool.jobs import Job

@@ -9,7 +9,7 @@ from typing import NoReturn, TypeVar
 from ..backends.base import Backend
 from ..core.errors import HostError, InputError, TiletuneError, describe_error
 from ..core.results import is_estimate
-from ..nightly.run import environment_of, run_step
+from ..nightly.step import environment_of, run_step
 from ..settings import Settings
 from ..store import Store
 from ..store.db.outage import is_outage

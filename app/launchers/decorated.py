@@ -21,7 +21,7 @@ from ..core.config import Config
 from ..core.errors import InputError, quoted, unknown
 from ..core.values import PLAIN_WORD, Value, dtype_name
 from ..core.workload import Workload
-from .context import Context, Read, is_tensor
+from .calls.context import Context, Read, is_tensor
 
 Arguments = dict[str, Any]
 """What a caller passed, by parameter."""

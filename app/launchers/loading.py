@@ -14,17 +14,18 @@ import torch
 from ..core.calls import Call, as_posted, ensure_valid, is_posted
 from ..core.catalogue import find_spec, register
 from ..core.catalogue.launcher import LauncherSpec, Origin
-from ..core.differences import difference
 from ..core.errors import InputError, describe_error
 from ..core.host_memory import ensure_room
+from ..core.key_differences import difference
 from ..core.snapshot import family_of
 from ..core.source_names import find_module
 from ..core.workload import Workload
-from . import call_cache, lookup
+from . import lookup
+from .calls import call_cache
+from .calls.examples import Example
+from .calls.key import Key
+from .calls.scaling import Scaling
 from .decorated import SCRIPT_PREFIX, Arguments, Tuned, functions, instances
-from .examples import Example
-from .key import Key
-from .scaling import Scaling
 
 _BYTES_PER_ELEMENT = 32
 """What `inputs` is assumed to need, for each element of the main tensor, before it is called."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from ..core.calls import call_text
 from ..core.config import Config
-from ..core.differences import hint
 from ..core.errors import InputError
+from ..core.key_differences import hint
 from ..core.snapshot import Entry, Family, family_of
 from ..core.workload import Workload
 from ..runtime import Choice, Dispatcher, dispatcher_for
@@ -18,12 +18,12 @@ from ..runtime.problems import Problems
 from ..runtime.problems import describe as describe_error
 from ..runtime.process import dispatchers, is_set_up
 from . import tracing
-from .call_keys import Reader, Reading, reader_for
+from .calls.context import Context
+from .calls.describing import describe
+from .calls.key import Key, Unknown
+from .calls.key_reader import Reader, Reading, reader_for
 from .changes import count_launches, launches, watch_generators
-from .context import Context
 from .decorated import Arguments, Settings, Tuned
-from .describing import describe
-from .key import Key, Unknown
 
 FIRST_WAIT_SECONDS = 0.5
 """What a function's first call gives the service. Compiling a config that is then replaced takes longer."""

@@ -18,9 +18,10 @@ from ..core.workload import Workload
 from ..isolation import ChildCrash, ChildFailure, ChildTimeout
 from ..operators.protocol import KnownCalls, OnDevice, Prepared, Tunable
 from ..operators.request import KernelRequest
-from . import call_cache, loading, planning
-from .checking import Checker, check_in_interpreter, watch_in_interpreter
-from .examples import COPIES
+from . import loading, planning
+from .calls import call_cache
+from .calls.examples import COPIES
+from .checking.verdict import Checker, check_in_interpreter, watch_in_interpreter
 from .running import Runner
 
 _REMEMBERED = 64

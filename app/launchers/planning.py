@@ -23,9 +23,9 @@ from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout, memory_li
 from ..operators import processes
 from ..operators.protocol import KnownCalls
 from ..operators.request import KernelRequest
+from .calls.examples import Example
+from .calls.known_calls import take_up
 from .decorated import Arguments
-from .examples import Example
-from .known_calls import take_up
 from .loading import call_meant_by, example_for, function_for
 from .recording import RecordedLaunch, recording
 

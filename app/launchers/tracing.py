@@ -5,8 +5,8 @@ import sys
 import weakref
 from typing import Any, Protocol
 
+from .calls.key import UNKNOWN, overlaps
 from .decorated import Settings
-from .key import UNKNOWN, overlaps
 
 
 class GraphLookup(Protocol):

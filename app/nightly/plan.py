@@ -16,7 +16,7 @@ from ..tuner.budget import Budget
 from ..tuner.cost import expected_seconds
 from .failures import Failures
 from .needs import Need, Needs
-from .run import environment_of
+from .step import environment_of
 from .traffic import Rank
 
 MAX_DEMAND = 1000

@@ -7,8 +7,8 @@ from functools import cache
 from operator import itemgetter
 
 from ..core.catalogue import spec_of
-from ..core.differences import difference
 from ..core.kernel_hash import kernel_hash
+from ..core.key_differences import difference
 from ..core.policy import WITHHELD, Policy
 from ..core.results import Source, is_estimate
 from ..core.row_ranges import spell_range

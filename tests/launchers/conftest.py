@@ -9,9 +9,10 @@ from tests.cli.conftest import tiletune  # noqa: F401
 from tiletune import runtime
 from tiletune.core import catalogue
 from tiletune.core.paths import cache_folder
-from tiletune.launchers import call_cache, decorated
-from tiletune.launchers.describing import describe
-from tiletune.launchers.key import Key
+from tiletune.launchers import decorated
+from tiletune.launchers.calls import call_cache
+from tiletune.launchers.calls.describing import describe
+from tiletune.launchers.calls.key import Key
 
 USER_KERNELS = "tests.launchers.user_kernels"
 

@@ -12,11 +12,12 @@ import triton
 import tiletune
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
-from tiletune.launchers import call_cache, loading
+from tiletune.launchers import loading
+from tiletune.launchers.calls import call_cache
+from tiletune.launchers.calls.describing import describe
+from tiletune.launchers.calls.examples import Example
+from tiletune.launchers.calls.key import Key, overlaps
 from tiletune.launchers.decorated import functions
-from tiletune.launchers.describing import describe
-from tiletune.launchers.examples import Example
-from tiletune.launchers.key import Key, overlaps
 
 X, WEIGHT = torch.ones(2, 6, 32, dtype=torch.bfloat16), torch.ones(32, dtype=torch.bfloat16)
 

@@ -19,8 +19,8 @@ from tiletune.core.config import Config
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
 from tiletune.launchers import loading
+from tiletune.launchers.calls.key import Key
 from tiletune.launchers.decorated import functions
-from tiletune.launchers.key import Key
 
 X, WEIGHT, WIDE = torch.ones(12, 32), torch.ones(32), torch.ones(12, 96)
 tuned = functools.partial(tiletune.tunable, {"BT": (1, 2)})

@@ -12,7 +12,7 @@ from tiletune.core.config import Config
 from tiletune.core.results import Measurement, Rejection, Trial, Verdict
 from tiletune.core.workload import Workload
 from tiletune.launchers import planning
-from tiletune.launchers.checking import INTERPRETER, Checker
+from tiletune.launchers.checking.verdict import INTERPRETER, Checker
 from tiletune.launchers.running import Runner
 from tiletune.tuner.trial_log import describe_failures
 

@@ -16,10 +16,11 @@ from tiletune.core.calls import KnownCall, as_posted
 from tiletune.core.chips import find_chip
 from tiletune.core.errors import CannotCall, InputError
 from tiletune.core.usage import Post, Usage
-from tiletune.launchers import call_cache, decorated, loading, planning
-from tiletune.launchers.describing import describe
-from tiletune.launchers.key import Key
-from tiletune.launchers.known_calls import take_up
+from tiletune.launchers import decorated, loading, planning
+from tiletune.launchers.calls import call_cache
+from tiletune.launchers.calls.describing import describe
+from tiletune.launchers.calls.key import Key
+from tiletune.launchers.calls.known_calls import take_up
 from tiletune.operators import processes
 from tiletune.tuner.calls import ready
 

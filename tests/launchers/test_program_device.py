@@ -8,9 +8,11 @@ import torch
 
 from tests.support.standin.host import standin_host
 from tiletune.backends.device_lock import device_lock
-from tiletune.launchers import call_cache, decorated, lookup, program_calls
-from tiletune.launchers.examples import Example
-from tiletune.launchers.key import Key
+from tiletune.launchers import decorated, lookup
+from tiletune.launchers.calls import call_cache
+from tiletune.launchers.calls.examples import Example
+from tiletune.launchers.calls.key import Key
+from tiletune.launchers.programs import decorated_calls
 
 # It says what it sees, whether another process could lock the device, and whether it can itself.
 LOOKS_AROUND = """
@@ -73,13 +75,13 @@ def collect(user, monkeypatch):
                 with monkeypatch.context() as patch:
                     patch.setattr(torch.cpu, "is_current_stream_capturing", capturing.__bool__, raising=False)
                     patch.setattr(lookup, "observers", [])
-                    patch.setattr(program_calls.os, "getpid", rank.__int__)
-                    program_calls.observe(folder)
+                    patch.setattr(decorated_calls.os, "getpid", rank.__int__)
+                    decorated_calls.observe(folder)
                     lookup.observers[0](function, arguments, Key(function, arguments).workload)
             return 0
 
-        monkeypatch.setattr(program_calls, "run_program", program)
-        return program_calls.collect("program", None)
+        monkeypatch.setattr(decorated_calls, "run_program", program)
+        return decorated_calls.collect("program", None)
 
     with call_cache.scratch():
         yield run

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.server import TILETUNE
-from tiletune.launchers.program import run_program
+from tiletune.launchers.programs.command import run_program
 
 PYTHON = shlex.quote(sys.executable)
 PROGRAMS = Path(__file__).with_name("programs")

@@ -9,7 +9,7 @@ import triton
 
 from tests.launchers.conftest import python_path
 from tiletune.core.errors import InputError
-from tiletune.launchers.program import run_program
+from tiletune.launchers.programs.command import run_program
 
 PYTHON = shlex.quote(sys.executable)
 PROGRAM = Path(__file__).with_name("programs") / "uses_the_npu.py"

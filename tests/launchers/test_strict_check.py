@@ -8,8 +8,10 @@ import torch
 
 from tiletune.core.chips import OFFLINE_CHIP, find_chip
 from tiletune.core.config import Config
-from tiletune.launchers import call_cache, checking, decorated
-from tiletune.launchers.checking import INTERPRETER, Checker
+from tiletune.launchers import decorated
+from tiletune.launchers.calls import call_cache
+from tiletune.launchers.checking import verdict
+from tiletune.launchers.checking.verdict import INTERPRETER, Checker
 
 CHIP = find_chip(OFFLINE_CHIP)
 BF16, FP16, FP32 = torch.bfloat16, torch.float16, torch.float32
@@ -158,7 +160,7 @@ def test_other_indexes_stay_distinct(judge):
 def test_a_winner_is_watched_at_a_few_rows_with_a_tail(recorded):
     workload = recorded("copied", torch.ones(4096, 32))
     right, wrong, stray = (
-        checking.watch_in_interpreter(workload, CHIP, Config(BT=8, fault=one))
+        verdict.watch_in_interpreter(workload, CHIP, Config(BT=8, fault=one))
         for one in ("none", "value", "read")
     )
     assert right is None and wrong is None  # Values are the device's to judge.
@@ -167,9 +169,9 @@ def test_a_winner_is_watched_at_a_few_rows_with_a_tail(recorded):
 
 def test_a_winner_is_watched_at_its_own_rows_if_the_default_takes_no_others(recorded):
     workload = recorded("asserts_by_default", torch.ones(12, 32))
-    assert checking.watch_in_interpreter(workload, CHIP, Config(BT=2, fault="read")) is None
+    assert verdict.watch_in_interpreter(workload, CHIP, Config(BT=2, fault="read")) is None
     assert (
-        "reads outside X" in checking.watch_in_interpreter(workload, CHIP, Config(BT=8, fault="read")).detail
+        "reads outside X" in verdict.watch_in_interpreter(workload, CHIP, Config(BT=8, fault="read")).detail
     )
 
 

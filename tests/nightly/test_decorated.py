@@ -12,9 +12,9 @@ from tests.support.records import CHIP, make_champion, make_workload, store_cham
 from tiletune.core.usage import Post, Usage
 from tiletune.core.workload import Workload
 from tiletune.launchers import decorated
-from tiletune.launchers.describing import describe
-from tiletune.launchers.key import Key
-from tiletune.nightly.run import environment_of, run_step
+from tiletune.launchers.calls.describing import describe
+from tiletune.launchers.calls.key import Key
+from tiletune.nightly.step import environment_of, run_step
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import Task
 

@@ -11,7 +11,7 @@ from tests.support.records import make_champion, make_target, make_workload, sto
 from tests.support.server import running_server
 from tiletune.core.errors import DeviceError
 from tiletune.core.results import Rejection
-from tiletune.nightly.run import environment_of, run_step
+from tiletune.nightly.step import environment_of, run_step
 from tiletune.store.pool.nightly import Limits
 from tiletune.store.pool.nightly_steps import Task
 from tiletune.tuner.budget import Budget

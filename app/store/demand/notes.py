@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from ...core.catalogue import spec_of
-from ...core.differences import difference, hint
+from ...core.key_differences import difference, hint
 from ...core.snapshot import Family, family_of
 from ...core.workload import Workload
 from ..champions.served import ChipIndex

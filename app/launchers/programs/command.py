@@ -9,10 +9,10 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from .. import standin
-from ..core.chips import find_chip
-from ..core.errors import InputError
-from . import program_startup, supervisor
+from ... import standin
+from ...core.chips import find_chip
+from ...core.errors import InputError
+from . import startup, supervisor
 
 _STANDARD_ERROR = 2
 _SITE = "TILETUNE_PROGRAM_SITE"
@@ -40,13 +40,13 @@ def run_program(
         raise InputError("--run needs a command, such as --run 'python test_norm.py'")
     chip = find_chip(chip_name).name if chip_name else ""
     with tempfile.TemporaryDirectory(prefix="tiletune-program-") as site:
-        shutil.copy(program_startup.__file__, Path(site, "sitecustomize.py"))
+        shutil.copy(startup.__file__, Path(site, "sitecustomize.py"))
         package = Path(__file__).parents[1]
         settings = (str(package), chip, hook, str(folder.absolute()), "interpret" if interpret else "")
         env = {
             **os.environ,
             **(variables or {}),
-            program_startup.SETTINGS: "\n".join(settings),
+            startup.SETTINGS: "\n".join(settings),
             _SITE: site,
             "PYTHONPATH": os.pathsep.join(filter(None, (site, os.environ.get("PYTHONPATH")))),
         }

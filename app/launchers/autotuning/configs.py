@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ..core.config import Config
-from ..core.errors import InputError, quoted
-from .autotune_ascend import generated, hinted_choices
-from .decorated import Arguments, config_value
+from ...core.config import Config
+from ...core.errors import InputError, quoted
+from ..decorated import Arguments, config_value
+from .ascend import generated, hinted_choices
 
 Offered = dict[Config, Any]
 """Triton's configs, by ours."""

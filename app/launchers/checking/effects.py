@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..checks.guards import Margins, guarded, is_overrun
-from ..checks.watch import Fault, watching
-from .check_inputs import Inputs
-from .decorated import Arguments
-from .recording import RecordedLaunch, recording
+from ...checks.guards import Margins, guarded, is_overrun
+from ...checks.watch import Fault, watching
+from ..decorated import Arguments
+from ..recording import RecordedLaunch, recording
+from .inputs import Inputs
 
 INTERPRETER = "cpu"
 """The device under the stand-in."""

@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
 
-from ..core.source_names import definitions, is_library, module_at
+from ...core.source_names import definitions, is_library, module_at
 
 CONTAINERS = (tuple, list, dict, set, frozenset)
 MAX_ITEMS = 256

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import torch
 
-from ..core.calls import Call
-from ..core.errors import InputError, quoted
-from ..core.host_memory import ensure_room
-from ..core.values import TORCH_NAMES
-from .decorated import Arguments, Tuned
+from ...core.calls import Call
+from ...core.errors import InputError, quoted
+from ...core.host_memory import ensure_room
+from ...core.values import TORCH_NAMES
+from ..decorated import Arguments, Tuned
 from .describing import describe
 from .views import Described, can_be_drawn, views_in
 

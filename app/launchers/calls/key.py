@@ -16,11 +16,11 @@ from itertools import islice, product
 from operator import itemgetter
 from typing import Any
 
-from ..core.catalogue.launcher import ROW_MULTIPLE
-from ..core.values import PLAIN_WORD, dtype_name
-from ..core.workload import Workload
+from ...core.catalogue.launcher import ROW_MULTIPLE
+from ...core.values import PLAIN_WORD, dtype_name
+from ...core.workload import Workload
+from ..decorated import Arguments, Tuned
 from .context import CONTAINERS, Context, is_plain, is_tensor
-from .decorated import Arguments, Tuned
 
 UNKNOWN = object()
 """Stands for a value that a tracer does not know."""

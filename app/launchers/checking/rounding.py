@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from ..checks.compare import Noise, Tolerance, relative_of
-from .check_inputs import HALVES, Inputs
+from ...checks.compare import Noise, Tolerance, relative_of
 from .effects import Key, Outputs
+from .inputs import HALVES, Inputs
 
 _FINE_STEP = 2**-16
 _OF_THE_INPUTS = 1e-3

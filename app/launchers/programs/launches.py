@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..compiler.compiled import digest
-from ..operators.request import KernelRequest
-from .program import run_program
-from .recording import RecordedLaunch, recording
+from ...compiler.compiled import digest
+from ...operators.request import KernelRequest
+from ..recording import RecordedLaunch, recording
+from .command import run_program
 
 _STARTED = "started"
 _in_this_process = contextlib.ExitStack()

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..core.errors import InputError, quoted, unknown
-from ..core.triton_release import Release, installed
-from .decorated import Arguments
+from ...core.errors import InputError, quoted, unknown
+from ...core.triton_release import Release, installed
+from ..decorated import Arguments
 
 _STEERING = (
     "enable_ascend_autotune",

@@ -8,17 +8,17 @@ from typing import Any
 
 import torch
 
-from .. import standin
-from ..checks.watch import Fault
-from ..core.chips import Chip
-from ..core.config import Config
-from ..core.errors import TiletuneError, describe_error
-from ..operators.processes import new_interpreter
-from ..standin.device import NoStandIn
-from .check_inputs import Inputs
-from .decorated import Tuned
+from ... import standin
+from ...checks.watch import Fault
+from ...core.chips import Chip
+from ...core.config import Config
+from ...core.errors import TiletuneError, describe_error
+from ...operators.processes import new_interpreter
+from ...standin.device import NoStandIn
+from ..decorated import Tuned
+from ..running import compile_config
 from .effects import INTERPRETER, Effects, run_once
-from .running import compile_config
+from .inputs import Inputs
 
 _INTERPRETER_SECONDS = 90.0
 _OF_A_LAUNCHER = (AssertionError, ArithmeticError, LookupError, TypeError, ValueError)

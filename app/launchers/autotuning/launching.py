@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from .autotune_configs import bind, heuristics_of, offered, options_of
-from .context import is_tensor
-from .decorated import Arguments
+from ..calls.context import is_tensor
+from ..decorated import Arguments
+from .configs import bind, heuristics_of, offered, options_of
 
 
 def is_refusal(error: Exception) -> bool:
     """Whether the compiler refused a config, so that nothing was launched."""
-    from ..kernels import fallback  # It loads torch, which decorating must not.
+    from ...kernels import fallback  # It loads torch, which decorating must not.
 
     return fallback.is_refusal(error)
 

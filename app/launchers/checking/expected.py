@@ -7,15 +7,15 @@ from functools import cached_property
 
 import torch
 
-from ..checks.compare import Noise, mismatch
-from ..core.config import Config
-from ..core.errors import CompileError
+from ...checks.compare import Noise, mismatch
+from ...core.config import Config
+from ...core.errors import CompileError
+from ..decorated import Tuned
 from . import rounding
-from .check_inputs import Inputs
-from .check_runs import CannotJudge, Refused, run_config, run_reference
-from .decorated import Tuned
 from .effects import Effects, Outputs, are_identical, written
+from .inputs import Inputs
 from .rounding import Noises
+from .runs import CannotJudge, Refused, run_config, run_reference
 
 
 @dataclass

@@ -3,16 +3,16 @@
 from contextlib import suppress
 from functools import lru_cache
 
-from ..core.calls import is_posted
-from ..core.checked_rows import rows_to_watch
-from ..core.chips import Chip
-from ..core.config import Config
-from ..core.errors import InputError
-from ..core.results import Rejection
-from ..core.workload import Workload
-from .check_runs import CannotJudge, Refused, run_config
+from ...core.calls import is_posted
+from ...core.checked_rows import rows_to_watch
+from ...core.chips import Chip
+from ...core.config import Config
+from ...core.errors import InputError
+from ...core.results import Rejection
+from ...core.workload import Workload
 from .effects import INTERPRETER
 from .rounds import Round, Rounds
+from .runs import CannotJudge, Refused, run_config
 
 
 class Checker:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy
 import torch
 
-from .check_inputs import Inputs
+from ..calls.views import views_in
 from .effects import Effects, are_identical
-from .views import views_in
+from .inputs import Inputs
 
 _DTYPES = (torch.int16, torch.int32, torch.int64)
 """Bytes hold quantised values or masks."""

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
-from ..core.calls import Call
-from ..core.values import DTYPE_BYTES
-from .decorated import Arguments, Tuned
+from ...core.calls import Call
+from ...core.values import DTYPE_BYTES
+from ..decorated import Arguments, Tuned
 from .key import Rows, growing_strides, overlaps, tensors_in
 from .views import ALIGNMENT, Described, can_be_drawn, views_in
 

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ..core.config import Config
-from ..core.errors import InputError, unknown
-from ..core.triton_release import Release, installed
-from ..core.workload import Workload
-from . import autotune_launch
-from .autotune_ascend import require_hints
-from .autotune_configs import bind, declared, heuristics_of, knobs_of, offered, options_of, require_configs
-from .autotune_graphs import CHOSEN
-from .batching import unbatched
-from .context import is_tensor
-from .decorated import Arguments, Options, Settings, Tuned
+from ...core.config import Config
+from ...core.errors import InputError, unknown
+from ...core.triton_release import Release, installed
+from ...core.workload import Workload
+from ..batching import unbatched
+from ..calls.context import is_tensor
+from ..decorated import Arguments, Options, Settings, Tuned
+from . import launching
+from .ascend import require_hints
+from .configs import bind, declared, heuristics_of, knobs_of, offered, options_of, require_configs
+from .graphs import CHOSEN
 
 if TYPE_CHECKING:
     from .autotuner import Autotuner
@@ -117,14 +117,14 @@ class Kernel(Tuned):
         return self.with_settings({CHOSEN: kwargs.pop(CHOSEN)})(*args, **kwargs)
 
     def with_settings(self, settings: Settings) -> Callable[..., Any]:
-        return unbatched(autotune_launch.launcher(self._tuner, settings[CHOSEN]))
+        return unbatched(launching.launcher(self._tuner, settings[CHOSEN]))
 
     def invoke(self, arguments: Arguments, config: Config) -> None:
         grid = arguments.get("grid")
         grid = grid.get(config.key) if isinstance(grid, dict) else grid
         if grid is None:
             raise InputError(f"the call has no grid for [{config.key}]; run the program again")
-        run = autotune_launch.prepared(self._tuner, self._tritons(arguments, config), arguments)
+        run = launching.prepared(self._tuner, self._tritons(arguments, config), arguments)
         unbatched(run)(**{**arguments, "grid": grid})
 
     def portable(self, arguments: Arguments) -> Arguments:
@@ -141,7 +141,7 @@ class Kernel(Tuned):
 
     def reset(self, arguments: Arguments) -> None:
         first = next(iter(offered(self._tuner, arguments).values()))
-        autotune_launch.reset(self._tuner, arguments | options_of(first, arguments))
+        launching.reset(self._tuner, arguments | options_of(first, arguments))
 
     def main_tensor(self, arguments: Arguments) -> Any:
         if is_tensor(arguments.get(self.options.rows or "")):

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from ..checks.guards import POISON_BYTES
-from ..checks.watch import Fault
-from ..core.chips import Chip
-from ..core.errors import CompileError, TiletuneError
-from ..core.workload import Workload
-from .check_inputs import Inputs
-from .check_runs import CannotJudge, Refused, in_interpreter, run_config, run_reference
-from .differences import Expected
+from ...checks.guards import POISON_BYTES
+from ...checks.watch import Fault
+from ...core.chips import Chip
+from ...core.errors import CompileError, TiletuneError
+from ...core.workload import Workload
+from ..calls.examples import Values
+from ..loading import example_for, function_for
 from .effects import INTERPRETER, Effects, written
-from .examples import Values
-from .loading import example_for, function_for
+from .expected import Expected
+from .inputs import Inputs
 from .other_integers import has_integers, other_integers
+from .runs import CannotJudge, Refused, in_interpreter, run_config, run_reference
 
 _LARGE = 1 << 20
 """Elements. Past this, the interpreter tries one set of floats."""

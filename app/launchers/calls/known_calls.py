@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..core.calls import Call, KnownCall, ensure_valid, is_posted
-from ..core.errors import InputError, describe_error
-from ..core.snapshot import Family, family_of
-from ..core.workload import Workload
+from ...core.calls import Call, KnownCall, ensure_valid, is_posted
+from ...core.errors import InputError, describe_error
+from ...core.snapshot import Family, family_of
+from ...core.workload import Workload
+from ..loading import call_meant_by, load_function, variants
 from . import call_cache
 from .examples import Example
 from .key import Key
-from .loading import call_meant_by, load_function, variants
 from .scaling import Scaling
 
 

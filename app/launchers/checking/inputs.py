@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from ..core.workload import Workload
-from .examples import Example, Values, torch_dtype
-from .loading import example_for, function_for
-from .views import views_in
+from ...core.workload import Workload
+from ..calls.examples import Example, Values, torch_dtype
+from ..calls.views import views_in
+from ..loading import example_for, function_for
 
 HALVES = (torch.float16, torch.bfloat16)
 

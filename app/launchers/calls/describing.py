@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.values import dtype_name
+from ...core.values import dtype_name
+from ..decorated import Arguments, Tuned
 from .context import is_tensor
-from .decorated import Arguments, Tuned
 from .scaling import Scaling
 from .views import ALIGNMENT, Described
 

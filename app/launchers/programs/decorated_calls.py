@@ -11,17 +11,18 @@ from pathlib import Path
 
 import torch
 
-from ..core.calls import Call
-from ..core.catalogue import register
-from ..core.catalogue.launcher import LauncherSpec
-from ..core.errors import describe_error
-from ..core.kernel_hash import kernel_hash
-from ..core.workload import Workload
-from . import call_cache, kept_contents, lookup
-from .decorated import Arguments, Tuned
-from .describing import describe
-from .examples import Example
-from .program import run_program
+from ...core.calls import Call
+from ...core.catalogue import register
+from ...core.catalogue.launcher import LauncherSpec
+from ...core.errors import describe_error
+from ...core.kernel_hash import kernel_hash
+from ...core.workload import Workload
+from .. import lookup
+from ..calls import call_cache, kept_contents
+from ..calls.describing import describe
+from ..calls.examples import Example
+from ..decorated import Arguments, Tuned
+from .command import run_program
 
 MAX_FLOAT_BYTES = 64 << 20
 """Of one call. Larger float tensors are not kept, and are drawn at random."""

@@ -14,9 +14,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..core.calls import Call
-from ..core.paths import cache_folder
-from ..core.workload import Workload
+from ...core.calls import Call
+from ...core.paths import cache_folder
+from ...core.workload import Workload
 
 MAX_CONTENTS_BYTES = 256 << 20
 MAX_DESCRIPTIONS = 10_000

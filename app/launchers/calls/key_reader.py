@@ -10,8 +10,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from ..decorated import Arguments, Tuned
 from .context import CONTAINERS, Context, is_plain, is_tensor
-from .decorated import Arguments, Tuned
 from .key import kind_of, overlaps, tensors_in
 
 Reading = tuple[tuple[Any, ...], tuple[Any, ...], int | None]

@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from . import tracing
-from .autotune_configs import bind, offered, options_of, settled_as
-from .autotune_launch import is_refusal
-from .batching import unbatched
+from .. import tracing
+from ..batching import unbatched
+from .configs import bind, offered, options_of, settled_as
+from .launching import is_refusal
 
 CHOSEN = "tiletune_config"
 """The one setting of an autotuned kernel, which is its config's key."""
@@ -82,7 +82,7 @@ def _compiled(tuner: Any, config: Any, example: dict[str, Any]) -> Any:
 
 def _example(variable: Any) -> Any:
     """What Dynamo knows of an argument: a constant, a symbol or a fake tensor."""
-    from ..kernels.formats import any_private  # It loads torch, which decorating must not.
+    from ...kernels.formats import any_private  # It loads torch, which decorating must not.
 
     variable = variable.realize()
     if variable.is_python_constant():

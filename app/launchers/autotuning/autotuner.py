@@ -6,12 +6,12 @@ from typing import Any
 from triton.runtime import autotuner, errors
 from triton.runtime.jit import MockTensor
 
-from . import autotune_graphs
-from .autotune_ascend import asks_for_configs
-from .autotune_configs import bind, offered, options_of, with_hints
-from .autotune_launch import Refusals
-from .batching import unbatched
-from .lookup import Lookup
+from ..batching import unbatched
+from ..lookup import Lookup
+from . import graphs
+from .ascend import asks_for_configs
+from .configs import bind, offered, options_of, with_hints
+from .launching import Refusals
 
 _DECIDING = ("configs", "keys", "cache", "early_config_prune", "perf_model", "configs_top_k")
 
@@ -81,7 +81,7 @@ class Autotuner(autotuner.Autotuner):  # type: ignore[misc]
 
     def __hash__(self) -> int:
         """PyTorch files each kernel before it traces a launch. It gives no earlier sign, and loads late."""
-        autotune_graphs.intercept(Autotuner)
+        graphs.intercept(Autotuner)
         return id(self)
 
     def __reduce__(self) -> str:

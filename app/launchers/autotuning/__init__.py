@@ -1,0 +1,1 @@
+"""`tiletune.autotune`, built on Triton's own autotuner."""

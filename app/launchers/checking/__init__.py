@@ -1,0 +1,1 @@
+"""Checking a config of a user's function against its default."""

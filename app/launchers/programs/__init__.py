@@ -1,0 +1,1 @@
+"""Running a user's program, and recording what it calls and launches."""
