@@ -12,9 +12,10 @@ OLDER_COMPILERS := $(foreach version,1.0.0 1.1.0,.compilers/$(version)/ascendnpu
 HAS_FIRST_RELEASE := $(PIP) show triton-ascend | grep -qx 'Version: 3.2.0'
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 NO_DEVICE := not npu and not cuda
-TESTS_OF_TRITON := $(addprefix tests/,backends benchmarks cli compiler kernels launchers nn runtime test_manual.py test_production_loop.py)
+TESTS_OF_TRITON := $(addprefix tests/,backends benchmarks checks cli compiler contract kernels launchers nn runtime test_manual.py test_production_loop.py)
 TESTS_OF_TORCH := $(addprefix tests/,nn kernels/test_autograd.py runtime/test_kernel_calls.py \
-	runtime/test_remembered_calls.py launchers/test_lookup.py launchers/test_standin.py)
+	runtime/test_remembered_calls.py launchers/test_lookup.py launchers/test_key.py \
+	launchers/test_fallback.py launchers/test_autotune.py launchers/test_standin.py)
 # The x86 wheel of torch 2.7.1 does not import without these.
 CUDA_LIBRARIES := $(if $(filter x86_64,$(shell uname -m)),$(addprefix nvidia-,cublas-cu12==12.6.4.1 \
 	cuda-cupti-cu12==12.6.80 cuda-runtime-cu12==12.6.77 cudnn-cu12==9.5.1.17 cufft-cu12==11.3.0.4 \
