@@ -43,7 +43,7 @@ def settings(torch: Any, token: str, args: tuple[Any, ...], kwargs: dict[str, An
             constants.append((value,))
         else:
             constants.append(known)
-    is_served = bool(tensors) and not is_dynamic and not has_private_input(tensors)
+    is_served = len(tensors) > 0 and not is_dynamic and not has_private_input(tensors)
     device, shared = (tensors[0].device, ask(_shared, tensors)) if is_served else (None, ())
     return dict(_looked_up(token, layout, tuple(constants), shared, device))
 

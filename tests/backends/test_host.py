@@ -108,6 +108,8 @@ def test_auto_says_why_it_passes_over_a_device(monkeypatch, caplog):
 )
 def test_a_missing_package_is_named_with_what_to_install(install, monkeypatch, module, words):
     install("triton-ascend", "3.2.0")
+    # No release of the compiler's wheel is for Python 3.12 or later.
+    monkeypatch.setitem(sys.modules, "ascendnpuir", pytest)
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(HostError, match=words):
         open_backend("offline")
