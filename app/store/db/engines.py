@@ -86,7 +86,7 @@ def sqlite_engine(url: URL, lock_seconds: float, keep_open: bool) -> Engine:
         nonlocal mode
         uri = f"{path.as_uri()}?mode={mode}"
         connection = sqlite3.connect(
-            uri, lock_seconds, uri=True, isolation_level=None, check_same_thread=False
+            uri, timeout=lock_seconds, uri=True, isolation_level=None, check_same_thread=False
         )
         mode = "rw"
         connection.execute("PRAGMA foreign_keys = ON")
