@@ -94,6 +94,10 @@ class Workload:
         """What any row count of this workload is a multiple of."""
         return int(dict(self.attrs).get(spec_of(self.op).row_multiple or "", 1))
 
+    def may_mean(self, other: "Workload") -> bool:
+        """At any shape. A person may leave out the attributes that a call itself decides."""
+        return (self.op, self.dtype) == (other.op, other.dtype) and set(self.attrs) <= set(other.attrs)
+
     def with_rows(self, rows: int) -> "Workload":
         return replace(self, rows=rows)
 

@@ -40,8 +40,8 @@ def take_up(asked: Workload, known: Sequence[KnownCall]) -> tuple[Workload, Call
     except InputError as error:
         if renamed := _under_new_key(asked, ranked, families):
             return call_meant_by(renamed)
-        reasons = [reason for workload, reason in refusals.items() if _may_mean(asked, workload)]
-        if reasons and not any(_may_mean(asked, workload) for workload in chosen):
+        reasons = [reason for workload, reason in refusals.items() if asked.may_mean(workload)]
+        if reasons and not any(asked.may_mean(workload) for workload in chosen):
             raise InputError(f"no call of {asked} can be made: {reasons[0]}") from error
         raise
 
@@ -80,10 +80,6 @@ def _under_new_key(asked: Workload, ranked: Iterable[KnownCall], families: set[F
 
 def _is_here(workload: Workload) -> bool:
     return workload in call_cache.of_width(workload.op, workload.width)
-
-
-def _may_mean(asked: Workload, workload: Workload) -> bool:
-    return workload.dtype == asked.dtype and set(asked.attrs) <= set(workload.attrs)
 
 
 def _read(workload: Workload, call: Call) -> _Reading | str:
