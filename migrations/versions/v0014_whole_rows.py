@@ -17,10 +17,9 @@ def upgrade() -> None:
         steps.drop_index("ix_nightly_steps_job")
         steps.drop_column("job_id")
     stored = sa.MetaData()
-    names = ["champion_events", "chip_revisions", "recorded_calls", "jobs", "nightly_steps"]
+    names = ["champion_events", "jobs", "nightly_steps"]
     stored.reflect(op.get_bind(), only=names)
     _give_ranges(stored)
-    _narrow_pins(stored)
     _rewrite(stored.tables["jobs"].c.result, _with_method)
     _rewrite(stored.tables["nightly_steps"].c.result, _with_method)
     _rewrite(stored.tables["nightly_runs"].c.report, _whole_report)
@@ -38,31 +37,6 @@ def _give_ranges(stored: sa.MetaData) -> None:
             reach = min(max(lead * 1.10, 1.0), 2.0)
             ranges[row.id] = math.ceil(row.row_count / reach), row.row_count * math.floor(reach)
         _set_ranges(table, ranges)
-
-
-def _narrow_pins(stored: sa.MetaData) -> None:
-    """A pin gave a user's function rows that nobody had checked, and later events kept them."""
-    connection = op.get_bind()
-    champions, events = stored.tables["champions"], stored.tables["champion_events"]
-    users = sa.select(champions).where(champions.c.op.in_(sa.select(stored.tables["recorded_calls"].c.op)))
-    for champion in connection.execute(users).all():
-        checked: dict[frozenset[Any], tuple[int, int]] = {}
-        invented, narrowed, own = set(), {}, (champion.row_count, champion.row_count)
-        history = sa.select(events).where(events.c.champion_id == champion.id).order_by(events.c.id)
-        suits = champion.min_rows, champion.max_rows
-        for event in connection.execute(history).all():
-            config, suits = frozenset(event.config.items()), (event.min_rows, event.max_rows)
-            if event.kind == "pinned" and suits != checked.setdefault(config, own):
-                invented.add((config, suits))
-            if event.kind != "promoted" and (config, suits) in invented:
-                suits = narrowed[event.id] = checked[config]
-            checked[config] = suits
-        _set_ranges(events, narrowed)
-        if suits != (champion.min_rows, champion.max_rows):
-            _set_ranges(champions, {champion.id: suits})
-            counters = stored.tables["chip_revisions"]
-            changed = {"revision": counters.c.revision + 1, "changed_at": datetime.now(UTC)}
-            op.execute(counters.update().where(counters.c.chip == champion.chip).values(changed))
 
 
 def _set_ranges(table: sa.Table, ranges: dict[int, tuple[int, int]]) -> None:

@@ -38,13 +38,16 @@ def _mark_as_posted(calls: sa.Table) -> None:
 
 
 def _withdraw(stored: sa.MetaData) -> None:
-    """They keep their pins, so that they do not expire."""
+    """Retired ones too, or a rollback would serve their earlier configs.
+
+    They keep their pins, so that they do not expire.
+    """
     champions, events, counters = (
         stored.tables[name] for name in ("champions", "champion_events", "chip_revisions")
     )
     moment = datetime.now(UTC)
-    users = champions.c.op.in_(sa.select(stored.tables["recorded_calls"].c.op)), ~champions.c.retired
-    changed = counters.c.chip.in_(sa.select(champions.c.chip).where(*users))
+    users = champions.c.op.in_(sa.select(stored.tables["recorded_calls"].c.op))
+    changed = counters.c.chip.in_(sa.select(champions.c.chip).where(users))
     op.execute(counters.update().where(changed).values(revision=counters.c.revision + 1, changed_at=moment))
     event = {name: champions.c[name] for name in events.c.keys() if name in champions.c and name != "id"}  # noqa: SIM118
     given = {"kind": "withdrawn", "note": _NOTE, "created_at": moment}
@@ -53,7 +56,7 @@ def _withdraw(stored: sa.MetaData) -> None:
         **{name: sa.literal(value, events.c[name].type) for name, value in given.items()},
         "champion_id": champions.c.id,
     }
-    query = sa.select(*values.values()).where(*users).order_by(champions.c.id)
+    query = sa.select(*values.values()).where(users).order_by(champions.c.id)
     op.execute(events.insert().from_select(list(values), query))
     latest = sa.select(counters.c.revision).where(counters.c.chip == champions.c.chip).scalar_subquery()
-    op.execute(champions.update().where(*users).values(retired=True, revision=latest, updated_at=moment))
+    op.execute(champions.update().where(users).values(retired=True, revision=latest, updated_at=moment))

@@ -12,6 +12,7 @@ from sqlalchemy import inspect, make_url
 from tests.compatibility.record_pool import ENVIRONMENT, OLD, PINNED, SLOWED, WANTED
 from tests.compatibility.test_releases import RELEASES, cut_to
 from tests.support.records import CHIP, make_champion, make_trial, store_champion
+from tiletune.core.errors import InputError
 from tiletune.core.row_ranges import cautious_range
 from tiletune.core.snapshot import Entry, decode
 from tiletune.core.usage import Usage
@@ -21,6 +22,7 @@ from tiletune.nightly.markdown import format_report
 from tiletune.store import open_store
 from tiletune.store.db import engines, schema
 from tiletune.store.db.move import move
+from tiletune.store.db.queries import Filter
 from tiletune.store.pool.jobs import Order
 
 
@@ -58,7 +60,7 @@ def rewrite(row, column, change):
 
 
 def whole_rows(tables):
-    """Results and reports gain the fields that they lacked, and a pin loses rows that nobody checked."""
+    """Results and reports gain the fields that they lacked."""
 
     def timed(one):
         return {**one, "method": one.get("method", "op")} if "time_us" in (one or ()) else one
@@ -75,10 +77,6 @@ def whole_rows(tables):
         rewrite(row, "result", timed)
     for night in tables["nightly_runs"]:
         rewrite(night, "report", whole)
-    users = {one["id"] for one in tables["champions"] if one["op"] == "scale"}
-    for event in tables["champion_events"]:
-        if event["champion_id"] in users and event["kind"] == "pinned":
-            event.update(min_rows=256, max_rows=256)
 
 
 def checked_calls(tables):
@@ -235,32 +233,21 @@ def test_champions_from_before_ranges_get_the_cautious_one(database_url):
     assert {one.champion.suits for one in stored} == {(32, 128), (49, 64)}
 
 
-@pytest.mark.parametrize(
-    ("BT", "last_event", "suits"), [(2, "confirmed", (256, 256)), (4, "unpinned", (128, 512))]
-)
-def test_a_pin_of_a_users_function_loses_the_rows_that_it_invented(database_url, BT, last_event, suits):
-    """4 had been the champion, and 2 had not."""
-    widened = f"""config = '{{"BT":{BT}}}', min_rows = 100, max_rows = 600"""
+def test_a_retired_champion_of_a_users_function_is_not_rolled_back_on_old_checks(database_url):
     own = "champion_id IN (SELECT id FROM champions WHERE op = 'scale')"
+    other = """config = '{"BT":2}'"""
     change_release(
         database_url,
-        f"UPDATE champions SET {widened} WHERE op = 'scale'",
-        f"UPDATE champion_events SET {widened} WHERE kind <> 'promoted' AND {own}",
-        f"UPDATE champion_events SET kind = '{last_event}' WHERE kind = 'rolled_back' AND {own}",
+        f"UPDATE champions SET {other}, retired = true, pinned = false WHERE op = 'scale'",
+        f"UPDATE champion_events SET {other}, kind = 'retired' WHERE kind = 'rolled_back' AND {own}",
         pool=SECOND_POOL,
     )
     with open_store(database_url) as store:
-        pinned = store.champions.page(pinned=True, retired=True).items[0]
-        assert pinned.champion.suits == suits
-        assert [one.champion.suits for one in store.history.page(pinned.id).items] == [
-            suits,
-            suits,
-            suits,
-            (128, 512),
-        ]
-        snapshot = decode(store.served.of(CHIP).snapshot())
-    released = decode((SECOND_POOL / "snapshot.json").read_bytes())
-    assert int(snapshot.revision.partition("-")[0]) > int(released.revision.partition("-")[0])
+        retired = store.champions.page(Filter(op="scale"), retired=True).items[0]
+        with pytest.raises(InputError, match="no earlier config"):
+            store.pins.roll_back(retired.id)
+        with pytest.raises(InputError, match="--measure"):
+            store.pins.pin(retired.id, {"BT": 4})
 
 
 def test_the_steps_of_a_killed_nightly_command_are_deferred(sqlite_url):
