@@ -138,3 +138,10 @@ def test_a_users_kernel_is_charted_by_its_own_knobs(client, store):
     assert "no vendor operator" in text(page, "over-vendor") and "BLOCK_N" not in page.text
     assert axes(page_of("one", [Config(BT=2), Config(BT=1)])) == [("", [""]), ("BT", ["1", "2"])]
     assert "No knobs" in text(page_of("fixed", [Config()]))
+
+
+def test_the_operator_of_a_plugin_that_the_server_lacks_is_not_taken_for_a_users_kernel(client, store):
+    store_champion(store, make_champion(Workload.named("of_a_plugin", "fp16", (8, 64)), min_bytes=2048))
+    page = client.get("/champions/1")
+    assert "The vendor's time is not available" in text(page, "over-vendor")
+    assert "of the chip's" in text(page, "bandwidth")

@@ -16,7 +16,6 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ...core.catalogue import spec_of
 from ...core.errors import HostError, InputError
 from ...core.results import Method, Source, is_estimate, timed_by
 from ...core.target import Target, Toolchain
@@ -110,7 +109,6 @@ def _environment() -> Environment:
     )
     environment.tests.update(estimate=is_estimate, tiled=has_tiles)
     environment.globals.update(
-        spec_of=spec_of,
         asset=asset_path,
         asset_text=asset_text,
         link=link,
