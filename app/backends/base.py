@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Final, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple, Self
 
 from ..core.chips import Chip
 from ..core.config import Config
@@ -13,6 +13,9 @@ from ..core.results import HostTimes, Measurement, Method, Rejection, Source, Ve
 from ..core.target import Target, Toolchain, package_version
 from ..core.workload import Workload
 from .registry import SPECS, BackendSpec
+
+if TYPE_CHECKING:
+    from ..compiler.screen import Screen
 
 PROBE_WORKLOAD = Workload.create("rms_norm", "fp16", (8, 128))
 VENDOR: Final = "vendor"
@@ -48,6 +51,7 @@ class Backend(ABC):
     """A folder that gets a copy of the profiler's files, for a fault report."""
     shares_traces = False
     """Whether `measure_rows` costs less than its requests would, one by one."""
+    _screen: "Screen"
     _probing = False
 
     def __init_subclass__(cls, spec: BackendSpec | None = None) -> None:
@@ -60,11 +64,11 @@ class Backend(ABC):
         """A backend that the registry lacks is treated like the last there with its source and method."""
         return [one for one in SPECS if one.source == self.source and self.method in (None, one.method)][-1]
 
-    @abstractmethod
     def screen(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
     ) -> list[Verdict]:
         """Compile without running."""
+        return self._screen.screen(workload, configs, deadline)
 
     @abstractmethod
     def check(

@@ -11,7 +11,7 @@ from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import CompileError, DeviceError, InputError
 from ..core.host_memory import ensure_room
-from ..core.results import HostTimes, Measurement, Rejection, Verdict
+from ..core.results import HostTimes, Measurement, Rejection
 from ..core.workload import Workload
 from ..isolation import Child, ChildTimeout
 from ..operators import processes
@@ -58,11 +58,6 @@ class DeviceBackend(Backend):
     def lend_to(self, other: Callable[..., Backend]) -> Backend:
         """A backend of another method on this one's child processes. Closing this one ends both."""
         return other(self.worker, self.time_limit, self._screen)
-
-    def screen(
-        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
-    ) -> list[Verdict]:
-        return self._screen.screen(workload, configs, deadline)
 
     def check(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None

@@ -6,7 +6,7 @@ from ..compiler.screen import Screen
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import HostError
-from ..core.results import Measurement, Rejection, Verdict
+from ..core.results import Measurement, Rejection
 from ..core.triton_release import Release, installed
 from ..core.workload import Workload
 from ..operators import processes
@@ -23,11 +23,6 @@ class OfflineBackend(Backend, spec=OFFLINE):
         self._screen = Screen(chip, time_limit=max(time_limit, 30))
         self.toolchain = self._screen.toolchain
         self._time_limit = time_limit
-
-    def screen(
-        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
-    ) -> list[Verdict]:
-        return self._screen.screen(workload, configs, deadline)
 
     def check(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None

@@ -71,10 +71,6 @@ def as_rows(x: torch.Tensor, rows: int, width: int) -> torch.Tensor:
     return flat.contiguous()
 
 
-def as_vector(tensor: torch.Tensor | None) -> torch.Tensor | None:
-    return None if tensor is None else tensor.contiguous().view(-1)
-
-
 def has_flags(**tensors: torch.Tensor | None) -> dict[str, bool]:
     """The attribute `has_NAME` of each optional tensor."""
     return {f"has_{name}": tensor is not None for name, tensor in tensors.items()}

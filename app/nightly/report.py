@@ -101,7 +101,7 @@ def _tuned(step: Step) -> Iterator[dict[str, Any]]:
 
 def _methods(steps: Sequence[Step]) -> list[Method]:
     """The workers of one pool need not all time alike."""
-    return sorted({method for step in steps if step.result and (method := step.result.get("method"))})
+    return sorted({method for step in steps if step.result and (method := step.result["method"])})
 
 
 def _counts(steps: Sequence[Step]) -> dict[str, dict[str, int]]:

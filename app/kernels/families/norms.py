@@ -67,7 +67,7 @@ def norm_parameter(workload: Workload, mean: float = 0.0) -> TensorSpec:
 def grouped_launch(
     kernel: Any, workload: Workload, groups: int, config: Config, chip: Chip, **values: Value
 ) -> Launch:
-    """The launch of a kernel that shares out groups, as in `device/groups.py`."""
+    """The launch of a kernel that shares out groups, as in `steps/groups.py`."""
     programs = chip.vector_cores * int(config["grid_multiple"])
     tiles = cdiv(workload.rows, config.tile_rows)
 

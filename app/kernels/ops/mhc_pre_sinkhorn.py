@@ -3,7 +3,7 @@
     pre, post, res = alpha * (x @ phi.T) / rms(x) + bias
     h_pre = sigmoid(pre) + eps;  h_post = 2 * sigmoid(post);  h_res = sinkhorn(res);  hin = sum(h_pre * x)
 
-One launch projects each token's streams, in `k_splits` partial sums (`device/projection.py`). The next adds
+One launch projects each token's streams, in `k_splits` partial sums (`steps/projection.py`). The next adds
 those up, and makes the gates, the Sinkhorn matrix and the layer's input.
 """
 

@@ -100,7 +100,14 @@ class Nightly(Resource):
         """The pool's runs whose job has ended, and how."""
         with self._database.reading() as connection:
             over = _unreported(connection, environment, ~_UNDER_WAY)
-            return [(night, *_ending(connection, night.id)) for night in over]
+            succeeded = jobs.c.nightly_id.in_([night.id for night in over]), jobs.c.status == "succeeded"
+            finished = set(connection.scalars(select(jobs.c.nightly_id).where(*succeeded)))
+        return [
+            (night, "finished", None)
+            if night.id in finished
+            else (night, "interrupted", "its jobs were cancelled")
+            for night in over
+        ]
 
 
 def under_way(connection: Connection, environment: Environment) -> list[Night]:
@@ -132,15 +139,6 @@ def add_night(
 def _unreported(connection: Connection, pool: Environment, condition: ColumnElement[bool]) -> list[Night]:
     same_pool = equalities(nightly_runs, chip=pool.chip, backend=pool.backend, status="running")
     return _find(connection, *same_pool, nightly_runs.c.scheduled_for.is_not(None), condition)
-
-
-def _ending(connection: Connection, nightly_id: int) -> tuple[NightEnding, str | None]:
-    succeeded = exists().where(*equalities(jobs, nightly_id=nightly_id, status="succeeded"))
-    return (
-        ("finished", None)
-        if connection.scalar(select(succeeded))
-        else ("interrupted", "its jobs were cancelled")
-    )
 
 
 def _select(connection: Connection) -> Select[Any]:

@@ -1,4 +1,4 @@
-"""Gets each subject its readings, in as many collections as that takes."""
+"""Times configs and the vendor's call with `msprof op`, and splits the work into profiler runs."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

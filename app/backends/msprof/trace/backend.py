@@ -1,4 +1,4 @@
-"""Gets each subject its readings, in as few traces as it can."""
+"""The backend of the `trace` method, which times many configs in one profiler trace."""
 
 import logging
 import math
