@@ -9,6 +9,7 @@ import typer
 
 from ..core.chips import chip_name
 from ..core.errors import InputError
+from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from .client import Client
 from .options import open_store
@@ -85,6 +86,11 @@ class InDatabase:
     def change(self, champion_id: int, action: str, body: Reply) -> Reply:
         override = _validated(self._overrides.BY_ROUTE[action], body)
         return self._reply(override.apply(self._store, champion_id))
+
+    def pin_checked(self, champion_id: int, body: Reply, checked: RowRange) -> Reply:
+        """It has no route, since a server cannot tell what a client has checked."""
+        pin = _validated(self._overrides.Pin, body)
+        return self._reply(self._store.pins.pin(champion_id, pin.config, pin.note, checked))
 
     def bans(self, chip: str | None, lifted: bool, limit: int) -> list[Reply]:
         page = self._store.bans.page(self._queries.Window(limit), chip and chip_name(chip), lifted=lifted)

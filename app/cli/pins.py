@@ -51,13 +51,8 @@ class _Choice(options.WorkloadFlags):
         workload = self.workload()
         filters = workload.key, self.chip
         found = access.matching(*filters, retired=False) or access.matching(*filters, retired=True)
-        if not found and not spec_of(workload.op).attributes:
-            # A decorated function's call decides attributes that `tune` does not ask for either.
-            found = [
-                one
-                for one in access.of_shape(workload, self.chip)
-                if one["dtype"] == workload.dtype and set(workload.attrs) <= one["attrs"].items()
-            ]
+        if not found:
+            found = [one for one in access.of_shape(workload, self.chip) if workload.may_mean(_workload(one))]
         if not found:
             find_spec(workload.op)  # The name may be misspelt.
             where = f" on {self.chip}" if self.chip else ""
@@ -119,10 +114,10 @@ def pin(
                 "--chip names another chip, and `tiletune tune` makes a champion"
             )
         access = InDatabase(store)
-        trial = try_config(workload, wanted(access.get(stored.id)), backend, store)
+        trial, checked = try_config(workload, wanted(access.get(stored.id)), backend, store)
         if trial.measurement.rejection:
             raise TiletuneError(f"{trial.config.key} was not pinned: {trial.measurement.rejection}")
-        _show(access.change(stored.id, "pin", {"config": dict(trial.config), "note": note}), as_json)
+        _show(access.pin_checked(stored.id, {"config": dict(trial.config), "note": note}, checked), as_json)
 
 
 def unpin(
@@ -187,6 +182,11 @@ def _show(champion: Reply, as_json: bool) -> None:
         f"  suits {spell_range((champion['min_rows'], champion['max_rows']))} rows",
     ]
     stdout().print("\n".join(lines), soft_wrap=True)
+
+
+def _workload(champion: Reply) -> Workload:
+    rows, width = champion["shape"]
+    return Workload(champion["op"], champion["dtype"], rows, width, tuple(sorted(champion["attrs"].items())))
 
 
 def _conditions(champion: Reply) -> str:

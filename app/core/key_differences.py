@@ -1,16 +1,19 @@
 """Why no champion serves a call of a user's function: how its key differs from those that were tuned."""
 
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
-from .snapshot import Family
 from .values import Value, spell
+
+if TYPE_CHECKING:
+    from .snapshot import Family
 
 MANY_VALUES = 8
 """An argument with more is unlikely to take one of them again."""
 _MOST_SHOWN = 4
 
 
-def difference(family: Family, tuned: Iterable[Family], label: str = "a tuned call") -> str | None:
+def difference(family: "Family", tuned: Iterable["Family"], label: str = "a tuned call") -> str | None:
     """From the nearest of its operator's tuned families. None if it has none, or is one of them."""
     ours = _parts(family)
 
@@ -24,7 +27,7 @@ def difference(family: Family, tuned: Iterable[Family], label: str = "a tuned ca
     return f"it differs from {label} in {', '.join(parts[:_MOST_SHOWN])}{more}" if parts else None
 
 
-def hint(families: Collection[Family]) -> str | None:
+def hint(families: Collection["Family"]) -> str | None:
     """For the families in which one function was called."""
     values: dict[tuple[str, int], set[Value]] = {}
     for _, _, width, attrs in families:
@@ -39,7 +42,7 @@ def hint(families: Collection[Family]) -> str | None:
     return None
 
 
-def _parts(family: Family) -> dict[str, Value]:
+def _parts(family: "Family") -> dict[str, Value]:
     return {"the dtype": family[1], "the width": family[2], **dict(family[3])}
 
 

@@ -14,10 +14,8 @@ _WIDEST_CAUTIOUS = 2.0
 
 
 def range_from_one_time(workload: Workload, time_us: float, default_time_us: float | None) -> RowRange:
-    """A user's config may be right at one row count only, as when its grid is capped."""
-    if spec_of(workload.op, import_plugins=True).rows_follow_a_rule:
-        return cautious_range(workload.rows, time_us, default_time_us)
-    return workload.rows, workload.rows
+    cautious = cautious_range(workload.rows, time_us, default_time_us)
+    return spec_of(workload.op, import_plugins=True).range_of_one_check(workload.rows, cautious)
 
 
 def cautious_range(rows: int, time_us: float | None, default_time_us: float | None) -> RowRange:

@@ -95,8 +95,9 @@ class Workload:
         return int(dict(self.attrs).get(spec_of(self.op).row_multiple or "", 1))
 
     def may_mean(self, other: "Workload") -> bool:
-        """At any shape. A person may leave out the attributes that a call itself decides."""
-        return (self.op, self.dtype) == (other.op, other.dtype) and set(self.attrs) <= set(other.attrs)
+        """Whether a person who names this workload may mean the other, at any shape."""
+        alike = (self.op, self.dtype) == (other.op, other.dtype)
+        return alike and spec_of(self.op).attrs_may_mean(dict(self.attrs), dict(other.attrs))
 
     def with_rows(self, rows: int) -> "Workload":
         return replace(self, rows=rows)

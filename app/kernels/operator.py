@@ -10,7 +10,6 @@ import torch
 from ..checks.compare import mismatch
 from ..checks.interpreter import mend
 from ..core.catalogue import find_spec
-from ..core.catalogue.spec import load_class
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import InputError, unknown
@@ -113,9 +112,7 @@ class Operator(ABC):
 @cache
 def load_operator(name: str) -> Operator:
     spec = find_spec(name)
-    if not spec.implementation:
-        raise InputError(f"{name} has no class of `Operator`")
-    operator = load_class(spec.implementation)()
+    operator = spec.operator_class()()
     if not isinstance(operator, Operator):
         raise InputError(f"{spec.implementation} is not a tiletune Operator")
     return operator

@@ -8,7 +8,6 @@ from operator import itemgetter
 
 from ..core.catalogue import spec_of
 from ..core.kernel_hash import kernel_hash
-from ..core.key_differences import difference
 from ..core.policy import WITHHELD, Policy
 from ..core.results import Source, is_estimate
 from ..core.row_ranges import spell_range
@@ -102,9 +101,7 @@ class Table:
                 f"no usable champion suits this row count; the nearest suits {suits} rows{other}",
             )
         untuned = "no row count is tuned for this width, dtype and attributes"
-        if not spec_of(op := family[0]).rows_follow_a_rule and (
-            differs := difference(family, self.families(op))
-        ):
+        if differs := spec_of(op := family[0]).why_untuned([family], lambda: self.families(op)).get(family):
             untuned += f"; {differs}"
         return self._withheld.get(family, ("untuned", untuned))
 

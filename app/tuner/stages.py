@@ -32,8 +32,6 @@ from .trial_log import TrialLog
 # The part of a time budget that the search leaves for the race.
 RACE_SHARE = 0.35
 ESTIMATE_RACE_SHARE = 0.1
-ROW_CHECK_SHARE = 0.25
-"""The part that it also leaves for checking a user's function at other row counts."""
 PRIOR_SHARE = 0.1
 """The part of a time budget that estimates may take before the first measurement."""
 _BORROWED = 2
@@ -85,7 +83,7 @@ class TuneResult:
 
 def search_share(backend: Backend, op: str) -> float:
     race = ESTIMATE_RACE_SHARE if is_estimate(backend.source) else RACE_SHARE
-    return 1 - race - (0 if find_spec(op).rows_follow_a_rule else ROW_CHECK_SHARE)
+    return 1 - race - find_spec(op).row_check_share
 
 
 @dataclass(frozen=True)
@@ -122,6 +120,7 @@ class Tuning:
         self._subject = subject = (workload, backend.target(workload.op), backend.source)
         self._space = Space(workload, backend.chip, configs)
         self.incumbent = store.champions.current(*subject)
+        self._same_call = self.incumbent is not None and store.calls.uses_checked(workload)
         nearest = self.incumbent or _nearest_champion(workload, backend, store)
         self._early = [self._space.adopt(nearest.config)] if nearest else []
         self._resuming = store.runs.last_status(*subject) == "interrupted"
@@ -192,6 +191,7 @@ class Tuning:
             self.incumbent,
             self._pace,
             favourite,
+            self._same_call,
         )
         self.winner = yield from self._decision.steps()
 

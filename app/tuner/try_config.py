@@ -8,19 +8,21 @@ from ..core.results import Trial
 from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from ..store import Store
-from ..store.db.queries import Window
 from . import evaluate
 from .calls import ready
 from .row_checks import Faulty, RowChecks
 from .stored_run import stored_run
 from .trial_log import cause_of, count_trials
 
-_EVENTS = 10_000
 
+def try_config(workload: Workload, config: Config, backend: Backend, store: Store) -> tuple[Trial, RowRange]:
+    """Compile, check and time the config beside the default, store that as a run, and promote nothing.
 
-def try_config(workload: Workload, config: Config, backend: Backend, store: Store) -> Trial:
-    """Compile, check and time the config beside the default, store that as a run, and promote nothing."""
+    Also gives what the checks covered of the range that a pin would restore.
+    """
     workload = ready(workload, backend.chip, store)
+    stored = store.champions.find(workload, backend.target(workload.op), backend.source)
+    suits = (stored and store.pins.former_range(stored.id, config)) or (workload.rows, workload.rows)
     configs = list(dict.fromkeys([config, backend.default(workload)]))
     trials: list[Trial] = []
     with stored_run(
@@ -29,7 +31,7 @@ def try_config(workload: Workload, config: Config, backend: Backend, store: Stor
         checked = evaluate.screen_and_check(backend, workload, configs)
         if not cause_of(checked[0]):
             try:
-                RowChecks(backend).cover(workload, config, _once_served(workload, config, backend, store))
+                suits = RowChecks(backend).cover(workload, config, suits).suits
             except Faulty as fault:
                 checked[0] = evaluate.rejected(checked[0], fault.rejection)
         trials += filter(cause_of, checked)
@@ -38,11 +40,4 @@ def try_config(workload: Workload, config: Config, backend: Backend, store: Stor
             for trial, reading in zip(right, readings, strict=True):
                 trials.append(replace(trial, measurement=reading, phase="race"))
         store.runs.add_trials(run.id, trials)
-    return next(trial for trial in trials if trial.config == config)
-
-
-def _once_served(workload: Workload, config: Config, backend: Backend, store: Store) -> RowRange:
-    """A pin gives a former champion its range back, and any other config of a user's function no range."""
-    stored = store.champions.find(workload, backend.target(workload.op), backend.source)
-    past = (one.champion for one in store.history.page(stored.id, Window(_EVENTS)).items) if stored else ()
-    return next((one.suits for one in past if one.config == config), (workload.rows, workload.rows))
+    return next(trial for trial in trials if trial.config == config), suits

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.support.fake_backend import FakeBackend
-from tests.support.records import make_champion, make_target, make_trial, store_champion
+from tests.support.records import make_champion, make_target, make_trial, make_workload, store_champion
 from tests.support.server import running_server
 from tiletune.core.results import Rejection
 from tiletune.store import open_store
@@ -138,3 +138,9 @@ def test_measuring_by_the_other_method_replaces_the_times(tiletune, use_backend)
     assert (pinned["config"], times) == (tuned["config"], ["trace", 7, 7, None])
     shown = tiletune("history", *WORKLOAD).out
     assert "msprof trace" in shown and "msprof op" in shown
+
+
+def test_an_attribute_of_a_built_in_that_is_left_out_has_its_default(tiletune, sqlite_url):
+    with open_store(sqlite_url) as store:
+        store_champion(store, make_champion(make_workload(param_dtype="fp32")))
+    assert "has no champion" in tiletune("pin", *WORKLOAD).err

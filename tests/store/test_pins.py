@@ -14,6 +14,9 @@ from tests.support.records import (
     store_champion,
 )
 from tiletune.core.errors import InputError
+from tiletune.core.workload import Workload
+from tiletune.store.champions.current import record
+from tiletune.store.champions.revisions import next_revision
 
 
 def _kinds(store):
@@ -99,3 +102,43 @@ def test_a_config_that_reigned_twice_does_not_shorten_the_way_back(store):
     for rows in (1, 2, 1, 4):
         store_champion(store, make_champion(BT=rows))
     assert [_back(store) for _ in range(3)] == [1, 2, 1]
+
+
+OWN = Workload.named("own_kernel", "fp16", (64, 1024))
+
+
+def _withdraw(store):
+    stored = store.champions.get(1)
+    with store.database.writing() as connection:
+        record(connection, stored.champion, "withdrawn", next_revision(connection, CHIP), stored.run_id)
+
+
+@pytest.mark.parametrize("source", ["msprof", "cuda"])
+def test_on_a_device_a_runner_up_of_a_users_function_needs_a_winners_checks(store, source):
+    store_champion(store, make_champion(OWN, source=source, BT=2))
+    raced = [make_trial(rows, phase="race") for rows in (1, 2, 4, 8)]
+    store_champion(store, make_champion(OWN, source=source), raced)
+    with pytest.raises(InputError, match=r"never watched.*pin --measure"):
+        store.pins.pin(1, {"BT": 8})
+    assert [store.pins.pin(1, {"BT": rows}).champion.config["BT"] for rows in (1, 2)] == [1, 2]
+    assert store.pins.pin(1, {"BT": 8}, checked=(64, 64)).champion.suits == (64, 64)
+
+
+def test_a_pin_restores_no_more_rows_than_were_just_checked(store):
+    for rows in (2, 4):
+        store_champion(store, make_champion(OWN, BT=rows, min_rows=32, max_rows=128))
+    assert store.pins.former_range(1, make_config(2)) == (32, 128)
+    assert store.pins.pin(1, {"BT": 2}, checked=(32, 64)).champion.suits == (32, 64)
+    assert store.pins.pin(1, checked=(64, 128)).champion.suits == (64, 64)
+    _withdraw(store)
+    assert store.pins.former_range(1, make_config(4)) is None
+
+
+@pytest.mark.parametrize(("BT", "pinned"), [(4, True), (8, False)])
+def test_a_withdrawn_champion_keeps_its_pin_if_it_wins_again(store, BT, pinned):
+    store_champion(store)
+    store.pins.pin(1)
+    _withdraw(store)
+    store_champion(store, make_champion(BT=BT))
+    stored = store.champions.get(1)
+    assert (stored.champion.config["BT"], stored.pinned, stored.retired) == (BT, pinned, False)

@@ -6,9 +6,13 @@ import torch
 
 from tests.launchers.conftest import _own_operators, _own_records, recorded, user  # noqa: F401
 from tests.launchers.mutant_tuning import ROWS, WIDTH, mutants, offline  # noqa: F401
+from tests.support.records import make_champion, store_champion
 from tiletune.core.config import Config
 from tiletune.core.deadline import OutOfTime
 from tiletune.core.results import Rejection
+from tiletune.core.usage import Post, Usage
+from tiletune.launchers.calls import call_cache
+from tiletune.tuner.calls import ready
 from tiletune.tuner.ranges import tune_rows
 from tiletune.tuner.try_config import try_config
 from tiletune.tuner.tune import tune
@@ -102,13 +106,43 @@ def test_an_incumbent_that_crashes_in_its_range_loses_its_place(offline, store, 
     assert champion.config == champion.default_config and not store.bans.of(workload, champion.target)
 
     # Its old range would come back with a pin, so a new time alone does not clear it.
-    assert try_config(workload, RIGHT, offline, store).measurement.rejection.cause == "crash"
+    assert try_config(workload, RIGHT, offline, store)[0].measurement.rejection.cause == "crash"
 
 
 def test_a_pin_gives_a_new_config_only_the_row_count_that_was_checked(offline, store, recorded):
     workload = recorded("row_softmax", X)
     champion = tune(workload, offline, store, configs=[RIGHT]).champion
-    assert try_config(workload, FLOOR, offline, store).time_us
+    assert try_config(workload, FLOOR, offline, store)[0].time_us
     stored = store.champions.find(workload, champion.target, champion.source)
     assert store.pins.pin(stored.id, dict(FLOOR)).champion.suits == (ROWS, ROWS)
     assert store.pins.roll_back(stored.id).champion.suits == WHOLE
+
+
+def test_a_measured_pin_gives_back_only_the_rows_that_its_checks_covered(offline, store, recorded, elsewhere):
+    workload = recorded("row_softmax", X)
+    elsewhere(lambda rows, config: None)
+    champion = tune(workload, offline, store, configs=[RIGHT]).champion
+    stored = store.champions.find(workload, champion.target, champion.source)
+    elsewhere(lambda rows, config: Rejection("unchecked", "too slow") if rows > ROWS + 1 else None)
+    _, checked = try_config(workload, RIGHT, offline, store)
+    assert champion.suits == WHOLE
+    assert store.pins.pin(stored.id, checked=checked).champion.suits == (ROWS // 2, ROWS)
+
+
+@pytest.mark.parametrize("promoted_on_it", [True, False])
+def test_a_champion_that_differs_on_a_post_yields_only_if_it_was_promoted_on_that_post(
+    offline, store, recorded, promoted_on_it
+):
+    workload = recorded("row_softmax", X)
+    calls = dict(call_cache.of_width(workload.op, workload.width))
+    call_cache.forget(workload)
+    store.demand.add_posts([Post(offline.chip.name, [Usage(workload, 1)], calls=calls)])
+    if promoted_on_it:
+        ready(workload, offline.chip, store)
+    target = offline.target(workload.op)
+    store_champion(store, make_champion(workload, target, "estimate", config=FLOOR, max_rows=2 * ROWS))
+
+    result = tune(workload, offline, store, configs=[FLOOR, RIGHT])
+    assert result.champion.config == (RIGHT if promoted_on_it else FLOOR)
+    assert ("stays, as its check decides nothing" in str(result.notes)) != promoted_on_it
+    assert not store.bans.of(workload, target)

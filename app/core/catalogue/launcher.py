@@ -1,12 +1,16 @@
 """What the service knows about a user's `tunable` or `autotune`. Its calls give its dtypes and attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import HostError, InputError, quoted
+from ..key_differences import difference, hint
 from ..values import Value, dtype_name, parse_plain
 from .spec import Code, OperatorSpec
+
+if TYPE_CHECKING:
+    from ..snapshot import Family
 
 ROW_MULTIPLE = "row_multiple"
 """The attribute of a call whose rows are split over axes: the product of those that do not grow."""
@@ -37,7 +41,7 @@ class LauncherSpec(OperatorSpec):
     """None where only the name is known, as on a server."""
 
     tunable_class = "tiletune.launchers.operator:LauncherOperator"
-    rows_follow_a_rule = False
+    row_check_share = 0.25
     label = "your kernel"
 
     @property
@@ -60,6 +64,27 @@ class LauncherSpec(OperatorSpec):
 
     def for_a_described_call(self) -> OperatorSpec:
         return self
+
+    def operator_class(self) -> Any:
+        raise InputError(f"{self.name} has no class of `Operator`")
+
+    def range_of_one_check(self, rows: int, fast_enough: tuple[int, int]) -> tuple[int, int]:
+        """A user's config may be right at one row count only, as when its grid is capped."""
+        return rows, rows
+
+    def lack_of_a_runner_up(self) -> str:
+        return "it never won a race, so its memory accesses were never watched"
+
+    def attrs_may_mean(self, asked: Mapping[str, Value], other: Mapping[str, Value]) -> bool:
+        """A person may leave out those that the call itself decides."""
+        return asked.items() <= other.items()
+
+    def why_untuned(
+        self, called: Collection["Family"], tuned: Callable[[], Collection["Family"]]
+    ) -> dict["Family", str]:
+        known, advice = tuned(), hint(called)
+        notes = {one: (difference(one, known), advice) for one in called if one not in known}
+        return {one: "; ".join(filter(None, parts)) for one, parts in notes.items() if any(parts)}
 
     def parse_dtype(self, typed: object) -> str:
         return str(parse_plain(dtype_name(typed), "dtype"))

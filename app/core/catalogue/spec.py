@@ -1,13 +1,16 @@
 """What the service knows about an operator without importing its kernels."""
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..config import MAX_CONFIG_VALUE
 from ..errors import InputError, unknown
 from ..values import FLOAT_DTYPES, Value, dtype_name, parse_dtype, parse_like
+
+if TYPE_CHECKING:
+    from ..snapshot import Family
 
 SAME_AS_DTYPE = "same"
 MAX_ATTRIBUTE_VALUE = 2**31 - 1
@@ -82,8 +85,8 @@ class OperatorSpec:
 
     tunable_class: ClassVar[str] = "tiletune.kernels.built_in:BuiltIn"
     """Its implementation of `operators.protocol.Tunable`."""
-    rows_follow_a_rule: ClassVar[bool] = True
-    """Whether a config that is right at one row count is right at all."""
+    row_check_share: ClassVar[float] = 0.0
+    """The part of a time budget that the search leaves for checking a winner at other row counts."""
     label: ClassVar[str] = ""
     """What pages show beside its name."""
 
@@ -108,6 +111,27 @@ class OperatorSpec:
 
     def for_a_described_call(self) -> "OperatorSpec":
         raise InputError(f"{self.name} is an operator here, so a decorated function needs another name")
+
+    def operator_class(self) -> Any:
+        return load_class(self.implementation)
+
+    def range_of_one_check(self, rows: int, fast_enough: tuple[int, int]) -> tuple[int, int]:
+        """For a config that was right at `rows`. Here that makes it right at every row count."""
+        return fast_enough
+
+    def lack_of_a_runner_up(self) -> str | None:
+        """What a device's race leaves unchecked in a config that does not win it."""
+        return None
+
+    def attrs_may_mean(self, asked: Mapping[str, Value], other: Mapping[str, Value]) -> bool:
+        """An attribute that is left out has its default."""
+        return asked == other
+
+    def why_untuned(
+        self, called: Collection["Family"], tuned: Callable[[], Collection["Family"]]
+    ) -> dict["Family", str]:
+        """For those of `called` that have no champion for a cause that the caller may not see."""
+        return {}
 
     def parse_dtype(self, typed: object) -> str:
         return parse_dtype(typed, self.dtypes)

@@ -19,7 +19,7 @@ from ..db.columns import now
 from ..db.database import upsert
 from ..db.queries import EVERYTHING, FIRST_PAGE, Filter, Page, Window, equalities, is_subject
 from ..db.resource import Resource
-from ..db.tables import IS_SERVED, champion_events, champions, runs, trials
+from ..db.tables import champion_events, champions, runs, trials
 from ..demand.calls import mark_checked
 from .bans import Banned, read_bans
 from .history import OUT_OF_SERVICE, EventKind
@@ -92,11 +92,15 @@ class Champions(Resource):
             revision = next_revision(connection, champion.target.chip)
             if ban := read_bans(connection, champion.workload, champion.target).get(champion.config):
                 raise Banned(f"{champion.config.key} is banned on this target, and cannot be served: {ban}")
-            incumbent = _first(connection, subject & IS_SERVED)
+            incumbent = _first(connection, subject)
             if incumbent and incumbent.champion.config == champion.config:
-                record(connection, champion, "confirmed", revision, run_id)
-            elif incumbent and (
-                incumbent.pinned or _stays(connection, incumbent, champion, run_id, began_at)
+                record(
+                    connection, champion, "promoted" if incumbent.retired else "confirmed", revision, run_id
+                )
+            elif (
+                incumbent
+                and not incumbent.retired
+                and (incumbent.pinned or _stays(connection, incumbent, champion, run_id, began_at))
             ):
                 return incumbent.champion
             else:

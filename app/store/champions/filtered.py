@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import json
 from collections import defaultdict
 from functools import cache
 from operator import itemgetter
@@ -37,14 +36,14 @@ class FilteredSnapshot:
         digest = hashlib.sha256(index.chip.encode() + b"".join(served.digest for served in self._usable))
         # Reasons alone are worth a download only to a client that would otherwise never get one.
         if not self._usable:
-            digest.update(repr([(why, _family(one), one.target) for why, one in self._withheld]).encode())
+            digest.update(repr([(why, one.family, one.target) for why, one in self._withheld]).encode())
         self.revision = digest.hexdigest()[:20]
 
     def compress(self) -> bytes:
         entries = [self._index.entry(served) for served in self._usable]
         groups: dict[tuple[Why, Target], list[Family]] = defaultdict(list)
         for why, served in self._withheld:
-            groups[why, served.target].append(_family(served))
+            groups[why, served.target].append(served.family)
         withheld = (Withheld(*reason, tuple(families)) for reason, families in groups.items())
         return gzip.compress(snapshot.assemble(self._index.chip, self.revision, entries, withheld), 5)
 
@@ -78,8 +77,3 @@ class FilteredSnapshot:
                 reason, _, served = min(withheld)
                 self._withheld.append((WITHHELD[reason], served))
         self._usable = [served for _, served in sorted(selected, key=itemgetter(0))]
-
-
-def _family(served: Served) -> Family:
-    entry = json.loads(served.entry)
-    return served.op, entry["dtype"], served.width, tuple(sorted(entry["attrs"].items()))

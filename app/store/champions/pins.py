@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from sqlalchemy import Connection, RowMapping, select
 from ...core.catalogue import spec_of
 from ...core.config import Config
 from ...core.errors import InputError
-from ...core.results import Champion, Method, Rejection, Trial
-from ...core.row_ranges import range_from_one_time
+from ...core.results import Champion, Method, Rejection, Trial, is_estimate
+from ...core.row_ranges import RowRange, range_from_one_time
 from ..db import rows
 from ..db.queries import existing, is_subject
 from ..db.resource import Resource
@@ -32,9 +33,16 @@ class Pins(Resource):
     """Each call returns the champion as it then stands, and raises `InputError` if it cannot be done."""
 
     def pin(
-        self, champion_id: int, changes: Mapping[str, object] | None = None, note: str | None = None
+        self,
+        champion_id: int,
+        changes: Mapping[str, object] | None = None,
+        note: str | None = None,
+        checked: RowRange | None = None,
     ) -> StoredChampion:
-        """Serve the champion's config with `changes`, whatever tuning finds. It needs stored evidence."""
+        """Serve the champion's config with `changes`, whatever tuning finds. It needs stored evidence.
+
+        `checked` says that the caller has just put it through a winner's checks, which covered those rows.
+        """
         with self._editing(champion_id) as edit:
             served = edit.stored.champion
             config = _base_for(changes or {}, served, edit.known_configs()).overridden(
@@ -42,11 +50,21 @@ class Pins(Resource):
             )
             if fault := edit.fault(config):
                 raise InputError(f"{config.key} cannot be pinned, as it was rejected on this target: {fault}")
+            champion, run_id = served, edit.stored.run_id
             if config != served.config or edit.stored.retired or edit.was_raced_by_other_method():
-                edit.record("pinned", *edit.evidence(config), pinned=True, note=note)
-            elif not edit.stored.pinned:
-                edit.record("pinned", served, edit.stored.run_id, pinned=True, note=note)
+                champion, run_id = edit.evidence(config, just_checked=checked is not None)
+            if checked and edit.reign(config):
+                first, last = max(champion.min_rows, checked[0]), min(champion.max_rows, checked[1])
+                champion = replace(champion, min_rows=first, max_rows=last)
+            if champion != served or edit.stored.retired or not edit.stored.pinned:
+                edit.record("pinned", champion, run_id, pinned=True, note=note)
             return edit.stored
+
+    def former_range(self, champion_id: int, config: Config) -> RowRange | None:
+        """The rows that a pin would give back to the config, if it has been the champion."""
+        with self._database.reading() as connection:
+            reign = _Evidence(connection, champion_id).reign(config)
+        return (reign["min_rows"], reign["max_rows"]) if reign else None
 
     def unpin(self, champion_id: int, note: str | None = None) -> StoredChampion:
         """The config stays until tuning beats it."""
@@ -84,11 +102,11 @@ class _Tried(NamedTuple):
     trial: Trial
 
 
-class _Edit:
-    """One champion, with its history and its target's trials, under the chip's lock."""
+class _Evidence:
+    """One champion, with its history and its target's trials."""
 
-    def __init__(self, connection: Connection, champion_id: int, revision: int) -> None:
-        self._connection, self._id, self._revision = connection, champion_id, revision
+    def __init__(self, connection: Connection, champion_id: int) -> None:
+        self._connection, self._id = connection, champion_id
         self.stored = read_stored(self._row())
         served = self.stored.champion
         history = select(champion_events).where(champion_events.c.champion_id == champion_id)
@@ -128,19 +146,28 @@ class _Edit:
         latest = next(iter(self._races_of(served.config)), None)
         return bool(latest and latest.method != served.method and latest.created_at > self.stored.updated_at)
 
-    def evidence(self, config: Config) -> tuple[Champion, int | None]:
+    def reign(self, config: Config) -> RowMapping | None:
+        """The config's last event as the champion."""
+        return next((event for event in reversed(self.events) if event["config"] == config), None)
+
+    def evidence(self, config: Config, just_checked: bool) -> tuple[Champion, int | None]:
         """The config's latest race, or failing that a reading from a search, with its run."""
         served = self.stored.champion
         timed = [one for one in self._trials_of(config) if one.trial.time_us]
         raced = self._races_of(config)
         # A race checks all that enter it. Only these searches check all that they time.
         checked = raced + [one for one in timed if served.source == "cuda" or one.method == "op"]
-        reign = next((event for event in reversed(self.events) if event["config"] == config), None)
+        reign = self.reign(config)
         if reign and not (raced and raced[0].run_id > (reign["run_id"] or 0)):
             return self.restored(reign)
-        if checked:
+        if not checked:
+            lack: str | None = "its outputs were never checked" if timed else "it has no stored time"
+        elif reign or just_checked or is_estimate(served.source) or config == served.default_config:
+            lack = None  # Offline, every check is watched. The default is what the watch compares with.
+        else:
+            lack = spec_of(served.workload.op, import_plugins=True).lack_of_a_runner_up()
+        if not lack:
             return self._from_trial(checked[0], reign), checked[0].run_id
-        lack = "its outputs were never checked" if timed else "it has no stored time"
         if config == served.config:
             lack = "it was taken out of service, and has not been checked since"
         raise InputError(
@@ -150,12 +177,6 @@ class _Edit:
 
     def restored(self, event: RowMapping) -> tuple[Champion, int | None]:
         return rows.read_champion({**self._row(), **event}), event["run_id"]
-
-    def record(
-        self, kind: EventKind, champion: Champion, run_id: int | None, pinned: bool, note: str | None
-    ) -> None:
-        record(self._connection, champion, kind, self._revision, run_id, pinned=pinned, note=note)
-        self.stored = read_stored(self._row())
 
     def _from_trial(self, tried: _Tried, reign: RowMapping | None) -> Champion:
         """The default's time comes from the same race, and so by the same method, or not at all.
@@ -197,6 +218,20 @@ class _Edit:
 
     def _row(self) -> RowMapping:
         return self._connection.execute(select(champions).where(champions.c.id == self._id)).mappings().one()
+
+
+class _Edit(_Evidence):
+    """Under the chip's lock."""
+
+    def __init__(self, connection: Connection, champion_id: int, revision: int) -> None:
+        super().__init__(connection, champion_id)
+        self._revision = revision
+
+    def record(
+        self, kind: EventKind, champion: Champion, run_id: int | None, pinned: bool, note: str | None
+    ) -> None:
+        record(self._connection, champion, kind, self._revision, run_id, pinned=pinned, note=note)
+        self.stored = read_stored(self._row())
 
 
 def _base_for(changes: Mapping[str, object], served: Champion, known: list[Config]) -> Config:

@@ -58,6 +58,11 @@ class Served(NamedTuple):
     digest: bytes
     """Of `entry`. The revision of each filtered snapshot is made of these."""
 
+    @property
+    def family(self) -> snapshot.Family:
+        entry = json.loads(self.entry)
+        return self.op, entry["dtype"], self.width, tuple(sorted(entry["attrs"].items()))
+
 
 class ChipIndex:
     """One chip's champions at one revision. They never change, so threads share them without a lock."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Boolean, Column, Connection, Index, Table, delete, false, select, update
+from sqlalchemy import Boolean, Column, Connection, Index, RowMapping, Table, delete, false, select, update
 
 from ...core.calls import Call, KnownCall, as_posted, is_posted
 from ...core.catalogue import canonical_name, known_spec
@@ -56,6 +56,15 @@ class Calls(Resource):
             for text in filter(None, dict.fromkeys([checked, row["posted"], row["description"]])):
                 found.append(KnownCall(rows.read_workload(row), json.loads(text), text == checked))
         return found
+
+    def uses_checked(self, workload: Workload) -> bool:
+        """Whether tuning works with the description that the workload's champion was checked on."""
+
+        def is_same(row: RowMapping) -> bool:
+            return bool(json.loads(row["in_use"] or row["description"]) == json.loads(row["description"]))
+
+        own = recorded_calls.c.workload_key == workload.key, recorded_calls.c.checked
+        return bool(self._one(select(recorded_calls).where(*own), is_same))
 
     def operators(self) -> list[str]:
         query = select(recorded_calls.c.op).distinct().order_by(recorded_calls.c.op)

@@ -27,6 +27,8 @@ DETAIL_READINGS = 4
 """About what host times and pipe utilisation cost. Neither can be stopped at a deadline."""
 
 _NOT_ITS_FAULT = ("measurement_error", "compile_timeout", "unchecked")
+_DIFFERS_ON_A_POST = "on a call that only a client has described"
+"""In an `unchecked` verdict on outputs that were compared, and would be wrong on a recorded call."""
 
 
 class NoWinner(TiletuneError):
@@ -43,9 +45,13 @@ class Decision:
         incumbent: Champion | None,
         pace: Pace,
         favourite: Config | None = None,
+        same_call: bool = False,
     ) -> None:
-        """A `favourite` is the only challenger, unless it is rejected."""
-        self._favourite = favourite
+        """A `favourite` is the only challenger, unless it is rejected.
+
+        `same_call` says that the call is described as it was when the incumbent passed its checks.
+        """
+        self._favourite, self._same_call = favourite, same_call
         self._workload = workload
         self._backend = backend
         self._trial_log = trial_log
@@ -64,10 +70,11 @@ class Decision:
         except OutOfTime:
             self.notes.append("the time budget ended before the race; tune again to finish it")
             return self._without_race()
-        if self._incumbent and self._fault(self._incumbent.config) in _NOT_ITS_FAULT:
-            self.notes.append(
-                f"the incumbent stays, as it could not be timed: {self._why(self._incumbent.config)}"
+        if self._incumbent and self._is_excused(config := self._incumbent.config):
+            lack = (
+                "its check decides nothing" if self._fault(config) == "unchecked" else "it could not be timed"
             )
+            self.notes.append(f"the incumbent stays, as {lack}: {self._why(config)}")
             return self._incumbent
         if outcome.winner is None:
             raise self._no_winner()
@@ -136,7 +143,9 @@ class Decision:
         return entrants + self._others(entrants, limit_us)[: repeats.finalists]
 
     def _without_race(self) -> Champion:
-        if self._incumbent and self._fault(self._incumbent.config) in (None, "duplicate", *_NOT_ITS_FAULT):
+        if self._incumbent and (
+            self._fault(held := self._incumbent.config) in (None, "duplicate") or self._is_excused(held)
+        ):
             return self._incumbent
         readings: dict[Subject, Measurement] = {
             one.config: one.measurement for _, one in self._trial_log.ranking()
@@ -199,6 +208,12 @@ class Decision:
         else:
             fate = " The stored champion failed too, but with no wrong output, so it is still served."
         return NoWinner(f"no config is usable.{fate} Rejected: {describe_failures(self._trials.values())}")
+
+    def _is_excused(self, incumbent: Config) -> bool:
+        """A new post cannot unseat it, but the description that it was promoted on can."""
+        if self._fault(incumbent) not in _NOT_ITS_FAULT:
+            return False
+        return not (self._same_call and _DIFFERS_ON_A_POST in self._why(incumbent))
 
     def _incumbent_config(self) -> Config | None:
         return self._incumbent.config if self._incumbent else None
