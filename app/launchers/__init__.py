@@ -1,1 +1,1 @@
-"""Users' own kernels: the decorators, the recording of launches, and the stand-in device."""
+"""Users' own code: the decorators, their calls and checks, and the programs that make those calls."""

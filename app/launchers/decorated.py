@@ -10,18 +10,20 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from ..core.catalogue import register, registered_spec
+from ..core.catalogue import BUILTIN_SPECS, register
 from ..core.catalogue.launcher import LauncherSpec, Origin
 from ..core.catalogue.spec import Code
 from ..core.config import Config
 from ..core.errors import InputError, quoted, unknown
 from ..core.values import PLAIN_WORD, Value, dtype_name
 from ..core.workload import Workload
-from .calls.context import Context, Read, is_tensor
+from .calls.context import Context, Read
+from .calls.kinds import is_dtype, is_tensor
 
 Arguments = dict[str, Any]
 """What a caller passed, by parameter."""
@@ -188,7 +190,7 @@ def word(value: object) -> str:
     elif isinstance(value, dict):
         words = {key: word(item) for key, item in value.items()}
         text = ",".join(sorted(f"{key}:{spelled}" for key, spelled in words.items() if spelled))
-    elif type(value).__name__ == "dtype":  # PyTorch's or Triton's.
+    elif is_dtype(value):
         text = dtype_name(value)
     elif value is None or isinstance(value, int | float | str):
         text = str(value).lower()
@@ -216,14 +218,24 @@ def _spec_of(function: Callable[..., Any], name: str | None, decorating: FrameTy
     code = Code(_module_name(defined.__globals__), defined.__qualname__, file, with_python=True)
     origin = Origin(_module_name(decorating.f_globals), _absolute(decorating.f_code.co_filename), code)
     summary = (inspect.getdoc(function) or f"{code.qualified_name} in {file}").partition("\n")[0]
-    # A name that is taken, as `rms_norm` is, gets that of the function's package or script before it.
-    is_script = code.module == "__main__" or code.module.startswith(SCRIPT_PREFIX)
-    package = Path(file).stem if is_script else code.module.partition(".")[0]
-    names = [name] if name else [_as_name(function.__name__), _as_name(f"{package}_{function.__name__}")]
-    specs = [LauncherSpec(one, summary=summary, origin=origin) for one in names]
-    owners = [getattr(registered_spec(one), "owner", None) for one in names]
-    owner = specs[0].owner if specs[0].owner in owners else None
-    return specs[owners.index(owner) if owner in owners else -1]
+    return LauncherSpec(name or _name_of(function.__name__, Path(file)), summary=summary, origin=origin)
+
+
+def _name_of(function: str, file: Path) -> str:
+    if not _is_built_in(name := _as_name(function)):
+        return name
+    name = _as_name(f"{_package_of(file)}_{name}")
+    return name + "_" * _is_built_in(name)
+
+
+def _is_built_in(name: str) -> bool:
+    return any(spec.name == name for spec in BUILTIN_SPECS)
+
+
+def _package_of(file: Path) -> str:
+    """From the folders, so that it is the same for a script, under `python -m` and on an import."""
+    packages = takewhile(lambda folder: (folder / "__init__.py").exists(), file.parents)
+    return [file.stem, *(folder.name for folder in packages)][-1]
 
 
 def _as_name(text: str) -> str:

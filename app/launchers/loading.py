@@ -22,6 +22,7 @@ from ..core.source_names import find_module
 from ..core.workload import Workload
 from . import lookup
 from .calls import call_cache
+from .calls.context import GRAD_MODE
 from .calls.examples import Example
 from .calls.key import Key
 from .calls.scaling import Scaling
@@ -89,10 +90,11 @@ def variants(op: str, call: Call | None) -> Iterator[Tuned]:
     latest = load_function(op)
     others = [one for one in instances.values() if one.is_sibling_of(latest)]
     alike = [*others[-_MAX_INSTANCES:], latest]
-    yield from alike
-    if call and "context" in call:
-        for function in map(copy.copy, alike):
-            function.recorded = Example(call).context
+    recorded = Example(call).context if call else {}
+    mode = {name: value for name, value in recorded.items() if name == GRAD_MODE}
+    for values in [mode, *[recorded] * (recorded != mode)]:
+        for function in map(copy.copy, alike) if values else alike:
+            function.recorded = values
             yield function
 
 
@@ -112,7 +114,7 @@ def _meant_by(asked: Workload) -> Workload:
         return asked
     known = [key.workload for key in given]
     known += [one.with_rows(asked.rows) for one in recorded if asked.rows % one.row_multiple == 0]
-    fitting = [one for one in known if one.dtype == asked.dtype and set(asked.attrs) <= set(one.attrs)]
+    fitting = [one for one in known if asked.may_mean(one)]
     fitting = [one for one in dict.fromkeys(fitting) if one.shape == asked.shape]
     if len(fitting) == 1 or (fitting and function.options.inputs and fitting[0] == known[0]):
         return fitting[0]
@@ -137,7 +139,8 @@ def row_counts(workload: Workload) -> list[int] | None:
 
 
 def _scaling(function: Tuned, recorded: Mapping[Workload, Call]) -> Scaling | None:
-    for call in recorded.values():
+    # A client's word never decides how a call that was recorded follows the rows.
+    for call in [one for one in recorded.values() if not is_posted(one)] or recorded.values():
         with suppress(Exception):  # A description may come from anyone.
             if (scaling := Scaling(function, Example(call).on_meta(), call)).is_possible:
                 return scaling

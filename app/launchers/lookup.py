@@ -29,6 +29,7 @@ FIRST_WAIT_SECONDS = 0.5
 """What a function's first call gives the service. Compiling a config that is then replaced takes longer."""
 MAX_SHAPES = 8192
 _MAX_FAMILIES = 256
+_MAX_READERS = 4
 
 observers: list[Callable[[Tuned, Arguments, Workload], None]] = []
 """Each is told of every new kind of call that is looked up, before it runs."""
@@ -60,6 +61,7 @@ class _Shape:
     config: Config | None = None
     may_write: bool = True
     """Whether the function's Python can change a tensor in place."""
+    changes_objects: bool = False
     draws: bool = False
     """Whether its last first call drew random numbers."""
 
@@ -79,8 +81,8 @@ class _Attempt(NamedTuple):
 class Lookup:
     def __init__(self, function: Tuned, run: Callable[..., Any], has_own_default: bool = True) -> None:
         self._function, self._run, self._has_own_default = function, run, has_own_default
-        self._readers: dict[tuple[object, ...], Reader] = {}
-        """By the types and the keywords of a call."""
+        self._readers: dict[tuple[object, ...], list[Reader]] = {}
+        """By the types and the keywords of a call, the latest first. Objects of one type may differ."""
         self._shapes: dict[object, _Shape] = {}
         self._last: Any = None
         self._compiled: dict[object, dict[Config | None, Entry | None]] = {}
@@ -133,11 +135,12 @@ class Lookup:
 
     def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Shape, Reading]:
         kinds = (*map(type, args), *kwargs, *map(type, kwargs.values()))
-        with suppress(Exception):
-            reading = (read := self._readers[kinds])(args, kwargs)
-            shape = self._last = self._shapes[reading[0]]
-            shape.read = read
-            return shape, reading
+        for read in (readers := self._readers.get(kinds, [])):
+            with suppress(Exception):
+                reading = read(args, kwargs)
+                shape = self._last = self._shapes[reading[0]]
+                shape.read = read
+                return shape, reading
         function = self._function
         try:
             arguments = function.bind(args, kwargs)
@@ -151,17 +154,21 @@ class Lookup:
             own = function.with_settings(settings)
             return _Shape(own, own), ((), (), None)
         if len(self._shapes) >= MAX_SHAPES:
-            self._shapes, self._readers = {}, {}
+            self._shapes, self._readers, self._compiled = {}, {}, {}
         shape = known or self._shape_of(arguments, context, tensors)
         shape.read, shape.call_key = read, key
-        self._readers[kinds], self._shapes[key], self._last = read, shape, shape
+        others = [one for one in readers if one.__code__ != read.__code__]
+        self._readers[kinds] = [read, *others][:_MAX_READERS]
+        self._shapes[key] = self._last = shape
         return shape, reading
 
     def _shape_of(
         self, arguments: Arguments, context: Context | None, tensors: Sequence[Any], device: Any = None
     ) -> _Shape:
         function, own = self._function, self._function.with_settings(self._own(arguments))
-        shape = _Shape(own, own, may_write=context is None or context.may_write)
+        shape = _Shape(own, own)
+        if context:
+            shape.may_write, shape.changes_objects = context.may_write, context.changes_objects
         with _problems.tolerating(f"{function.name} runs its own default"), suppress(Unknown):
             if (main := function.main_tensor(arguments)) is None:  # A kernel's warm-up may have none.
                 return shape
@@ -277,7 +284,7 @@ class Lookup:
         """By a launch, a write to a tensor, or a change to any value of the key."""
         if self._function.any_config_is_right:  # Its one launch has failed.
             return False
-        if not count_launches() or launches[0] != attempt.launched:
+        if attempt.shape.changes_objects or not count_launches() or launches[0] != attempt.launched:
             return True
         (key, _, versions), (key_now, _, now) = attempt.reading, self._find(attempt.args, attempt.kwargs)[1]
         return key_now != key or (attempt.shape.may_write if versions is None else now != versions)

@@ -38,7 +38,7 @@ def settings(torch: Any, token: str, args: tuple[Any, ...], kwargs: dict[str, An
         is_dynamic = is_dynamic or None in fixed
         known = tuple([_ANY_SIZE if number is None else number for number in fixed])
         if isinstance(value, torch.Tensor):
-            constants.append((known[: value.ndim], known[value.ndim :], value.dtype))
+            constants.append((known[: value.ndim], known[value.ndim :], value.dtype, value.requires_grad))
         elif value is None or isinstance(value, (bool, str, torch.dtype, torch.device, enum.Enum)):
             constants.append((value,))
         else:
@@ -79,14 +79,16 @@ def _looked_up(
     def leaf(constant: tuple[Any, ...]) -> object:
         if len(constant) < 2:
             return constant[0] if constant else UNKNOWN
-        shape, strides, dtype = constant
+        shape, strides, dtype, requires_grad = constant
         # Far into its storage, so that a tensor that overlaps it may begin before it.
         storage, start = torch.UntypedStorage(1 << 50, device="meta"), 1 << 48
         if len(tensors) in within:
             other, gap = tensors[within[len(tensors)][0]], within[len(tensors)][1]
             storage, start = other.untyped_storage(), other.storage_offset() * other.element_size() + gap
         empty = torch.empty(0, dtype=dtype, device="meta")
-        tensors.append(empty.set_(storage, start // dtype.itemsize, shape, strides))
+        tensors.append(
+            empty.set_(storage, start // dtype.itemsize, shape, strides).requires_grad_(requires_grad)
+        )
         return tensors[-1]
 
     def built(kind: str, content: Any) -> Any:

@@ -103,7 +103,8 @@ class Launcher(Tuned):
 
     def invoke(self, arguments: Arguments, config: Config) -> object:
         bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})
-        with self.context(arguments).holding(self.recorded) if self.recorded else nullcontext():
+        holding = self.context(arguments).holding(self.recorded) if self.recorded else nullcontext()
+        with sys.modules["torch"].no_grad(), holding:
             return unbatched(self._function)(*bound.args, **bound.kwargs)
 
     def ensure_takes(self, arguments: Arguments) -> None:

@@ -199,3 +199,20 @@ def test_a_module_that_is_run_with_dash_m_has_the_hash_that_its_import_gives(tmp
         for words in (("-m", "theirs.launcher"), ("-c", "import theirs.launcher"))
     )
     assert run == imported
+
+
+def test_a_built_ins_name_gets_one_prefix_however_the_module_is_started(tmp_path):
+    (package := tmp_path / "log").mkdir()
+    (package / "__init__.py").touch()
+    (package / "norms.py").write_text(
+        "import tiletune\n"
+        "from tiletune.launchers.decorated import functions\n"
+        "@tiletune.tunable({'BT': (1, 2)})\n"
+        "def rms_norm(x, BT=1): ...\n"
+        "@tiletune.tunable({'BT': (1, 2)})\n"
+        "def softmax(x, BT=1): ...\n"
+        "print(*functions)\n"
+    )
+    for words in (["log/norms.py"], ["-m", "log.norms"], ["-c", "import log.norms"]):
+        names = subprocess.check_output([sys.executable, *words], cwd=tmp_path, text=True)
+        assert names.split() == ["log_rms_norm", "log_softmax_"]

@@ -4,11 +4,13 @@
 import contextlib
 import functools
 import random
+import types
 
 import pytest
 import torch
 import triton
 import triton.language as tl
+from torch.utils.checkpoint import checkpoint
 
 import tiletune
 from tests.launchers.test_key import champion_for
@@ -148,3 +150,35 @@ def test_a_call_that_works_with_no_setting_works_with_any(serve):
     assert anything(x, epsilon=1) == 1
     assert torch.vmap(lambda one: one * anything(one, one))(x[None]).mean() == 1
     assert anything(x) == 2
+
+
+def count_up(state):
+    state.step += 1
+
+
+@pytest.mark.parametrize(
+    "change", [lambda one: one.keys.append(1), lambda one: torch.rand(1, generator=one.generator), count_up]
+)
+def test_a_change_to_an_object_is_not_made_twice(serve, change):
+    def state():
+        return types.SimpleNamespace(keys=[], generator=torch.Generator(), step=0)
+
+    function = made(lambda x, state: change(state))
+    serve(champion_for(lambda: function(arguments(False)[0], state())))
+    with pytest.raises(AssertionError, match="too long"):
+        function(arguments(True)[0], state())
+
+
+def test_saved_tensors_are_unpacked_only_by_the_launcher(serve):
+    @tuned(rows="dy")
+    def square_backward(ctx, dy, *, BT=1):
+        return dy * 2 * ctx.saved_tensors[0]
+
+    class Square(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: ctx.save_for_backward(x) or x * x)
+        backward = staticmethod(square_backward)
+
+    serve()
+    x = torch.ones(8, 32, requires_grad=True)
+    checkpoint(lambda x: Square.apply(x + 1), x, use_reentrant=False).sum().backward()
+    assert x.grad.eq(4).all()

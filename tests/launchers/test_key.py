@@ -1,9 +1,11 @@
 """What tells the calls of a user's function apart."""
 # ruff: noqa: F811 (fixtures)
 
+import dataclasses
 import functools
 import os
 import random
+import sys
 import types
 
 import pytest
@@ -15,10 +17,12 @@ import tiletune
 from tests.support.records import make_champion
 from tests.support.snapshots import own_dispatchers, own_target, serve  # noqa: F401
 from tiletune import runtime
+from tiletune.core.calls import as_posted
 from tiletune.core.config import Config
 from tiletune.core.errors import InputError
 from tiletune.core.workload import Workload
 from tiletune.launchers import loading
+from tiletune.launchers.calls import call_cache
 from tiletune.launchers.calls.key import Key
 from tiletune.launchers.decorated import functions
 
@@ -276,3 +280,123 @@ def test_the_attributes_that_a_method_reads_count(serve):
 def test_a_row_count_must_suit_the_split(general):
     with pytest.raises(InputError, match="7 rows are not a multiple of row_multiple=2"):
         Workload.create("general", "fp32", "7x32", {"row_multiple": 2})
+
+
+@dataclasses.dataclass
+class Settings:
+    group: int
+
+
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * SETTINGS.unread
+
+
+class Plan:
+    def __init__(self):
+        self.size = SETTINGS.unread
+
+
+class Layer:
+    def __init__(self, last):
+        self.a, self.b, self.c, self.d, self.options = 1, 1, 1, last, {"group": last}
+
+    def first(self):
+        return self.a
+
+    def second(self):
+        return self.b
+
+    def third(self):
+        return self.c
+
+    def fourth(self):
+        return self.d
+
+
+def copied_options(layer):
+    options = dict(layer.options)
+    options.update(more=1)
+
+
+def imported(_):
+    from their_settings import GROUP
+
+    return GROUP
+
+
+def passing(use):
+    @tuned()
+    def passing(x, value=None, *, BT=1):
+        use(value)
+        return BT
+
+    return passing
+
+
+Namespace, heuristic = types.SimpleNamespace, triton.heuristics({})
+
+
+@pytest.mark.parametrize(
+    ("use", "tuned_with", "other"),
+    [
+        (lambda one: one.requires_grad, WEIGHT, WEIGHT.clone().requires_grad_()),
+        (lambda one: getattr(one, "window", 0), Namespace(), Namespace(window=128)),
+        (lambda one: one.lengths, Namespace(lengths=[1] * 300), Namespace(lengths=[1])),
+        (lambda one: (one.first(), one.second(), one.third(), one.fourth()), Layer(1), Layer(2)),
+        (copied_options, Layer(1), Layer(2)),
+        (lambda one: dataclasses.asdict(one), Settings(32), Settings(128)),
+        (lambda one: one[X.dtype].group, {X.dtype: Settings(32)}, {X.dtype: Settings(128)}),
+        (id, slice(8), slice(9)),
+        (id, functools.partial(torch.relu), functools.partial(torch.tanh)),
+        (id, heuristic(kernel), heuristic(triton.jit(helper))),
+    ],
+)
+def test_what_a_launcher_reads_of_an_argument_counts(serve, use, tuned_with, other):
+    function = passing(use)
+    serve(champion_for(lambda: function(X, tuned_with)))
+    assert [function(X, one) for one in (tuned_with, other) * 2] == [2, 1, 2, 1]
+
+
+@pytest.mark.parametrize("use", [lambda _: Scale.apply(X), lambda _: Plan(), imported])
+def test_a_global_counts_wherever_the_launcher_reaches_it(serve, monkeypatch, use):
+    monkeypatch.setitem(sys.modules, "their_settings", module := types.ModuleType("their_settings"))
+    module.GROUP, function = 1, passing(use)
+    serve(champion_for(lambda: function(X)))
+    assert function(X) == 2
+    monkeypatch.setattr(SETTINGS, "unread", 2)
+    module.GROUP = 2
+    assert function(X) == 1
+
+
+def test_a_global_that_the_launcher_sets_at_its_first_call_does_not_count(serve):
+    def cores(_):
+        global CORES
+        CORES = CORES or 40
+
+    global CORES
+    CORES, function = None, passing(cores)
+    serve(champion_for(lambda: function(X)))
+    assert [function(X), function(X)] == [2, 2]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
+def test_a_training_call_is_made_again_as_one(recorded, mode):
+    @tuned()
+    def training(x, *, BT=1):
+        return x.requires_grad, torch.is_grad_enabled()
+
+    with mode():
+        expected, workload = training(x := X.clone().requires_grad_()), recorded("training", x)
+    arguments = loading.example_for(workload).on_meta()
+    assert loading.function_for(workload).invoke(arguments, Config({"BT": 2})) == expected
+
+
+def test_a_post_does_not_tell_how_a_recorded_call_follows_the_rows(recorded):
+    @tuned(key=())
+    def hidden(x, table, *, BT=1): ...
+
+    own, other = recorded("hidden", X, torch.ones(5)), recorded("hidden", X[:6], WEIGHT)
+    call_cache.save(other, as_posted(call_cache.of_width("hidden", 32)[other]))
+    assert loading.row_counts(own) == [6, 12]

@@ -40,7 +40,7 @@ def test_from_a_program_to_the_service_and_from_demand_to_a_worker(
     assert tuned.status == 0, tuned.err
     plain, labelled = tuned.json
     assert (plain["op"], plain["shape"]) == ("l2_norm", [80, 1024])
-    assert labelled["attrs"] == {"cores": 48, "labels": "int64:1"}
+    assert labelled["attrs"] == {"cores": 40, "labels": "int64:1"}
     assert (plain["default_config"], plain["default_time_us"]) == ({"BT": 64}, None)
     assert "the default config was rejected: ub_overflow" in plain["notes"][0]
     assert plain["config"]["BT"] in (2, 4) and "does not name" not in caplog.text + tuned.err

@@ -10,7 +10,7 @@ from ...core.errors import InputError, unknown
 from ...core.triton_release import Release, installed
 from ...core.workload import Workload
 from ..batching import unbatched
-from ..calls.context import is_tensor
+from ..calls.kinds import is_tensor
 from ..decorated import Arguments, Options, Settings, Tuned
 from . import launching
 from .ascend import require_hints

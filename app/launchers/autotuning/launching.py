@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..calls.context import is_tensor
+from ..calls.kinds import is_tensor
 from ..decorated import Arguments
 from .configs import bind, heuristics_of, offered, options_of
 

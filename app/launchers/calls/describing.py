@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.values import dtype_name
 from ..decorated import Arguments, Tuned
-from .context import is_tensor
+from .kinds import is_dtype, is_tensor
 from .scaling import Scaling
 from .views import ALIGNMENT, Described
 
@@ -24,6 +24,7 @@ class Description:
 def describe(function: Tuned, arguments: Arguments) -> Description:
     result = Description()
     main = function.main_tensor(arguments)
+    context = function.context(arguments)
     places: dict[int, int] = {}
     views: list[Described] = []
 
@@ -39,6 +40,8 @@ def describe(function: Tuned, arguments: Arguments) -> Description:
             views.append({"tensor": dtype_name(value.dtype), **layout, "storage": place, "offset": offset})
             if value.device.type != main.device.type:
                 views[-1]["on_host"] = True
+            if context.reads_grad and value.requires_grad:
+                views[-1]["requires_grad"] = True
             return views[-1]
         if value is None or type(value) in (bool, int, str):
             return value
@@ -60,7 +63,7 @@ def describe(function: Tuned, arguments: Arguments) -> Description:
     for view in views:
         view["offset"] -= result.storages[view["storage"]][1]
     result.call = {"arguments": named}
-    reads = function.reads(function.context(arguments))
+    reads = function.reads(context)
     outside = [one for one in reads if one.can_be_set and not one.is_as_written and _is_data(one.value)]
     result.call["any_rows"] = Scaling(function, arguments, result.call).is_possible
     if outside:
@@ -73,5 +76,9 @@ def _is_data(value: Any) -> bool:
         return all(map(_is_data, value))
     if type(value) is dict:
         return all(type(name) is str and _is_data(item) for name, item in value.items())
-    is_dtype = type(value).__name__ == "dtype" and not type(value).__module__.startswith("numpy")
-    return value is None or is_dtype or type(value) in (bool, int, float, str) or isinstance(value, enum.Enum)
+    return (
+        value is None
+        or is_dtype(value)
+        or type(value) in (bool, int, float, str)
+        or isinstance(value, enum.Enum)
+    )

@@ -113,7 +113,8 @@ class Example:
             if not isinstance(value, dict):
                 return value
             if "tensor" in value:
-                return view_of(blocks[value["storage"]], value)
+                view = view_of(blocks[value["storage"]], value)
+                return view.detach().requires_grad_() if value.get("requires_grad") else view
             if "object" in value:
                 if value["place"] >= len(self.objects):
                     raise InputError(

@@ -11,7 +11,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, product
 from operator import itemgetter
 from typing import Any
@@ -20,7 +20,8 @@ from ...core.catalogue.launcher import ROW_MULTIPLE
 from ...core.values import PLAIN_WORD, dtype_name
 from ...core.workload import Workload
 from ..decorated import Arguments, Tuned
-from .context import CONTAINERS, Context, is_plain, is_tensor
+from .context import Context
+from .kinds import CONTAINERS, is_dtype, is_plain, is_tensor
 
 UNKNOWN = object()
 """Stands for a value that a tracer does not know."""
@@ -95,11 +96,14 @@ class Key:
         self.any_config_is_right = function.any_config_is_right
         rows, width, spent = function.shape(arguments)
         readings = [Rows((width,))] if function.any_config_is_right else Rows.readings(main.shape)
-        reads = function.reads(context or function.context(arguments))
+        context = context or function.context(arguments)
+        reads = function.reads(context)
         literal = _Speller(Rows((width,)), {})
         outside = [(one.name, literal.spellings(one.value)[:1]) for one in reads if not one.is_as_written]
         self._readings = [
-            _named(function, [*_of_arguments(function, arguments, spent, one), *outside], one)
+            _named(
+                function, [*_of_arguments(function, arguments, spent, one, context.reads_grad), *outside], one
+            )
             for one in readings
         ]
         attrs = {name: words[0] for name, words in self._readings[0].items() if words[0]}
@@ -116,12 +120,14 @@ class Key:
 
 
 def _of_arguments(
-    function: Tuned, arguments: Arguments, spent: Collection[str], rows: Rows
+    function: Tuned, arguments: Arguments, spent: Collection[str], rows: Rows, reads_grad: bool
 ) -> Iterator[tuple[str, list[str]]]:
     """Each argument's spellings, the likeliest first. An empty one leaves it out of the workload's name."""
     main, tensors = function.main_tensor(arguments), list(tensors_in(arguments))
     shared = {} if function.any_config_is_right else overlaps([tensor for _, tensor in tensors])
     within = {tensors[at][0]: f":{tensors[first][0]}{gap:+}" for at, (first, gap) in shared.items()}
+    for name, tensor in tensors if reads_grad else ():
+        within[name] = within.get(name, "") + ":grad" * tensor.requires_grad
     speller, dtype = _Speller(rows, within), dtype_name(main.dtype)
     plain = _Speller(rows, {}).of_main(main.shape, dense_strides(main.shape), dtype)
     counted = function.counted(arguments)
@@ -164,7 +170,7 @@ def _named(function: Tuned, spelled: Iterable[tuple[str, list[str]]], rows: Rows
 class _Speller:
     rows: Rows
     within: dict[str, str]
-    """Where each tensor that overlaps an earlier one begins."""
+    """By tensor: where it overlaps an earlier one, and whether it needs a gradient."""
 
     def spellings(self, value: Any, name: str = "") -> list[str]:
         if is_tensor(value):
@@ -248,6 +254,8 @@ def overlaps(tensors: Sequence[Any]) -> dict[int, tuple[int, int]]:
 
 def kind_of(value: Any) -> str:
     """Of an object: the name of a function or a class, or else that of its type."""
+    while isinstance(value, partial) or {"fn", "arg_names"} <= getattr(value, "__dict__", {}).keys():
+        value = value.func if isinstance(value, partial) else value.fn
     if code := getattr(value, "__code__", None):
         return f"{code.co_name}.{code.co_firstlineno}" if code.co_name == "<lambda>" else str(value.__name__)
     name = getattr(value, "__name__", None)
@@ -270,7 +278,7 @@ def _word(value: Any) -> str:
     if isinstance(value, str):
         # Attributes have no case and no quotes, but "N" is not "n", and "1" is not 1.
         return value if _OWN_WORD.fullmatch(value) else f"{value.lower()}.{_digest(value)[:4]}"
-    if type(value).__name__ == "dtype":
+    if is_dtype(value):
         return dtype_name(value)
     return str(value).lower() if is_plain(value) else kind_of(value).lower()
 

@@ -3,6 +3,7 @@
 It is read on every call, so each set of argument types gets a function that is written for it.
 """
 
+import copy
 import enum
 import sys
 from collections.abc import Callable, Iterable
@@ -11,8 +12,9 @@ from types import CodeType
 from typing import Any
 
 from ..decorated import Arguments, Tuned
-from .context import CONTAINERS, Context, is_plain, is_tensor
+from .context import Context, Read
 from .key import kind_of, overlaps, tensors_in
+from .kinds import CONTAINERS, is_object, is_plain, is_tensor
 
 Reading = tuple[tuple[Any, ...], tuple[Any, ...], int | None]
 """A call's key, its tensors, and how often they were changed. An inference tensor keeps no such count."""
@@ -66,12 +68,11 @@ def _body(function: Tuned, arguments: Arguments, paths: dict[str, str], context:
         if is_tensor(value):
             parts += [f"{path}.shape", f"{path}.dtype", *[f"{path}.device"] * (value is main)]
             parts += [f"{path}.stride()"] * (has_layout and (counts or value is main))
+            parts += [f"{path}.requires_grad"] * context.reads_grad
             given.append(path)
         elif value is not None and (counts or _may_hold_tensors(value)):
-            parts.append(path if type(value) in _BY_VALUE else f"frozen({path}, nested)")
-    parts += [
-        one.path if type(one.value) in _BY_VALUE else f"frozen({one.path}, kept)" for one in context.reads
-    ]
+            parts.append(_of_value(path, value, "nested"))
+    parts += [*(_of_read(one, context) for one in context.reads), *context.guards]
     lists = [name for name in ("nested", "kept") if any(part.endswith(f", {name})") for part in parts)]
     lines = [*(f"{name} = []" for name in lists), f"key = {_tuple(parts)}"]
     # To compare a tracer's symbolic size would fix it in the graph. It has no hash.
@@ -91,6 +92,29 @@ def _body(function: Tuned, arguments: Arguments, paths: dict[str, str], context:
             "sum(one._version for one in tensors)" if lists else "._version + ".join(given) + "._version"
         )
     return [*lines, f"return key, tensors, {versions}"]
+
+
+def _of_value(path: str, value: Any, tensors: str) -> str:
+    if type(value) in _BY_VALUE:
+        return path
+    if is_object(value) and not (callable(value) or hasattr(value, "arg_names")):
+        return f"type({path})"
+    return f"None if {path} is None else frozen({path}, {tensors})"
+
+
+def _of_read(read: Read, context: Context) -> str:
+    if not (isinstance(read.value, CONTAINERS) and _is_table(read.value)):
+        return _of_value(read.path, read.value, "kept")
+    # A table seldom changes, and to compare it costs far less than to freeze it.
+    name = f"table{len(context.namespace)}"
+    context.namespace |= {name: copy.deepcopy(read.value), f"{name}_key": _frozen(read.value, [])}
+    return f"({name}_key if {read.path} == {name} else frozen({read.path}, []))"
+
+
+def _is_table(value: Any) -> bool:
+    if isinstance(value, CONTAINERS):
+        return all(map(_is_table, value.values() if isinstance(value, dict) else value))
+    return is_plain(value)
 
 
 def _tuple(items: Iterable[str]) -> str:
@@ -118,11 +142,13 @@ def _frozen(value: Any, tensors: list[Any]) -> object:
         return value
     if is_tensor(value):
         tensors.append(value)
-        return value.shape, value.stride(), value.dtype
+        return value.shape, value.stride(), value.dtype, value.requires_grad
     if isinstance(value, dict):
         return *value, *(_frozen(item, tensors) for item in value.values())
     if isinstance(value, CONTAINERS):
         kinds = tuple(map(type, value))
         items = value if _BY_VALUE.issuperset(kinds) else (_frozen(item, tensors) for item in value)
         return kinds, *items
+    if isinstance(value, slice):  # It has no hash.
+        return repr(value)
     return type(value), value if is_plain(value) else kind_of(value)
