@@ -58,8 +58,10 @@ def mismatch(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance 
     """
     expected = expected.reshape(actual.shape)
     if not actual.is_floating_point():
-        wrong = actual != expected if tolerance is None else _wrong_integers(actual, expected, tolerance)
-        return describe(wrong, actual, expected)
+        if tolerance is None:
+            return describe(actual != expected, actual, expected)
+        # A user's integers may be token ids, and a message reaches the database and its readers.
+        return _count(_wrong_integers(actual, expected, tolerance))
     limits, relative = torch.finfo(actual.dtype), relative_of(actual.dtype)
     floor = limits.smallest_normal * limits.eps
     if tolerance is None:
@@ -79,13 +81,16 @@ def mismatch(actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance 
 
 
 def describe(wrong: torch.Tensor, actual: torch.Tensor, expected: torch.Tensor) -> str | None:
-    if not wrong.any():
+    if not (counted := _count(wrong)):
         return None
     index = tuple(wrong.nonzero()[0].tolist())
-    return (
-        f"{int(wrong.sum())} of {wrong.numel()} values differ; "
-        f"at {list(index)} it is {actual[index].item():.6g}, not {expected[index].item():.6g}"
-    )
+    return f"{counted} it is {actual[index].item():.6g}, not {expected[index].item():.6g}"
+
+
+def _count(wrong: torch.Tensor) -> str | None:
+    if not wrong.any():
+        return None
+    return f"{int(wrong.sum())} of {wrong.numel()} values differ; at {wrong.nonzero()[0].tolist()}"
 
 
 def _pieces(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from .chips import Chip
-from .config import Config
 from .row_ranges import RowRange
 from .workload import Workload
 
@@ -14,9 +13,8 @@ SPECIALISED_MULTIPLE = 16
 """Triton compiles other code for a number that this divides."""
 _CANDIDATES = 4096
 """For each property. A count that has it comes within so many, or the property is not looked for."""
-_WATCHED_ROWS = 37
-"""A prime above 32, which leaves a tail under any tile and any alignment."""
-_TALLEST_WATCHED_TILE = 256
+_WATCHED_TILES = (8, 18)
+"""They give 17 and 37 rows: primes, which leave a tail under any tile and any alignment."""
 
 _Property = Callable[[int], bool]
 
@@ -53,11 +51,16 @@ def rows_to_check(workload: Workload, suits: RowRange, tiles: Tiles, chip: Chip)
     return sorted(chosen - {workload.rows})
 
 
-def rows_to_watch(workload: Workload, config: Config) -> list[int]:
-    """Few, since the interpreter is slow. Two tiles and a row give a tail, and programs that can race."""
-    tiles = sorted(one for one in config.values() if type(one) is int and 1 < one <= _TALLEST_WATCHED_TILE)
-    lengths = {_WATCHED_ROWS, *(2 * tile + 1 for tile in (*tiles[:1], *tiles[-1:]))}
-    return [length * workload.row_multiple for length in sorted(lengths)]
+def rows_to_watch(workload: Workload, suits: RowRange, tiles: Tiles) -> list[int]:
+    """The lowest in the range with two tiles and a row, which give a tail and programs that can race."""
+    step = workload.row_multiple
+    first, last = -(-suits[0] // step), suits[1] // step
+    lengths = set()
+    # A tile that holds all the rows splits none, and is more likely one of columns.
+    for tile in (*_WATCHED_TILES, *(one for one in tiles.ours if 1 < one < suits[1])):
+        length = max(2 * tile + 1, first + (1 - first) % tile)
+        lengths.add(length if length <= last else max(first, last - (last % 2 == 0)))
+    return [length * step for length in sorted(lengths)]
 
 
 def _properties(tiles: Tiles, chip: Chip, step: int) -> Iterator[tuple[int, _Property]]:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 
 from ..core.catalogue import OperatorSpec
-from ..core.checked_rows import Tiles
+from ..core.checked_rows import Tiles, rows_to_watch
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
 from ..core.errors import InputError
 from ..core.host_memory import ensure_room
 from ..core.results import Rejection
+from ..core.row_ranges import RowRange
 from ..core.values import DTYPE_BYTES
 from ..core.workload import Workload
 from ..isolation import ChildCrash, ChildFailure, ChildTimeout
@@ -102,15 +103,31 @@ class LauncherOperator(Tunable):
     def offers(self, workload: Workload, config: Config, chip: Chip) -> bool:
         return planning.ask(chip, _is_offered, workload, config)
 
-    def watch(self, workload: Workload, config: Config, chip: Chip) -> Rejection | None:
-        """What the interpreter cannot run says nothing against the device's checks."""
-        try:
-            found = planning.stand_in(chip).call(
-                watch_in_interpreter, workload, chip, config, timeout=_WATCH_SECONDS
-            )
-        except (ChildCrash, ChildFailure, ChildTimeout, InputError):
-            return None
-        return found if found and found.cause == "wrong_output" else None
+    def watch(self, workload: Workload, config: Config, chip: Chip, suits: RowRange) -> Rejection | None:
+        """First at few rows, since the interpreter is slow. Only a fault within the range bans."""
+        tiles, suspicion = self.tiles(workload, config, chip), None
+        reason = "the interpreter can judge none of its row counts"
+        fewest = rows_to_watch(workload, (1, suits[1]), tiles)
+        for counts in (fewest, rows_to_watch(workload, suits, tiles), [workload.rows]):
+            try:
+                found = planning.stand_in(chip).call(
+                    watch_in_interpreter, workload, chip, config, counts, timeout=_WATCH_SECONDS
+                )
+            except (ChildCrash, ChildFailure, ChildTimeout, InputError) as error:
+                reason = str(error)
+                break
+            if found:
+                rows, fault = found.popitem()
+                if not fault:
+                    return None
+                detail = f"at {rows} rows: {fault.detail}"
+                if suits[0] <= rows <= suits[1]:
+                    return Rejection(fault.cause, detail)
+                suspicion = Rejection("unchecked", f"{detail}; its own rows could not be watched")
+        if not suspicion:
+            # What the interpreter cannot run says nothing against the device's checks.
+            _log.warning("The memory accesses of %s [%s] were not watched: %s", workload, config.key, reason)
+        return suspicion
 
     def _launches(
         self, workload: Workload, chip: Chip, configs: Sequence[Config]

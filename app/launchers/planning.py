@@ -25,9 +25,10 @@ from ..operators.protocol import KnownCalls
 from ..operators.request import KernelRequest
 from .calls.examples import Example
 from .calls.known_calls import take_up
-from .decorated import Arguments
+from .decorated import Arguments, Tuned
 from .loading import call_meant_by, example_for, function_for
 from .recording import RecordedLaunch, recording
+from .running import accepted_storages, copied_to
 
 Result = TypeVar("Result")
 
@@ -85,7 +86,7 @@ def _rehearse(workload: Workload, device: str, room: int) -> None:
     limit = memory_limit(room) if device == "cpu" else contextlib.nullcontext()
     try:
         with limit, recording(lambda _: None, run=False), torch.no_grad():
-            arguments = _real_arguments(example, device)
+            arguments = _real_arguments(function, example, device)
             function.invoke(arguments, function.default(arguments))
     except Exception as error:
         # Any other failure may be the default's alone, and is reported with it.
@@ -94,11 +95,8 @@ def _rehearse(workload: Workload, device: str, room: int) -> None:
             raise InputError(f"the posted call of {workload} needs more memory than {allowed}") from None
 
 
-def _real_arguments(example: Example, device: str) -> Arguments:
-    storages = example.storages(0, "recorded")
-    return example.arguments(
-        lambda place, on_host: storages[place].to("cpu" if on_host else device, copy=True), device
-    )
+def _real_arguments(function: Tuned, example: Example, device: str) -> Arguments:
+    return copied_to(device, example, accepted_storages(function, example, device))
 
 
 def device_for(chip: Chip) -> str:
@@ -141,7 +139,7 @@ class _Planner:
             if not (isinstance(found, str) and "meta" in found.lower()):
                 return found
         if self.real is None:
-            self.real = _real_arguments(self._example, self._device)
+            self.real = _real_arguments(self._function, self._example, self._device)
         return self._run(self.real, config)
 
     def _run(self, arguments: Arguments, config: Config) -> list[KernelRequest] | str:

@@ -1,6 +1,7 @@
 """Running a decorated function under a config of the tuner's choice, in a child process."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from ..core.config import Config
 from ..core.errors import CompileError
 from ..core.workload import Workload
+from .calls.examples import Example, Values
 from .decorated import Arguments, Tuned
 from .loading import example_for, function_for
 from .recording import RecordedLaunch, recording
@@ -20,9 +22,7 @@ class Runner:
         self._function = function_for(workload)
         example = example_for(workload)
         self._blocks: dict[int, torch.Tensor] = {}
-        self._originals = {place: one.clone() for place, one in example.storages(0, "recorded").items()}
-        # On the host, where zeroing launches no kernel that a profiler could take for the call's.
-        self._function.reset(example.arguments(lambda place, _: self._originals[place], "cpu"))
+        self._originals = accepted_storages(self._function, example, device)
         self.arguments = example.arguments(partial(self._copied, device), device)
         self._changed: dict[int, torch.Tensor] | None = None
 
@@ -55,6 +55,37 @@ class Runner:
         # From the host, which is a transfer and not a kernel.
         for place, original in originals.items():
             self._blocks[place].copy_(original)
+
+
+def fresh_storages(function: Tuned, example: Example, seed: int, values: Values) -> dict[int, torch.Tensor]:
+    storages = {place: block.clone() for place, block in example.storages(seed, values).items()}
+    # On the host, where zeroing launches no kernel that a profiler could take for the call's.
+    with torch.no_grad():
+        function.reset(example.arguments(lambda place, _: storages[place], "cpu"))
+    return storages
+
+
+def accepted_storages(function: Tuned, example: Example, device: str) -> dict[int, torch.Tensor]:
+    """What was recorded and random floats, which are positive if the launcher takes no others."""
+
+    def takes(arguments: Arguments) -> bool:
+        with suppress(Exception), recording(lambda _: None, run=False), torch.no_grad():
+            function.invoke(arguments, function.default(arguments))
+            return True
+        return False
+
+    usual = fresh_storages(function, example, 0, "recorded")
+    is_whole = len(example.contents) == len(example.sizes)
+    if is_whole or takes(example.on_meta()) or takes(copied_to(device, example, usual)):
+        return usual
+    positive = fresh_storages(function, example, 0, "positive")
+    return positive if takes(copied_to(device, example, positive)) else usual
+
+
+def copied_to(device: str, example: Example, storages: Mapping[int, torch.Tensor]) -> Arguments:
+    return example.arguments(
+        lambda place, on_host: storages[place].to("cpu" if on_host else device, copy=True), device
+    )
 
 
 def compile_config(function: Tuned, arguments: Arguments, config: Config) -> None:

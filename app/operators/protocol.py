@@ -17,6 +17,7 @@ from ..core.checked_rows import Tiles
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.results import Rejection
+from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from .request import KernelRequest
 
@@ -118,8 +119,8 @@ class Tunable(ABC):
         """False if a call of the workload would not be given the config, even as a champion."""
         return True
 
-    def watch(self, workload: Workload, config: Config, chip: Chip) -> Rejection | None:
-        """A fault in its memory accesses, which a device's outputs need not show. None if none is seen."""
+    def watch(self, workload: Workload, config: Config, chip: Chip, suits: RowRange) -> Rejection | None:
+        """A fault in its memory accesses within `suits`, which a device's outputs need not show."""
         return None
 
     def warm_up(self, workload: Workload, config: Config | None, chip: Chip, device: Any) -> None:  # noqa: B027

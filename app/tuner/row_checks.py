@@ -40,7 +40,7 @@ class RowChecks:
     def __init__(self, backend: Backend, deadline: float | None = None) -> None:
         self._backend, self._deadline = backend, deadline
         self._found: dict[tuple[Workload, Config], _Finding] = {}
-        self._watched: set[tuple[Workload, Config]] = set()
+        self._watched: set[tuple[Workload, Config, RowRange]] = set()
 
     def cover(self, workload: Workload, config: Config, wanted: RowRange) -> Covered:
         """The part of `wanted` that a config may serve, which was right at the workload's own row count.
@@ -58,7 +58,7 @@ class RowChecks:
                 covered = Covered(self._checked_part(workload, config, wanted, tiles))
         # Offline, each check is the interpreter's already.
         if not is_estimate(self._backend.source) and config != self._backend.default(workload):
-            self._watch(workload, config)
+            self._watch(workload, config, covered.suits)
         return covered
 
     def fault(self, workload: Workload, config: Config) -> Rejection | None:
@@ -125,9 +125,9 @@ class RowChecks:
             return False
         return True
 
-    def _watch(self, workload: Workload, config: Config) -> None:
+    def _watch(self, workload: Workload, config: Config, suits: RowRange) -> None:
         """It is short and has its own time limit. No deadline ends it, or an unwatched config would win."""
-        if (workload, config) not in self._watched:
-            if fault := tunable_of(workload.op).watch(workload, config, self._backend.chip):
+        if (workload, config, suits) not in self._watched:
+            if fault := tunable_of(workload.op).watch(workload, config, self._backend.chip, suits):
                 raise Faulty(fault)
-            self._watched.add((workload, config))
+            self._watched.add((workload, config, suits))

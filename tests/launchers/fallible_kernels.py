@@ -205,3 +205,88 @@ def _slots(workload):
 @tiletune.tunable({**TILES, "in_a_row": (False, True)}, inputs=_slots)
 def scattered(x, slots, cache, *, BT=1, in_a_row=False):
     scatter_kernel[(triton.cdiv(len(x), BT),)](x, slots, cache, *x.shape, BT, in_a_row)
+
+
+@triton.jit
+def sequences_kernel(X, Y, OFFSETS, N: tl.constexpr, BT: tl.constexpr):
+    start, end = tl.load(OFFSETS + tl.program_id(1)), tl.load(OFFSETS + tl.program_id(1) + 1)
+    rows = start + tl.program_id(0) * BT + tl.arange(0, BT)[:, None]
+    at = rows * N + tl.arange(0, N)[None, :]
+    tl.store(Y + at, tl.load(X + at, rows < end, 0.0), rows < end)
+
+
+def _sequences(x, offsets, longest, *, BT=16):
+    y = torch.zeros_like(x)
+    sequences_kernel[(triton.cdiv(longest, BT), len(offsets) - 1)](x, y, offsets, x.shape[1], BT)
+    return y
+
+
+def _sequences_up_to(longest):
+    def inputs(workload):
+        return torch.randn(workload.shape), torch.tensor([0, 20, 37, 60, 80]), longest
+
+    return tiletune.tunable(TILES, name=f"sequences_up_to_{longest}", inputs=inputs)(_sequences)
+
+
+def _scaled_sums(x, lengths, scale, layer, *, BLOCK=32, loops=False):
+    return prefix_sums.__wrapped__(x, lengths, BLOCK=BLOCK, loops=loops) * scale
+
+
+def _scaled_by(scale, layer):
+    options = {"name": f"scaled_by_{scale}", "inputs": lambda workload: (*_lengths(workload), scale, layer)}
+    return tiletune.tunable(BLOCKS, **options)(_scaled_sums)
+
+
+with_scalars = _sequences_up_to(23), _sequences_up_to(30), _scaled_by(5, 0), _scaled_by(6, 7)
+CACHE = torch.zeros(13, 32)
+
+
+@tiletune.tunable({**TILES, "floor": (False, True)})
+def with_numbers(x, how, *, BT=1, floor=False):
+    total = _sums(x if how == "float" else torch.ones_like(x), "squares", None, BT, floor)
+    return _copy(x, BT, "none"), total.item() if how == "float" else int(total), BT
+
+
+@tiletune.tunable({**TILES, "floor": (False, True)})
+def with_a_cache(x, *, BT=1, floor=False):
+    copy_kernel[(len(x) // BT if floor else triton.cdiv(len(x), BT),)](x, CACHE, *x.shape, BT, "none")
+    return _copy(x, BT, "none")
+
+
+def _positive(x, *, BT=4, fault="none"):
+    assert (x > 0).all()
+    return _copy(x, BT, fault)
+
+
+positive = tiletune.tunable(HARMS, name="positive")(_positive)
+positive_too = tiletune.tunable(HARMS, name="positive_with_a_reference", reference=lambda x: x + 0)(_positive)
+
+
+@tiletune.tunable({"BYTES": (4, 32)})
+def by_bytes(x, *, BYTES=4):
+    return _sums(x, "squares", torch.float32, BYTES // x.element_size(), floor=True)
+
+
+@tiletune.tunable(HARMS)
+def with_gradients(x, *, BT=4, fault="none"):
+    return _copy(x, BT, fault if x.requires_grad else "none") * x
+
+
+@tiletune.tunable({**HARMS, "BT": (64, 512)})
+def tall(x, *, BT=64, fault="none"):
+    return _copy(x, BT, fault)
+
+
+@triton.jit
+def shifted_kernel(X, Y, M, N: tl.constexpr, BT: tl.constexpr):
+    rows = tl.minimum(tl.program_id(0) * BT, M - BT) + tl.arange(0, BT)[:, None]
+    at = rows * N + tl.arange(0, N)[None, :]
+    tl.store(Y + at, tl.load(X + at))
+
+
+@tiletune.tunable(TILES)
+def shifted(x, *, BT=16):
+    """Its last tile moves back, so it needs as many rows as a tile has."""
+    y = torch.empty_like(x)
+    shifted_kernel[(triton.cdiv(len(x), BT),)](x, y, *x.shape, BT)
+    return y

@@ -127,7 +127,7 @@ def test_a_launcher_that_refuses_its_own_default_is_told_what_would_help(recorde
     ("name", "packed", "cause"),
     [
         ("in_a_dataclass", make_dataclass("Output", ["y"]), "wrong_output"),
-        ("in_a_number", lambda y: y.sum().item(), "unchecked"),
+        ("in_a_number", lambda y: y.nan_to_num().sum().item(), "wrong_output"),
         ("never_written", torch.empty_like, "unchecked"),
     ],
 )

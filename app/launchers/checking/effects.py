@@ -1,7 +1,8 @@
-"""What one run of a decorated function left behind."""
+"""Runs a decorated function once on poisoned memory, and collects what it returned and changed."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
+import numbers
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
@@ -10,18 +11,22 @@ from torch.overrides import TorchFunctionMode
 
 from ...checks.guards import Margins, guarded, is_overrun
 from ...checks.watch import Fault, watching
+from ...operators.request import KernelRequest
 from ..decorated import Arguments
 from ..recording import RecordedLaunch, recording
 from .inputs import Inputs
+from .outside import OutsideTensors
 
 INTERPRETER = "cpu"
 """The device under the stand-in."""
 
-_ALLOCATING = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty}
-_ZEROING = {torch.zeros, torch.zeros_like, torch.Tensor.new_zeros}
+# By name, since the stand-in replaces these functions, before or after this module is imported.
+_ALLOCATING = {"empty", "empty_like", "empty_strided", "new_empty"}
+_ZEROING = {"zeros", "zeros_like", "new_zeros"}
+_READING = {"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__index__", "__int__"}
 
 Key = tuple[str, int]
-"""Either "result" and its number, or "storage" and its place."""
+"""A "result", "number" or "outside" and its position, or a "storage" and its place."""
 Outputs = dict[Key, torch.Tensor]
 
 
@@ -36,11 +41,18 @@ class Effects:
     """Of the launches that use atomics. A sum may be rounded once for each."""
     faults: list[Fault] = field(default_factory=list)
     """Only the interpreter sees them."""
+    launches: list[list[int]] = field(default_factory=list)
+    """The grid and the whole numbers of each."""
+    others: Outputs = field(default_factory=dict)
+    """The numbers that were returned, and the changed storages that are no argument's."""
+    settings: Outputs = field(default_factory=dict)
+    """The returned numbers that may follow the config, as a block size does."""
 
     @property
     def outputs(self) -> Outputs:
         results = {("result", number): one for number, one in enumerate(self.results, 1)}
-        return results | {("storage", place): one for place, one in sorted(self.changed.items())}
+        storages = {("storage", place): one for place, one in sorted(self.changed.items())}
+        return results | storages | self.others
 
     def stray_write(self) -> str | None:
         for fault in self.faults:
@@ -65,15 +77,19 @@ class _Poisoning(TorchFunctionMode):
         super().__init__()
         self.poison = poison
         self.margins: list[Margins] = []
+        self.has_read = False
+        """Whether any tensor's values have reached Python."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         made = function(*args, **(kwargs or {}))
-        is_new = function in _ALLOCATING or function in _ZEROING
+        name = getattr(function, "__name__", "")
+        self.has_read |= name in _READING
+        is_new = name in _ALLOCATING or name in _ZEROING
         if not is_new or "out" in (kwargs or {}) or made.is_meta or not made.numel() or made.requires_grad:
             return made
         extent = 1 + sum((size - 1) * stride for size, stride in zip(made.shape, made.stride(), strict=True))
         block = self.block(extent * made.element_size(), made.device)
-        if function in _ZEROING:
+        if name in _ZEROING:
             block.zero_()
         # Detached, or autograd would take it for a view and forbid changing it in place.
         return block.view(made.dtype).as_strided(made.shape, made.stride()).detach()
@@ -84,7 +100,9 @@ class _Poisoning(TorchFunctionMode):
         return block
 
 
-def run_once(call: Callable[[Arguments], object], inputs: Inputs, device: str) -> Effects:
+def run_once(
+    call: Callable[[Arguments], object], inputs: Inputs, device: str, knobs: Collection[object] = ()
+) -> Effects:
     """On guarded copies of the storages."""
     poisoning, storages = _Poisoning(inputs.poison), inputs.storages
     blocks: dict[int, torch.Tensor] = {}
@@ -99,9 +117,12 @@ def run_once(call: Callable[[Arguments], object], inputs: Inputs, device: str) -
     with watching() if device == INTERPRETER else nullcontext(unwatched) as faults:
         arguments = inputs.example.arguments(copied, device)
         torch.manual_seed(inputs.poison)
-        with recording(launches.append, run=True), poisoning:
-            returned = call(arguments)
-    results = [tensor.detach().to("cpu", copy=True) for tensor in _tensors_in(returned)]
+        with closing(OutsideTensors(blocks.values())) as outside:
+            # The last mode acts first, so it sees each guarded block as a result.
+            with recording(launches.append, run=True), poisoning, outside:
+                returned = list(_leaves_of(call(arguments)))
+            results = [one.detach().to("cpu", copy=True) for one in returned if isinstance(one, torch.Tensor)]
+            others: Outputs = {("outside", at): one for at, one in enumerate(outside.changed(), 1)}
     after = {place: block.to("cpu", copy=True) for place, block in blocks.items()}
     changed = {
         place: inputs.elements(place, block)
@@ -109,8 +130,16 @@ def run_once(call: Callable[[Arguments], object], inputs: Inputs, device: str) -
         if not torch.equal(block, storages[place])
     }
     overrun = any(is_overrun(margins, inputs.poison) for margins in poisoning.margins)
+    requests = [one.request for one in launches if not one.is_trial]
     atomic_programs = sum(one.request.grid for one in launches if one.request.uses_atomics)
-    return Effects(results, changed, overrun, atomic_programs, faults)
+    chosen = [*knobs, *(value for one in requests for value in _settings_of(one))]
+    settings: Outputs = {}
+    for at, one in enumerate(returned, 1):
+        if isinstance(one, numbers.Real):
+            is_setting = not poisoning.has_read or (isinstance(one, numbers.Integral) and one in chosen)
+            (settings if is_setting else others)["number", at] = _as_tensor(one)
+    sizes = [[*one.axes, *(size for size in one.arguments.values() if type(size) is int)] for one in requests]
+    return Effects(results, changed, overrun, atomic_programs, faults, sizes, others, settings)
 
 
 def written(tensor: torch.Tensor, poison: int) -> torch.Tensor:
@@ -125,12 +154,21 @@ def are_identical(first: torch.Tensor, second: torch.Tensor) -> bool:
     return first.dtype == second.dtype and torch.equal(ours, theirs)
 
 
-def _tensors_in(value: object) -> Iterator[torch.Tensor]:
-    """Other results, such as a block size, may follow the config."""
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, tuple | list | Mapping):
+def _leaves_of(value: object) -> Iterator[object]:
+    if isinstance(value, tuple | list | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors_in(item)
+            yield from _leaves_of(item)
     elif is_dataclass(value):
-        yield from _tensors_in([getattr(value, one.name, None) for one in fields(value)])
+        yield from _leaves_of([getattr(value, one.name, None) for one in fields(value)])
+    else:
+        yield value
+
+
+def _settings_of(request: KernelRequest) -> list[object]:
+    constants = (request.arguments.get(name) for name in request.constexprs)
+    return [request.grid, *request.axes, *request.options.values(), *constants]
+
+
+def _as_tensor(number: Any) -> torch.Tensor:
+    is_whole = isinstance(number, numbers.Integral) and abs(int(number)) < 2**63
+    return torch.tensor([int(number)]) if is_whole else torch.tensor([float(number)], dtype=torch.float64)

@@ -12,10 +12,12 @@ from ...core.config import Config
 from ...core.errors import CompileError
 from ..decorated import Tuned
 from . import rounding
-from .effects import Effects, Outputs, are_identical, written
+from .effects import Effects, Key, Outputs, are_identical, written
 from .inputs import Inputs
 from .rounding import Noises
 from .runs import CannotJudge, Refused, run_config, run_reference
+
+_OUTSIDE = "a tensor outside its arguments"
 
 
 @dataclass
@@ -35,6 +37,11 @@ class Expected:
         return _merged(self.baseline, self.reference)
 
     def difference(self, config: Config, outcome: Effects) -> str | None:
+        if (problem := self._difference(config, outcome)) and problem.startswith(_OUTSIDE):
+            raise CannotJudge(f"{problem}; that may be scratch memory, so pass it as an argument")
+        return problem
+
+    def _difference(self, config: Config, outcome: Effects) -> str | None:
         """Rounding is measured only where the tolerance of the dtype fails, since it takes further runs."""
         misfit = self._misfit(outcome)
         if not (problem := misfit or self._values(outcome, {}, {})):
@@ -49,8 +56,14 @@ class Expected:
         # No need to measure the config's own rounding, if none could be enough.
         if self._values(outcome, noise, None):
             return problem
-        run = _unless_refused(lambda inputs: run_config(self.function, config, inputs, self.device).outputs)
-        return self._values(outcome, noise, rounding.noise_of(run, self.inputs, outcome.outputs))
+
+        def run(inputs: Inputs) -> Outputs:
+            effects = run_config(self.function, config, inputs, self.device)
+            # Where a tile follows the dtype, the fp32 run differs by a fault of the tiling too.
+            return effects.outputs if effects.launches == outcome.launches else {}
+
+        own_noise = rounding.noise_of(_unless_refused(run), self.inputs, outcome.outputs)
+        return self._values(outcome, noise, own_noise)
 
     def _misfit(self, outcome: Effects) -> str | None:
         count = sum(kind == "result" for kind, _ in self.outputs)
@@ -66,16 +79,31 @@ class Expected:
                 return f"{name}: it changed this argument, and the default config does not"
             if not any(_holds(storage, result) for result in outcome.results[:count]):
                 raise CannotJudge(f"it changes {name}, which its `reference` neither changes nor returns")
+        for key in self.outputs.keys() ^ outcome.outputs.keys():
+            if key[0] == "outside":
+                return f"{_OUTSIDE}: only one of two runs changes it"
+            if key[0] == "number" and key in self.outputs and key not in outcome.settings:
+                raise CannotJudge(f"{self._label(key)} is a number in only one of two runs")
         return None
+
+    def _label(self, key: Key) -> str:
+        kind, number = key
+        if kind == "storage":
+            return self.inputs.example.name_of(number)
+        return {"result": f"result {number}", "number": f"returned value {number}"}.get(kind, _OUTSIDE)
 
     def _values(self, outcome: Effects, noise: Noises, own_noise: Noises | None) -> str | None:
         """Without `own_noise`, as much is granted as rounding could ever explain."""
         inputs, options, found = self.inputs, self.function.options, outcome.outputs
         programs = max(one.atomic_programs for one in (outcome, self.baseline) if one)
-        for key, expected in self.outputs.items():
-            kind, number = key
-            label = f"result {number}" if kind == "result" else inputs.example.name_of(number)
-            actual = found[key] if key in found else inputs.elements(number)
+        # A count may equal a setting by chance, so a number goes free only if it is one in both runs.
+        settings = self.baseline.settings if self.baseline else {}
+        wanted = self.outputs
+        wanted |= {key: one for key, one in settings.items() if key in found and key not in wanted}
+        found |= outcome.settings
+        for key, expected in wanted.items():
+            label = self._label(key)
+            actual = found[key] if key in found else inputs.elements(key[1])
             if actual.numel() != expected.numel():
                 return f"{label}: its shape is {list(actual.shape)}, not {list(expected.shape)}"
             if not actual.numel() or are_identical(actual, expected):

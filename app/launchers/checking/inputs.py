@@ -10,6 +10,7 @@ from ...core.workload import Workload
 from ..calls.examples import Example, Values, torch_dtype
 from ..calls.views import views_in
 from ..loading import example_for, function_for
+from ..running import fresh_storages
 
 HALVES = (torch.float16, torch.bfloat16)
 
@@ -24,8 +25,7 @@ class Inputs:
     @classmethod
     def drawn(cls, workload: Workload, seed: int, values: Values, poison: int) -> "Inputs":
         example = example_for(workload, seed)
-        storages = {place: block.clone() for place, block in example.storages(seed, values).items()}
-        function_for(workload).reset(example.arguments(lambda place, _: storages[place], "cpu"))
+        storages = fresh_storages(function_for(workload), example, seed, values)
         return cls(example, storages, poison)
 
     def elements(self, place: int, block: torch.Tensor | None = None) -> torch.Tensor:
@@ -37,6 +37,11 @@ class Inputs:
     def holding(self, elements: Mapping[int, torch.Tensor]) -> "Inputs":
         blocks = {place: values.view(torch.uint8) for place, values in elements.items()}
         return replace(self, storages={**self.storages, **blocks})
+
+    def given(self, name: str, value: int) -> "Inputs":
+        """With another value for a scalar argument."""
+        call = {**self.example.call, "arguments": {**self.example.call["arguments"], name: value}}
+        return replace(self, example=replace(self.example, call=call))
 
     def plain_storages(self) -> Iterator[tuple[int, torch.Tensor]]:
         """The elements of those that no tensor reads in another dtype."""

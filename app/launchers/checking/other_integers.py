@@ -1,7 +1,8 @@
 """Other lengths, indexes and offsets than a call's own, as far as the default stays within bounds on them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy
 import torch
@@ -12,6 +13,8 @@ from .inputs import Inputs
 
 _DTYPES = (torch.int16, torch.int32, torch.int64)
 """Bytes hold quantised values or masks."""
+_SCALARS_TRIED = 4
+"""As a bound of one tensor. Each costs a run or two."""
 
 Trial = tuple[Inputs, Effects]
 Vet = Callable[[Inputs], Effects | None]
@@ -25,6 +28,15 @@ class _Integers:
     place: int
     at: torch.Tensor
     values: torch.Tensor
+    most: int | None = None
+    longest_gap: int | None = None
+    """Like `most`, it is what a scalar of the call promises."""
+
+    @property
+    def is_sorted(self) -> bool:
+        """A run of consecutive numbers is more likely to be indexes."""
+        steps = self.values.diff()
+        return bool((steps >= 0).all() and steps.any() and (steps != 1).any())
 
     def put(self, inputs: Inputs, values: torch.Tensor) -> Inputs:
         elements = inputs.elements(self.place).clone()
@@ -33,16 +45,16 @@ class _Integers:
 
     def others(self, low: int, top: int, is_extreme: bool) -> torch.Tensor:
         """Up to `top`, which is among them. Offsets stay in order, and distinct indexes distinct."""
-        count, steps = len(self.values), self.values.diff()
+        count, top = len(self.values), min(top, self.most or top)
         is_distinct = len(torch.unique(self.values)) == count
-        # A run of consecutive numbers is more likely to be indexes.
-        is_sorted = bool((steps >= 0).all() and steps.any() and (steps != 1).any())
         random = numpy.random.default_rng(self.place)
-        if is_sorted:
+        if self.is_sorted:
             first, gap = int(self.values[0]), int(is_distinct)
             room = top - first - gap * (count - 1)
             drawn = numpy.sort(random.integers(0, 0 if is_extreme else room, count, endpoint=True))
             drawn[0], drawn[-1] = 0, room
+            if self.longest_gap:
+                drawn[1:] = _levelled(numpy.diff(drawn), self.longest_gap - gap).cumsum()
             return torch.from_numpy(drawn + first + gap * numpy.arange(count))
         if is_distinct:
             low = top - count + 1 if is_extreme else min(low, top - count + 1)
@@ -59,7 +71,7 @@ def has_integers(inputs: Inputs) -> bool:
 
 def other_integers(own: Trial, vet: Vet) -> list[Trial]:
     """At most two, however many tensors there are: one with the largest values, and one with a spread."""
-    tops = [(one, _top(one, own, vet)) for one in _integers_in(own[0])]
+    tops = [(_bounded(one, own, vet), _top(one, own, vet)) for one in _integers_in(own[0])]
     found = [own]
     for is_extreme in (True, False):
         trial = own
@@ -75,6 +87,39 @@ def other_integers(own: Trial, vet: Vet) -> list[Trial]:
         if not any(_are_alike(trial[1], effects) for _, effects in found):
             found.append(trial)
     return found[1:]
+
+
+def _bounded(integers: _Integers, own: Trial, vet: Vet) -> _Integers:
+    gap = _bound(int(integers.values.diff().max()), own, vet) if integers.is_sorted else None
+    return replace(integers, most=_bound(int(integers.values.max()), own, vet), longest_gap=gap)
+
+
+def _bound(largest: int, own: Trial, vet: Vet) -> int | None:
+    """The scalar that promises how large they get, as `max_seqlen` does.
+
+    Any other would hide faults at larger values. So the default must do the same under another true promise.
+    """
+    inputs, before = own
+
+    def is_alike(name: str, value: int) -> bool:
+        return (effects := vet(inputs.given(name, value))) is not None and _are_alike(effects, before)
+
+    arguments = inputs.example.call["arguments"].items()
+    scalars = sorted((value, name) for name, value in arguments if type(value) is int and value >= largest)
+    for value, name in scalars[:_SCALARS_TRIED] if largest else ():
+        if value == largest:
+            if is_alike(name, value + 1):
+                return value
+        elif is_alike(name, largest) and not is_alike(name, 0):
+            return value
+    return None
+
+
+def _levelled(gaps: Any, longest: int) -> Any:
+    """What is cut from the long ones goes to the first that have room, so that the end stays."""
+    kept = gaps.clip(max=longest)
+    room = longest - kept
+    return kept + ((gaps - kept).sum() - (room.cumsum() - room)).clip(0, room)
 
 
 def _top(integers: _Integers, own: Trial, vet: Vet) -> int:

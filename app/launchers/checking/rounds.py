@@ -50,7 +50,7 @@ class Rounds:
         """Raises `CannotJudge`."""
         if self._known is None:
             try:
-                draws, rounds = zip(*self._of_floats(), strict=True)
+                draws, rounds = zip(*self._of_any_floats(), strict=True)
                 self._known = [*rounds, *self._of_integers(draws[0], rounds[0])]
             except CannotJudge as reason:
                 self._known = str(reason)
@@ -58,7 +58,16 @@ class Rounds:
             raise CannotJudge(self._known)
         return iter(self._known)
 
-    def _of_floats(self) -> Iterator[tuple[_Draw, Round]]:
+    def _of_any_floats(self) -> list[tuple[_Draw, Round]]:
+        """A reference judges alone only if the default takes no kind of values."""
+        try:
+            return list(self._of_floats(needs_default=True))
+        except CannotJudge:
+            if self.function.options.reference is None:
+                raise
+        return list(self._of_floats(needs_default=False))
+
+    def _of_floats(self, needs_default: bool) -> Iterator[tuple[_Draw, Round]]:
         """Random values find more faults than a test's own, but need not be in the function's domain."""
         example, is_interpreted = self.example, self._device == INTERPRETER
         is_large = is_interpreted and self._workload.rows * self._workload.width > _LARGE
@@ -67,9 +76,16 @@ class Rounds:
         if is_recorded or example.is_given:
             kinds.insert(1, "recorded")
         found, lack = 0, "it returns and changes no tensor, so there is nothing to compare"
+        refusal: CannotJudge | None = None
         for seed, values in enumerate(kinds):
             draw = seed, values, (poison := POISON_BYTES[found])
-            one = self._round(draw, Inputs.drawn(self._workload, *draw))
+            try:
+                one = self._round(draw, Inputs.drawn(self._workload, *draw))
+            except CannotJudge as reason:
+                refusal = refusal or reason
+                continue
+            if one.failure and needs_default:
+                continue
             judged = [written(tensor, poison) for tensor in one.expected.outputs.values()]
             if not any(mask.any() for mask in judged):
                 continue
@@ -88,7 +104,7 @@ class Rounds:
             ):
                 return
         if not found:
-            raise CannotJudge(lack)
+            raise refusal or CannotJudge(lack)
 
     def _of_integers(self, draw: _Draw, first: Round) -> Iterator[Round]:
         """A wrong index faults a device, so the interpreter tries the default on each set first."""

@@ -16,7 +16,7 @@ from ...core.errors import TiletuneError, describe_error
 from ...operators.processes import new_interpreter
 from ...standin.device import NoStandIn
 from ..decorated import Tuned
-from ..running import compile_config
+from ..running import compile_config, copied_to
 from .effects import INTERPRETER, Effects, run_once
 from .inputs import Inputs
 
@@ -38,12 +38,8 @@ def run_config(function: Tuned, config: Config, inputs: Inputs, device: str) -> 
     """Raises `Refused`, `CannotJudge`, `CompileError`, or whatever a device raises."""
     try:
         if device != INTERPRETER:
-            copies = inputs.example.arguments(
-                lambda place, on_host: inputs.storages[place].to("cpu" if on_host else device, copy=True),
-                device,
-            )
-            compile_config(function, copies, config)
-        return run_once(partial(function.invoke, config=config), inputs, device)
+            compile_config(function, copied_to(device, inputs.example, inputs.storages), config)
+        return run_once(partial(function.invoke, config=config), inputs, device, config.values())
     except Exception as error:
         cause = describe_error(error.__cause__ or error)[-500:]
         if _is_the_launchers(error, device):

@@ -1,15 +1,16 @@
 """The verdict on a config of a decorated function: against its `reference`, and its own default config."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
 from ...core.calls import is_posted
-from ...core.checked_rows import rows_to_watch
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError
 from ...core.results import Rejection
 from ...core.workload import Workload
+from ..planning import record
 from .effects import INTERPRETER
 from .rounds import Round, Rounds
 from .runs import CannotJudge, Refused, run_config
@@ -23,19 +24,21 @@ class Checker:
 
     def check(self, config: Config) -> Rejection | None:
         """Raises `CompileError`, or whatever a device raises."""
-        return self._verdict(config, compares=True)
+        try:
+            return self._verdict(config, compares=True)
+        except CannotJudge as reason:
+            return Rejection("unchecked", str(reason))
 
     def watch(self, config: Config) -> Rejection | None:
-        """Only its accesses to memory, for a config whose values a device has judged."""
+        """Only its accesses to memory, since a device has judged its values. Raises `CannotJudge`."""
+        if failure := next((one.failure for one in self._rounds if one.failure), None):
+            raise CannotJudge(failure)
         return self._verdict(config, compares=False)
 
     def _verdict(self, config: Config, compares: bool) -> Rejection | None:
-        try:
-            for one in self._rounds:
-                if problem := self._problem(config, one, compares):
-                    return self._rejection(one.preface + problem, one)
-        except CannotJudge as reason:
-            return Rejection("unchecked", str(reason))
+        for one in self._rounds:
+            if problem := self._problem(config, one, compares):
+                return self._rejection(one.preface + problem, one)
         return None
 
     def _problem(self, config: Config, one: Round, compares: bool) -> str | None:
@@ -68,16 +71,27 @@ def check_in_interpreter(workload: Workload, chip: Chip, config: Config) -> Reje
     return _interpreters_checker(workload, chip).check(config)
 
 
-def watch_in_interpreter(workload: Workload, chip: Chip, config: Config) -> Rejection | None:
-    """At a few small row counts, or at the call's own if none of those can be judged."""
-    is_watched = False
-    for rows in rows_to_watch(workload, config):
-        with suppress(InputError):
-            rejection = Checker(workload.with_rows(rows), chip, INTERPRETER).watch(config)
-            if rejection and rejection.cause == "wrong_output":
-                return Rejection(rejection.cause, f"at {rows} rows: {rejection.detail}")
-            is_watched |= rejection is None
-    return None if is_watched else _interpreters_checker(workload, chip).watch(config)
+def watch_in_interpreter(
+    workload: Workload, chip: Chip, config: Config, counts: Sequence[int]
+) -> dict[int, Rejection | None]:
+    """The verdict at each row count that can be judged, up to the first fault."""
+    found: dict[int, Rejection | None] = {}
+    grids: list[list[int]] = []
+    for rows in counts:
+        with suppress(InputError, CannotJudge):
+            found[rows] = Checker(sample := workload.with_rows(rows), chip, INTERPRETER).watch(config)
+            if found[rows]:
+                break
+            grids.append(_grids(sample, config))
+            # Once each launch has split the rows, any taller tile is one of columns, and more rows only cost.
+            if all(few < many for few, many in zip(grids[0], grids[-1], strict=False)):
+                break
+    return found
+
+
+def _grids(workload: Workload, config: Config) -> list[int]:
+    [launches] = record(workload, [config], INTERPRETER)
+    return [0] if isinstance(launches, str) else [one.grid for one in launches]
 
 
 @lru_cache(maxsize=1)
