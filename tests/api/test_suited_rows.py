@@ -86,7 +86,7 @@ def test_a_pin_after_a_new_race_invents_no_rows(store, op, untried):
     store.runs.add_trials(begin_run(store, first), raced)
     again = store.pins.pin(1, {"BT": 4}).champion
     assert (again.time_us, again.suits) == (5.0, (60, 70))
-    assert store.pins.pin(1, {"BT": 2}).champion.suits == untried
+    assert store.pins.pin(1, {"BT": 2}, checked=(64, 64)).champion.suits == untried
     assert store.pins.roll_back(1).champion.suits == (60, 70)
 
 

@@ -30,7 +30,7 @@ import {Path(PROGRAM).stem}
 from tiletune.backends.offline import OfflineBackend
 from tiletune.core.chips import find_chip
 from tiletune.nightly.plan import make_plan
-from tiletune.nightly.run import environment_of, run_step
+from tiletune.nightly.step import environment_of, run_step
 from tiletune.store import open_store
 from tiletune.store.pool.nightly import Limits
 
