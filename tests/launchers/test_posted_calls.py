@@ -75,6 +75,11 @@ def test_a_checked_call_gives_way_once_the_function_no_longer_takes_it():
     assert take_up(workload, [outdated, offered()]) == offered()[:2]
 
 
+def test_a_call_that_demand_has_rounded_is_made_at_the_rounded_rows():
+    rounded = offered(100)._replace(workload=described(128)[0])
+    assert take_up(rounded.workload, [rounded])[1]["arguments"]["x"]["shape"] == [128, 32]
+
+
 def test_a_description_of_another_call_hides_no_good_one():
     good, bad = offered(8), offered(16)._replace(workload=described(64)[0])
     with pytest.raises(InputError, match="its arguments make a call of"):

@@ -54,7 +54,9 @@ def test_from_a_program_to_the_service_and_from_demand_to_a_worker(
 
     with running_server(postgres_url) as server:
         query = {"op": "l2_norm", "chip": CHIP, "dtype": "fp16", "shape": "80x1024", "allow_estimates": True}
-        assert server.client.get("/v1/configs/best", params=query).json()["config"] == plain["config"]
+        assert "cores (the usual, not 40)" in server.client.get("/v1/configs/best", params=query).text
+        best = server.client.get("/v1/configs/best", params=query | {"attr": "cores=40"})
+        assert best.json()["config"] == plain["config"]
         assert tiletune("pin", *named, "--url", server.url).json["attrs"] == labelled["attrs"]
         assert in_production(server.url, tmp_path / "model", 80, 1024) == [f"BT={plain['config']['BT']}"]
         assert in_production(server.url, tmp_path / "model", 100, 256, "labels") == ["BT=64"] * 2

@@ -14,6 +14,7 @@ from ...core.row_ranges import spell_range
 from ...core.serving import Wanted, is_stale
 from ...core.values import parse_assignments
 from ...core.workload import Workload
+from ...store.demand.notes import notes
 from ..busy import busy_router
 from ..errors import error_replies
 from ..parameters import Parameters, Word
@@ -63,6 +64,8 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
         others = "nor for another row count"
         if nearest := index.best(workload, wanted, any_rows=True):
             others = f"so the default is to run; the nearest suits {spell_range(nearest[0].suits)} rows"
+        elif note := (await run_in_threadpool(notes, [index], [workload])).get(workload):
+            others += f"; {note}"
         elif known_spec(query.op) is None:
             # Only the database can tell an untuned function of a user's from a misspelt name.
             await run_in_threadpool(lambda: request.app.state.store.calls.workload(*named))

@@ -7,6 +7,7 @@ from ...core.calls import Call, KnownCall, ensure_valid, is_posted
 from ...core.errors import InputError, describe_error
 from ...core.snapshot import Family, family_of
 from ...core.workload import Workload
+from ...runtime.demand import bucket
 from ..loading import call_meant_by, load_function, variants
 from . import call_cache
 from .examples import Example
@@ -89,8 +90,11 @@ def _read(workload: Workload, call: Call) -> _Reading | str:
         arguments = Example(call).on_meta()
         for function in variants(workload.op, call):
             function.ensure_takes(arguments)
-            if fits := (key := Key(function, arguments)).fits(workload):
-                break
-        return _Reading(workload if fits else key.workload, Scaling(function, arguments, call).is_possible)
+            key, has_any_rows = Key(function, arguments), Scaling(function, arguments, call).is_possible
+            # Demand rounds the row count of a call that can be made at any.
+            is_rounded = has_any_rows and bucket(key.workload).rows == workload.rows
+            if key.fits(workload.with_rows(key.workload.rows) if is_rounded else workload):
+                return _Reading(workload, has_any_rows)
+        return _Reading(key.workload, has_any_rows)
     except Exception as error:
         return describe_error(error)
