@@ -20,6 +20,8 @@ MAX_NESTING = 8
 MAX_AXES = 64
 MAX_TENSOR_BYTES = 256 << 30
 """Of all of a call's tensors. No device holds more."""
+DIFFERS_ON_A_POST = "on a call that only a client has described"
+"""In an `unchecked` verdict on outputs that were compared, and would be wrong on a recorded call."""
 
 _DTYPE = re.compile(r"bool|(?:q?u?int|bits|b?float|hifloat|fp|bf|complex)([0-9]{1,3})[a-z0-9_]{0,24}")
 _WORD = re.compile(r"[\w.:<>\[\], -]{1,200}")

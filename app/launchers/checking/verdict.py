@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from ...core.calls import is_posted
+from ...core.calls import DIFFERS_ON_A_POST, is_posted
 from ...core.chips import Chip
 from ...core.config import Config
 from ...core.errors import InputError
@@ -63,7 +63,7 @@ class Checker:
         if one.failure:
             return Rejection("unchecked", f"{problem}; but {one.failure}")
         if is_posted(self._rounds.example.call):
-            return Rejection("unchecked", f"on a call that only a client has described: {problem}")
+            return Rejection("unchecked", f"{DIFFERS_ON_A_POST}: {problem}")
         return Rejection("wrong_output", problem)
 
 

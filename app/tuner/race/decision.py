@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...backends.base import VENDOR, Backend, Subject
+from ...core.calls import DIFFERS_ON_A_POST
 from ...core.config import Config
 from ...core.deadline import OutOfTime
 from ...core.errors import TiletuneError
@@ -27,8 +28,6 @@ DETAIL_READINGS = 4
 """About what host times and pipe utilisation cost. Neither can be stopped at a deadline."""
 
 _NOT_ITS_FAULT = ("measurement_error", "compile_timeout", "unchecked")
-_DIFFERS_ON_A_POST = "on a call that only a client has described"
-"""In an `unchecked` verdict on outputs that were compared, and would be wrong on a recorded call."""
 
 
 class NoWinner(TiletuneError):
@@ -213,7 +212,7 @@ class Decision:
         """A new post cannot unseat it, but the description that it was promoted on can."""
         if self._fault(incumbent) not in _NOT_ITS_FAULT:
             return False
-        return not (self._same_call and _DIFFERS_ON_A_POST in self._why(incumbent))
+        return not (self._same_call and DIFFERS_ON_A_POST in self._why(incumbent))
 
     def _incumbent_config(self) -> Config | None:
         return self._incumbent.config if self._incumbent else None
