@@ -17,7 +17,7 @@ from tiletune.launchers.programs.command import run_program
 PYTHON = shlex.quote(sys.executable)
 PROGRAMS = Path(__file__).with_name("programs")
 RUNNER = (
-    "import pathlib, sys; from tiletune.launchers.program import run_program;"
+    "import pathlib, sys; from tiletune.launchers.programs.command import run_program;"
     "run_program(sys.argv[1], None, 'builtins:id', pathlib.Path())"
 )
 STOPS = [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
