@@ -285,3 +285,14 @@ def test_a_served_call_does_not_fix_the_sizes_of_an_export(shifted, serve):
         Model(), (X,), dynamic_shapes=[{0: torch.export.Dim("rows")}], strict=False
     )
     assert ran(exported.module()(X[:3])) == 2
+
+
+@pytest.mark.parametrize(("default_time_us", "expected"), [(None, 8), (20.0, 2)])
+def test_a_champion_of_other_rows_replaces_only_a_config_that_does_not_compile(
+    user, serve, default_time_us, expected
+):
+    serve(replace(champion("summed_rows", BT=8), max_rows=8, default_time_us=default_time_us))
+    launched = []
+    with recording(lambda one: launched.append(one.request.arguments["BT"]), run=False):
+        user.summed_rows[(2, 2)](torch.ones(16, 32), torch.zeros(32), 16, 32)
+    assert launched == [expected]
