@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .errors import InputError, quoted
@@ -79,6 +79,12 @@ def tensor_bytes(call: Call) -> int:
     return sum(ends.values())
 
 
+def extent_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements of its storage from a tensor's first to its last."""
+    steps = zip(shape, strides, strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in steps) if all(shape) else 0
+
+
 def _views(name: str, value: Any, depth: int) -> Iterator[dict[str, Any]]:
     """The tensors in an argument. It checks all else that the argument holds."""
     if depth > MAX_NESTING:
@@ -131,9 +137,7 @@ def _end_of(name: str, view: dict[str, Any]) -> int:
         raise invalid("has too many elements")
     if not all(isinstance(view[extra], int) for extra in view.keys() - _VIEW):
         raise invalid("has an unknown member")
-    steps = zip(shape, strides, strict=True)
-    extent = 1 + sum((size - 1) * stride for size, stride in steps) if all(shape) else 0
-    return int(view["offset"] + extent * max(int(dtype[1] or 8) // 8, 1))
+    return int(view["offset"] + extent_of(shape, strides) * max(int(dtype[1] or 8) // 8, 1))
 
 
 def _is_count(value: object) -> bool:

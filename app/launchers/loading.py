@@ -52,16 +52,12 @@ def load_function(name: str) -> Tuned:
     return functions[name]
 
 
-def function_for(workload: Workload) -> Tuned:
-    return _found(workload, 0)[0]
-
-
 def example_for(workload: Workload, seed: int = 0) -> Example:
-    return _found(workload, seed)[1]
+    return call_of(workload, seed)[1]
 
 
-def _found(workload: Workload, seed: int) -> tuple[Tuned, Example]:
-    """From a run on this host, or else from `inputs`, or else from a description."""
+def call_of(workload: Workload, seed: int = 0) -> tuple[Tuned, Example]:
+    """The function, with arguments from a run on this host, or else from `inputs`, or from a description."""
     problems, first = [], _first_recorded(workload)
     for make in (_from_run, _from_inputs, _from_descriptions):
         for function in variants(workload.op, first):
@@ -71,10 +67,9 @@ def _found(workload: Workload, seed: int) -> tuple[Tuned, Example]:
                     example.ensure_complete()
                     function.ensure_takes(arguments := example.on_meta())
                     if (key := Key(function, arguments)).fits(workload):
-                        is_on_trust = function.recorded and is_posted(first or {})
-                        return function, replace(
-                            example, call=as_posted(example.call)
-                        ) if is_on_trust else example
+                        if function.recorded and is_posted(first or {}):
+                            return function, replace(example, call=as_posted(example.call))
+                        return function, example
                     differs = difference(family_of(key.workload), [family_of(workload)], "this workload")
                     problems.append(
                         f"its arguments make a call of {key.workload}{f'; {differs}' * bool(differs)}"

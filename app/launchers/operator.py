@@ -171,9 +171,10 @@ class _OnDevice(OnDevice):
 
 def _is_offered(workload: Workload, config: Config) -> bool:
     """By the test that a served call makes."""
-    arguments = loading.example_for(workload).on_meta()
+    function, example = loading.call_of(workload)
+    arguments = example.on_meta()
     try:
-        loading.function_for(workload).settings(arguments, config)
+        function.settings(arguments, config)
     except InputError:
         return False
     return True

@@ -26,7 +26,7 @@ from ..operators.request import KernelRequest
 from .calls.examples import Example
 from .calls.known_calls import take_up
 from .decorated import Arguments, Tuned
-from .loading import call_meant_by, example_for, function_for
+from .loading import call_meant_by, call_of
 from .recording import RecordedLaunch, recording
 from .running import accepted_storages, copied_to
 
@@ -81,7 +81,7 @@ def resolve(chip: Chip, asked: Workload, known: KnownCalls | None) -> tuple[Work
 
 def _rehearse(workload: Workload, device: str, room: int) -> None:
     """Nobody has seen this call end. Run it once with tight limits, before every config gets wide ones."""
-    function, example = function_for(workload), example_for(workload)
+    function, example = call_of(workload)
     # A driver maps memory of its own accord, so a device's process has only the limit of every child.
     limit = memory_limit(room) if device == "cpu" else contextlib.nullcontext()
     try:
@@ -104,7 +104,7 @@ def device_for(chip: Chip) -> str:
 
 
 def space_of(workload: Workload) -> CallSpace:
-    function, example = function_for(workload), example_for(workload)
+    function, example = call_of(workload)
     arguments = example.on_meta()
     if not (default := function.default(arguments)):
         raise InputError(f"{workload} leaves nothing to tune, since the caller sets every knob")
@@ -124,11 +124,8 @@ class _Planner:
     """On meta tensors, which cost nothing, unless the launcher needs values or a device."""
 
     def __init__(self, workload: Workload, device: str) -> None:
-        self._function, self._example, self._device = (
-            function_for(workload),
-            example_for(workload),
-            device,
-        )
+        self._function, self._example = call_of(workload)
+        self._device = device
         self.real: Arguments | None = None
         self._meta = self._example.on_meta()
         self._takes_meta = not isinstance(self._run(self._meta, self._function.default(self._meta)), str)

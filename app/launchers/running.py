@@ -11,7 +11,7 @@ from ..core.errors import CompileError
 from ..core.workload import Workload
 from .calls.examples import Example, Values
 from .decorated import Arguments, Tuned
-from .loading import example_for, function_for
+from .loading import call_of
 from .recording import RecordedLaunch, recording
 
 
@@ -19,8 +19,7 @@ class Runner:
     """One set of arguments on a device, for timing."""
 
     def __init__(self, workload: Workload, device: str) -> None:
-        self._function = function_for(workload)
-        example = example_for(workload)
+        self._function, example = call_of(workload)
         self._blocks: dict[int, torch.Tensor] = {}
         self._originals = accepted_storages(self._function, example, device)
         self.arguments = example.arguments(partial(self._copied, device), device)

@@ -218,7 +218,7 @@ def test_a_global_that_changes_ends_the_serving_and_is_set_again_in_the_tuner(
         change(patch)
         changed, workload = reading(X), recorded("reading", X)
     assert (usual[0], changed[0], reading(X)) == (2, 1, usual)
-    assert loading.function_for(workload).invoke({"x": X}, Config({"BT": 1})) == changed
+    assert loading.call_of(workload)[0].invoke({"x": X}, Config({"BT": 1})) == changed
     assert reading(X) == usual
 
 
@@ -255,7 +255,7 @@ def test_functions_of_one_factory_have_their_own_champions(factory, values, serv
     torch._dynamo.reset()
     compiled = [torch.compile(one, backend="eager", fullgraph=True, dynamic=False) for one in (first, second)]
     assert [one(X)[0] for one in (first, second, *compiled)] == [2, 1, 2, 1]
-    assert loading.function_for(workload).invoke({"x": X}, Config({"BT": 1}))[1] is values[0]
+    assert loading.call_of(workload)[0].invoke({"x": X}, Config({"BT": 1}))[1] is values[0]
 
 
 def test_the_attributes_that_a_method_reads_count(serve):
@@ -390,7 +390,7 @@ def test_a_training_call_is_made_again_as_one(recorded, mode):
     with mode():
         expected, workload = training(x := X.clone().requires_grad_()), recorded("training", x)
     arguments = loading.example_for(workload).on_meta()
-    assert loading.function_for(workload).invoke(arguments, Config({"BT": 2})) == expected
+    assert loading.call_of(workload)[0].invoke(arguments, Config({"BT": 2})) == expected
 
 
 def test_a_post_does_not_tell_how_a_recorded_call_follows_the_rows(recorded):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import torch
 
-from ...core.calls import Call
+from ...core.calls import Call, extent_of
 from ...core.errors import InputError, quoted
 from ...core.host_memory import ensure_room
 from ...core.values import TORCH_NAMES
@@ -60,8 +60,7 @@ class Example:
         """The bytes of each storage, up to the last that a tensor covers."""
         sizes: dict[int, int] = {}
         for view in views_in(self.call["arguments"]):
-            steps = zip(view["shape"], view["strides"], strict=True)
-            extent = 1 + sum((size - 1) * stride for size, stride in steps) if all(view["shape"]) else 0
+            extent = extent_of(view["shape"], view["strides"])
             end = view["offset"] + extent * torch_dtype(view["tensor"]).itemsize
             sizes[view["storage"]] = max(end, sizes.get(view["storage"], 0))
         return sizes

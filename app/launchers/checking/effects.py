@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from ...checks.guards import Margins, guarded, is_overrun
 from ...checks.watch import Fault, watching
+from ...core.calls import extent_of
 from ...operators.request import KernelRequest
 from ..decorated import Arguments
 from ..recording import RecordedLaunch, recording
@@ -87,8 +88,7 @@ class _Poisoning(TorchFunctionMode):
         is_new = name in _ALLOCATING or name in _ZEROING
         if not is_new or "out" in (kwargs or {}) or made.is_meta or not made.numel() or made.requires_grad:
             return made
-        extent = 1 + sum((size - 1) * stride for size, stride in zip(made.shape, made.stride(), strict=True))
-        block = self.block(extent * made.element_size(), made.device)
+        block = self.block(extent_of(made.shape, made.stride()) * made.element_size(), made.device)
         if name in _ZEROING:
             block.zero_()
         # Detached, or autograd would take it for a view and forbid changing it in place.

@@ -9,7 +9,7 @@ import torch
 from ...core.workload import Workload
 from ..calls.examples import Example, Values, torch_dtype
 from ..calls.views import views_in
-from ..loading import example_for, function_for
+from ..loading import call_of
 from ..running import fresh_storages
 
 HALVES = (torch.float16, torch.bfloat16)
@@ -24,8 +24,8 @@ class Inputs:
 
     @classmethod
     def drawn(cls, workload: Workload, seed: int, values: Values, poison: int) -> "Inputs":
-        example = example_for(workload, seed)
-        storages = fresh_storages(function_for(workload), example, seed, values)
+        function, example = call_of(workload, seed)
+        storages = fresh_storages(function, example, seed, values)
         return cls(example, storages, poison)
 
     def elements(self, place: int, block: torch.Tensor | None = None) -> torch.Tensor:

@@ -11,7 +11,7 @@ from ...core.chips import Chip
 from ...core.errors import CompileError, TiletuneError
 from ...core.workload import Workload
 from ..calls.examples import Values
-from ..loading import example_for, function_for
+from ..loading import call_of
 from .effects import INTERPRETER, Effects, written
 from .expected import Expected
 from .inputs import Inputs
@@ -42,7 +42,7 @@ class Round:
 class Rounds:
     def __init__(self, workload: Workload, chip: Chip, device: str) -> None:
         self._workload, self._chip, self._device = workload, chip, device
-        self.function, self.example = function_for(workload), example_for(workload)
+        self.function, self.example = call_of(workload)
         self.default = self.function.default(self.example.on_meta())
         self._known: list[Round] | str | None = None
 
@@ -160,7 +160,7 @@ class Rounds:
 
 
 def _run_default(workload: Workload, inputs: Inputs) -> Effects:
-    function = function_for(workload)
+    function, _ = call_of(workload)
     return run_config(function, function.default(inputs.example.on_meta()), inputs, INTERPRETER)
 
 
