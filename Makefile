@@ -42,9 +42,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 $(UPSTREAM_TRITON): | $(INSTALLED)
 	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0
 
-# In this order, as on a host.
+# Its wheel holds a whole Triton. With both named here, pip would write upstream's files over it.
 $(LATEST_ASCEND): | $(INSTALLED)
-	$(PIP) install --quiet --no-deps --target $(@D) triton==3.6.0 triton-ascend==3.6.0.post4
+	$(PIP) install --quiet --no-deps --target $(@D) triton-ascend==3.6.0.post4
 
 $(OLDEST_TORCH): | $(INSTALLED)
 	$(PIP) install --quiet --no-deps --target $(@D) torch==2.7.1 $(CUDA_LIBRARIES)
