@@ -32,6 +32,9 @@ _BYTES_PER_ELEMENT = 32
 """What `inputs` is assumed to need, for each element of the main tensor, before it is called."""
 _MAX_INSTANCES = 64
 
+live_calls: dict[Workload, tuple[Tuned, Arguments]] = {}
+"""In a user's program that is stopped at a call: that call's function and own arguments."""
+
 
 class _FirstCall(BaseException):
     """Ends a script that has no main guard, once it has defined all that its call needs."""
