@@ -38,7 +38,16 @@ class _Finding:
         return printable(self.seen.location.removeprefix(f"{Path.cwd()}/"))
 
 
-def check_program(screen: Screen, command: str, interpret: bool, save_ir: Path | None, as_json: bool) -> None:
+def check_program(
+    screen: Screen,
+    command: str,
+    interpret: bool,
+    save_ir: Path | None,
+    as_json: bool,
+    baseline: Path | None = None,
+    max_slowdown: str | None = None,
+    everything: bool = False,
+) -> None:
     if not screen.on_host:
         kernels = "run in the interpreter" if interpret else "are not run, so their outputs hold no results"
         note(f"The program sees a stand-in for {screen.chip.name}. Its kernels {kernels}.")
