@@ -19,7 +19,9 @@ BACKENDS = ("auto", *NAMES)
 _log = logging.getLogger(__name__)
 
 
-def open_backend(name: str, chip: str | None = None, device: int = 0, method: str | None = None) -> Backend:
+def open_backend(
+    name: str, chip: str | None = None, device: int = 0, method: str | None = None, cann: str | None = None
+) -> Backend:
     """`auto` takes the first backend that the host supports. One asked for by name or by method never
     falls back."""
     chosen = name.strip().lower()
@@ -57,7 +59,7 @@ def with_method(backend: Backend, method: str | None) -> Backend:
     return backend.lend_to(_implementation(find_backend(backend.name, method)))
 
 
-def open_screen(chip: str | None) -> "Screen":
+def open_screen(chip: str | None, cann: str | None = None) -> "Screen":
     """The host's own compiler for the chip that it has, and the packaged one for any other."""
     wanted = None if chip is None else chip_name(chip)
     _, worker = _first_worker(wanted, 0)

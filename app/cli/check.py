@@ -31,6 +31,7 @@ class _Checked(NamedTuple):
 def check(
     named: options.SuiteFlags,
     chip: options.ChipName = None,
+    cann: options.CannName = None,
     config: options.ConfigValues = None,
     save_ir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep the compiler's intermediate code here.")
@@ -43,6 +44,21 @@ def check(
     skip_kernels: Annotated[
         bool, typer.Option("--skip-kernels", help="With --run: record launches, and do not run them.")
     ] = False,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="With --run: an earlier --json output. Only what is new or slower fails."
+        ),
+    ] = None,
+    max_slowdown: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERCENT", help="With --baseline: how much a launch's estimate may grow. Default: 5."
+        ),
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="With --run: list every launch, not only those with findings.")
+    ] = False,
 ) -> None:
     """Give the compiler's verdict on a config or a program. Exit status 1 if it does not fit."""
     if run is not None:
@@ -53,16 +69,31 @@ def check(
             )
         from .check_run import check_program
 
-        with _announced_screen(chip) as screen:
+        with _announced_screen(chip, cann) as screen:
             if save_ir:
                 _make_folder(save_ir)
-            check_program(screen, run, not skip_kernels, save_ir, as_json)
+            check_program(
+                screen,
+                run,
+                not skip_kernels,
+                save_ir,
+                as_json,
+                baseline=baseline,
+                max_slowdown=max_slowdown,
+                everything=everything,
+            )
         return
-    if skip_kernels:
-        raise InputError("--skip-kernels needs --run")
+    for flag, is_given in (
+        ("--skip-kernels", skip_kernels),
+        ("--baseline", baseline is not None),
+        ("--max-slowdown", max_slowdown is not None),
+        ("--all", everything),
+    ):
+        if is_given:
+            raise InputError(f"{flag} needs --run")
     workloads = named.workloads()
     changes = parse_assignments(config or (), "--config")
-    with _announced_screen(chip) as screen:
+    with _announced_screen(chip, cann) as screen:
         from ..tuner.calls import ready
 
         workloads = [ready(one, screen.chip, None) for one in workloads]
@@ -84,10 +115,10 @@ def check(
         raise typer.Exit(1)
 
 
-def _announced_screen(chip: str | None) -> "Screen":
+def _announced_screen(chip: str | None, cann: str | None) -> "Screen":
     from ..backends.selection import open_screen
 
-    screen = open_screen(chip)
+    screen = open_screen(chip, cann)
     if chip is None:
         note(f"With no --chip, took {screen.chip.name}.")
     if screen.chip.assumed:

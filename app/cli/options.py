@@ -27,6 +27,12 @@ if TYPE_CHECKING:
 ChipName = Annotated[
     str | None, typer.Option("--chip", metavar="SOC", help="Such as Ascend910B3. Default: the device's.")
 ]
+CannName = Annotated[
+    str | None,
+    typer.Option(
+        "--cann", metavar="VERSION", help="With no device, judge as this CANN's compiler does, such as 8.5."
+    ),
+]
 BackendName = Annotated[
     str, typer.Option("--backend", metavar="NAME", help=f"One of auto, {', '.join(NAMES)}.")
 ]
@@ -135,10 +141,12 @@ def open_store(url: str | None = None, settings: "Settings | None" = None) -> "S
     return store.open_store(url, settings=settings)
 
 
-def open_announced_backend(name: str, chip: str | None, device: int, method: str | None) -> "Backend":
+def open_announced_backend(
+    name: str, chip: str | None, device: int, method: str | None, cann: str | None = None
+) -> "Backend":
     from ..backends.selection import open_backend
 
-    backend = open_backend(name, chip, device, method)
+    backend = open_backend(name, chip, device, method, cann)
     chosen = " (chosen by auto)" if name.strip().lower() == "auto" else ""
     by = f" by {backend.method}" if backend.method else ""
     note(f"Backend: {backend.name}{chosen}{by}, for {backend.chip.name} with {backend.toolchain}.")

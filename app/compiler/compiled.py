@@ -5,8 +5,8 @@ import math
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ..core.errors import HostError
 from ..core.integers import cdiv
@@ -40,6 +40,12 @@ class Compiled:
     """Set where it has given them a loop over the first axis, which is then cut to keep to this number."""
     folded_onto: int | None = None
     """The number of cores, if the code loops over all programs and is started once on each."""
+    overflows: Mapping[str, int] = field(default_factory=dict)
+    """The UB bytes that it needs under each judged release of CANN whose compiler refuses it for that."""
+    ignored_options: Sequence[str] = ()
+    """Launch options of another release of triton-ascend, without which it was compiled."""
+    crashed: bool = False
+    """Whether the rejection is a crash of one of Huawei's tools, and so no known fault of the kernel."""
 
     def axes(self, asked: Sequence[int]) -> list[int]:
         """The grid that the code sees."""
