@@ -1,0 +1,49 @@
+"""Why a launch takes the time that is estimated for it. `compiler/diagnosis.py` works it out."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Bound = Literal["vector", "scalar", "memory", "launch"]
+
+BOUND_BY: dict[Bound, str] = {
+    "vector": "vector work",
+    "scalar": "scalar work",
+    "memory": "memory transfers",
+    "launch": "starting its programs",
+}
+_NOTABLE_PADDING = 0.1
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Every figure is an estimate, from compiled code."""
+
+    estimate_us: float
+    bound: Bound
+    memory_share: float
+    """The time that the chip's bandwidth alone would need, over the estimate."""
+    idle_cores: int
+    """Those that get no program, or only programs that move no data."""
+    padded_share: float
+    """Of the elements of the tiles that are loaded, those that a mask leaves out."""
+    scalar_loop_location: str | None
+    """`file:line` of the statement that became the costliest scalar loop."""
+    advice: str
+    """The one change most likely to help, or that there is none."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def sentences(self) -> list[str]:
+        """The estimate first, and the advice last."""
+        found = [
+            f"Estimated at {self.estimate_us:,.1f} us, bound by {BOUND_BY[self.bound]}, "
+            f"at {self.memory_share:.0%} of the memory limit."
+        ]
+        if self.idle_cores:
+            found.append(f"{self.idle_cores} {'core is' if self.idle_cores == 1 else 'cores are'} idle.")
+        if self.padded_share >= _NOTABLE_PADDING:
+            found.append(f"Padding fills {self.padded_share:.0%} of its tiles.")
+        if self.scalar_loop_location:
+            found.append(f"The statement at {self.scalar_loop_location} runs as a scalar loop.")
+        return [*found, self.advice]
