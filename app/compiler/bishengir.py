@@ -59,6 +59,7 @@ def plan_memory(
         f"--enable-auto-bind-sub-block={options.get('enable_auto_bind_sub_block', True)}",
         *(f"--{flag}={options[name]}" for name, flag in _OPTION_FLAGS.items() if name in options),
         *(["--enable-auto-blockify-loop"] if folds_grid else []),
+        *(["--enable-debug-info=true"] if "#loc" in linalg else []),
         "--enable-hfusion-compile=true",
         *([] if chip.family == "950" else ["--enable-hivm-compile=true"]),
         "--enable-triton-kernel-compile=true",

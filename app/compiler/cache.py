@@ -24,7 +24,7 @@ class CacheKey:
     """Of the operator's source, helpers included."""
     specialisation: str
     """The kernel, its argument types and constants, and the compiler's options."""
-    layout: int = 3
+    layout: int = 4
     """Raised when what is stored, or how it is read from the compiler, changes."""
 
     @property

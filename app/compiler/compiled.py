@@ -40,6 +40,8 @@ class Compiled:
     """Set where it has given them a loop over the first axis, which is then cut to keep to this number."""
     folded_onto: int | None = None
     """The number of cores, if the code loops over all programs and is started once on each."""
+    scalar_loop_lines: Sequence[str] = ()
+    """For `source_lines.location_of`."""
     overflows: Mapping[str, int] = field(default_factory=dict)
     """The UB bytes that it needs under each judged release of CANN whose compiler refuses it for that."""
     ignored_options: Sequence[str] = ()

@@ -16,6 +16,7 @@ _UB_ALIGNMENT = 32
 _VALUE = re.compile(r"%[\w.#-]+")
 _STATEMENT = re.compile(r'(?:(%[\w.-]+)(?::\d+)?(?:, %[\w.:-]+)* = )?"?([\w.]+)"?(.*)')
 _MEMREF = re.compile(r"memref<((?:[\d?]+x)*)[a-z]+(\d+)(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)*>")
+_SCALAR_ACCESS = re.compile(r"memref\.(?:load|store)")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _COPIES = ("index_cast", "index_castui", "extsi", "extui", "trunci", "sext", "zext", "trunc", "cast")
 _VIEWS = ("collapse_shape", "expand_shape", "unrealized_conversion_cast", "memory_space_cast", *_COPIES)
@@ -31,6 +32,8 @@ class Buffer:
     extents: tuple[Expression, ...]
     element_bytes: float
     in_ub: bool
+    tile: tuple[Expression, ...] | None = None
+    """For the part of a tile that a mask leaves, the extents of the whole."""
 
 
 @dataclass
@@ -62,6 +65,16 @@ class Loop:
     stop: Expression
     step: Expression = None
     body: list["Node"] = field(default_factory=list)
+    operations: set[str] = field(default_factory=set)
+    """Of the scalar statements in it, and "i64" if it reads or writes such elements."""
+    locations: str = ""
+    """In a debug build, those of its scalar accesses and its own."""
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it goes through a tensor one element at a time, calling nothing that is vectorised."""
+        kinds = {type(node) for node in walk(self.body)}
+        return ScalarAccess in kinds and not kinds & {Call, RegisterInstruction}
 
 
 Node = Call | ScalarAccess | RegisterInstruction | Branch | Loop
@@ -90,11 +103,13 @@ class Module:
         return has_work and not self.unknown_work
 
     @property
+    def scalar_loops(self) -> list[Loop]:
+        nodes = (node for function in self.functions.values() for node in walk(function.body))
+        return [node for node in nodes if isinstance(node, Loop) and node.is_scalar]
+
+    @property
     def scalar_fallback(self) -> bool:
-        """Whether a loop goes through a tensor one element at a time, calling nothing that is vectorised."""
-        loops = (node for f in self.functions.values() for node in walk(f.body) if isinstance(node, Loop))
-        kinds = ({type(node) for node in walk(loop.body)} for loop in loops)
-        return any(ScalarAccess in found and not found & {Call, RegisterInstruction} for found in kinds)
+        return bool(self.scalar_loops)
 
 
 def walk(nodes: list[Node]) -> Iterator[Node]:
@@ -129,6 +144,11 @@ class _Reader:
         self._loops: dict[str, Loop] = {}
 
     def read(self, line: str) -> None:
+        if not line.endswith("{"):
+            line, _, location = line.partition(" loc(")
+            loop = self._innermost_loop()
+            if loop and location and (line.startswith("}") or _SCALAR_ACCESS.search(line)):
+                loop.locations += f" {location}"
         if line.startswith("func.func"):
             self._function(line)
         elif line.startswith("^"):
@@ -152,6 +172,9 @@ class _Reader:
             arguments = [item.partition(":")[0] for item in declared if "hacc.arg_type" not in item]
             self._begin(self.module.functions.setdefault(name[1], Function(arguments, "hacc.entry" in line)))
 
+    def _innermost_loop(self) -> Loop | None:
+        return next((node for _, node, _ in reversed(self._open) if isinstance(node, Loop)), None)
+
     def _enter(self, node: Loop | Branch, until: str | None = None) -> None:
         self._open[-1][0].append(node)
         self._open.append((node.body, node, until))
@@ -170,6 +193,8 @@ class _Reader:
         names = _VALUE.findall(rest)
         operands = [self._values.get(name) for name in names]
         body = self._open[-1][0]
+        if loop := self._innermost_loop():
+            loop.operations.add(operation.rpartition(".")[2])
         if operation == "scf.for" and len(names) >= 4:
             self._values[names[0]] = names[0]
             self._enter(Loop(names[0], operands[1], operands[2], operands[3]))
@@ -187,9 +212,11 @@ class _Reader:
             # As from compiler 1.1.0 for a 950, which has yet to choose the register instructions.
             self.module.unknown_work = True
             body.append(RegisterInstruction())
-        elif operation in ("memref.load", "memref.store"):
+        elif _SCALAR_ACCESS.fullmatch(operation):
             if not self._counters.intersection(names):
                 body.append(ScalarAccess("address_space<gm>" not in rest))
+                if loop and "xi64" in rest:
+                    loop.operations.add("i64")
         elif ".intr.hivm.v" in operation:
             body.append(RegisterInstruction())
         if result:
@@ -239,15 +266,20 @@ class _Reader:
         dimensions, bits = types[-1].groups()
         extents: tuple[Expression, ...] = tuple(self._extent(item) for item in dimensions.split("x")[:-1])
         in_ub = "address_space<ub>" in types[-1][0]
+        viewed = self._buffers.get(names[0]) if names else None
+        tile = viewed.tile if viewed and kind in _VIEWS else None
         if kind in ("subview", "reinterpret_cast") and len(lists := _BRACKETS.findall(rest)) > 1:
             sizes = [self._extent(item.strip()) for item in lists[1].split(",")]
             # A view may drop axes of one element.
             while len(sizes) > len(extents) and sizes[-1] == 1:
                 sizes.pop()
             extents = tuple(sizes)
-        elif kind in _VIEWS and None in extents and names and names[0] in self._buffers:
-            extents = self._buffers[names[0]].extents
-        self._buffers[result] = Buffer(extents, int(bits) / 8, in_ub)
+            # A view at an offset is one piece of a tile that is filled piece by piece.
+            if viewed and kind == "subview" and not lists[0].strip("0, "):
+                tile = viewed.tile or viewed.extents
+        elif kind in _VIEWS and None in extents and viewed:
+            extents = viewed.extents
+        self._buffers[result] = Buffer(extents, int(bits) / 8, in_ub, tile)
         if kind == "select" and in_ub:
             self.module.double_buffered = True
         if kind == "pointer_cast" and in_ub and names:

@@ -11,6 +11,7 @@ from ..core.errors import HostError
 from ..core.results import Verdict
 from ..operators.request import KernelRequest
 from .compiled import Compiled, digest, failed
+from .source_lines import compile_with_lines
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Compiler:
     def compile(self, request: KernelRequest) -> Compiled:
         """On a host, this also leaves the binary in Triton's cache."""
         try:
-            return self._compile(request)
+            return compile_with_lines(self._compile, request)
         except HostError:
             raise
         except Exception as error:
