@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any, TypeVar, TypeVarTuple, cast
+from typing import Any, Protocol, TypeVar, TypeVarTuple, cast
 
 from .core.catalogue import BUILTIN_SPECS, OperatorSpec, register, registered_spec
 from .core.errors import HostError, TiletuneError
@@ -62,6 +62,14 @@ def _received(spec: OperatorSpec | None, fields: dict[str, Any]) -> Workload:
 copyreg.pickle(Workload, _with_its_operator)
 
 
+class Processes(Protocol):
+    """A command, and all that it starts."""
+
+    process: "subprocess.Popen[bytes]"
+
+    def kill(self) -> None: ...
+
+
 class ProcessGroup:
     """A command in a process group of its own, all of which dies with `kill` or with this process."""
 
@@ -108,7 +116,7 @@ class Child:
     ) -> None:
         self._setup = setup
         self._env = dict(env or {})
-        self._group: ProcessGroup | None = None
+        self._group: Processes | None = None
         self._ready = False
         self._last_output = ""
 
@@ -130,20 +138,11 @@ class Child:
                 stderr=subprocess.STDOUT,
                 env={**os.environ, "PYTHONPATH": search_path(), **self._env},
             )
-        self._connection.send((self._setup or int, ()))
+        self._set_up(self._group.process.pid)
 
     def call(self, function: Callable[[*Arguments], Result], *args: *Arguments, timeout: float) -> Result:
         """Run `function` in the child. A `TiletuneError` that it raises is raised here as it is."""
-        self.start()
-        if not self._ready:
-            try:
-                self._receive(START_SECONDS)
-            except TiletuneError as error:
-                self.close()
-                if isinstance(error, ChildTimeout | ChildCrash | ChildFailure):
-                    raise HostError(f"a child process could not start: {error}") from error
-                raise
-            self._ready = True
+        self._get_ready()
         with contextlib.suppress(ConnectionError):  # a dead child is reported by the read
             self._connection.send((function, args))
         return cast(Result, self._receive(timeout))
@@ -165,6 +164,23 @@ class Child:
         if group := self._group:
             group.process.kill()
 
+    def _set_up(self, pid: int) -> None:
+        """`pid` is the process at the other end of the connection."""
+        self._pid = pid
+        self._connection.send((self._setup or int, ()))
+
+    def _get_ready(self) -> None:
+        self.start()
+        if not self._ready:
+            try:
+                self._receive(START_SECONDS)
+            except TiletuneError as error:
+                self.close()
+                if isinstance(error, ChildTimeout | ChildCrash | ChildFailure):
+                    raise HostError(f"a child process could not start: {error}") from error
+                raise
+            self._ready = True
+
     def _receive(self, timeout: float) -> object:
         try:
             self._wait(timeout)
@@ -183,12 +199,11 @@ class Child:
 
     def _wait(self, timeout: float) -> None:
         """Left to itself, the kernel's out-of-memory killer may pick any process."""
-        assert self._group is not None
-        pid, left, at_first = self._group.process.pid, max(timeout, 0), None
+        left, at_first = max(timeout, 0), None
         while not self._connection.poll(min(left, _WATCH_SECONDS)):
             if (left := left - _WATCH_SECONDS) <= 0:
                 raise ChildTimeout(f"no result within {timeout:.3g} s")
-            held = process_memory(pid, "RssAnon")
+            held = process_memory(self._pid, "RssAnon")
             at_first = held if at_first is None else at_first
             taken = held - at_first
             if held > USABLE * host_memory() or taken > USABLE * (taken + available_memory()):

@@ -53,7 +53,11 @@ class DeviceBackend(Backend):
         self.worker = worker
         self._lock_holder: int | None = None
         self._screen = screen or DeviceScreen(worker.identity, self.device.index)
-        processes.devices[self.chip] = processes.LentDevice(str(worker.unmasked), self._in_worker)
+        self.lend_device()
+
+    def lend_device(self) -> None:
+        """To the operators, by the name that it has in the worker."""
+        processes.devices[self.chip] = processes.LentDevice(str(self.worker.seen), self._in_worker)
 
     def lend_to(self, other: Callable[..., Backend]) -> Backend:
         """A backend of another method on this one's child processes. Closing this one ends both."""
@@ -97,7 +101,7 @@ class DeviceBackend(Backend):
 
     def _site(self, workload: Workload) -> Site:
         ensure_room(workload, tunable_of(workload.op).host_bytes(workload))
-        return Site(workload, self.chip, self.worker.unmasked)
+        return Site(workload, self.chip, self.worker.seen)
 
     @contextlib.contextmanager
     def _exclusive(self, deadline: float | None, child: Child | None = None) -> Iterator[None]:

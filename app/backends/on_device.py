@@ -42,6 +42,10 @@ def at(site: Site) -> OnDevice:
     return _kept[is_probe][1]
 
 
+def forget() -> None:
+    _kept.clear()
+
+
 def check(site: Site, config: Config) -> Rejection | None:
     rejection = at(site).check(config)
     site.device.api.synchronize()

@@ -54,11 +54,13 @@ class DeviceProcess:
         self.device = device
         self.unmasked = Device("npu", unmasked_npu(device.index)) if device.kind == "npu" else device
         """What children call the device. Profiling is listed as unsupported under the NPUs' mask."""
+        self.seen = self.unmasked
+        """What `child` and `untraced` call it. A user's program may have a mask."""
         self.child = self._new_child()
         self.untraced = self.child
         """A process in which no trace has run, or ever will."""
         try:
-            self.identity = self.child.call(_identify, self.unmasked, timeout=START_SECONDS)
+            self.identity = self.child.call(identify, self.unmasked, timeout=START_SECONDS)
         except BaseException as error:
             self.close()
             if isinstance(error, CHILD_FAULTS):
@@ -85,6 +87,11 @@ class DeviceProcess:
 def attach(device: Device) -> None:
     """In a child: do the slow imports and make `device` the current one."""
     os.environ.pop(VISIBLE_NPUS, None)
+    select(device)
+
+
+def select(device: Device) -> None:
+    """`attach`, for a process that keeps its mask."""
     try:
         for module in ("torch", "torch_npu", "triton") if device.kind == "npu" else ("torch", "triton"):
             importlib.import_module(module)
@@ -105,7 +112,7 @@ def attach(device: Device) -> None:
     os.environ.update(triton_cache_env(host_toolchain(device.kind == "npu")))
 
 
-def _identify(device: Device) -> Identity:
+def identify(device: Device) -> Identity:
     from ..compiler.screen import host_toolchain
 
     toolchain = host_toolchain(device.kind == "npu")

@@ -1,13 +1,14 @@
 """The child processes in which operators' code runs, so that it never runs in the tuner's own."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..core.chips import Chip
 from ..isolation import Child
 
-_INTERPRETING = {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1", "TILETUNE_URL": "", "TILETUNE_SNAPSHOT": ""}
+INTERPRETING = {"TRITON_INTERPRET": "1", "OMP_NUM_THREADS": "1", "TILETUNE_URL": "", "TILETUNE_SNAPSHOT": ""}
 
 
 class LentDevice(NamedTuple):
@@ -23,7 +24,7 @@ _children: dict[tuple[Chip, object], Child] = {}
 
 def new_interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
     """`setup` takes the chip's name."""
-    return Child(partial(setup, chip.name), _INTERPRETING)
+    return Child(partial(setup, chip.name), INTERPRETING)
 
 
 def interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
@@ -31,6 +32,17 @@ def interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
     if (chip, setup) not in _children:
         _children[chip, setup] = new_interpreter(chip, setup)
     return _children[chip, setup]
+
+
+@contextlib.contextmanager
+def interpreting_in(child: Child, chip: Chip, setup: Callable[[str], object]) -> Iterator[None]:
+    """Within it, `interpreter` gives this child."""
+    interpreter(chip, setup).close()
+    _children[chip, setup] = child
+    try:
+        yield
+    finally:
+        _children.pop((chip, setup), None)
 
 
 def release(chip: Chip) -> None:

@@ -36,12 +36,36 @@ def run_program(
     the program gets no champions and reports no demand. `variables` are added to its environment. After
     `seconds` it is stopped, and the status is None. Nothing that it started is left running.
     """
-    if not command.strip():
-        raise InputError("--run needs a command, such as --run 'python test_norm.py'")
-    chip = find_chip(chip_name).name if chip_name else ""
-    with tempfile.TemporaryDirectory(prefix="tiletune-program-") as site:
+    program = Program(command, chip_name, hook, folder, interpret, served, variables)
+    try:
+        return program.process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        program.kill()
+
+
+class Program:
+    """The program of `run_program`, once started. `output` is a file descriptor."""
+
+    def __init__(
+        self,
+        command: str,
+        chip_name: str | None,
+        hook: str,
+        folder: Path,
+        interpret: bool = True,
+        served: bool = True,
+        variables: Mapping[str, str] | None = None,
+        output: int = _STANDARD_ERROR,
+    ) -> None:
+        if not command.strip():
+            raise InputError("--run needs a command, such as --run 'python test_norm.py'")
+        chip = find_chip(chip_name).name if chip_name else ""
+        self._site = tempfile.TemporaryDirectory(prefix="tiletune-program-")
+        site = self._site.name
         shutil.copy(startup.__file__, Path(site, "sitecustomize.py"))
-        package = Path(__file__).parents[1]
+        package = Path(__file__).parents[2]
         settings = (str(package), chip, hook, str(folder.absolute()), "interpret" if interpret else "")
         env = {
             **os.environ,
@@ -58,25 +82,21 @@ def run_program(
             # Autotuners keep their choices on disk, and those made here rest on no timing.
             env |= dict.fromkeys(("TRITON_CACHE_DIR", "FLAGGEMS_CACHE_DIR"), str(Path(site, "caches")))
         sys.stderr.flush()
-        return _supervised(["/bin/sh", "-c", _keeping_the_hook(command)], env, seconds)
+        shell = ["/bin/sh", "-c", _keeping_the_hook(command)]
+        # In a group of its own, so that it can clean up after a signal that kills all of ours.
+        self.process = subprocess.Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__, str(os.getpid()), *shell],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            process_group=0,
+        )
 
-
-def _supervised(command: list[str], env: Mapping[str, str], seconds: float | None) -> int | None:
-    # In a group of its own, so that it can clean up after a signal that kills all of ours.
-    process = subprocess.Popen(
-        [sys.executable, "-I", "-S", supervisor.__file__, str(os.getpid()), *command],
-        env=env,
-        stdin=subprocess.DEVNULL,
-        stdout=_STANDARD_ERROR,
-        process_group=0,
-    )
-    try:
-        return process.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return None
-    finally:
-        process.terminate()
-        process.wait()
+    def kill(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+        self._site.cleanup()
 
 
 def _keeping_the_hook(command: str) -> str:
