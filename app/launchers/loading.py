@@ -216,3 +216,10 @@ def _import(name: str, origin: Origin) -> None:
             raise InputError(f"{origin.file} cannot be imported: {describe_error(error)}") from error
     finally:
         lookup.observers.remove(stop)
+
+
+def why_fixed_rows(workload: Workload) -> str | None:
+    """Why its family can be called only at the recorded row counts, and what to do. None if at any."""
+    if row_counts(workload) is None:
+        return None
+    return "nothing tells how its arguments follow the row count. Give the decorator `inputs`"
