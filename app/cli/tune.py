@@ -16,25 +16,27 @@ from ..core.errors import InputError
 from ..core.workload import Workload
 from ..launchers.calls import call_cache
 from ..tuner.budget import DEFAULT_TRIALS, Budget
-from ..tuner.groups import Group, by_family, distinct
+from ..tuner.groups import Group, by_family
 from . import options
 from .batch import run_groups
 from .client import chosen_url
 from .options import open_announced_backend, open_store
 from .output import JsonFlag, note, stderr
-from .program_calls import workloads_of_program
+from .program_flags import ProgramFlags
 from .tune_report import print_plan, print_results, print_summary
 
 if TYPE_CHECKING:
     from ..backends.base import Backend
     from ..store import Store
     from ..tuner.tune import Progress
+    from .program_calls import ProgramCalls
 
 DEFAULT_TOP = 100
 
 
 def tune(
     named: options.SuiteFlags,
+    program_flags: ProgramFlags,
     demand: Annotated[
         bool,
         typer.Option("--demand", help="Tune the chip's untuned demand, most costly first, in place of OP."),
@@ -43,13 +45,8 @@ def tune(
         int | None,
         typer.Option(metavar="N", min=1, help=f"With --demand, how many workloads. Default: {DEFAULT_TOP}."),
     ] = None,
-    run: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COMMAND", help="Run a program, and tune its calls of a `tunable` or an `autotune`."
-        ),
-    ] = None,
     chip: options.ChipName = None,
+    cann: options.CannName = None,
     backend_name: options.BackendName = "auto",
     method: options.MethodName = None,
     device: Annotated[
@@ -80,6 +77,7 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for the fastest config, and store it."""
+    run = program_flags.options()
     if demand and run is not None:
         raise InputError("--demand and --run each name their own workloads: give one of them")
     source = "--demand" if demand else None if run is None else "--run"
@@ -94,32 +92,44 @@ def tune(
     server = chosen_url(url, only_shown=True)
 
     if dry_run and not source:
-        print_plan(groups, _device_spec(backend_name, method, chip), budget.trials, time_budget, as_json)
+        print_plan(
+            {one: {} for one in groups},
+            _device_spec(backend_name, method, chip),
+            budget.trials,
+            time_budget,
+            as_json,
+        )
         return
 
     with (
-        contextlib.nullcontext() if run is None else call_cache.scratch(),
-        open_announced_backend(backend_name, chip, device or 0, method) as backend,
+        contextlib.nullcontext() if run is None else call_cache.scratch(keeps_nothing=dry_run),
+        open_announced_backend(backend_name, chip, device or 0, method, cann) as backend,
         open_store() as store,
+        contextlib.ExitStack() as running,
     ):
         from ..tuner.ranges import tune_rows
         from ..tuner.tune import TuneResult
 
+        program: ProgramCalls | None = None
         if demand:
             groups = by_family(_demanded(store, backend, top))
         elif run is not None:
-            called = workloads_of_program(
-                run, backend, store, budget.deadline, device is not None, not dry_run
-            )
-            groups = distinct((workload,) for workload in called)
+            from .program_calls import calls_of_program
+
+            called = calls_of_program(run, backend, store, budget.deadline, device is not None, not dry_run)
+            program = running.enter_context(called)
+            groups = program.families
         if dry_run:
+            details = program.described() if program else {one: {} for one in groups}
             spec = _device_spec(backend.name, backend.method, backend.chip.name)
-            print_plan(groups, spec, budget.trials, time_budget, as_json)
+            print_plan(details, spec, budget.trials, time_budget, as_json)
             return
 
         def step(group: Group, fail: Callable[[Workload, Exception], None]) -> list[TuneResult]:
             done = groups.index(group)
             share = replace(budget, share=len(group) / sum(map(len, groups[done:])))
+            if program and not (group := program.prepare(group).group):
+                return []
             with _progress_bar(f"{done + 1}/{len(groups)} {group[0].op}", trials, backend.source) as advance:
                 results = tune_rows(
                     group, backend, store, share, fresh=fresh, on_progress=advance, on_failure=fail
@@ -128,6 +138,8 @@ def tune(
             return results
 
         run_groups(groups, step, as_json, TuneResult.to_json, lambda results: print_results(results, server))
+        if program:
+            program.finish()
 
 
 def _device_spec(backend_name: str, method: str | None, chip: str | None) -> BackendSpec:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..backends.registry import BackendSpec
@@ -28,8 +28,13 @@ _EARLY_STOPS = {
 
 
 def print_plan(
-    groups: Sequence[Group], spec: BackendSpec, trials: int, time_budget: float | None, as_json: bool
+    groups: Mapping[Group, Mapping[str, object]],
+    spec: BackendSpec,
+    trials: int,
+    time_budget: float | None,
+    as_json: bool,
 ) -> None:
+    """Each group has the further fields of its items."""
     seconds = [expected_seconds(group, spec, Budget(trials)) for group in groups]
     if time_budget and sum(seconds) > time_budget:
         note(f"A full search would take about {_duration(sum(seconds))}; --time-budget cuts it short.")
@@ -39,7 +44,7 @@ def print_plan(
         print_json(
             [
                 {"workload": one.key, **one.to_json(), "search": spell_group(group), **timing}
-                | {"expected_seconds": round(part / len(group), 1)}
+                | {"expected_seconds": round(part / len(group), 1), **groups[group]}
                 for group, part in zip(groups, seconds, strict=True)
                 for one in group
             ]

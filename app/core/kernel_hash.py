@@ -57,7 +57,7 @@ def _roots(code: Code) -> list[Definition]:
     # A nested function may use anything of the one around it.
     outermost = code.qualified_name.partition(".")[0]
     roots = [
-        (module, _without_our_decorator(node))
+        (module, _without_decorators(node, "tunable", "autotune"))
         for node in ast.walk(module.tree)
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == outermost
     ]
@@ -66,10 +66,10 @@ def _roots(code: Code) -> list[Definition]:
     return roots
 
 
-def _without_our_decorator(node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
+def _without_decorators(node: ast.FunctionDef | ast.ClassDef, *endings: str) -> ast.stmt:
     """More choices, or another tolerance, leave a champion as good as it was."""
     bare = copy.copy(node)
-    bare.decorator_list = [one for one in node.decorator_list if not _calls(one, "tunable", "autotune")]
+    bare.decorator_list = [one for one in node.decorator_list if not _calls(one, *endings)]
     return bare
 
 
@@ -132,6 +132,9 @@ def _calls(node: ast.expr, *endings: str) -> bool:
 
 def _canonical(node: object) -> str:
     """Like `ast.dump`, whose own text changes between Python versions."""
+    if isinstance(node, ast.FunctionDef):
+        # A launcher keeps its champions when it gets our decorator, and so do its callers and its class.
+        node = _without_decorators(node, "tunable")
     if isinstance(node, list):
         return ",".join(_canonical(item) for item in node if not _is_docstring(item))
     if isinstance(node, ast.AST):

@@ -8,11 +8,11 @@ import operator
 import re
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from ..core.catalogue import BUILTIN_SPECS, register
@@ -60,7 +60,7 @@ class Tuned(ABC):
     recorded: Mapping[str, Any] = {}
     """In the tuner, the values that its closure and globals had in the call that is being made again."""
 
-    def __init__(self, function: Callable[..., Any], options: Options, decorating: FrameType) -> None:
+    def __init__(self, function: Callable[..., Any], options: Options, decorating: FrameType | None) -> None:
         self.options, self._function = options, function
         self.signature = inspect.signature(function)
         self.parameters = self.signature.parameters
@@ -74,6 +74,10 @@ class Tuned(ABC):
         for name in ("rtol", "atol"):
             if not 0 <= (getattr(options, name) or 0) < math.inf:
                 raise InputError(f"{self.name}: {name} must be a finite number that is not negative")
+
+    @property
+    def function(self) -> Any:
+        return self._function
 
     def register(self) -> None:
         register(self.spec)
@@ -112,6 +116,14 @@ class Tuned(ABC):
     @abstractmethod
     def invoke(self, arguments: Arguments, config: Config) -> object:
         """Run exactly this config, without a lookup."""
+
+    def settings_may_escape(self, arguments: Arguments) -> bool:
+        """Whether a number that it returns or stores may follow the config, as its author knows."""
+        return True
+
+    def as_keywords(self, settings: Settings) -> Settings:
+        """For a compiled graph, which calls the function itself. Empty if it does not take them all."""
+        return settings
 
     def portable(self, arguments: Arguments) -> Arguments:
         """The arguments in a form that can be described."""
@@ -212,13 +224,24 @@ def config_value(choice: object) -> Value:
     raise InputError(f"{quoted(choice)} cannot be a choice: give numbers, words, dtypes or tuples of those")
 
 
-def _spec_of(function: Callable[..., Any], name: str | None, decorating: FrameType) -> LauncherSpec:
+def _spec_of(function: Callable[..., Any], name: str | None, decorating: FrameType | None) -> LauncherSpec:
     defined = inspect.unwrap(function)
     file = _absolute(inspect.getfile(defined))
-    code = Code(_module_name(defined.__globals__), defined.__qualname__, file, with_python=True)
-    origin = Origin(_module_name(decorating.f_globals), _absolute(decorating.f_code.co_filename), code)
+    code = Code(module_name(defined.__globals__), defined.__qualname__, file, with_python=True)
+    origin = Origin(code.module, file, code)
+    if decorating:
+        origin = Origin(module_name(decorating.f_globals), _absolute(decorating.f_code.co_filename), code)
     summary = (inspect.getdoc(function) or f"{code.qualified_name} in {file}").partition("\n")[0]
     return LauncherSpec(name or _name_of(function.__name__, Path(file)), summary=summary, origin=origin)
+
+
+def names_for(function: FunctionType) -> Iterator[str]:
+    """Ever longer operator names for a function that nobody named. A method's begin with its class."""
+    file = Path(function.__code__.co_filename).resolve()
+    own = function.__qualname__.rpartition("<locals>.")[2]
+    for prefix in ("", _package_of(file), f"{_package_of(file)}_{file.stem}"):
+        yield (name := _as_name(re.sub("_+", "_", f"{prefix}_{own.replace('.', '_')}")[-56:]) or "launcher")
+    yield from (f"{name}_{number}" for number in itertools.count(2))
 
 
 def _name_of(function: str, file: Path) -> str:
@@ -242,7 +265,7 @@ def _as_name(text: str) -> str:
     return re.sub(r"[^a-z0-9_]", "_", text.lower()).lstrip("_0123456789")
 
 
-def _module_name(names: Mapping[str, Any]) -> str:
+def module_name(names: Mapping[str, Any]) -> str:
     """Under `python -m` too it is the name to import, on which relative imports rest."""
     return str(getattr(names.get("__spec__"), "name", names["__name__"]))
 

@@ -47,6 +47,7 @@ def load_function(name: str) -> Tuned:
         _import(name, spec.origin)
         # The import replaced it, and each workload that is returned carries it back to the tuner.
         register(spec)
+        spec.imported(sys.modules.get(_module_name(name, spec.origin)))
         if name not in functions:
             raise InputError(
                 f"importing {spec.origin.file} does not define {name}. To be tuned, a function must be "
@@ -191,6 +192,10 @@ def _from_descriptions(function: Tuned, workload: Workload, seed: int) -> Iterat
         )
 
 
+def _module_name(name: str, origin: Origin) -> str:
+    return SCRIPT_PREFIX + name if origin.module == "__main__" else origin.module
+
+
 def _import(name: str, origin: Origin) -> None:
     def stop(function: Tuned, *_: object) -> None:
         if function.name == name:
@@ -198,7 +203,7 @@ def _import(name: str, origin: Origin) -> None:
 
     sys.path[:] = dict.fromkeys([*origin.search_path, *sys.path])
     sys.argv = [origin.file, *origin.program_arguments]
-    module_name = SCRIPT_PREFIX + name if origin.module == "__main__" else origin.module
+    module_name = _module_name(name, origin)
     found = find_module(module_name)
     lookup.observers.append(stop)
     try:

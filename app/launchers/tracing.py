@@ -6,7 +6,7 @@ import weakref
 from typing import Any, Protocol
 
 from .calls.key import UNKNOWN, overlaps
-from .decorated import Settings
+from .decorated import Settings, instances
 
 
 class GraphLookup(Protocol):
@@ -99,7 +99,7 @@ def _looked_up(
         return (list if kind == "list" else tuple)(built(*item) for item in content)
 
     args, kwargs = built(*layout)
-    return tuple(lookups[token].settings_in_graph(args, kwargs, device).items())
+    return tuple(instances[token].as_keywords(lookups[token].settings_in_graph(args, kwargs, device)).items())
 
 
 # What `torch.compiler.assume_constant_result` does, which would import the compiler into every model.

@@ -10,11 +10,12 @@ from itertools import islice, product
 from typing import Any, ParamSpec, TypeVar
 
 from ..core.config import Config
-from ..core.errors import InputError, quoted
+from ..core.errors import InputError, quoted, unknown
 from ..core.values import Value
 from ..core.workload import Workload
 from .batching import unbatched
-from .decorated import Arguments, Options, Settings, Tuned, config_value
+from .decorated import OWN_RULE, Arguments, Options, Settings, Tuned, config_value
+from .knobs.rewriting import knob_names, with_knobs
 from .lookup import Lookup
 
 Parameters = ParamSpec("Parameters")
@@ -35,10 +36,11 @@ def tunable(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
-    """Let tiletune choose a launcher's keyword arguments. A call only looks them up, and never tunes.
+    """Let tiletune choose a launcher's knobs. A call only looks them up, and never tunes.
 
-    `choices` maps each of those parameters to its values, or is a function of the call's arguments that
-    returns such a mapping. `rows` names the tensor whose last axis is N and whose other axes make M.
+    `choices` maps each knob to its values, or is a function of the call's arguments that returns such a
+    mapping. A knob is a keyword parameter, a variable of the launcher, or a setting of its launches.
+    `rows` names the tensor whose last axis is N and whose other axes make M.
     `key` names the only other arguments and globals that tell calls apart, `inputs` makes the arguments
     for a workload, and `reference` gives the right results, to within `rtol` and `atol`.
     """
@@ -77,7 +79,7 @@ class Launcher(Tuned):
         return self._choices
 
     def default(self, arguments: Arguments) -> Config:
-        return Config({name: config_value(self.parameters[name].default) for name in self._free(arguments)})
+        return Config({name: config_value(self._own_value(name)) for name in self._free(arguments)})
 
     def candidates(self, arguments: Arguments) -> list[Config]:
         free = self._free(arguments)
@@ -95,17 +97,34 @@ class Launcher(Tuned):
                 raise InputError(f"{name} is not among the knobs, which are {', '.join(free)}")
             if value not in free[name]:
                 raise InputError(f"{name}={value} is not among its choices, {_summary(free[name])}")
-            settings[name] = free[name][value]
+            if self.is_keyword(name) or value != OWN_RULE:
+                settings[name] = free[name][value]
         return settings
 
+    def is_keyword(self, name: str) -> bool:
+        parameter = self.parameters.get(name)
+        return parameter is not None and parameter.default is not parameter.empty
+
+    def settings_may_escape(self, arguments: Arguments) -> bool:
+        return all(map(self.is_keyword, self.knobs(arguments)))
+
+    def as_keywords(self, settings: Settings) -> Settings:
+        return settings if all(map(self.is_keyword, settings)) else {}
+
     def with_settings(self, settings: Settings) -> Callable[..., Any]:
-        return unbatched(functools.partial(self._function, **settings))
+        keywords = {name: value for name, value in settings.items() if self.is_keyword(name)}
+        others = {name: value for name, value in settings.items() if name not in keywords}
+        function = with_knobs(self._function, others) if others else self._function
+        return unbatched(functools.partial(function, **keywords))
 
     def invoke(self, arguments: Arguments, config: Config) -> object:
-        bound = inspect.BoundArguments(self.signature, {**arguments, **self.settings(arguments, config)})
+        settings = self.settings(arguments, config)
+        keywords = {name: value for name, value in settings.items() if self.is_keyword(name)}
+        run = self.with_settings({name: value for name, value in settings.items() if name not in keywords})
+        bound = inspect.BoundArguments(self.signature, {**arguments, **keywords})
         holding = self.context(arguments).holding(self.recorded) if self.recorded else nullcontext()
         with sys.modules["torch"].no_grad(), holding:
-            return unbatched(self._function)(*bound.args, **bound.kwargs)
+            return run(*bound.args, **bound.kwargs)
 
     def ensure_takes(self, arguments: Arguments) -> None:
         bound = inspect.BoundArguments(self.signature, dict(arguments))
@@ -117,23 +136,24 @@ class Launcher(Tuned):
             )
 
     def _free(self, arguments: Arguments) -> dict[str, dict[Value, Any]]:
-        return {name: values for name, values in self.knobs(arguments).items() if name not in arguments}
+        knobs = self.knobs(arguments).items()
+        return {name: values for name, values in knobs if not (name in arguments and self.is_keyword(name))}
+
+    def _own_value(self, name: str) -> Any:
+        return self.parameters[name].default if self.is_keyword(name) else None
 
     def _checked(self, choices: Any) -> dict[str, dict[Value, Any]]:
         if not isinstance(choices, Mapping) or not choices:
             raise InputError(
-                f"{self.name}: the choices must map parameters to their values, such as "
+                f"{self.name}: the choices must map knobs to their values, such as "
                 f'{{"BT": range(1, 65)}}, not {quoted(choices)}'
             )
         checked = {}
         for name, values in choices.items():
-            self.require_parameter("choices", name)
-            parameter = self.parameters[name]
-            if parameter.default is parameter.empty or parameter.kind is parameter.POSITIONAL_ONLY:
-                raise InputError(
-                    f"{self.name}: {name} must be a keyword parameter with a default, which is the baseline. "
-                    "It may be None, if the launcher then works the value out"
-                )
+            if self.is_keyword(name) and self.parameters[name].kind is inspect.Parameter.POSITIONAL_ONLY:
+                raise InputError(f"{self.name}: {name} must be a keyword parameter, and not only positional")
+            if not self.is_keyword(name) and name not in (known := knob_names(self._function)):
+                raise InputError(f"{self.name}: choices: {unknown('knob', name, [*self.parameters, *known])}")
             is_list = isinstance(values, Iterable) and not isinstance(values, str)
             listed = list(islice(values, MAX_CANDIDATES + 1)) if is_list else []
             if not 0 < len(listed) <= MAX_CANDIDATES:
@@ -141,7 +161,7 @@ class Launcher(Tuned):
                     f"{self.name}: {name} needs 1 to {MAX_CANDIDATES:,} choices, not {quoted(values)}"
                 )
             # The default first: of configs that launch alike, the first is the one that is tried.
-            checked[name] = {config_value(choice): choice for choice in (parameter.default, *listed)}
+            checked[name] = {config_value(choice): choice for choice in (self._own_value(name), *listed)}
         return checked
 
 

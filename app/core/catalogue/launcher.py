@@ -65,6 +65,9 @@ class LauncherSpec(OperatorSpec):
     def for_a_described_call(self) -> OperatorSpec:
         return self
 
+    def imported(self, module: object) -> None:
+        """In a child, after the import of its origin, which registers a decorated function by itself."""
+
     def operator_class(self) -> Any:
         raise InputError(f"{self.name} has no class of `Operator`")
 

@@ -24,6 +24,7 @@ MAX_DESCRIPTIONS = 10_000
 _LAYOUT = "2"
 """No operator can have this name. Earlier releases had a folder for each, which anyone could read."""
 _SCRATCH = "TILETUNE_CALLS_SCRATCH"
+_KEEPS_NOTHING = "TILETUNE_CALLS_PASSING"
 
 
 def save(workload: Workload, call: Call) -> None:
@@ -77,8 +78,11 @@ def scratch_folder() -> Path | None:
 
 
 @contextlib.contextmanager
-def scratch() -> Iterator[None]:
-    """A folder for the contents that last only as long as this command. Enter it before children start."""
+def scratch(keeps_nothing: bool = False) -> Iterator[None]:
+    """A folder for the contents that last only as long as this command. Enter it before children start.
+
+    With `keeps_nothing`, it holds all records, and earlier ones are not seen.
+    """
     parent = _private_folder(_root() / ".scratch")
     with contextlib.ExitStack() as stack:
         # So that no other command takes a new folder for a dead one's, before it is locked.
@@ -90,8 +94,9 @@ def scratch() -> Iterator[None]:
             folder = Path(tempfile.mkdtemp(dir=parent)).absolute()
             stack.enter_context(_locked(folder, fcntl.LOCK_EX))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        os.environ[_SCRATCH] = str(folder)
-        stack.callback(os.environ.pop, _SCRATCH, None)
+        for name in (_SCRATCH, *[_KEEPS_NOTHING] * keeps_nothing):
+            os.environ[name] = str(folder)
+            stack.callback(os.environ.pop, name, None)
         yield
 
 
@@ -155,7 +160,7 @@ def _root() -> Path:
 
 
 def _folder(op: str, width: int) -> Path:
-    return _root() / op / str(width)
+    return Path(os.environ.get(_KEEPS_NOTHING) or _root()) / op / str(width)
 
 
 def _path(workload: Workload) -> Path:

@@ -1,11 +1,12 @@
-"""Learning a program's calls of decorated functions, by running it."""
+"""Learning a program's calls of launchers, by running it."""
 
 import io
+import itertools
 import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from ..calls import call_cache, kept_contents
 from ..calls.describing import describe
 from ..calls.examples import Example
 from ..decorated import Arguments, Tuned
+from ..found import FoundLauncher
+from . import found_calls
 from .command import run_program
 
 MAX_FLOAT_BYTES = 64 << 20
@@ -43,21 +46,22 @@ def collect(
     stand_in_for: str | None,
     variables: Mapping[str, str] | None = None,
     seconds: float | None = None,
-    keep: bool = True,
+    only_found: bool = False,
 ) -> Collected:
     """Also registers the functions here, and keeps their calls among this host's records.
 
-    Without `keep`, no tensor is read and no record is made.
+    Undecorated launchers count only if no decorated function is called, or with `only_found`.
     """
     calls: dict[Workload, Call] = {}
     with_contents: set[Workload] = set()
     problems = []
     with tempfile.TemporaryDirectory(prefix="tiletune-calls-", dir=call_cache.scratch_folder()) as folder:
-        hook = f"{__name__}:{'observe' if keep else 'observe_shapes'}"
+        hook = f"{__name__}:observe"
         status = run_program(
             command, stand_in_for, hook, Path(folder), served=False, variables=variables, seconds=seconds
         )
-        for path in sorted(Path(folder).glob("*.call"), key=lambda path: (path.stat().st_mtime_ns, path)):
+        kind = "found" if only_found or not any(Path(folder).glob("*.call")) else "call"
+        for path in sorted(Path(folder).glob(f"*.{kind}"), key=lambda path: (path.stat().st_mtime_ns, path)):
             # The folder is private to this user, and the program is the user's own.
             found = pickle.loads(path.read_bytes())
             path.unlink()
@@ -72,31 +76,29 @@ def collect(
                     with_contents.add(workload)
                     call_cache.save(workload, call)
                     call_cache.save_contents(workload, *contents)
-                elif keep and not call_cache.contents_path(workload).exists():
+                elif not call_cache.contents_path(workload).exists():
                     call_cache.save(workload, call)
-    if keep:
-        call_cache.trim()
+    call_cache.trim()
     return Collected(status, calls, list(dict.fromkeys(problems)))
 
 
 def observe(folder: Path) -> None:
     """In each process of the program."""
-    lookup.observers.append(_Writer(folder, with_contents=True))
-
-
-def observe_shapes(folder: Path) -> None:
-    lookup.observers.append(_Writer(folder, with_contents=False))
+    writer = _Writer(folder)
+    found_calls.start()
+    found_calls.problems.append(lambda problem: writer.write(pickle.dumps(problem), "found"))
+    lookup.observers.append(writer)
 
 
 @dataclass
 class _Writer:
     folder: Path
-    with_contents: bool
     seen: set[tuple[Workload, bool]] = field(default_factory=set)
     written: int = 0
+    numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def __call__(self, function: Tuned, arguments: Arguments, workload: Workload) -> None:
-        readable = self.with_contents and _can_be_read(function.main_tensor(arguments).device)
+        readable = _can_be_read(function.main_tensor(arguments).device)
         if (workload, readable) in self.seen:
             return
         self.seen.add((workload, readable))
@@ -115,11 +117,14 @@ class _Writer:
             data = pickle.dumps((_portable(function.spec), vars(workload), call, contents))
         except Exception as error:
             data = pickle.dumps(f"{workload} was not recorded: {describe_error(error)}")
+        self.write(data, "found" if isinstance(function, FoundLauncher) else "call")
+
+    def write(self, data: bytes, kind: str) -> None:
         self.written += len(data)
-        draft = self.folder / f"{os.getpid()}-{len(self.seen):08}"
+        draft = self.folder / f"{os.getpid()}-{next(self.numbers):08}"
         draft.touch(0o600)
         draft.write_bytes(data)
-        draft.rename(draft.with_suffix(".call"))
+        draft.rename(draft.with_suffix(f".{kind}"))
 
 
 def _saved(contents: Mapping[int, torch.Tensor]) -> bytes:
