@@ -4,7 +4,7 @@ from ..core.chips import Chip
 from ..core.diagnosis import Bound, Diagnosis
 from ..operators.request import KernelRequest
 from .compiled import Compiled
-from .estimate import estimate
+from .estimate import estimate, memory_limit_us
 from .work import work_by_program
 
 __all__ = ["Diagnosis", "diagnose"]
@@ -26,7 +26,7 @@ def diagnose(request: KernelRequest, compiled: Compiled, chip: Chip) -> Diagnosi
     return Diagnosis(
         round(found.time_us, 2),
         found.bound,
-        round(found.memory_limit_us / found.time_us, 3),
+        round(memory_limit_us(sum(one["memory_bytes"] for one in programs), chip) / found.time_us, 3),
         max(chip.vector_cores - len(programs), 0),
         0.0,
         None,

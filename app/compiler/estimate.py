@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..core.chips import Chip
 from ..core.diagnosis import Bound
+from ..core.integers import cdiv
 from .work import Work
 
 _ASSUMED_BANDWIDTH = 1.6e12
 """For chips with no published figure."""
 _CORE_BYTES_PER_CYCLE = 64
-_SCALAR_MEMORY_PENALTY = 2
+_ARGUMENT_LINE_BYTES = 64
+_SCALAR_MEMORY_CYCLES = 160
+"""For a scalar in device memory. No published time tells this."""
 _REGISTER_INSTRUCTIONS_PER_REPEAT = 2
 """A 950 overlaps loads and arithmetic. There are no timings from one to check this against."""
 
@@ -21,23 +25,27 @@ class Constants:
 
     launch_us: float
     core_start_us: float
-    """For each core that a launch uses."""
+    """For each core that a launch uses, and each line of its arguments."""
+    dispatch_us: float
+    """For each program and each line of its arguments. Programs are handed out while earlier ones run."""
     program_us: float
     call_cycles: float
     repeat_cycles: float
     transfer_us: float
+    """To start a load or a store, which double buffering does not hide."""
     scalar_cycles: float
-    """For a scalar's trip through the UB, with the waits between units."""
+    """For a scalar in the UB."""
 
 
 FITTED = Constants(
-    launch_us=0.557,
-    core_start_us=0.0311,
-    program_us=0.781,
-    call_cycles=88.8,
-    repeat_cycles=2.81,
-    transfer_us=0.0931,
-    scalar_cycles=82.4,
+    launch_us=0.735,
+    core_start_us=0.021,
+    dispatch_us=0.0364,
+    program_us=0.663,
+    call_cycles=30.5,
+    repeat_cycles=2.65,
+    transfer_us=0.0617,
+    scalar_cycles=16.9,
 )
 
 
@@ -45,31 +53,59 @@ FITTED = Constants(
 class Estimate:
     time_us: float
     parts: Mapping[Bound, float]
-    """What each resource alone would need on the slowest core. They overlap, so they add up to more."""
-    memory_limit_us: float
+    """What each would take alone, on the slowest core. They overlap, so they add up to more."""
 
     @property
     def bound(self) -> Bound:
         return max(self.parts, key=self.parts.__getitem__)
 
 
+class _Times(NamedTuple):
+    whole: float
+    vector: float
+    scalar: float
+    memory: float
+
+
 def estimate(
     programs: Sequence[Work], chip: Chip, double_buffered: bool, constants: Constants = FITTED
 ) -> Estimate:
-    """Programs go to cores in turn, and a launch ends with its slowest core."""
+    """Programs go to cores in turn. A launch ends with its slowest core, or when all are handed out."""
     cores = min(len(programs), chip.vector_cores)
-    bandwidth = (chip.bandwidth or _ASSUMED_BANDWIDTH) / 1e6
-    distinct = {id(work): work for work in programs}
-    times = {
-        key: _program_us(work, chip, bandwidth / cores, double_buffered, constants)
-        for key, work in distinct.items()
+    # The last wave may have fewer programs, and then more bandwidth for each.
+    full = (len(programs) - 1) // cores * cores
+    keys, works = list(map(id, programs[:full])), dict(zip(map(id, programs), programs, strict=True))
+    share = _bytes_per_us(chip) / cores
+    times = {key: _times(works[key], chip, share, double_buffered, constants) for key in set(keys)}
+    moved = [work["memory_bytes"] for work in programs[full:]]
+    share = _bytes_per_us(chip) * max(*moved, 1) / max(sum(moved), 1)
+    last = {
+        key: _times(works[key], chip, share, double_buffered, constants)
+        for key in set(map(id, programs[full:]))
     }
-    keys = list(map(id, programs))
-    slowest = max((keys[core::cores] for core in range(cores)), key=lambda on: sum(times[k][0] for k in on))
-    time, vector, scalar, memory = map(sum, zip(*(times[key] for key in slowest), strict=True))
-    start = constants.launch_us + constants.core_start_us * cores + constants.program_us * len(slowest)
-    parts: dict[Bound, float] = {"launch": start, "vector": vector, "scalar": scalar, "memory": memory}
-    return Estimate(start + time, parts, sum(work["memory_bytes"] for work in programs) / bandwidth)
+    wholes = {key: one.whole for key, one in times.items()}
+
+    def last_on(core: int) -> list[_Times]:
+        return [last[id(work)] for work in programs[full + core : full + core + 1]]
+
+    slowest = max(
+        range(cores),
+        key=lambda core: sum(map(wholes.__getitem__, keys[core::cores]), sum(t.whole for t in last_on(core))),
+    )
+    ran = [*map(times.__getitem__, keys[slowest::cores]), *last_on(slowest)]
+    total = _Times(*map(sum, zip(*ran, strict=True)))
+    lines = max(cdiv(programs[0]["argument_bytes"], _ARGUMENT_LINE_BYTES), 1)
+    starts = constants.launch_us + constants.core_start_us * lines * cores + constants.program_us * len(ran)
+    dispatch = constants.launch_us + constants.dispatch_us * lines * len(programs)
+    return Estimate(
+        max(starts + total.whole, dispatch),
+        {
+            "launch": max(starts, dispatch),
+            "vector": total.vector,
+            "scalar": total.scalar,
+            "memory": total.memory,
+        },
+    )
 
 
 def estimate_us(
@@ -78,22 +114,29 @@ def estimate_us(
     return estimate(programs, chip, double_buffered, constants).time_us
 
 
-def _program_us(
-    work: Work, chip: Chip, share: float, double_buffered: bool, constants: Constants
-) -> tuple[float, float, float, float]:
+def memory_limit_us(moved_bytes: int, chip: Chip) -> float:
+    return moved_bytes / _bytes_per_us(chip)
+
+
+def _bytes_per_us(chip: Chip) -> float:
+    return (chip.bandwidth or _ASSUMED_BANDWIDTH) / 1e6
+
+
+def _times(work: Work, chip: Chip, share: float, double_buffered: bool, constants: Constants) -> _Times:
     """`share` is this core's part of the chip's bandwidth, in bytes per microsecond."""
     clock = chip.clock_mhz or 1800
     repeats = work["vector_repeats"] + work["register_instructions"] / _REGISTER_INSTRUCTIONS_PER_REPEAT
-    scalars = work["scalar_accesses"] + _SCALAR_MEMORY_PENALTY * work["scalar_memory_accesses"]
     calls = work["vector_calls"] + work["cube_calls"]
     vector = (calls * constants.call_cycles + repeats * constants.repeat_cycles) / clock
-    scalar = scalars * constants.scalar_cycles / clock
-    compute = vector + scalar
-    load = work["loads"] * constants.transfer_us + work["load_bytes"] / _CORE_BYTES_PER_CYCLE / clock
-    store = work["stores"] * constants.transfer_us + work["store_bytes"] / _CORE_BYTES_PER_CYCLE / clock
+    scalar = (
+        work["scalar_accesses"] * constants.scalar_cycles
+        + work["scalar_memory_accesses"] * _SCALAR_MEMORY_CYCLES
+    ) / clock
+    starts = (work["loads"] + work["stores"]) * constants.transfer_us
+    load, store = (size / _CORE_BYTES_PER_CYCLE / clock for size in (work["load_bytes"], work["store_bytes"]))
     memory = work["memory_bytes"] / share
-    in_turn = compute + max(load + store, memory)
-    overlapped = max(compute, load, store, memory) if double_buffered else in_turn
+    in_turn = vector + scalar + max(load + store, memory)
+    overlapped = max(vector + scalar, load, store, memory) if double_buffered else in_turn
     # The first tile's load and the last one's store overlap with nothing.
-    time = overlapped + (in_turn - overlapped) / max(work["tiles"], 1)
-    return time, vector, scalar, max(load, store, memory)
+    whole = starts + overlapped + (in_turn - overlapped) / max(work["tiles"], 1)
+    return _Times(whole, vector, scalar, starts + max(load, store, memory))

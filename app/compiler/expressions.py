@@ -56,6 +56,12 @@ def evaluate(expression: Expression, variables: Mapping[str, int]) -> int | None
     return OPERATIONS[name](left, right)
 
 
+def mentions(expression: Expression, variable: str) -> bool:
+    if isinstance(expression, tuple):
+        return mentions(expression[1], variable) or mentions(expression[2], variable)
+    return expression == variable
+
+
 def affine_maps(text: str) -> dict[str, AffineMap]:
     """Each map's parameters and results. With its keywords as operators, an affine map is Python."""
     maps = {}

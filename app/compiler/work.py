@@ -3,17 +3,20 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..core.integers import cdiv
-from ..operators.request import KernelRequest
+from ..operators.request import KernelRequest, Pointer, triton_type
 from . import hivm
 from .compiled import Compiled
-from .expressions import Expression, evaluate
+from .expressions import Expression, evaluate, mentions
 
 Quantity = Literal[
+    "argument_bytes",
     "vector_calls",
     "vector_repeats",
     "register_instructions",
@@ -24,53 +27,102 @@ Quantity = Literal[
     "store_bytes",
     "memory_bytes",
     "tiles",
+    "tasks",
     "scalar_accesses",
     "scalar_memory_accesses",
 ]
 Work = Counter[Quantity]
-"""`tiles` are trips of loops that load. `memory_bytes` are those moved, less re-reads, which L2 serves."""
+"""`memory_bytes` are those moved, less re-reads, which L2 serves.
 
-Price = Callable[[hivm.Call, Sequence[Sequence[int]]], int]
-"""What a vector call counts in `vector_repeats`, given the shapes of its buffers."""
+`tiles` are trips of loops that load. `tasks` are trips of the loop that shares tiles among the programs.
+"""
 
 _VECTOR_BYTES = 256
-_MOST_TRACED = 512
+_HIDDEN_ARGUMENT_BYTES, _GRID_BYTES = 24, 12
+"""What Triton's launcher puts before and after a kernel's own arguments."""
+_ALWAYS_TRACED, _PROBES, _MOST_TRACED = 72, 16, 512
 
 
-def vector_repeats(call: hivm.Call, shapes: Sequence[Sequence[int]]) -> int:
-    """The vector unit takes 256 bytes of one row at a time."""
-    return max(
-        math.prod(shape[:-1]) * cdiv(int(math.prod(shape[-1:]) * buffer.element_bytes), _VECTOR_BYTES)
-        for shape, buffer in zip(shapes, call.buffers, strict=True)
-    )
+class Load(NamedTuple):
+    tile: tuple[int, ...]
+    filled: tuple[int, ...]
+    """What the mask leaves of each axis."""
+    element_bytes: float
 
 
-def work_by_program(compiled: Compiled, request: KernelRequest, price: Price = vector_repeats) -> list[Work]:
-    """In a large grid a sample is traced, and neighbouring programs share one `Work`."""
-    module = hivm.parse(compiled.hivm)
-    given = _flat([request.arguments[name] for name in request.parameters()])
-    sample = [(program, count, Work()) for program, count in _sample(compiled.blocks(request.axes))]
+class ScalarLoop(NamedTuple):
+    position: int
+    """In `Module.scalar_loops`."""
+    in_ub: bool
+
+
+class Steps(NamedTuple):
+    """A loop that loads, within one task."""
+
+    trips: int
+
+
+_Counted = Quantity | Load | ScalarLoop | Steps
+
+
+@dataclass(frozen=True)
+class Trace:
+    module: hivm.Module
+    programs: list[Work]
+    """Those that do the same share one `Work`."""
+    total: Counter[_Counted]
+    """Over all programs. It also counts each kind of load, and the accesses of each scalar loop."""
+
+
+_parse = lru_cache(maxsize=32)(hivm.parse)
+
+
+def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
+    return trace(compiled, request).programs
+
+
+def trace(compiled: Compiled, request: KernelRequest) -> Trace:
+    """In a large grid a sample is traced."""
+    module = _parse(compiled.hivm)
+    tracer, given = _Tracer(module), _flat([request.arguments[name] for name in request.parameters()])
     # A kernel with a matrix product has one entry for the cube core and one for the vector cores.
+    entries = []
     for entry in (function for function in module.functions.values() if function.is_entry):
         # Code with merged programs may be told the grid that was asked for, too.
         asked = request.axes[: max(len(entry.arguments) - len(given) - 3, 0)]
-        values = [*given, *asked, *compiled.axes(request.axes)]
-        known = {
-            name: value
-            for name, value in zip(entry.arguments, values, strict=False)
-            if isinstance(value, int)
-        }
-        tracer = _Tracer(module, price)
-        for program, _, work in sample:
-            tracer.add(entry.body, {**known, "program": program}, 1, work)
-    moved = sum(count * (work["load_bytes"] + work["store_bytes"]) for _, count, work in sample)
-    programs: list[Work] = []
-    for _, count, work in sample:
+        values = zip(entry.arguments, [*given, *asked, *compiled.axes(request.axes)], strict=False)
+        entries.append((entry.body, {name: value for name, value in values if isinstance(value, int)}))
+
+    @cache
+    def traced(program: int) -> frozenset[tuple[_Counted, int]]:
+        counts = Counter[_Counted]()
+        for body, known in entries:
+            tracer.add(body, {**known, "program": program}, 1, counts)
+        return frozenset(counts.items())
+
+    grid = compiled.blocks(request.axes)
+    sample = _sample(grid, _ALWAYS_TRACED if grid <= _ALWAYS_TRACED else _PROBES)
+    if len(sample) < grid and len({traced(one) for one in (1, grid - 2, *dict(sample[1:-1]))}) > 1:
+        sample = _sample(grid, _MOST_TRACED)
+    total = Counter[_Counted]()
+    for program, count in sample:
+        total.update({key: count * amount for key, amount in traced(program)})
+    moved = total["load_bytes"] + total["store_bytes"]
+    total["memory_bytes"] = min(moved, request.tensor_bytes)
+
+    @cache
+    def work_of(counts: frozenset[tuple[_Counted, int]]) -> Work:
+        work = Work({key: amount for key, amount in counts if isinstance(key, str)})
         work["memory_bytes"] = (
-            (work["load_bytes"] + work["store_bytes"]) * min(moved, request.tensor_bytes) // max(moved, 1)
+            (work["load_bytes"] + work["store_bytes"]) * total["memory_bytes"] // (moved or 1)
         )
-        programs += [work] * count
-    return programs
+        work["argument_bytes"] = _argument_bytes(given)
+        return work
+
+    programs: list[Work] = []
+    for program, count in sample:
+        programs += [work_of(traced(program))] * count
+    return Trace(module, programs, total)
 
 
 def _flat(values: Sequence[object]) -> list[object]:
@@ -83,23 +135,41 @@ def _flat(values: Sequence[object]) -> list[object]:
     return flat
 
 
-def _sample(grid: int) -> list[tuple[int, int]]:
+def _argument_bytes(values: Sequence[object]) -> int:
+    """Each is aligned to its own size."""
+    end = _HIDDEN_ARGUMENT_BYTES
+    for value in values:
+        is_wide = isinstance(value, Pointer) or (isinstance(value, int) and triton_type(value).endswith("64"))
+        size = 8 if is_wide else 4
+        end = cdiv(end, size) * size + size
+    return end + _GRID_BYTES
+
+
+def _sample(grid: int, most: int) -> list[tuple[int, int]]:
     """Programs in order, each with the number that it stands for. The first and last often differ."""
-    if grid <= _MOST_TRACED:
+    if grid <= most:
         return [(program, 1) for program in range(grid)]
-    bounds = [0, *(1 + (grid - 2) * run // _MOST_TRACED for run in range(_MOST_TRACED + 1)), grid]
+    bounds = [0, *(1 + (grid - 2) * run // most for run in range(most + 1)), grid]
     # At even steps, the sample could meet only one value of an axis.
     choose = random.Random(0).randrange
     return [(choose(start, stop), stop - start) for start, stop in pairwise(bounds) if start < stop]
 
 
 class _Tracer:
-    def __init__(self, module: hivm.Module, price: Price) -> None:
-        self._module, self._price = module, price
-        self._outlined: dict[str, Work] = {}
-        self._priced: dict[tuple[object, ...], Mapping[Quantity, int]] = {}
+    def __init__(self, module: hivm.Module) -> None:
+        self._module = module
+        self._scalar_loops = {id(loop): position for position, loop in enumerate(module.scalar_loops)}
+        self._outlined: dict[str, Counter[_Counted]] = {}
+        self._priced: dict[tuple[object, ...], Mapping[_Counted, int]] = {}
 
-    def add(self, nodes: list[hivm.Node], variables: Mapping[str, int], times: int, work: Work) -> None:
+    def add(
+        self,
+        nodes: list[hivm.Node],
+        variables: Mapping[str, int],
+        times: int,
+        work: Counter[_Counted],
+        scalar_loop: int | None = None,
+    ) -> None:
         # A loop's calls share a few extents, and most programs give those the same values.
         values: dict[int, int | None] = {}
 
@@ -113,7 +183,7 @@ class _Tracer:
                 self._loop(node, variables, times, work)
             elif isinstance(node, hivm.Branch):
                 if evaluate(node.condition, variables) != 0:
-                    self.add(node.body, variables, times, work)
+                    self.add(node.body, variables, times, work, scalar_loop)
             elif isinstance(node, hivm.Call):
                 key = (id(node), *[value_of(extent) for buffer in node.buffers for extent in buffer.extents])
                 if key not in self._priced:
@@ -122,46 +192,63 @@ class _Tracer:
                     work[quantity] += times * amount
             elif isinstance(node, hivm.ScalarAccess):
                 work["scalar_accesses" if node.in_ub else "scalar_memory_accesses"] += times
+                if scalar_loop is not None:
+                    work[ScalarLoop(scalar_loop, node.in_ub)] += times
             else:
                 work["register_instructions"] += times
 
-    def _loop(self, loop: hivm.Loop, variables: Mapping[str, int], times: int, work: Work) -> None:
+    def _loop(
+        self, loop: hivm.Loop, variables: Mapping[str, int], times: int, work: Counter[_Counted]
+    ) -> None:
         start, stop, step = (evaluate(bound, variables) for bound in (loop.start, loop.stop, loop.step))
+        scalar_loop = self._scalar_loops.get(id(loop))
         if start is None or stop is None or not step:
-            self.add(loop.body, variables, times, work)
+            self.add(loop.body, variables, times, work, scalar_loop)
             return
         # Only the last trip can hold a tail, so the first stands for all the others.
         trips = len(range(start, stop, step))
-        if any(isinstance(node, hivm.Call) and _is_load(node) for node in loop.body):
+        loads = any(isinstance(node, hivm.Call) and _is_load(node) for node in loop.body)
+        if loads:
             work["tiles"] += times * trips
+        if mentions(loop.start, "program"):
+            work["tasks"] += times * trips
+        elif loads:
+            work[Steps(trips)] += times
         for trip, count in ((0, trips - 1), (trips - 1, min(trips, 1))):
             if count > 0:
-                self.add(loop.body, {**variables, loop.variable: start + trip * step}, times * count, work)
+                inside = {**variables, loop.variable: start + trip * step}
+                self.add(loop.body, inside, times * count, work, scalar_loop)
 
-    def _call(self, call: hivm.Call, variables: Mapping[str, int]) -> Mapping[Quantity, int]:
+    def _call(self, call: hivm.Call, variables: Mapping[str, int]) -> Mapping[_Counted, int]:
         if call.name in self._module.functions:
             if call.name not in self._outlined:
-                self._outlined[call.name] = Work({"vector_calls": 1})
+                self._outlined[call.name] = Counter({"vector_calls": 1})
                 self.add(self._module.functions[call.name].body, {}, 1, self._outlined[call.name])
             return self._outlined[call.name]
+        sized = [(_shape(buffer.extents, variables), buffer.element_bytes) for buffer in call.buffers]
+        size = int(math.prod(sized[0][0]) * sized[0][1]) if sized else 0
         if _is_load(call):
-            return {"loads": 1, "load_bytes": _size(call.buffers[0], variables) if call.buffers else 0}
+            counts: dict[_Counted, int] = {"loads": 1, "load_bytes": size}
+            if size and len(sized) > 1:
+                tile = call.buffers[1].tile
+                counts[Load(_shape(tile, variables) if tile else sized[1][0], *sized[1])] = 1
+            return counts
         if "to_gm" in call.name or call.name.startswith("fixpipe"):
-            return {"stores": 1, "store_bytes": _size(call.buffers[0], variables) if call.buffers else 0}
+            return {"stores": 1, "store_bytes": size}
         if not any(buffer.in_ub for buffer in call.buffers):
             return {"cube_calls": 1}
-        shapes = [_shape(buffer, variables) for buffer in call.buffers]
-        return {"vector_calls": 1, "vector_repeats": self._price(call, shapes)}
+        # The vector unit takes 256 bytes of one row at a time.
+        repeats = max(
+            math.prod(shape[:-1]) * cdiv(int(math.prod(shape[-1:]) * element_bytes), _VECTOR_BYTES)
+            for shape, element_bytes in sized
+        )
+        return {"vector_calls": 1, "vector_repeats": repeats}
 
 
 def _is_load(call: hivm.Call) -> bool:
     return "gm_to" in call.name or call.name.startswith("nd2nz")
 
 
-def _shape(buffer: hivm.Buffer, variables: Mapping[str, int]) -> list[int]:
-    extents = (evaluate(extent, variables) for extent in buffer.extents)
-    return [1 if extent is None else max(extent, 0) for extent in extents]
-
-
-def _size(buffer: hivm.Buffer, variables: Mapping[str, int]) -> int:
-    return int(math.prod(_shape(buffer, variables)) * buffer.element_bytes)
+def _shape(extents: Sequence[Expression], variables: Mapping[str, int]) -> tuple[int, ...]:
+    values = (evaluate(extent, variables) for extent in extents)
+    return tuple(1 if value is None else max(value, 0) for value in values)
