@@ -17,10 +17,10 @@ from .registry import OFFLINE
 
 
 class OfflineBackend(Backend, spec=OFFLINE):
-    def __init__(self, chip: Chip, time_limit: float = 120) -> None:
+    def __init__(self, chip: Chip, time_limit: float = 120, cann: str | None = None) -> None:
         self.chip = chip
         # The limit is for runs: even a good kernel can take seconds to compile.
-        self._screen = Screen(chip, time_limit=max(time_limit, 30))
+        self._screen = Screen(chip, time_limit=max(time_limit, 30), cann=cann)
         self.toolchain = self._screen.toolchain
         self._time_limit = time_limit
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, cast
 
 from ..core.chips import OFFLINE_CHIP, chip_name, find_chip
 from ..core.errors import HostError, InputError, unknown
+from ..core.target import release
 from .base import Backend
 from .registry import NAMES, OFFLINE, BackendSpec, find_backend, find_method
-from .worker import Device, DeviceProcess
+from .worker import Device, DeviceProcess, Identity
 
 if TYPE_CHECKING:
     from ..compiler.screen import Screen
@@ -37,13 +38,14 @@ def open_backend(
         worker = _open_worker(spec, device)
     if worker is None:
         _require_offline(wanted)
-        return _implementation(spec)(find_chip(wanted or OFFLINE_CHIP))
+        return _implementation(spec)(find_chip(wanted or OFFLINE_CHIP), cann=cann)
     try:
         if wanted not in (None, worker.identity.chip.name):
             raise InputError(
                 f"device {device} is {worker.identity.chip.name}, not {wanted}. Leave the chip out, or "
                 "use the offline backend to estimate for another Ascend chip"
             )
+        _ensure_host_has(cann, worker.identity)
         return _implementation(spec)(worker)
     except BaseException:
         worker.close()
@@ -60,18 +62,34 @@ def with_method(backend: Backend, method: str | None) -> Backend:
 
 
 def open_screen(chip: str | None, cann: str | None = None) -> "Screen":
-    """The host's own compiler for the chip that it has, and the packaged one for any other."""
+    """The host's own compiler for the chip that it has, and the packaged one for any other.
+
+    That one judges as the release that `cann` names, or else as every supported release.
+    """
     wanted = None if chip is None else chip_name(chip)
     _, worker = _first_worker(wanted, 0)
     if worker is not None:
         worker.close()
+        _ensure_host_has(cann, worker.identity)
         from .device_backend import DeviceScreen
 
         return DeviceScreen(worker.identity)
     _require_offline(wanted)
     from ..compiler.screen import Screen
 
-    return Screen(find_chip(wanted or OFFLINE_CHIP))
+    return Screen(find_chip(wanted or OFFLINE_CHIP), cann=cann, every_cann=True)
+
+
+def _ensure_host_has(cann: str | None, device: Identity) -> None:
+    if cann is None:
+        return
+    from ..compiler.cann import cann_release
+
+    if release(cann_release(cann)) != release(device.toolchain.cann or "")[:2]:
+        raise InputError(
+            f"this host compiles for its {device.chip.name} with {device.toolchain}, so it cannot judge as "
+            f"CANN {cann.strip()}. Leave --cann out, or work offline"
+        )
 
 
 def _open_worker(spec: BackendSpec, device: int) -> DeviceProcess | None:

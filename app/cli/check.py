@@ -121,6 +121,8 @@ def _announced_screen(chip: str | None, cann: str | None) -> "Screen":
     screen = open_screen(chip, cann)
     if chip is None:
         note(f"With no --chip, took {screen.chip.name}.")
+    if screen.judges:
+        note(f"Judging as {', '.join(map(str, screen.judges))}.")
     if screen.chip.assumed:
         note(screen.chip.assumed)
     return screen

@@ -26,6 +26,7 @@ def nightly(
     backend_name: unattended.NamedBackend,
     flags: unattended.NightFlags,
     chip: options.ChipName = None,
+    cann: options.CannName = None,
     method: options.MethodName = None,
     device: options.Device = 0,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
@@ -66,7 +67,7 @@ def nightly(
             show(report := _last_report(store, chip and chip_name(chip), backend_name))
             raise typer.Exit(report["exit_status"])
         configure_logging(settings)
-        with options.open_announced_backend(backend_name, chip, device, method) as backend:
+        with options.open_announced_backend(backend_name, chip, device, method, cann) as backend:
             if dry_run:
                 show(_plan(backend, store, chosen))
             else:

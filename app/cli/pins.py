@@ -79,6 +79,7 @@ def pin(
     backend_name: options.BackendName = "auto",
     method: options.MethodName = None,
     device: options.Device = 0,
+    cann: options.CannName = None,
     note: Note = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -90,6 +91,8 @@ def pin(
         return Config(champion["default_config" if default else "config"]).overridden(changes, parse)
 
     if not measure:
+        if cann is not None:
+            raise InputError("--cann needs --measure")
         with open_champions(choice.url) as access:
             champion = choice.champion(access)
             body = {"config": dict(wanted(champion)) if default else changes, "note": note}
@@ -100,7 +103,7 @@ def pin(
     workload = choice.workload()
     find_spec(workload.op)
     with (
-        options.open_announced_backend(backend_name, choice.chip, device, method) as backend,
+        options.open_announced_backend(backend_name, choice.chip, device, method, cann) as backend,
         options.open_store() as store,
     ):
         from ..tuner.calls import ready

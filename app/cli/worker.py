@@ -14,6 +14,7 @@ def worker(
     backend_name: unattended.NamedBackend,
     flags: unattended.NightFlags,
     chip: options.ChipName = None,
+    cann: options.CannName = None,
     method: options.MethodName = None,
     device: options.Device = 0,
     cron: Annotated[
@@ -39,7 +40,7 @@ def worker(
         migrate_queue(store.database)
         cron = _schedule(settings.nightly_cron if cron is None else cron)
         configure_logging(settings)
-        with open_backend(backend_name, chip, device, method) as backend:
+        with open_backend(backend_name, chip, device, method, cann) as backend:
             from ..jobs.schedule import Schedule
             from ..jobs.worker import Worker
 

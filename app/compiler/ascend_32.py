@@ -17,20 +17,15 @@ from ..operators.request import KernelRequest, Pointer, triton_type
 from .bishengir import packaged_compiler, plan_memory
 from .compiled import Compiled, digest
 from .jit import Compiler, active_driver, answer_without_device, warm_up
+from .launch_options import AFTER_3_2_0, ONLY_IN_3_2
 
-_INERT = (
-    "num_warps",
-    "num_stages",
-    "num_ctas",
-    "num_buffers_warp_spec",
-    "num_consumer_groups",
-    "reg_dec_producer",
-    "reg_inc_consumer",
-)
+_INERT = ("num_warps", "num_stages", "num_ctas", *ONLY_IN_3_2)
 """Options of `triton.Config` that it accepts and, in its vector mode, never reads."""
 
 
 class Ascend32(Compiler):
+    foreign_options = AFTER_3_2_0
+
     def without_inert_options(self, request: KernelRequest) -> KernelRequest:
         return request.without_options(_INERT)
 

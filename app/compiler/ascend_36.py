@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +15,12 @@ from ..core.results import Verdict
 from ..core.triton_release import without_batching
 from ..operators.request import KernelRequest
 from .bishengir import PLANNED, folder_with_scripts
-from .compiled import Compiled, accepted, digest, ensure_disk_had_room
+from .compiled import RETRY, Compiled, accepted, digest, ensure_disk_had_room, failed
 from .jit import Compiler, active_driver, answer_without_device, warm_up
+from .launch_options import ONLY_IN_3_2
 
 _LAST_STAGES = ("bisheng", "ld.lld")
+_INPUT, _RETRIED = "input.mlir", "retried"
 _WRITE_EMPTY_OBJECT = """#!/bin/sh
 for argument; do
     case $previous$argument in -o*.o) : > "$argument";; esac
@@ -27,6 +30,8 @@ done
 
 
 class Ascend36(Compiler):
+    foreign_options = ONLY_IN_3_2
+
     def without_inert_options(self, request: KernelRequest) -> KernelRequest:
         # A 950 runs some operations as threads, in warps.
         return request.without_options(("num_stages",) + ("num_warps",) * (self.chip.family != "950"))
@@ -70,12 +75,18 @@ class Ascend36(Compiler):
             offline = patch.dict(os.environ, environment, clear=True, TRITON_CACHE_DIR=str(folder))
             with offline if scripts else contextlib.nullcontext(), _saving_code(folder):
                 request.kernel().device_caches.clear()
-                kernel = warm_up(request)
+                try:
+                    kernel = warm_up(request)
+                except Exception as error:
+                    if isinstance(error, HostError) or not Path(folder, _INPUT).exists():
+                        raise
+                    return replace(failed(error, request.source), linalg=Path(folder, _INPUT).read_text())
+            retried = Path(folder, _RETRIED).exists()
             code = Path(folder, PLANNED).read_text() if Path(folder, PLANNED).exists() else ""
         linalg = kernel.asm.get("ttadapter", "")
         # With a factor of the caller's, the binary that runs was compiled in another process.
         if code and request.options["block_batching_factor"] == 1:
-            compiled = accepted(linalg, code)
+            compiled = replace(accepted(linalg, code), retried=retried)
         else:
             compiled = Compiled(Verdict(code_hash=kernel.hash[:16]), linalg)
         if self.device is not None:
@@ -88,15 +99,19 @@ class Ascend36(Compiler):
 
 @contextlib.contextmanager
 def _saving_code(folder: Path) -> Iterator[None]:
-    """Have the compiler run, whatever is cached, and leave its code in `folder`."""
+    """Have the compiler run, whatever is cached, and leave its input, code and any retry in `folder`."""
     import triton
     from triton.backends.ascend import compiler
 
     run = compiler._run_vendor_npubin
 
     def run_saving(command: list[str], *args: Any, **kwargs: Any) -> Any:
+        shutil.copy(command[1], folder / _INPUT)
         done = run([*command, f"--save-temps={folder}"], *args, **kwargs)
-        ensure_disk_had_room(getattr(done, "stderr", b"").decode(errors="replace"))
+        printed = getattr(done, "stderr", b"").decode(errors="replace")
+        ensure_disk_had_room(printed)
+        if RETRY in printed:
+            (folder / _RETRIED).touch()
         return done
 
     with patch.object(compiler, "_run_vendor_npubin", run_saving), triton.knobs.compilation.scope():

@@ -6,14 +6,16 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.chips import Chip
 from ..core.errors import HostError
 from ..core.paths import cache_folder
+from ..core.triton_release import Release, installed
 from ..core.values import Value
-from .compiled import Compiled, accepted, ensure_disk_had_room, refused
+from .compiled import RETRY, Compiled, accepted, blamed_on, ensure_disk_had_room, refused
 
 _LAST_STAGES = ("hivmc", "hivmc-a5")
 PLANNED = "module.hivm.opt.mlir"
@@ -45,25 +47,58 @@ def packaged_compiler() -> Path:
     return Path(spec.origin).parent / "bin" / "bishengir-compile"
 
 
+def offline_executable() -> Path:
+    """The compiler that judges where there is no CANN."""
+    if installed() is not Release.ASCEND_3_6:
+        return packaged_compiler()
+    return Path(importlib.import_module("triton.backends.ascend.utils")._get_npucompiler_path()[0])
+
+
 def plan_memory(
     executable: Path, linalg: str, chip: Chip, options: Mapping[str, Value], folds_grid: bool = False
 ) -> Compiled:
-    """Compile with triton-ascend 3.2's flags for a launch's `options`, as far as memory planning.
+    """Compile with triton-ascend 3.2's flags for a launch's `options`, as far as memory planning."""
+    code, output, status = _run(executable, linalg, _flags(linalg, chip, options, folds_grid))
+    if code:
+        return replace(accepted(linalg, code), retried=RETRY in output)
+    return blamed_on(executable.name, refused(output, linalg, status))
 
-    A script of ours takes the place of the last stage, which ships only with CANN, and keeps what it is
-    given. That works with every release, whereas `--save-temps` came with 1.2.0.
-    """
-    flags = [
+
+def printed_by(
+    executable: Path,
+    linalg: str,
+    chip: Chip,
+    options: Mapping[str, Value],
+    folds_grid: bool,
+    more_flags: Sequence[str],
+) -> str:
+    return _run(executable, linalg, [*_flags(linalg, chip, options, folds_grid), *more_flags])[1]
+
+
+def _flags(linalg: str, chip: Chip, options: Mapping[str, Value], folds_grid: bool) -> list[str]:
+    return [
         f"--target={chip.listed_name}",
         f"--enable-auto-multi-buffer={options.get('multibuffer', True)}",
         f"--enable-auto-bind-sub-block={options.get('enable_auto_bind_sub_block', True)}",
-        *(f"--{flag}={options[name]}" for name, flag in _OPTION_FLAGS.items() if name in options),
+        *(
+            f"--{flag}={options[name]}"
+            for name, flag in _OPTION_FLAGS.items()
+            if options.get(name) is not None
+        ),
         *(["--enable-auto-blockify-loop"] if folds_grid else []),
         *(["--enable-debug-info=true"] if "#loc" in linalg else []),
         "--enable-hfusion-compile=true",
         *([] if chip.family == "950" else ["--enable-hivm-compile=true"]),
         "--enable-triton-kernel-compile=true",
     ]
+
+
+def _run(executable: Path, linalg: str, flags: Sequence[str]) -> tuple[str, str, int]:
+    """The planned code if there is any, what the compiler printed, and its exit status.
+
+    A script of ours takes the place of the last stage, which ships only with CANN, and keeps what it is
+    given. That works with every release, whereas `--save-temps` came with 1.2.0.
+    """
     # For a 950 it starts a sibling executable by name.
     with folder_with_scripts(dict.fromkeys(_LAST_STAGES, _KEEP_INPUT), executable.parent) as (folder, env):
         Path(folder, "kernel.mlir").write_text(re.sub(r', mix_mode\s*=\s*"[^"]*"', "", linalg))
@@ -78,9 +113,8 @@ def plan_memory(
         )
         ensure_disk_had_room(done.stdout)
         planned = Path(folder, PLANNED)
-        if planned.exists():
-            return accepted(linalg, planned.read_text())
-        return refused(done.stdout.replace(f"{folder}/", ""), linalg, done.returncode)
+        code = planned.read_text() if planned.exists() else ""
+        return code, done.stdout.replace(f"{folder}/", ""), done.returncode
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
 from ..core.snapshot import write_atomically
 from ..core.target import Toolchain
+from .cann import Judge
 from .compiled import Compiled
 
 
@@ -24,7 +25,8 @@ class CacheKey:
     """Of the operator's source, helpers included."""
     specialisation: str
     """The kernel, its argument types and constants, and the compiler's options."""
-    layout: int = 4
+    judges: tuple[Judge, ...] = ()
+    layout: int = 5
     """Raised when what is stored, or how it is read from the compiler, changes."""
 
     @property

@@ -3,10 +3,12 @@
 import hashlib
 import math
 import re
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ..core.errors import HostError
 from ..core.integers import cdiv
@@ -22,7 +24,10 @@ _NOISE = re.compile(
     r"hivmc.*version|^\s*#?\d+\s+(0x|\S+\s+0x)|^PLEASE submit|^Stack dump|Program arguments:"
     r"|^\[save-temps\]|--enable-preload=true overrides"
 )
+_CRASH = re.compile(r"^(PLEASE submit a bug report|Stack dump)", re.M)
+_ASSERTION = re.compile(r"^\S+: \S*/([^/\s]+:\d+): .*: (Assertion .*)$", re.M)
 _MESSAGE_CHARACTERS = 1500
+RETRY = "overflow detected; automatically"
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Compiled:
     """For `source_lines.location_of`."""
     overflows: Mapping[str, int] = field(default_factory=dict)
     """The UB bytes that it needs under each judged release of CANN whose compiler refuses it for that."""
+    retried: bool = False
+    """Whether its first plan overflowed, so that the compiler tried again with fewer buffers."""
     ignored_options: Sequence[str] = ()
     """Launch options of another release of triton-ascend, without which it was compiled."""
     crashed: bool = False
@@ -91,7 +98,9 @@ def failed(error: BaseException, source: KernelSource | None = None) -> Compiled
         if isinstance(one, subprocess.CalledProcessError):
             streams = (text for text in (one.stdout, one.stderr) if text)
             output = (text if isinstance(text, str) else text.decode(errors="replace") for text in streams)
-            return refused("\n".join(output) or str(error), status=one.returncode)
+            command = [one.cmd] if isinstance(one.cmd, str) else one.cmd
+            result = refused("\n".join(output) or str(error), status=one.returncode)
+            return blamed_on(Path(command[0]).name, result) if command else result
         if isinstance(one, OSError):
             ensure_disk_had_room(str(one))
             raise HostError(f"the compiler cannot run: {one}. `tiletune doctor` checks its tools") from error
@@ -121,12 +130,45 @@ def refused(message: str, linalg: str = "", status: int = 1) -> Compiled:
     if overflows := _OVERFLOW.findall(message):
         # Release 1.2.0 retries with less buffering, so the last figure is the least that would do.
         needed, available = (int(bits) // 8 for bits in overflows[-1])
-        detail = f"needs {needed} bytes of the Unified Buffer (UB), which holds {available}"
-        return Compiled(Verdict(Rejection("ub_overflow", detail), ub_bytes=needed), linalg)
+        verdict = Verdict(Rejection("ub_overflow", overflow_detail(needed, available)), ub_bytes=needed)
+        return Compiled(verdict, linalg, retried=RETRY in message)
     if tool := re.search(r"Cannot find (hivmc|bisheng|ld\.lld)\b", message):
         raise HostError(f"the compiler cannot run: it finds no {tool[1]}, a last stage that ships with CANN")
-    lines = [line for line in message.strip().splitlines() if not _NOISE.search(line)]
+    shortened = _ASSERTION.sub(r"\1: \2", message)
+    lines = [line for line in shortened.strip().splitlines() if not _NOISE.search(line)]
     if status < 0:
         lines.append(f"the compiler crashed, with signal {-status}")
     detail = "\n".join(lines)[-_MESSAGE_CHARACTERS:] or "the compiler gave no output"
-    return Compiled(Verdict(Rejection("compile_error", detail)), linalg)
+    crashed = status < 0 or bool(_CRASH.search(message))
+    return Compiled(Verdict(Rejection("compile_error", detail)), linalg, crashed=crashed)
+
+
+def overflow_detail(needed: int, available: int) -> str:
+    return f"needs {needed} bytes of the Unified Buffer (UB), which holds {available}"
+
+
+def blamed_on(tool: str, compiled: Compiled) -> Compiled:
+    """If that was a crash, with the tool's name and what to try."""
+    if not compiled.crashed or compiled.verdict.rejection is None:
+        return compiled
+    printed = compiled.verdict.rejection.detail
+    role = "the compiler" if tool.startswith("bishengir") else "the front end of Triton"
+    advice = (
+        "It fails on two stores or loads that interleave with stride 2: give each a tensor of its own, or "
+        "try triton-ascend 3.6"
+        if "InterleaveOptimization" in printed
+        else "Try other tile sizes, another way to write the loads and stores, or another release"
+    )
+    detail = f"{tool}, {role}, crashed. That is a bug in the tool, and the kernel may be right.\n{advice}."
+    return replace(compiled, verdict=Verdict(Rejection("compile_error", f"{detail}\n{printed}")))
+
+
+def died(epitaph: str) -> Compiled:
+    """The verdict on a launch whose compile ended its process, in which some of Triton's passes run."""
+    ending, _, printed = epitaph.partition(". ")
+    number = ending.rpartition("signal ")[2]
+    if number.isdecimal() and int(number) in (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV):
+        last_words = "\n".join(_CRASH.split(printed)[0].strip().splitlines()[-1:])
+        return blamed_on("libtriton", refused(last_words, status=-int(number)))
+    ensure_disk_had_room(epitaph)
+    return Compiled(Verdict(Rejection("compile_error", epitaph)))

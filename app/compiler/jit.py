@@ -1,8 +1,8 @@
 """Compiling through Triton's own `JITFunction.run`, as a launch would. Each triton-ascend extends this."""
 
 import importlib
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import torch
 
@@ -10,6 +10,7 @@ from ..core.chips import Chip
 from ..core.errors import HostError
 from ..core.results import Verdict
 from ..operators.request import KernelRequest
+from .cann import Judge, judged
 from .compiled import Compiled, digest, failed
 from .source_lines import compile_with_lines
 
@@ -21,6 +22,8 @@ class Compiler:
     chip: Chip
     device: int | None
     """The one that this host compiles for, or None where there is neither a device nor CANN."""
+    foreign_options: ClassVar[tuple[str, ...]] = ()
+    """Launch options that it lacks, and another release has."""
 
     def without_inert_options(self, request: KernelRequest) -> KernelRequest:
         """One request for all that compile to the same code."""
@@ -42,14 +45,18 @@ class Compiler:
                 "`tiletune doctor` checks the versions and the tools that it needs"
             ) from error
 
-    def compile(self, request: KernelRequest) -> Compiled:
+    def compile(self, request: KernelRequest, judges: tuple[Judge, ...] = ()) -> Compiled:
         """On a host, this also leaves the binary in Triton's cache."""
+        # A host would refuse the launch itself.
+        ignored = [name for name in request.options if name in self.foreign_options and self.device is None]
+        request = replace(request, options={k: v for k, v in request.options.items() if k not in ignored})
         try:
-            return compile_with_lines(self._compile, request)
+            compiled = compile_with_lines(self._compile, request)
         except HostError:
             raise
         except Exception as error:
-            return failed(error, request.source)
+            compiled = failed(error, request.source)
+        return replace(judged(compiled, request, self.chip, judges), ignored_options=tuple(ignored))
 
     def build_launcher(self, request: KernelRequest) -> None:
         """Put Triton's native launcher in its cache, or the first launch would build it on device time."""

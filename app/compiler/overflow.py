@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ..core.results import Verdict
 from ..core.values import Value
 from ..operators.request import KernelRequest
+from .compiled import Compiled
 from .screen import Screen
 
 
@@ -26,10 +27,11 @@ def overflows(verdict: Verdict) -> bool:
 def culprits(screen: Screen, launches: Sequence[tuple[KernelRequest, Verdict]]) -> list[list[Culprit]]:
     """For each launch, in the order of its parameters. Each round halves all that are open, in one batch."""
     found: list[dict[str, Culprit]] = [{} for _ in launches]
+    overflowing = [index for index, (_, verdict) in enumerate(launches) if overflows(verdict)]
+    cached = screen.compile([launches[index][0] for index in overflowing])
     open_trials = [
-        (index, name, value, verdict.ub_bytes or 0)
-        for index, (request, verdict) in enumerate(launches)
-        if overflows(verdict)
+        (index, name, value, _need(compiled))
+        for index, (request, compiled) in zip(overflowing, cached, strict=True)
         for name, value in _suspects(request).items()
     ]
     while open_trials:
@@ -43,11 +45,16 @@ def culprits(screen: Screen, launches: Sequence[tuple[KernelRequest, Verdict]]) 
             if verdict.fits:
                 found[index][name] = Culprit(name, given, value)
             # Buffers are padded, so a constant that is no tile size can still move the need a little.
-            elif overflows(verdict) and (verdict.ub_bytes or 0) < 0.9 * need:
+            elif overflows(verdict) and _need(compiled) < 0.9 * need:
                 found[index][name] = Culprit(name, given, None)
                 if value > 1:
-                    open_trials.append((index, name, value, verdict.ub_bytes or 0))
+                    open_trials.append((index, name, value, _need(compiled)))
     return [list(one.values()) for one in found]
+
+
+def _need(compiled: Compiled) -> int:
+    """Under the release that needs most, so that two launches' figures compare."""
+    return max(compiled.overflows.values(), default=compiled.verdict.ub_bytes or 0)
 
 
 def _suspects(request: KernelRequest) -> dict[str, int]:

@@ -27,7 +27,8 @@ from ..operators.request import KernelRequest
 from . import cache
 from .ascend_32 import Ascend32
 from .ascend_36 import Ascend36
-from .compiled import Compiled, digest, ensure_disk_had_room, with_printed_reason
+from .cann import Judge, cann_release, judges_for
+from .compiled import Compiled, died, digest, ensure_disk_had_room, with_printed_reason
 from .jit import Compiler
 
 MAX_PROCESSES = 8
@@ -47,11 +48,19 @@ Build = list[tuple[KernelRequest, Compiled]]
 class Screen:
     """Compiles in parallel child processes, each compile under `time_limit` seconds.
 
-    With `host_compiler`, this host's own Triton and CANN or CUDA give the verdict, for `device`.
+    With `host_compiler`, this host's own Triton and CANN or CUDA give the verdict, for `device`. Offline,
+    the installed compiler does, and the release that `cann` names if it names one. If it names none, every
+    supported release judges the configs of a user's function but its default, and with `every_cann` all else.
     """
 
     def __init__(
-        self, chip: Chip, host_compiler: bool = False, time_limit: float = 120, device: int = 0
+        self,
+        chip: Chip,
+        host_compiler: bool = False,
+        time_limit: float = 120,
+        device: int = 0,
+        cann: str | None = None,
+        every_cann: bool = False,
     ) -> None:
         self.chip = chip
         self._compiler = compiler_for(chip, device if host_compiler else None)
@@ -60,9 +69,15 @@ class Screen:
             if host_compiler
             else Toolchain(str(triton_version()), compiler=offline_compiler())
         )
+        self._cached_as = self.toolchain
+        named = None if cann is None else cann_release(cann)
+        self.judges = () if host_compiler else judges_for(chip, named)
+        self._judges_all = every_cann or named is not None
+        if named:
+            self.toolchain = self.toolchain.judging_as(named)
         self._time_limit = time_limit
         self.on_host = host_compiler
-        env = {**_WORKER_ENVIRONMENT, **triton_cache_env(self.toolchain)}
+        env = {**_WORKER_ENVIRONMENT, **triton_cache_env(self._cached_as)}
         processes = min(MAX_PROCESSES, len(os.sched_getaffinity(0)))
         self._children = [Child(self._compiler.start, env) for _ in range(processes)]
         self._recent: dict[cache.CacheKey, Compiled] = {}
@@ -90,7 +105,7 @@ class Screen:
 
     def compile(self, requests: Sequence[KernelRequest], deadline: float | None = None) -> Build:
         """Recorded launches, which belong to no operator. Each gets a result of its own, in their order."""
-        keyed = [(self._key(request), request) for request in requests]
+        keyed = [(self._key(request, self._judges_all), request) for request in requests]
         compiled = self._compiled(dict(keyed), deadline)
         return [(request, self._if_launchable(request, compiled[key])) for key, request in keyed]
 
@@ -124,17 +139,22 @@ class Screen:
     def _requests(
         self, workload: Workload, config: Config
     ) -> list[tuple[cache.CacheKey, KernelRequest]] | Rejection:
+        operator = tunable_of(workload.op)
         try:
-            requests = tunable_of(workload.op).requests(workload, config, self.chip)
+            requests = operator.requests(workload, config, self.chip)
         except InputError as error:
             return Rejection("compile_error", str(error))
-        return [(self._key(request, workload.op), request) for request in requests]
+        # A user's champion may be patched into code that ships to any host. The default is there already.
+        is_recorded = any(request.source for request in requests)
+        is_judged = self._judges_all or (is_recorded and config != operator.default(workload, self.chip))
+        return [(self._key(request, is_judged, workload.op), request) for request in requests]
 
-    def _key(self, request: KernelRequest, op: str | None = None) -> cache.CacheKey:
+    def _key(self, request: KernelRequest, is_judged: bool, op: str | None = None) -> cache.CacheKey:
         # A host's Triton keys its own cache on every option, and a launch must find its binary there.
         compiled = request if self.on_host else self._compiler.without_inert_options(request)
         source = kernel_hash(op) if op and not request.source else ""
-        return cache.CacheKey(self.chip.name, self.toolchain, source, compiled.specialisation())
+        judges = self.judges if is_judged else ()
+        return cache.CacheKey(self.chip.name, self._cached_as, source, compiled.specialisation(), judges)
 
     def _if_launchable(self, request: KernelRequest, compiled: Compiled) -> Compiled:
         """A large grid is refused only at the launch."""
@@ -164,7 +184,7 @@ class Screen:
         def compile_one(key: cache.CacheKey) -> Compiled:
             child = idle.get()
             try:
-                result = self._compile_in(child, requests[key], deadline)
+                result = self._compile_in(child, requests[key], key.judges, deadline)
                 if self.on_host and result.verdict.fits:
                     # If it fails, the first launch builds it again and reports why.
                     with contextlib.suppress(ChildCrash, ChildFailure, ChildTimeout):
@@ -187,18 +207,19 @@ class Screen:
         self._recent.update({key: result for key, result in found.items() if result.verdict.fits})
         return found
 
-    def _compile_in(self, child: Child, request: KernelRequest, deadline: float | None) -> Compiled:
+    def _compile_in(
+        self, child: Child, request: KernelRequest, judges: tuple[Judge, ...], deadline: float | None
+    ) -> Compiled:
         try:
             limit = seconds_left(deadline, self._time_limit)
             return with_printed_reason(
-                child.call(self._compiler.compile, request, timeout=limit), child.output
+                child.call(self._compiler.compile, request, judges, timeout=limit), child.output
             )
         except ChildTimeout as error:
             ensure_time_left(deadline)
             return Compiled(Verdict(Rejection("compile_timeout", str(error))))
         except ChildCrash as error:
-            ensure_disk_had_room(str(error))
-            return Compiled(Verdict(Rejection("compile_error", str(error))))
+            return died(str(error))
         except ChildFailure as error:
             ensure_disk_had_room(str(error))
             raise HostError(f"the compiler cannot run: {error}") from error

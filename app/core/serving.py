@@ -39,7 +39,7 @@ class Wanted(NamedTuple):
             self.kernel_hash not in (None, target.kernel_hash),
             self.cann not in (None, target.toolchain.cann),
             self.triton not in (None, target.toolchain.triton),
-            self.compiler not in (None, target.toolchain.compiler),
+            self.compiler not in (None, target.toolchain.compiler, target.toolchain.installed_compiler),
         )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ _CANN_VERSION_FILES = (
     "ascend_all_cann_install.info",
     "*/version.info",
 )
+_AS_CANN = " as CANN "
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,19 @@ class Toolchain:
     """Set only where CANN compiled and ran the kernel."""
     compiler: str | None = None
     """What compiled it otherwise, such as `ascendnpu-ir 1.2.0` or `cuda 12.8`."""
+
+    def judging_as(self, cann: str) -> "Toolchain":
+        """An offline toolchain that gave the verdicts of one release of CANN."""
+        return replace(self, compiler=f"{self.compiler}{_AS_CANN}{cann}")
+
+    @property
+    def named_cann(self) -> str | None:
+        """The release that it judged as, if one was named."""
+        return (self.compiler or "").partition(_AS_CANN)[2] or None
+
+    @property
+    def installed_compiler(self) -> str | None:
+        return self.compiler and self.compiler.partition(_AS_CANN)[0]
 
     def __str__(self) -> str:
         parts = [f"triton {self.triton}", self.cann and f"CANN {self.cann}", self.compiler]
