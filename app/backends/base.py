@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final, Literal, NamedTuple, Self
 
 from ..core.chips import Chip
 from ..core.config import Config
+from ..core.diagnosis import SlowestLaunch
 from ..core.errors import DeviceError
 from ..core.kernel_hash import kernel_hash
 from ..core.results import HostTimes, Measurement, Method, Rejection, Source, Verdict
@@ -91,6 +92,10 @@ class Backend(ABC):
     ) -> list[Measurement]:
         """Model each config's time from its compiled code, with no device. Empty where there is no model."""
         return [Measurement() for _ in configs]
+
+    def diagnose(self, workload: Workload, configs: Sequence[Config]) -> list[SlowestLaunch | None]:
+        """Say why each config takes the time that `estimate` gives it. None where that gives none."""
+        return [None for _ in configs]
 
     def probe(self, deadline: float | None = None, timed: bool = True) -> None:
         """Tell a config's or a workload's fault from the host's, by a small job that any host can do.

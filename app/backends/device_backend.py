@@ -9,6 +9,7 @@ from typing import TypeVar, TypeVarTuple
 from ..compiler.screen import Screen
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
+from ..core.diagnosis import SlowestLaunch
 from ..core.errors import CompileError, DeviceError, InputError
 from ..core.host_memory import ensure_room
 from ..core.results import HostTimes, Measurement, Rejection
@@ -19,7 +20,7 @@ from ..operators.protocol import tunable_of
 from . import on_device
 from .base import Backend
 from .device_lock import device_lock
-from .estimating import estimate_of
+from .estimating import estimate_of, slowest_launch
 from .on_device import Site
 from .worker import CHILD_FAULTS, DeviceProcess, Identity
 
@@ -80,6 +81,11 @@ class DeviceBackend(Backend):
         if not self.chip.is_ascend:
             return super().estimate(workload, configs, deadline)
         return [estimate_of(build, self.chip) for build in self._screen.build(workload, configs, deadline)]
+
+    def diagnose(self, workload: Workload, configs: Sequence[Config]) -> list[SlowestLaunch | None]:
+        if not self.chip.is_ascend:
+            return super().diagnose(workload, configs)
+        return [slowest_launch(build, self.chip) for build in self._screen.build(workload, configs)]
 
     def host_times(self, workload: Workload, config: Config) -> HostTimes | None:
         child = self.worker.untraced

@@ -1,9 +1,11 @@
-"""From what a config compiled to, to its estimated time."""
+"""From what a config compiled to, to its estimated time and the reasons for it."""
 
+from ..compiler.diagnosis import diagnose
 from ..compiler.estimate import estimate_us
 from ..compiler.screen import Build, verdict_of
 from ..compiler.work import work_by_program
 from ..core.chips import Chip
+from ..core.diagnosis import SlowestLaunch
 from ..core.results import Measurement, Rejection
 
 
@@ -20,3 +22,17 @@ def estimate_of(build: Build | Rejection, chip: Chip) -> Measurement:
         for request, compiled in build
     )
     return Measurement((round(sum(times), 2),))
+
+
+def slowest_launch(build: Build | Rejection, chip: Chip) -> SlowestLaunch | None:
+    """None unless the config has an estimate."""
+    if isinstance(build, Rejection):
+        return None
+    found = [
+        SlowestLaunch(request.name, len(build), diagnosis)
+        for request, compiled in build
+        if (diagnosis := diagnose(request, compiled, chip))
+    ]
+    return (
+        max(found, key=lambda one: one.diagnosis.estimate_us) if found and len(found) == len(build) else None
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..compiler.screen import Screen
 from ..core.chips import Chip
 from ..core.config import Config
+from ..core.diagnosis import SlowestLaunch
 from ..core.errors import HostError
 from ..core.results import Measurement, Rejection
 from ..core.triton_release import Release, installed
@@ -12,7 +13,7 @@ from ..core.workload import Workload
 from ..operators import processes
 from ..operators.protocol import tunable_of
 from .base import Backend, Subject
-from .estimating import estimate_of
+from .estimating import estimate_of, slowest_launch
 from .registry import OFFLINE
 
 
@@ -54,6 +55,9 @@ class OfflineBackend(Backend, spec=OFFLINE):
             )
         unread = Measurement(rejection=Rejection("measurement_error", "its compiled code gives no estimate"))
         return [unread if one == Measurement() else one for one in estimates]
+
+    def diagnose(self, workload: Workload, configs: Sequence[Config]) -> list[SlowestLaunch | None]:
+        return [slowest_launch(build, self.chip) for build in self._screen.build(workload, configs)]
 
     def _reads_default(self, workload: Workload, deadline: float | None) -> bool:
         (build,) = self._screen.build(workload, [self.default(workload)], deadline)

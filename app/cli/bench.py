@@ -12,7 +12,7 @@ from ..core.workload import Workload
 from . import options
 from .batch import run_each
 from .options import open_announced_backend, open_store
-from .output import JsonFlag, note, stderr, stdout
+from .output import JsonFlag, note, printable, stderr, stdout
 from .tables import speedup_cell, table, time_cell
 
 if TYPE_CHECKING:
@@ -37,11 +37,12 @@ def bench(
     backend_name: options.BackendName = "auto",
     method: options.MethodName = None,
     device: options.Device = 0,
+    cann: options.CannName = None,
     config: options.ConfigValues = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="Readings of each, interleaved.")] = 5,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time configs side by side.
+    """Time configs side by side, and estimate what limits each.
 
     They are the default, the champion, the vendor's call and the one that --config gives.
     """
@@ -50,7 +51,7 @@ def bench(
     if not 1 <= repeats <= MAX_REPEATS:
         raise InputError(f"--repeats must be between 1 and {MAX_REPEATS}")
 
-    with open_announced_backend(backend_name, chip, device, method) as backend, open_store() as store:
+    with open_announced_backend(backend_name, chip, device, method, cann) as backend, open_store() as store:
         from ..tuner.bench import bench as bench_workload
         from ..tuner.calls import ready
 
@@ -108,6 +109,7 @@ def _as_json(result: _Comparison, backend: "Backend") -> dict[str, Any]:
                 "time_us": entry.measurement.time_us,
                 "samples_us": list(entry.measurement.samples_us),
                 "reason": str(entry.measurement.rejection) if entry.measurement.rejection else None,
+                "diagnosis": entry.diagnosis and entry.diagnosis.to_json(),
             }
             for entry in result.entries
         ],
@@ -136,3 +138,6 @@ def _print_table(result: _Comparison, backend: "Backend") -> None:
     for entry in result.entries:
         if entry.measurement.rejection:
             console.print(f"{entry.name}: {entry.measurement.rejection}", soft_wrap=True)
+    for diagnosis in dict.fromkeys(entry.diagnosis for entry in result.entries if entry.diagnosis):
+        names = " and ".join(entry.name for entry in result.entries if entry.diagnosis == diagnosis)
+        console.print(f"{names}: {printable(' '.join(diagnosis.sentences()))}")

@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -72,6 +72,18 @@ class Trace:
     """Those that do the same share one `Work`."""
     total: Counter[_Counted]
     """Over all programs. It also counts each kind of load, and the accesses of each scalar loop."""
+
+    @cached_property
+    def kinds(self) -> list[tuple[Work, int]]:
+        """Each distinct work, with the number of programs that do it."""
+        works = dict(zip(map(id, self.programs), self.programs, strict=True))
+        return [(works[key], count) for key, count in Counter(map(id, self.programs)).items()]
+
+    @property
+    def busy_programs(self) -> int:
+        """Those that write something. All, if the code does not tell."""
+        busy = (count for work, count in self.kinds if work["store_bytes"] or work["scalar_memory_accesses"])
+        return sum(busy) or len(self.programs)
 
 
 _parse = lru_cache(maxsize=32)(hivm.parse)

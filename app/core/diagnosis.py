@@ -1,7 +1,8 @@
 """Why a launch takes the time that is estimated for it. `compiler/diagnosis.py` works it out."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, Self
 
 Bound = Literal["vector", "scalar", "memory", "launch"]
 
@@ -23,7 +24,7 @@ class Diagnosis:
     memory_share: float
     """The time that the chip's bandwidth alone would need, over the estimate."""
     idle_cores: int
-    """Those that get no program, or only programs that move no data."""
+    """Those that get no program, or only programs that write nothing."""
     padded_share: float
     """Of the elements of the tiles that are loaded, those that a mask leaves out."""
     scalar_loop_location: str | None
@@ -47,3 +48,24 @@ class Diagnosis:
         if self.scalar_loop_location:
             found.append(f"The statement at {self.scalar_loop_location} runs as a scalar loop.")
         return [*found, self.advice]
+
+
+@dataclass(frozen=True)
+class SlowestLaunch:
+    """Of a config's launches, by the estimate."""
+
+    kernel: str
+    launches: int
+    diagnosis: Diagnosis
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kernel": self.kernel, "launches": self.launches, **self.diagnosis.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        diagnosis = Diagnosis(**{one.name: stored[one.name] for one in fields(Diagnosis)})
+        return cls(stored["kernel"], stored["launches"], diagnosis)
+
+    def sentences(self) -> list[str]:
+        which = [f"The slowest of its {self.launches} launches is {self.kernel}."] * (self.launches > 1)
+        return [*which, *self.diagnosis.sentences()]

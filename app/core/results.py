@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any, Final, Literal
 
 from .config import Config
+from .diagnosis import SlowestLaunch
 from .row_ranges import RowRange, checked_bounds
 from .target import Target
 from .workload import Workload
@@ -140,6 +141,8 @@ class Champion(OtherTimes):
     pipe_utilisation: Mapping[str, float] | None = None
     """Busy fraction of each pipe, such as `vector` or `cube_mte2`, averaged over cores."""
     method: Method | None = None
+    diagnoses: Mapping[str, SlowestLaunch] = field(default_factory=dict)
+    """Under `champion` and `default`, where compiled code could be read. Estimates, whatever the source."""
 
     def __post_init__(self) -> None:
         checked_bounds(self.workload.rows, *self.suits)

@@ -13,6 +13,7 @@ from ..store.champions.current import StoredChampion
 from ..store.champions.regressions import Regression, Slowdown
 from ..tuner import evaluate
 from ..tuner.calls import ready
+from ..tuner.diagnoses import diagnosed
 from ..tuner.stored_run import stored_run
 from ..tuner.trial_log import count_trials
 from . import detect
@@ -72,7 +73,7 @@ def retime(
     times = evaluate.champion_times(readings, champion.config, default)
     retimed = replace(champion, target=target, method=method, **times)
     if champion.target == target:
-        store.timings.confirm(stored.id, retimed)
+        store.timings.confirm(stored.id, diagnosed(retimed, backend))
     else:
         store.regressions.follow(retimed)
     baseline_us = known.baseline_us if known else normal.time_us if normal else None

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from ..backends.base import VENDOR, Backend, Subject
 from ..core.config import Config
+from ..core.diagnosis import SlowestLaunch
 from ..core.results import Measurement
 from ..core.workload import Workload
 from . import evaluate
+from .diagnoses import diagnoses
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Entry:
     config: Config | None
     """None for the vendor's call."""
     measurement: Measurement
+    diagnosis: SlowestLaunch | None = None
 
 
 def bench(workload: Workload, backend: Backend, configs: Mapping[str, Config], repeats: int) -> list[Entry]:
@@ -28,5 +31,6 @@ def bench(workload: Workload, backend: Backend, configs: Mapping[str, Config], r
     timed = backend.measure(workload, subjects, repeats)
     readings: dict[Subject, Measurement] = {trial.config: trial.measurement for trial in trials}
     readings.update(zip(subjects, timed, strict=True))
-    entries = [Entry(name, config, readings[config]) for name, config in configs.items()]
+    why = diagnoses(backend, workload, {name: one for name, one in configs.items() if one in subjects})
+    entries = [Entry(name, config, readings[config], why.get(name)) for name, config in configs.items()]
     return entries if readings[VENDOR] == Measurement() else [*entries, Entry(VENDOR, None, readings[VENDOR])]

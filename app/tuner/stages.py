@@ -19,6 +19,7 @@ from ..store import Store
 from ..store.runs.neighbours import Neighbour
 from . import evaluate
 from .budget import Budget
+from .diagnoses import diagnosed
 from .lockstep import Steps
 from .pace import Pace
 from .race.decision import Decision
@@ -234,7 +235,7 @@ class Tuning:
         """After `settle`."""
         store, champion, decision = self._session.store, self._champion, self._decision
         if champion is not self.incumbent:
-            champion = store.champions.promote(self.run.id, champion)
+            champion = store.champions.promote(self.run.id, diagnosed(champion, self._session.backend))
         self.run.finished = raced = decision.raced and self._rows_checked
         if raced:
             store.regressions.mark_tuned(champion)

@@ -13,7 +13,7 @@ from tests.compiler.compilers import compiler
 from tiletune.compiler import hivm
 from tiletune.compiler.bishengir import packaged_compiler, plan_memory
 from tiletune.compiler.compiled import Compiled, accepted, failed, refused
-from tiletune.compiler.estimate import estimate_us
+from tiletune.compiler.estimate import FITTED, estimate, estimate_us
 from tiletune.compiler.work import Work, work_by_program
 from tiletune.core.chips import find_chip
 from tiletune.core.errors import HostError
@@ -121,7 +121,33 @@ def tiles(count, size=1 << 15):
 
 def test_an_estimate_never_beats_the_bandwidth():
     floor_us = 40 * 2 * 1000 * (1 << 15) / CHIP.bandwidth * 1e6
-    assert floor_us < estimate_us([tiles(1000)] * 40, CHIP, True) == pytest.approx(floor_us, rel=0.02)
+    starts_us = 2 * 1000 * FITTED.transfer_us
+    time_us = estimate_us([tiles(1000)] * 40, CHIP, True)
+    assert floor_us < time_us == pytest.approx(floor_us + starts_us, rel=0.02)
+
+
+def test_small_transfers_take_longer_until_they_are_tens_of_kib():
+    times = [estimate_us([tiles(1024 // kib, kib << 10)] * 40, CHIP, True) for kib in (4, 8, 32, 64)]
+    assert times[0] > 1.2 * times[1] > 1.4 * times[2] < 1.4 * 1.05 * times[3]
+
+
+def test_a_large_grid_of_light_programs_is_bound_by_handing_out_their_arguments():
+    short, longer = (Work(tiles(1, 256), argument_bytes=size) for size in (64, 65))
+    found = estimate([short] * 8000, CHIP, True)
+    assert (found.bound, found.time_us) == ("launch", pytest.approx(8000 * FITTED.dispatch_us, rel=0.01))
+    assert estimate_us([longer] * 8000, CHIP, True) == pytest.approx(2 * found.time_us, rel=0.01)
+
+
+def test_a_short_last_wave_and_idle_programs_leave_more_bandwidth_to_each_core():
+    full, work = estimate_us([tiles(100)] * 40, CHIP, True), tiles(100)
+    assert 1.1 * full < estimate_us([work] * 48, CHIP, True) < 1.6 * full
+    assert estimate_us([work] * 8 + [Work()] * 32, CHIP, True) < 0.6 * full
+
+
+def test_arguments_are_counted_as_tritons_launcher_lays_them_out():
+    pointer = REQUEST.arguments["x_ptr"]
+    request = replace(REQUEST, arguments={"x_ptr": pointer, "M": 21, "one": 1, "y_ptr": pointer, "N": 2**40})
+    assert work_by_program(accepted("", CODE), request)[0]["argument_bytes"] == 24 + 8 + (4 + 4) + 8 + 8 + 12
 
 
 def test_an_estimate_rewards_overlap_balance_and_few_programs():

@@ -5,6 +5,7 @@ from pydantic import Field
 
 from ...core.chips import CHIPS
 from ...core.curl import curl_line, curl_of
+from ...core.diagnosis import BOUND_BY
 from ...core.results import Champion
 from ...core.serving import Wanted
 from ...core.workload import MAX_ROWS
@@ -53,6 +54,7 @@ def workload_page(champion_id: Id, request: Request, store: TheStore) -> Respons
         current=current,
         successor=next((one for one in lineage.values() if one.id in current - {stored.id}), None),
         regressions=_regressions(store, stored, stored.id in current),
+        bound_by=BOUND_BY,
         contenders=rivals,
         race_chart=charts.race_chart(rivals, champion.source),
         relatives=[one for one in relatives if one.id != stored.id],

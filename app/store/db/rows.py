@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from ...core.config import Config
+from ...core.diagnosis import SlowestLaunch
 from ...core.results import TIMES, Champion, Measurement, Rejection, Source, Trial, Verdict
 from ...core.target import Target, Toolchain
 from ...core.values import spell
@@ -55,6 +56,7 @@ def result_values(champion: Champion) -> dict[str, Any]:
         "samples_us": dict(champion.samples_us),
         "verdict": _verdict_json(champion.verdict),
         "pipe_utilisation": None if pipes is None else dict(pipes),
+        "diagnoses": {role: _diagnosis_json(one) for role, one in champion.diagnoses.items()} or None,
     }
 
 
@@ -89,7 +91,10 @@ def read_target_key(key: str) -> Target:
 def read_champion(row: Row) -> Champion:
     samples_us = {name: tuple(samples) for name, samples in row["samples_us"].items()}
     default, verdict = Config(row["default_config"]), _read_verdict(row["verdict"])
-    return from_row(Champion, row, default_config=default, samples_us=samples_us, verdict=verdict)
+    diagnoses = {role: SlowestLaunch.from_json(one) for role, one in (row["diagnoses"] or {}).items()}
+    return from_row(
+        Champion, row, default_config=default, samples_us=samples_us, verdict=verdict, diagnoses=diagnoses
+    )
 
 
 def read_trial(row: Row) -> Trial:
@@ -112,6 +117,11 @@ def from_row(kind: Callable[..., Item], row: Row, **given: object) -> Item:
     for name in {one.name for one in fields(kind)} - given.keys():  # type: ignore[arg-type]
         given[name] = _COMPOSED[name](row) if name in _COMPOSED else row[name]
     return kind(**given)
+
+
+def _diagnosis_json(launch: SlowestLaunch) -> dict[str, Any]:
+    """A file's name need not be text."""
+    return {key: storable(one) if isinstance(one, str) else one for key, one in launch.to_json().items()}
 
 
 def _verdict_json(verdict: Verdict) -> dict[str, Any]:

@@ -69,6 +69,7 @@ def result_columns() -> list[Column[Any]]:
         Column("method", AnyText),
         Column("min_rows", BigInteger, nullable=False),
         Column("max_rows", BigInteger, nullable=False),
+        Column("diagnoses", Json),
     ]
 
 
