@@ -72,7 +72,7 @@ def execute(kernel: Any, grid: Any, values: Mapping[str, Any]) -> None:
     import numpy
 
     axes = (*map(operator.index, grid(dict(values)) if callable(grid) else grid), 1, 1)[:3]
-    tensors = list(_tensors_in(tuple(values.values())))
+    tensors = list(tensors_in(tuple(values.values())))
     if not all(map(has_data, tensors)):
         return
     # One copy of each storage, so that tensors which overlap on a device still do.
@@ -97,7 +97,7 @@ def execute(kernel: Any, grid: Any, values: Mapping[str, Any]) -> None:
         if isinstance(value, float):
             return interpreter.tl.tensor(builder.get_fp32(value), interpreter.tl.float32)
         converted = interpreter._implicit_cvt(value)
-        for tensor in _tensors_in(value):
+        for tensor in tensors_in(value):
             original = tensor.untyped_storage()
             storage = copies.get(original.data_ptr(), original)
             pointer = storage.data_ptr() + tensor.data_ptr() - original.data_ptr()
@@ -128,11 +128,11 @@ def call_helper(helper: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _prepared()[1](helper.fn)(*args, **kwargs)
 
 
-def _tensors_in(value: Any) -> Iterator[Any]:
+def tensors_in(value: Any) -> Iterator[Any]:
     """`triton.reinterpret` and a tensor descriptor have theirs as `base`."""
     if isinstance(value, tuple):
         for one in value:
-            yield from _tensors_in(one)
+            yield from tensors_in(one)
     elif hasattr(tensor := getattr(value, "base", value), "untyped_storage"):
         yield tensor
 

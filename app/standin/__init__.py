@@ -13,13 +13,14 @@ def install(chip_name: str) -> None:
     first, _chip = _chip is None, find_chip(chip_name)
     os.environ.update(environment(_chip.name))
     if first:
-        from . import cann, device, driver, tensors, vendor
+        from . import cann, device, driver, libraries, tensors, vendor
 
         npu = device.install()
         tensors.install()
         vendor.install(npu)
         driver.install(npu)
         cann.install()
+        libraries.install()
 
 
 def environment(chip_name: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import chip
+from . import chip, graphs
 
 _MEMORY_BYTES = 64 << 30
 """The chip table has no figure for it. It is that of most A2 and A3 cards."""
@@ -22,6 +22,7 @@ _NO_EFFECT = (
     "set_stream",
     "synchronize",
     "empty_cache",
+    "host_empty_cache",
     "manual_seed",
     "manual_seed_all",
     "seed",
@@ -38,6 +39,7 @@ _ZERO = (
     "memory_reserved",
     "max_memory_reserved",
 )
+_OF_GRAPHS = ("NPUGraph", "graph", "graph_pool_handle", "is_current_stream_capturing")
 
 
 class NoStandIn(AttributeError):
@@ -108,14 +110,17 @@ def install() -> ModuleType:
         "custom_fwd": partial(torch.amp.custom_fwd, device_type="cpu"),
         "custom_bwd": partial(torch.amp.custom_bwd, device_type="cpu"),
     }
+    capture = {name: getattr(graphs, name) for name in _OF_GRAPHS}
     npu = module(
         "torch.npu",
         {
             **{name: _always(None) for name in _NO_EFFECT},
             **{name: _always(0) for name in _ZERO},
             **{name: _always(True) for name in ("is_available", "is_initialized", "is_bf16_supported")},
-            **{name: _always(False) for name in ("is_current_stream_capturing", "_is_in_bad_fork")},
+            "_is_in_bad_fork": _always(False),
             **dict.fromkeys(("device", "device_of", "_DeviceGuard", "stream"), Scope),
+            **capture,
+            "graphs": module("torch.npu.graphs", capture),
             "device_count": _always(1),
             "get_device_name": lambda device=None: chip().name,
             "get_device_properties": _properties,

@@ -1,7 +1,8 @@
 """Triton on the stand-in: a driver with the chip's answers, and jit functions that run in the interpreter."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -11,7 +12,7 @@ from triton.backends.compiler import GPUTarget
 
 from ..checks import interpreter
 from ..core.triton_release import Release, ascend_release
-from . import chip, release_32, release_36
+from . import chip, graphs, release_32, release_36
 from .relaunch import Relaunchable
 
 _RELEASES = {Release.ASCEND_3_2: release_32.install, Release.ASCEND_3_6: release_36.install}
@@ -78,16 +79,28 @@ def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> 
     for hook in kernel.pre_run_hooks:
         hook(*args, **kwargs)
     values, options = interpreter.bind(kernel, args, kwargs)
-    if not warmup:
-        interpreter.execute(kernel, grid, values)
     options.pop("stream", None)
+    if not warmup:
+        axes = tuple(grid(dict(values)) if callable(grid) else grid)
+        # A replay launches it anew, so that a recording watches it with the new values too.
+        again = partial(_launch, kernel, axes, options)
+        with graphs.launching(again, tuple(values.values())):
+            interpreter.execute(kernel, axes, values)
     return Relaunchable(
         kernel, {one.name: values[one.name] for one in kernel.params if one.is_constexpr}, options
     )
 
 
+def _launch(kernel: Any, grid: tuple[int, ...], options: Mapping[str, Any], *args: Any) -> None:
+    hooks, kernel.pre_run_hooks = kernel.pre_run_hooks, []
+    try:
+        kernel.run(*args, grid=grid, warmup=False, **options)
+    finally:
+        kernel.pre_run_hooks = hooks
+
+
 def _call_once(fn: Any, *_: object, quantiles: Sequence[float] | None = None, **__: object) -> Any:
-    """Nothing can be timed. With one figure for all, an autotuner tries each config and keeps its first."""
+    """Nothing can be timed, so everything gets the same figure."""
     if isinstance(fn, list):
         return [_call_once(one) for one in fn]
     fn()

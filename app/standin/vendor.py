@@ -1,4 +1,4 @@
-"""`torch_npu`, with PyTorch formulas for the vendor operators that tests of norms compare against."""
+"""`torch_npu`, with PyTorch formulas for the vendor operators that tests of kernels compare against."""
 
 import sys
 from collections.abc import Sequence
@@ -8,8 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import tensors
+from . import tensors, testing
 from .device import NoStandIn, module
+
+_INT8 = 1
+"""torch_npu also takes a dtype by its number."""
 
 
 def npu_rms_norm(self: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
@@ -64,6 +67,44 @@ def npu_scaled_masked_softmax(
     return (x.float() * scale).masked_fill(mask, -10000.0).softmax(-1).to(x.dtype)
 
 
+def npu_dynamic_quant(
+    input: Tensor,
+    *,
+    smooth_scales: Tensor | None = None,
+    group_index: Tensor | None = None,
+    dst_type: torch.dtype | int | None = None,
+    quant_mode: str = "pertoken",
+    dst_type_max: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    if dst_type not in (None, torch.int8, _INT8) or quant_mode != "pertoken" or dst_type_max:
+        raise NoStandIn("torch_npu.npu_dynamic_quant other than per token and to int8")
+    x = input.float()
+    if smooth_scales is not None:
+        if group_index is not None:  # It holds the row at which each group ends.
+            rows = torch.arange(x.shape[:-1].numel()).view(x.shape[:-1])
+            smooth_scales = smooth_scales[torch.bucketize(rows, group_index.long(), right=True)]
+        x = x * smooth_scales.float()
+    scale = x.abs().amax(-1) / 127
+    return (x / scale[..., None]).round().nan_to_num(0).to(torch.int8), scale
+
+
+def npu_swiglu(input: Tensor, dim: int = -1) -> Tensor:
+    gate, up = input.float().chunk(2, dim)
+    return (torch.nn.functional.silu(gate) * up).to(input.dtype)
+
+
+def npu_rotary_mul(input: Tensor, r1: Tensor, r2: Tensor, rotary_mode: str = "half") -> Tensor:
+    x = input.float()
+    if rotary_mode == "half":
+        first, second = x.chunk(2, -1)
+        turned = torch.cat((-second, first), -1)
+    elif rotary_mode == "interleave":
+        turned = torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2)
+    else:
+        raise NoStandIn(f"torch_npu.npu_rotary_mul with rotary_mode={rotary_mode!r}")
+    return (r1 * x + r2 * turned).to(input.dtype)
+
+
 _OPERATORS = (
     npu_rms_norm,
     npu_gemma_rms_norm,
@@ -72,6 +113,9 @@ _OPERATORS = (
     npu_add_layer_norm,
     npu_layer_norm_eval,
     npu_scaled_masked_softmax,
+    npu_dynamic_quant,
+    npu_swiglu,
+    npu_rotary_mul,
 )
 
 
@@ -80,8 +124,10 @@ def install(npu: ModuleType) -> None:
     internals = module("torch_npu._C", {"_npu_getCurrentRawStream": lambda device: 0})
     contrib = module("torch_npu.contrib", {"__getattr__": _contribution})
     parts = {"npu": npu, "_C": internals, "contrib": contrib, "__version__": torch.__version__}
-    module("torch_npu", {**operators, **parts})
-    sys.modules["torch_npu.npu"] = npu
+    module("torch_npu", {**operators, **parts, "testing": testing.install()})
+    sys.modules.update(
+        {"torch_npu.npu": npu, "torch_npu.npu.graphs": npu.graphs, "torch_npu.npu.amp": npu.amp}
+    )
     vars(torch.ops.npu).update(operators)
 
 

@@ -2,17 +2,23 @@ import json
 import re
 import shlex
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import triton
 
 from tests.launchers.conftest import python_path
+from tiletune.core.chips import find_chip
 from tiletune.core.errors import InputError
+from tiletune.launchers.programs.autotuners import install_stand_in
 from tiletune.launchers.programs.command import run_program
+from tiletune.launchers.programs.launches import find_launches
+from tiletune.operators.processes import new_interpreter
 
 PYTHON = shlex.quote(sys.executable)
 PROGRAM = Path(__file__).with_name("programs") / "uses_the_npu.py"
+TESTS = PROGRAM.read_text() + PROGRAM.with_name("uses_graphs.py").read_text()
 HOOK = """
 import sys
 from tiletune.launchers import recording
@@ -45,7 +51,7 @@ def results(folder):
     return json.loads((folder / "results.json").read_text())
 
 
-@pytest.mark.parametrize("name", re.findall(r"^def (test_\w+)", PROGRAM.read_text(), re.MULTILINE))
+@pytest.mark.parametrize("name", re.findall(r"^def (test_\w+)", TESTS, re.MULTILINE))
 def test_a_program(results, name):
     assert results[name] == "ok", results[name]
     assert results["triton"] == triton.__file__
@@ -76,3 +82,20 @@ def test_the_hook_waits_for_a_part_of_tiletune_that_imports_torch(folder):
 def test_an_empty_command_is_refused(folder):
     with pytest.raises(InputError, match="needs a command"):
         run_program(" ", None, "hook:note", folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("interpret", [True, False])
+def test_an_autotuner_picks_the_fastest_config_that_fits_or_else_its_first(interpret, capfd):
+    command = f"{PYTHON} {PROGRAM.with_name('tunes_itself.py')} {'' if interpret else '--skipped'}"
+    found = find_launches(command, "910b3", interpret, {})
+    assert (found.status, capfd.readouterr().err.splitlines()[-1]) == (0, "picked 1024 131072 1024")
+    trials = {one.request.arguments["BLOCK"]: one.is_trial for one in found.launches}
+    assert trials == {65536: True, 2: True, 16: True, 1024: False, 131072: False}
+
+
+@pytest.mark.slow
+def test_an_autotuner_picks_alike_in_the_tuners_child():
+    with closing(new_interpreter(find_chip("910b3"), install_stand_in)) as child:
+        code = "__import__('tests.launchers.programs.tunes_itself', fromlist=['']).picked(65536, 2, 16, 1024)"
+        assert child.call(eval, code, timeout=300) == 1024

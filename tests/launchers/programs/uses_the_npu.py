@@ -14,6 +14,7 @@ import torch_npu  # noqa: E402, I001 (before torch, as some programs have it)
 import torch.utils.checkpoint  # noqa: E402
 import triton  # noqa: E402
 import triton.language as tl  # noqa: E402
+import uses_graphs  # noqa: E402
 
 
 @triton.autotune([triton.Config({"BLOCK": 8}), triton.Config({"BLOCK": 16})], key=["n"])
@@ -173,7 +174,7 @@ def test_cuda_code_that_is_transferred():
 
 
 results = {"triton": triton.__file__}
-for name, test in [pair for pair in globals().items() if pair[0].startswith("test_")]:
+for name, test in [pair for pair in (globals() | vars(uses_graphs)).items() if pair[0].startswith("test_")]:
     try:
         results[name] = test() or "ok"
     except Exception:
