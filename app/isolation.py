@@ -14,7 +14,8 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, TypeVarTuple, cast
 
-from .core.catalogue import BUILTIN_SPECS, OperatorSpec, register, registered_spec
+from .core.catalogue import BUILTIN_SPECS, OperatorSpec, known_spec, register, registered_spec
+from .core.catalogue.launcher import LauncherSpec
 from .core.errors import HostError, TiletuneError
 from .core.host_memory import USABLE, available_memory, host_memory, process_memory
 from .core.workload import Workload
@@ -54,6 +55,9 @@ def _with_its_operator(workload: Workload) -> tuple[Any, ...]:
 
 
 def _received(spec: OperatorSpec | None, fields: dict[str, Any]) -> Workload:
+    if isinstance(spec, LauncherSpec):
+        # A process that lacks the function imports the plugins first, since they set up what it needs.
+        known_spec(spec.name)
     if spec:
         register(spec)
     return Workload(**fields)
@@ -142,7 +146,16 @@ class Child:
 
     def call(self, function: Callable[[*Arguments], Result], *args: *Arguments, timeout: float) -> Result:
         """Run `function` in the child. A `TiletuneError` that it raises is raised here as it is."""
-        self._get_ready()
+        self.start()
+        if not self._ready:
+            try:
+                self._receive(START_SECONDS)
+            except TiletuneError as error:
+                self.close()
+                if isinstance(error, ChildTimeout | ChildCrash | ChildFailure):
+                    raise HostError(f"a child process could not start: {error}") from error
+                raise
+            self._ready = True
         with contextlib.suppress(ConnectionError):  # a dead child is reported by the read
             self._connection.send((function, args))
         return cast(Result, self._receive(timeout))
@@ -168,18 +181,6 @@ class Child:
         """`pid` is the process at the other end of the connection."""
         self._pid = pid
         self._connection.send((self._setup or int, ()))
-
-    def _get_ready(self) -> None:
-        self.start()
-        if not self._ready:
-            try:
-                self._receive(START_SECONDS)
-            except TiletuneError as error:
-                self.close()
-                if isinstance(error, ChildTimeout | ChildCrash | ChildFailure):
-                    raise HostError(f"a child process could not start: {error}") from error
-                raise
-            self._ready = True
 
     def _receive(self, timeout: float) -> object:
         try:

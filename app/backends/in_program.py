@@ -8,6 +8,7 @@ from functools import partial
 
 from .. import standin
 from ..core.errors import DeviceError, HostError
+from ..launchers import planning
 from ..launchers.programs.stopped import ProgramChild, StoppedProgram
 from ..operators import processes
 from . import on_device
@@ -24,12 +25,12 @@ def in_program(backend: Backend, program: StoppedProgram) -> Iterator[None]:
     Do not hold the device's lock meanwhile. The backend takes it whenever the program moves.
     """
     chip = backend.chip
-    setup = partial(standin.install, chip.name)
-    with (
-        contextlib.closing(ProgramChild(program, chip.name, setup, processes.INTERPRETING)) as child,
-        processes.interpreting_in(child, chip, standin.install),
-        contextlib.ExitStack() as stack,
-    ):
+    with contextlib.ExitStack() as outer, contextlib.ExitStack() as stack:
+        if chip.is_ascend:
+            child = ProgramChild(
+                program, chip.name, partial(standin.install, chip.name), processes.INTERPRETING
+            )
+            outer.enter_context(processes.interpreting_in(child, chip, standin.install))
         if isinstance(backend, DeviceBackend):
             stack.enter_context(_as_worker(backend, program))
             if problem := _problem_with_mask(backend, program):
@@ -47,9 +48,8 @@ def _as_worker(backend: DeviceBackend, program: StoppedProgram) -> Iterator[None
     masks = {name: value for name, value in program.variables.items() if name in (VISIBLE_NPUS, VISIBLE_GPUS)}
     # Without a mask of its own, it numbers the devices as this process does.
     seen = replace(worker.device, index=0) if masks else worker.device
-    new_child = partial(
-        ProgramChild, program, seen.index, partial(_enter, seen, worker.identity), CHILD_ENVIRONMENT | masks
-    )
+    setup, interpreter = partial(_enter, seen, worker.identity), planning.stand_in(backend.chip)
+    new_child = partial(ProgramChild, program, seen.index, setup, CHILD_ENVIRONMENT | masks, interpreter)
     before = worker.child, worker.untraced, worker.seen
     worker.close()
     child = new_child()

@@ -10,7 +10,7 @@ from ..core.checked_rows import Tiles, rows_to_watch
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
-from ..core.errors import InputError
+from ..core.errors import CannotCall, InputError
 from ..core.host_memory import ensure_room
 from ..core.results import Rejection
 from ..core.row_ranges import RowRange
@@ -57,8 +57,12 @@ class LauncherOperator(Tunable):
         return _known(workload, chip, self.spec).space.default
 
     def candidates(self, workload: Workload, chip: Chip) -> list[Config]:
+        """Raises `CannotCall` if none gets as far as a launch, since no config is then to blame."""
         space = _known(workload, chip, self.spec).space
-        return list(self._launches(workload, chip, [space.default, *space.candidates]))
+        found = self._launches(workload, chip, [space.default, *space.candidates])
+        if all(isinstance(launches, str) for launches in found.values()):
+            raise CannotCall(f"whatever the config, {found[space.default]}")
+        return list(found)
 
     def requests(self, workload: Workload, config: Config, chip: Chip) -> list[KernelRequest]:
         if isinstance(requests := self._launches(workload, chip, [config])[config], str):

@@ -5,6 +5,7 @@ Users' code never runs in the tuner's process. It runs in the device's, or else 
 
 import contextlib
 import re
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +19,7 @@ from ..core.chips import Chip
 from ..core.config import Config
 from ..core.errors import CannotCall, InputError, describe_error
 from ..core.kernel_hash import hashed_kernels
+from ..core.source_names import is_library
 from ..core.workload import Workload
 from ..isolation import Child, ChildCrash, ChildFailure, ChildTimeout, memory_limit
 from ..operators import processes
@@ -145,8 +147,22 @@ class _Planner:
             with recording(launches.append, run=False), torch.no_grad():
                 self._function.invoke(arguments, config)
         except Exception as error:
-            return describe_error(error)
+            return _failure(error)
         return [one.request for one in launches if not one.is_trial] or "it launches no Triton kernel"
 
 
 _planner = lru_cache(maxsize=1)(_Planner)
+
+
+def _failure(error: Exception) -> str:
+    """With the innermost line of the user's that it passed through."""
+    places = [
+        f" ({frame.f_code.co_filename}:{line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not is_library(frame.f_globals.get("__name__", ""))
+    ]
+    return (
+        f"its launcher raises {describe_error(error).removesuffix(': ')}{places[-1]}"
+        if places
+        else describe_error(error)
+    )

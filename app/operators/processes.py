@@ -19,12 +19,14 @@ class LentDevice(NamedTuple):
 
 devices: dict[Chip, LentDevice] = {}
 """Set by a backend for as long as it is open."""
+lent_interpreters: list[Child] = []
+"""In a user's program that holds a device: the way to its copy under the stand-in, which has its state."""
 _children: dict[tuple[Chip, object], Child] = {}
 
 
 def new_interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
     """`setup` takes the chip's name."""
-    return Child(partial(setup, chip.name), INTERPRETING)
+    return lent_interpreters[0] if lent_interpreters else Child(partial(setup, chip.name), INTERPRETING)
 
 
 def interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
@@ -36,13 +38,14 @@ def interpreter(chip: Chip, setup: Callable[[str], object]) -> Child:
 
 @contextlib.contextmanager
 def interpreting_in(child: Child, chip: Chip, setup: Callable[[str], object]) -> Iterator[None]:
-    """Within it, `interpreter` gives this child."""
+    """Within it, `interpreter` gives this child, which is closed afterwards."""
     interpreter(chip, setup).close()
     _children[chip, setup] = child
     try:
         yield
     finally:
         _children.pop((chip, setup), None)
+        child.close()
 
 
 def release(chip: Chip) -> None:

@@ -8,6 +8,7 @@ with in_program(backend, program):  # Of `backends/in_program.py`.
 """
 
 import contextlib
+import math
 import socket
 import tempfile
 import time
@@ -15,14 +16,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple, cast
 
 from ...core.deadline import OutOfTime, ensure_time_left, seconds_left
 from ...core.errors import TiletuneError
 from ...core.workload import Workload
-from ...isolation import START_SECONDS, Child
+from ...isolation import START_SECONDS, Child, ChildTimeout
 from . import stopping
 from .command import Program
-from .stopping import Meeting, name_of
+from .stopping import Meeting, Relayed, name_of
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 
 REACH_FACTOR = 3
 REACH_SECONDS = 60.0
@@ -55,27 +60,47 @@ class _NotReached(TiletuneError):
 class ProgramChild(Child):
     """The program at its wanted call. Where it cannot be that, it is a plain child, which imports modules.
 
-    `setup` runs at each stop. The program gets the stand-in for a chip if `place` is its name. Otherwise
-    `place` is the number of a device, and the program also gets `env`, as a plain child always does.
+    `setup` runs at each stop. If `place` is a chip's name, the program gets the stand-in for it. Otherwise
+    it is the number of a device, and the program also gets `env`, as a plain child always does.
+    `interpreter` then makes the calls that the program would start an interpreter of its own for.
     """
 
     def __init__(
-        self, program: StoppedProgram, place: str | int, setup: Callable[[], object], env: Mapping[str, str]
+        self,
+        program: StoppedProgram,
+        place: str | int,
+        setup: Callable[[], object],
+        env: Mapping[str, str],
+        interpreter: Child | None = None,
     ) -> None:
         super().__init__(setup, env)
-        self._program, self._place = program, place
+        self._program, self._place, self._interpreter = program, place, interpreter
         self._run: _Run | None = None
-        self._at: str | None = None
+        self._family: str | None = None
+        """Of the latest call that it went to, or failed to."""
         self._reachable: set[str] | None = None
         """The calls of a run that never came to the wanted one. No other is worth another run."""
         self._why_not = ""
         self._noted: set[str] = set()
 
+    def call(self, function: Callable[[*Arguments], Result], *args: *Arguments, timeout: float) -> Result:
+        deadline = self._program.deadline if self._go_to_wanted() else None
+        try:
+            # The caller's limit did not allow for the time that the program has just taken.
+            result = super().call(function, *args, timeout=seconds_left(deadline, timeout))
+            while isinstance(result, Relayed):
+                deadline = self._program.deadline
+                result = cast(Result, self._relay(result, timeout))
+        except ChildTimeout:
+            ensure_time_left(deadline)
+            raise
+        return result
+
     def close(self) -> None:
         super().close()
-        if self._run:
-            self._run.close()
-        self._run = self._at = None
+        if run := self._run:
+            self._run = None
+            run.close()
 
     def interrupt(self) -> None:
         if run := self._run:
@@ -83,41 +108,73 @@ class ProgramChild(Child):
         else:
             super().interrupt()
 
-    def _get_ready(self) -> None:
-        if (wanted := self._program.wanted) and name_of(wanted) != self._at:
-            self._move_to(name_of(wanted))
-            if not self._run and wanted.op not in self._noted:
-                self._noted.add(wanted.op)
-                copy = "" if isinstance(self._place, int) else ", under the stand-in,"
-                self._program.note(
-                    f"The program was run again{copy} and could not be stopped at {wanted}: {self._why_not}\n"
-                    "That call's module is imported instead, without what the program sets up."
-                )
-        super()._get_ready()
+    def _go_to_wanted(self) -> bool:
+        """Whether it had to."""
+        if (wanted := self._program.wanted) is None:
+            return False
+        name, deadline = name_of(wanted), self._program.deadline
+        # Once the budget has ended, only a champion's last details are still asked for.
+        if name == self._family and (self.is_running or time.monotonic() > (deadline or math.inf)):
+            return False
+        ensure_time_left(deadline)
+        is_there = self._go_on(name) or self._start_afresh(name)
+        self._family = name
+        if not is_there and wanted.op not in self._noted:
+            self._noted.add(wanted.op)
+            copy = "" if isinstance(self._place, int) else " under the stand-in"
+            self._program.note(
+                f"Run again{copy}, the program could not be stopped at {wanted}: {self._why_not}\n"
+                "The call's module is imported instead, without what the program sets up."
+            )
+        return True
 
-    def _move_to(self, name: str) -> None:
-        if self._run and name not in self._run.reached():
-            with contextlib.suppress(_NotReached):
-                self._run.want(name)
-                with contextlib.suppress(ConnectionError):
-                    self._connection.send((stopping.go_on, ()))
-                self._arrive(name)
-                return
-        if self._reachable is None or name in self._reachable:
-            ensure_time_left(self._program.deadline)
+    def _go_on(self, name: str) -> bool:
+        if self._run is None:
+            return False
+        if name not in self._run.reached():
+            self._run.want(name)
+            with contextlib.suppress(_NotReached, ConnectionError):
+                self._connection.send((stopping.go_on, ()))
+                self._arrive()
+                return True
+        self.close()
+        return False
+
+    def _start_afresh(self, name: str) -> bool:
+        if self._reachable is not None and name not in self._reachable:
+            return False
+        self.close()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
+        run = self._run = _Run(self._program, self._place, self._env, name, self._log.fileno())
+        self._group, self._connection = run.program, Pipe()[0]
+        try:
+            self._arrive()
+        except _NotReached as error:
+            self._reachable, self._why_not = run.reached() - {name}, str(error)
             self.close()
-            self._log = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the process)
-            run = self._run = _Run(self._program, self._place, self._env, name, self._log.fileno())
-            self._group, self._connection = run.program, Pipe()[0]
+            return False
+        return True
+
+    def _relay(self, asked: Relayed, timeout: float) -> object:
+        """Returns the program's next reply."""
+        assert self._interpreter is not None
+        deadline = self._program.deadline
+        reply: tuple[object, TiletuneError | None]
+        try:
             try:
-                self._arrive(name)
-            except _NotReached as error:
-                self._reachable, self._why_not = run.reached() - {name}, str(error)
-        if self._run and self._at != name:
-            self.close()
-        self._at = name
+                limit = seconds_left(deadline, asked.timeout)
+                reply = self._interpreter.call(asked.function, *asked.arguments, timeout=limit), None
+            except TiletuneError as error:
+                reply = None, error
+            timeout = seconds_left(deadline, timeout)
+        except BaseException:
+            self.close()  # It still waits for the reply.
+            raise
+        with contextlib.suppress(ConnectionError):
+            self._connection.send(reply)
+        return self._receive(timeout)
 
-    def _arrive(self, name: str) -> None:
+    def _arrive(self) -> None:
         """Raises `_NotReached`."""
         assert self._run is not None
         self._connection.close()
@@ -136,7 +193,7 @@ class ProgramChild(Child):
         except BaseException:
             self.close()
             raise
-        self._at, self._ready = name, True
+        self._ready = True
 
 
 class _Run:

@@ -1,6 +1,7 @@
 """In a user's program: stopping at the call that the tuner wants, and being the tuner's child there."""
 
 import contextlib
+import copy
 import fcntl
 import hashlib
 import importlib
@@ -12,18 +13,21 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from ... import isolation
+from ...core.config import Config
 from ...core.snapshot import family_of
 from ...core.workload import Workload
+from ...operators import processes
 from .. import loading, lookup
 from ..decorated import Arguments, Tuned
-from . import startup
+from . import found_calls, startup
 
 PID_BYTES = 8
 
@@ -78,8 +82,30 @@ def go_on() -> None:
     raise _GoOn
 
 
+class Relayed(NamedTuple):
+    """In place of a reply: a call that the tuner is to pass on to the program's copy under the stand-in."""
+
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+    timeout: float
+
+
+class _Relay(isolation.Child):
+    def __init__(self, tuner: Connection) -> None:
+        super().__init__()
+        self._tuner = tuner
+
+    def call(self, function: Callable[..., Any], *args: Any, timeout: float) -> Any:  # type: ignore[override]
+        self._tuner.send((Relayed(function, args, timeout), None))
+        result, error = self._tuner.recv()
+        if error is not None:
+            raise error
+        return result
+
+
 def observe(folder: Path) -> None:
     """The hook in each process of the program."""
+    found_calls.start()
     lookup.observers.append(_Stopper(Meeting(folder)))
 
 
@@ -103,7 +129,7 @@ class _Stopper:
             if self._meeting.wanted.read_text() != reached.name:
                 return
             self._waiting = set(threading.enumerate()) - {threading.current_thread()}
-            loading.live_calls[workload] = function, arguments
+            loading.live_calls[workload] = _with_torch_defaults(function), arguments
             try:
                 with _set_aside(device):
                     self._serve()
@@ -127,8 +153,10 @@ class _Stopper:
             line.connect(address)
             line.sendall(os.getpid().to_bytes(PID_BYTES))
             descriptor = line.detach()
-        with contextlib.suppress(_GoOn):
+        with Connection(os.dup(descriptor)) as tuner, contextlib.suppress(_GoOn):
+            processes.lent_interpreters[:] = [_Relay(tuner)] if self._device else []
             isolation.serve(descriptor)
+        processes.lent_interpreters.clear()
 
 
 @contextlib.contextmanager
@@ -147,16 +175,43 @@ def _set_aside(device: torch.device) -> Iterator[None]:
             undo.callback(api.set_rng_state, api.get_rng_state(device), device)
             undo.enter_context(api.device(device))
         undo.callback(torch.set_grad_enabled, torch.is_grad_enabled())
-        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-        torch.set_default_dtype(torch.float32)
-        if torch.get_default_device().type != "cpu":
-            undo.enter_context(torch.device("cpu"))
+        undo.enter_context(_torch_defaults(torch.float32, torch.device("cpu")))
         # Such as the alarm of pytest-timeout.
         undo.callback(signal.setitimer, signal.ITIMER_REAL, *signal.setitimer(signal.ITIMER_REAL, 0))
+        undo.callback(sys.setprofile, sys.getprofile())
+        sys.setprofile(None)
         undo.enter_context(warnings.catch_warnings(action="ignore"))
         undo.callback(_set_environment, dict(os.environ))
         os.environ[startup.SETTINGS] = ""  # The tuner's own children are not part of the program.
         yield
+
+
+@contextlib.contextmanager
+def _torch_defaults(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        with contextlib.nullcontext() if device == torch.get_default_device() else device:
+            yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+def _with_torch_defaults(function: Tuned) -> Tuned:
+    """The launcher keeps the program's default dtype and device, under which the tuner's code cannot run."""
+    dtype, device = torch.get_default_dtype(), torch.get_default_device()
+    if (dtype, device.type) == (torch.float32, "cpu"):
+        return function
+    kind = type(function)
+
+    def invoke(self: Tuned, arguments: Arguments, config: Config) -> object:
+        with _torch_defaults(dtype, device):
+            return kind.invoke(self, arguments, config)
+
+    # A subclass, so that copies of it keep this.
+    made = copy.copy(function)
+    made.__class__ = type(kind.__name__, (kind,), {"invoke": invoke})
+    return made
 
 
 def _set_environment(variables: dict[str, str]) -> None:

@@ -20,6 +20,8 @@ def _become(command, environment, group, log):
     os.setpgid(0, group)
     os.environ.clear()
     os.environ.update({**environment, "TRITON_INTERPRET": "1"})
+    # A new process would read its own TILETUNE_PLUGINS.
+    sys.modules["tiletune.core.catalogue"]._load_installed_plugins.cache_clear()
     for stream in (1, 2):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
     module, *sys.argv[1:] = command[command.index("-m") + 1 :]

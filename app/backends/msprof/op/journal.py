@@ -1,4 +1,4 @@
-"""The two files between the tuner and the profiled process: the job, and the journal of what it launched.
+"""The files between the tuner and the profiled process: the job, and the journal of what it launched.
 
 msprof tells neither which config a launch belongs to nor whether the process ended well.
 """
@@ -16,6 +16,7 @@ from ...base import Subject
 from ...worker import Device
 
 JOB_FILE = "job.pickle"
+DEVICE_FILE = "device.pickle"
 JOURNAL_FILE = "journal.jsonl"
 
 Event = Literal["begin", "launch", "end", "absent", "reject", "fail", "done"]
@@ -31,6 +32,12 @@ class Job:
 
     def save(self, folder: Path) -> None:
         (folder / JOB_FILE).write_bytes(pickle.dumps(self))
+        (folder / DEVICE_FILE).write_bytes(pickle.dumps(self.device))
+
+    @staticmethod
+    def load_device(folder: Path) -> Device:
+        """Apart, because loading the workload may import plugins, which must find the device chosen."""
+        return cast(Device, pickle.loads((folder / DEVICE_FILE).read_bytes()))
 
     @staticmethod
     def load(folder: Path) -> "Job":

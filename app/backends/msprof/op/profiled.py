@@ -11,9 +11,8 @@ from .journal import Job, record
 
 def main(folder: Path) -> None:
     try:
-        job = Job.load(folder)
-        attach(job.device)
-        _make_calls(job, folder)
+        attach(Job.load_device(folder))
+        _make_calls(Job.load(folder), folder)
     except Exception as error:
         # After a device fault every later call would fail too, so the rest is left to a new process.
         record(folder, "fail", detail=f"{type(error).__name__}: {str(error)[-1000:]}")
