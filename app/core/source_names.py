@@ -12,6 +12,8 @@ from pathlib import Path
 
 # The toolchain is part of the target, and the others hold no kernels.
 _NOT_READ = frozenset({"triton", "torch", "torch_npu", "numpy", *sys.stdlib_module_names})
+_ENVIRONMENT = ("tiletune.", "tbe.", "acl.", "packaging.", "transformers.utils.")
+"""Launchers ask these about the chip and the installed packages. Their state tells no two calls apart."""
 _STAR = "*"
 
 Binding = ast.stmt | tuple[str, ...]
@@ -70,8 +72,7 @@ Definition = tuple[Module, ast.stmt]
 
 def is_library(module: str) -> bool:
     """Whether it holds nothing of a user's."""
-    top = module.partition(".")[0]
-    return top in _NOT_READ or top == "tiletune"
+    return module.partition(".")[0] in _NOT_READ or f"{module}.".startswith(_ENVIRONMENT)
 
 
 def module_at(name: str, path: Path) -> Module:

@@ -128,21 +128,41 @@ def names_its_value(text: str, value: Any) -> bool:
 
 
 def is_as_written(scope: Mapping[str, Any], name: str) -> bool:
+    """Whether a global has the one value that the source spells for it."""
     module, file = getattr(scope.get("__spec__"), "name", scope.get("__name__")), scope.get("__file__")
     value = scope.get(name)
-    value = getattr(value, "value", None) if type(value).__name__ == "constexpr" else value
-    literals = _literals(module, file, name) if file and not (is_object(value) or is_tensor(value)) else ()
-    return bool(literals) and literals == {repr(value)}
+    spelt = _spelt(module, file, name) if file and not is_tensor(value) else ()
+    return bool(spelt) and all(_spells(node, value, scope) for node in spelt)
+
+
+def _spells(node: ast.expr, value: Any, scope: Mapping[str, Any]) -> bool:
+    """A literal or a dtype, also in `tl.constexpr`, or a table of those and of other such globals."""
+    value = value.value if type(value).__name__ == "constexpr" else value
+    match node:
+        case ast.Call(func, [inner]) if ast.unparse(func).endswith("constexpr"):
+            return _spells(inner, value, scope)
+        case ast.Dict(keys, values) if type(value) is dict and None not in keys:
+            return _spells(ast.List([*filter(None, keys), *values]), [*value, *value.values()], scope)
+        case ast.List(items) | ast.Tuple(items) if type(value) in (list, tuple) and len(items) == len(value):
+            return all(_spells(item, one, scope) for item, one in zip(items, value, strict=True))
+        case ast.Name(other) | ast.Attribute(ast.Name(other), "value") if other in scope:
+            named = getattr(scope[other], "value", scope[other])
+            return repr(named) == repr(value) and is_as_written(scope, other)
+        case ast.Attribute(ast.Name(library), member) if is_dtype(value):
+            return getattr(scope.get(library), member, None) is value
+    with suppress(ValueError, TypeError):
+        return not is_object(value) and repr(ast.literal_eval(node)) == repr(value)
+    return False
 
 
 @lru_cache(4096)
-def _literals(module: str, file: str, name: str) -> set[str]:
-    """The values that a module's source spells for a name, also through an import or in `tl.constexpr`."""
-    found = set()
+def _spelt(module: str, file: str, name: str) -> list[ast.expr]:
+    """What a module's source assigns to a name, also through an import."""
     with suppress(OSError, SyntaxError):
-        for _, statement in definitions(module_at(module, Path(file)), (name,)):
-            node: Any = getattr(statement, "value", None)
-            is_wrapped = isinstance(node, ast.Call) and ast.unparse(node.func).endswith("constexpr")
-            with suppress(ValueError, TypeError, IndexError):
-                found.add(repr(ast.literal_eval(node.args[0] if is_wrapped else node)))
-    return found
+        values = (
+            getattr(one, "value", None) for _, one in definitions(module_at(module, Path(file)), (name,))
+        )
+        return [
+            one for one in values if one and name not in (getattr(part, "id", "") for part in ast.walk(one))
+        ]
+    return []
