@@ -1,12 +1,12 @@
 """Calls other projects' Ascend norms and softmaxes as their users do, and compares them with PyTorch.
 
 `check_peers.py` runs this program under `tiletune check --run`.
-Usage: peer_launchers.py RESULTS.json ROWSxWIDTH,... [NAME...]. Each result is "ok", or what went wrong.
+`tune_peers.py` runs it with `--forward`. Each result is "ok", or what went wrong.
 """
 
+import argparse
 import json
 import math
-import sys
 import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -216,9 +216,11 @@ def cases(rows: int, width: int) -> dict[str, Case]:
     return found
 
 
-def compare(shapes: Sequence[tuple[int, ...]], launcher: Formula, formula: Formula) -> None:
+def compare(shapes: Sequence[tuple[int, ...]], launcher: Formula, formula: Formula, backward: bool) -> None:
     torch.manual_seed(0)
-    inputs = [torch.randn(shape, dtype=torch.bfloat16, device="npu", requires_grad=True) for shape in shapes]
+    inputs = [
+        torch.randn(shape, dtype=torch.bfloat16, device="npu", requires_grad=backward) for shape in shapes
+    ]
     exact = [one.detach().float().requires_grad_() for one in inputs]
     expected, actual = formula(*exact), launcher(*(one.clone() for one in inputs))
     pairs: list[tuple[Any, Any]] = [(actual.detach().clone(), expected)]
@@ -230,14 +232,14 @@ def compare(shapes: Sequence[tuple[int, ...]], launcher: Formula, formula: Formu
         torch.testing.assert_close(ours.float(), theirs, rtol=0, atol=0.02 * theirs.abs().max().item())
 
 
-def main(file: str, shapes: str, *names: str) -> None:
+def main(file: str, shapes: str, names: list[str], forward: bool) -> None:
     import_module("torch_npu")
     results = {}
     for shape in shapes.split(","):
         for name, case in cases(*map(int, shape.split("x"))).items():
-            if name.startswith(names or ""):
+            if name.startswith(tuple(names) or ""):
                 try:
-                    compare(*case)
+                    compare(*case, backward=not forward)
                     results[f"{name} {shape}"] = "ok"
                 except Exception as error:
                     traceback.print_exc()
@@ -246,4 +248,9 @@ def main(file: str, shapes: str, *names: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", help="Where to write the results, as JSON.")
+    parser.add_argument("shapes", help="ROWSxWIDTH,...")
+    parser.add_argument("names", nargs="*", help="Only the calls that start with these.")
+    parser.add_argument("--forward", action="store_true", help="Leave out the backward pass.")
+    main(**vars(parser.parse_args()))

@@ -53,7 +53,7 @@ class ProgramFlags:
         typer.Option(
             "--knob",
             metavar="NAME=VALUES",
-            help="With --run, in place of the knobs that are found. Such as BT=1,2,4 or BT=1..128. Repeatable.",
+            help="With --run, replaces the knobs that are found, as in BT=1,2,4 or BT=1..128. Repeatable.",
         ),
     ] = None
 

@@ -147,9 +147,9 @@ class _Tracer:
         for launch in sorted(sites.launches_in(step.function), key=lambda one: not step.covers(one.call)):
             is_reached = step.covers(launch.call)
             # A call on a path that was not taken must not be made here.
-            if is_reached or not any(isinstance(one, ast.Call) for one in ast.walk(launch.kernel)):
-                if is_kernel(kernel := step.value(launch.kernel)):
-                    self._trace_launch(launch, kernel, is_reached)
+            can_ask = is_reached or not any(isinstance(one, ast.Call) for one in ast.walk(launch.kernel))
+            if can_ask and is_kernel(kernel := step.value(launch.kernel)):
+                self._trace_launch(launch, kernel, is_reached)
 
     def _trace_launch(self, launch: sites.Launch, kernel: Any, is_reached: bool) -> None:
         function = self.steps[0].function
@@ -186,10 +186,9 @@ class _Tracer:
         for axis, count in enumerate(self.request.axes):
             size = sizes[axis] if axis < len(sizes) else None
             knob = Knob(sites.PROGRAMS, "programs", "the grid", math.prod(self.request.axes) // count)
-            if isinstance(size, ast.Name) and (axis in loops or size.id in told):
-                if self._add_variable(0, size.id, knob):
-                    continue
-            if axis == 0 and axis in loops and can_set:
+            name = getattr(size, "id", "")
+            is_found = (axis in loops or name in told) and self._add_variable(0, name, knob)
+            if not is_found and axis == 0 and axis in loops and can_set:
                 self._add(replace(knob, name=self._setting(launch, sites.PROGRAMS)))
 
     def _add_variable(self, depth: int, name: str, knob: Knob) -> bool:
@@ -259,13 +258,9 @@ def _variable_in(
     if isinstance(argument, ast.Name):
         values = sites.values_of(function, argument.id)
         # `BLOCK = N` is no other name for the width, which the kernel gets too.
-        if (
-            len(values) == 1
-            and isinstance(values[0], ast.Name)
-            and values[0].id not in passed | {argument.id}
-        ):
-            if values[0].id in sites.sources_of(function, grid):
-                return _variable_in(function, values[0], passed | {argument.id}, grid)
+        others = sites.sources_of(function, grid) - passed - {argument.id}
+        if len(values) == 1 and getattr(values[0], "id", None) in others:
+            return _variable_in(function, values[0], passed | {argument.id}, grid)
         return argument.id
     shared = (sites.names_read(argument) - passed) & sites.sources_of(function, grid) if argument else ()
     return min((name for name in shared if sites.values_of(function, name)), default=None)

@@ -71,7 +71,7 @@ class Knob:
         whole = width if self.own <= next_power_of_two(width) else rows * width
         least, most = max(self.own // 8, _ALIGNED), chip.ub_bytes // (2 * _FLOAT_BYTES)
         parts = (whole // count for count in (1, 2, 3, 4) if whole % (count * _ALIGNED) == 0)
-        sizes = (*powers_of_two(least, next_power_of_two(whole)), *parts, 4 * self.own)
+        sizes = (*powers_of_two(least, next_power_of_two(whole)), *parts)
         return {one for one in sizes if least <= one <= most}
 
 

@@ -30,7 +30,7 @@ def with_knobs(function: Any, settings: Mapping[str, Any]) -> Callable[..., Any]
     """Raises `InputError` if its source cannot be had. The function itself stays as it is."""
     if wrapped := getattr(function, "__wrapped__", None):
         return _around(function, wrapped, with_knobs(wrapped, settings))
-    code, variables, outer = _rewritten(function.__code__, frozenset(settings))
+    code, variables, outer = _rewritten(function.__code__, function.__code__.co_filename, frozenset(settings))
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     given = {name: settings[name] for name in variables}
     # The launcher's own value is read at each call, as the function itself would.
@@ -84,10 +84,13 @@ def _copy(function: FunctionType, code: CodeType, closure: tuple[CellType, ...])
 
 
 @lru_cache(1024)
-def _rewritten(code: CodeType, names: frozenset[str]) -> tuple[CodeType, list[str], list[str]]:
-    """With the knobs that are variables, and those of them that are not the function's own."""
+def _rewritten(code: CodeType, file: str, names: frozenset[str]) -> tuple[CodeType, list[str], list[str]]:
+    """With the knobs that are variables, and those of them that are not the function's own.
+
+    The file is part of the cache's key, since equal code objects may come from two files.
+    """
     if (original := sites.definition_of(code)) is None:
-        raise InputError(f"the source of {code.co_qualname} is not in {code.co_filename} as it was imported")
+        raise InputError(f"the source of {code.co_qualname} is not in {file} as it was imported")
     # With the class or function around it, on which private names and closures rest.
     kept = [
         one
@@ -107,7 +110,7 @@ def _rewritten(code: CodeType, names: frozenset[str]) -> tuple[CodeType, list[st
         _set(function, name, found)
     function.args.kwonlyargs += [ast.arg(_KNOBS), ast.arg(_LAUNCHES)]
     function.args.kw_defaults += [None, None]
-    compiled = compile(ast.fix_missing_locations(module), code.co_filename, "exec", dont_inherit=True)
+    compiled = compile(ast.fix_missing_locations(module), file, "exec", dont_inherit=True)
     made = next(one for one in _codes(compiled) if _place(one) == _place(code))
     return made, list(variables), [name for name, found in variables.items() if found.is_outer]
 

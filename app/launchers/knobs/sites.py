@@ -54,11 +54,11 @@ def module_of(code: CodeType) -> Module:
 
 
 def definition_of(code: CodeType) -> ast.FunctionDef | None:
+    place = code.co_name, code.co_firstlineno
     with suppress(OSError, SyntaxError, ValueError):
         for node in ast.walk(module_of(code).tree):
-            if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                if first_line(node) == code.co_firstlineno:
-                    return node
+            if isinstance(node, ast.FunctionDef) and (node.name, first_line(node)) == place:
+                return node
     return None
 
 

@@ -5,6 +5,7 @@ wrapped or imported. Coverage tools use the trace hook, and so do not displace i
 """
 
 import ast
+import atexit
 import functools
 import gc
 import inspect
@@ -66,6 +67,7 @@ def start() -> None:
     lookup.observers.append(finder.note_decorated)
     threading.setprofile(finder.profile)
     sys.setprofile(finder.profile)
+    atexit.register(sys.setprofile, None)
     # On a device, a backward pass runs in a thread that Python did not start.
     _with_profile(torch.autograd.function.BackwardCFunction, "apply", finder.profile)
     if interpreter := sys.modules.get("triton.runtime.interpreter"):
@@ -90,8 +92,10 @@ def _with_profile(kind: type, name: str, profile: Any) -> None:
 class _Finder:
     def __init__(self, search: Search) -> None:
         self._search, self._owners = search, dict(search.owners)
-        self._definitions: dict[CodeType, ast.FunctionDef | None] = {}
-        self._launchers: dict[CodeType, list[FoundLauncher]] = {}
+        # By the id of a code object, whose hash is slow and leaves out its file. `_codes` keeps the ids apart.
+        self._definitions: dict[int, ast.FunctionDef | None] = {}
+        self._launchers: dict[int, list[FoundLauncher]] = {}
+        self._codes: list[CodeType] = []
         self._seen: set[Workload] = set()
         self._told: set[str] = set()
         self._is_needed = True
@@ -101,13 +105,14 @@ class _Finder:
             self._is_needed = False
 
     def profile(self, frame: FrameType, event: str, _: object) -> None:
-        if event != "call" or (definition := self._definitions.get(frame.f_code, self)) is None:
+        if event != "call" or (definition := self._definitions.get(id(frame.f_code), self)) is None:
             return
         if not self._is_needed:
             sys.setprofile(None)
             return
         if not isinstance(definition, ast.FunctionDef):
-            definition = self._definitions[frame.f_code] = self._launcher_definition(frame)
+            self._codes.append(frame.f_code)
+            definition = self._definitions[id(frame.f_code)] = self._launcher_definition(frame)
         try:
             call = self._call_in(frame, definition) if definition else None
         except Exception as error:
@@ -140,9 +145,11 @@ class _Finder:
         self, frame: FrameType, definition: ast.FunctionDef
     ) -> tuple[Tuned, Arguments, Workload] | None:
         values = frame.f_locals
+        if is_kernel(values.get("self")):  # A decorator of kernels, such as `libentry`.
+            return None
         if not (_may_reach_a_kernel(frame, definition) and self._is_wanted(frame)):
             return None
-        known = self._launchers.setdefault(frame.f_code, [])
+        known = self._launchers.setdefault(id(frame.f_code), [])
         launcher = next((one for one in known if _is_running(one.function, frame)), None)
         function = launcher.function if launcher else _function_of(frame)
         if launcher is None and any(inspect.unwrap(one.function) is function for one in instances.values()):
