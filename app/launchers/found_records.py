@@ -6,6 +6,7 @@
 import hashlib
 import json
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -30,6 +31,10 @@ class Record:
     """The values that were tried for each knob."""
     autotuned: Sequence[str] = ()
     """The knobs that a `triton.autotune` sets. Their baseline may be its first config, and not its best."""
+    baselines: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    """By `family_key`, that config."""
+    tuned_at: Mapping[str, float] = field(default_factory=dict)
+    """By `family_key`. It gives the order in which a program makes its calls."""
 
     @property
     def spec(self) -> FoundSpec:
@@ -72,6 +77,8 @@ class Records:
         record = replace(
             record,
             programs={**record.programs, family_key(call): program},
+            baselines={**record.baselines, family_key(call): dict(spec.baseline)},
+            tuned_at={**record.tuned_at, family_key(call): time.time()},
             choices={**record.choices, **tried},
             autotuned=sorted({*record.autotuned, *(name for some in spec.autotuned for name in some[0])}),
         )
