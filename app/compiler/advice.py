@@ -137,7 +137,7 @@ class Adviser:
             )
         elif self._busy < started:
             yield _Change(
-                f"Start only the {self._busy} of its {started:,} programs that have work.",
+                f"Shrink the grid from {started:,} to {self._busy:,}, since the other programs have no work.",
                 self._time_us(self._work, idle=0),
             )
 
@@ -176,12 +176,15 @@ class Adviser:
         filled = self._unpadded.get(argument, argument.value) if argument else spare
         for factor in (2**power for power in range(1, min(spare, filled).bit_length())):
             work = _scaled(self._work, dict.fromkeys((*_FOR_EACH_ELEMENT, *_SCALAR_WORK), 1 / factor))
-            yield _Change(
-                f"Lower {_setting(argument, cdiv(filled, factor))}, to use the idle cores."
-                if argument
-                else f"Split each program's work among {factor} programs, to use the idle cores.",
-                self._time_us(work, self._busy * factor),
-            )
+            time_us = self._time_us(work, self._busy * factor)
+            if argument:
+                yield _Change(
+                    f"Lower {_setting(argument, cdiv(filled, factor))}, to use the idle cores.", time_us
+                )
+            else:
+                # The parts of a reduction would need another launch to join them.
+                sentence = f"Split each program's work among {factor} programs, to use the idle cores."
+                yield _Change(sentence, time_us + self._time_us(Work(), 1, idle=0))
 
     def _less_padding(self) -> Iterator[_Change]:
         for argument, needed in self._unpadded.items():

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise
@@ -40,7 +40,7 @@ Work = Counter[Quantity]
 _VECTOR_BYTES = 256
 _HIDDEN_ARGUMENT_BYTES, _GRID_BYTES = 24, 12
 """What Triton's launcher puts before and after a kernel's own arguments."""
-_ALWAYS_TRACED, _PROBES, _MOST_TRACED = 72, 16, 512
+_ALWAYS_TRACED, _PROBES, _MOST_TRACED = 72, 16, 192
 
 
 class Load(NamedTuple):
@@ -96,7 +96,10 @@ def work_by_program(compiled: Compiled, request: KernelRequest) -> list[Work]:
 def trace(compiled: Compiled, request: KernelRequest) -> Trace:
     """In a large grid a sample is traced."""
     module = _parse(compiled.hivm)
-    tracer, given = _Tracer(module), _flat([request.arguments[name] for name in request.parameters()])
+    tracer, given = (
+        _Tracer(module, bool(compiled.folded_onto)),
+        _flat([request.arguments[name] for name in request.parameters()]),
+    )
     # A kernel with a matrix product has one entry for the cube core and one for the vector cores.
     entries = []
     for entry in (function for function in module.functions.values() if function.is_entry):
@@ -168,8 +171,8 @@ def _sample(grid: int, most: int) -> list[tuple[int, int]]:
 
 
 class _Tracer:
-    def __init__(self, module: hivm.Module) -> None:
-        self._module = module
+    def __init__(self, module: hivm.Module, folded: bool) -> None:
+        self._module, self._task_loops = module, set(map(id, _task_loops(module, folded)))
         self._scalar_loops = {id(loop): position for position, loop in enumerate(module.scalar_loops)}
         self._outlined: dict[str, Counter[_Counted]] = {}
         self._priced: dict[tuple[object, ...], Mapping[_Counted, int]] = {}
@@ -222,7 +225,7 @@ class _Tracer:
         loads = any(isinstance(node, hivm.Call) and _is_load(node) for node in loop.body)
         if loads:
             work["tiles"] += times * trips
-        if mentions(loop.start, "program"):
+        if id(loop) in self._task_loops:
             work["tasks"] += times * trips
         elif loads:
             work[Steps(trips)] += times
@@ -255,6 +258,19 @@ class _Tracer:
             for shape, element_bytes in sized
         )
         return {"vector_calls": 1, "vector_repeats": repeats}
+
+
+def _task_loops(module: hivm.Module, folded: bool) -> Iterator[hivm.Loop]:
+    """Those that start from the program's id. In folded code, that id is the variable of a loop itself."""
+
+    def starting_from(variable: str, nodes: list[hivm.Node]) -> list[hivm.Loop]:
+        return [
+            one for one in hivm.walk(nodes) if isinstance(one, hivm.Loop) and mentions(one.start, variable)
+        ]
+
+    for function in module.functions.values():
+        for loop in starting_from("program", function.body):
+            yield from (folded and starting_from(loop.variable, loop.body)) or [loop]
 
 
 def _is_load(call: hivm.Call) -> bool:

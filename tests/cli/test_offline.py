@@ -83,6 +83,12 @@ def test_bench_has_no_vendor_call_offline(tiletune, offline):
     default, given = timed["results"]
     assert (default["name"], given["name"], given["source"]) == ("default", "given", "estimate")
     assert given["time_us"] > default["time_us"]
+    assert [one["diagnosis"]["estimate_us"] for one in (default, given)] == [
+        default["time_us"],
+        given["time_us"],
+    ]
+    shown = " ".join(tiletune("bench", *SMALL, "--config", "BT=1").out.split())
+    assert re.search(r"default: Estimated at .* given: Estimated at .* Raise BT from 1 to \d+", shown)
 
 
 def test_an_oversized_tile_is_stored_as_a_ub_rejection_and_never_served(offline):

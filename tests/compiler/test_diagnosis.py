@@ -10,6 +10,7 @@ import triton
 import triton.language as tl
 
 from tests.compiler.compilers import compiler
+from tests.support.fake_host.host import cann  # noqa: F401
 from tests.support.releases import under_3_6, with_separate_compiler
 from tiletune.compiler.compiled import Compiled
 from tiletune.compiler.diagnosis import diagnose
@@ -142,7 +143,7 @@ def test_programs_without_work_count_as_idle_cores_and_masked_rows_as_padding(sc
     values = {"M": 2, "N": 64, "ROWS": 8, "WIDTH": 64}
     found = diagnosed(screen, softmax, 40, **values)
     assert (found.idle_cores, found.padded_share, found.bound) == (39, 0.75, "launch")
-    assert found.advice.startswith("Start only the 1 of its 40 programs")
+    assert found.advice.startswith("Shrink the grid from 40 to 1,")
     assert diagnosed(screen, softmax, 1, **values).estimate_us * 1.15 < found.estimate_us
 
 
@@ -199,6 +200,14 @@ def test_the_oldest_compiler_gives_the_line_too():
     with compiler("1.0.0"), Screen(CHIP) as screen:
         found = diagnosed(screen, shuffle, 40, N=81920, BLOCK=2048, GATHER=True)
     assert found.scalar_loop_location == line_with(_mixed, "the gather")
+
+
+@pytest.mark.slow
+def test_a_host_gets_the_line_and_keeps_no_debug_binary(cann):  # noqa: F811
+    with Screen(cann.chip, host_compiler=True) as screen:
+        found = diagnosed(screen, shuffle, 40, N=81920, BLOCK=2048, GATHER=True)
+    assert (found.bound, found.scalar_loop_location) == ("scalar", line_with(_mixed, "the gather"))
+    assert len(list(cann.folder.rglob("*.npubin"))) == 1
 
 
 def test_without_an_estimate_there_is_no_diagnosis(screen):

@@ -52,6 +52,11 @@ def test_tuning_stores_a_champion_that_is_no_slower_than_the_default(subject, tu
     assert server.client.get("/v1/configs/best", params=subject.query).status_code == 404
 
 
+def test_what_limits_the_champion_is_on_its_page(champion, server):
+    shown = text(server.client.get(f"/champions/{champion['id']}").raise_for_status(), "diagnosis-champion")
+    assert "bound by" in shown and "Idle cores" in shown
+
+
 def test_lists_are_filtered_by_operator_and_dtype(subject, server):
     alike = {one.op for one in SUBJECTS.values() if one.dtype == subject.dtype}
     for path in ("/v1/champions", "/v1/runs"):

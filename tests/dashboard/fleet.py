@@ -11,6 +11,7 @@ from tests.support.records import (
     CHIP,
     make_champion,
     make_config,
+    make_diagnoses,
     make_rejected_trial,
     make_target,
     make_trial,
@@ -57,6 +58,7 @@ def measured(chance, workload, target, slowdown=1.0, gain=None, source="msprof")
         min_bytes=min_bytes,
         host_time_us=38.0,
         pipe_utilisation={"vector": 0.62, "scalar": 0.11, "mte2": 0.88, "mte3": 0.41},
+        diagnoses=make_diagnoses(),
     )
 
 
@@ -118,7 +120,9 @@ def add_markup(store):
     trials = [replace(make_trial(), config=config), make_rejected_trial(64, "compile_error", MARKUP)]
     targets = [make_target(MARKUP_CHIP, cann=cann) for cann in ("8.5.0", MARKUP)]
     for target in targets:
-        store_champion(store, make_champion(workload, target, config=config), trials)
+        store_champion(
+            store, make_champion(workload, target, config=config, diagnoses=make_diagnoses(MARKUP)), trials
+        )
     stored = store.champions.find(workload, targets[1], "msprof")
     store.regressions.open(stored.champion, Slowdown(5.0, targets[0], 0.03, 10.0, targets[1]))
     unknown = Usage(workload.with_rows(9), 1)

@@ -9,6 +9,7 @@ from tests.support.records import (
     CHIP,
     begin_run,
     make_champion,
+    make_diagnoses,
     make_rejected_trial,
     make_target,
     make_trial,
@@ -29,6 +30,20 @@ def tile_heights(reply, element_id):
 def asked(client, champion_id):
     """The reply to the command under "Ask for this config"."""
     return client.get(shlex.split(text(client.get(f"/champions/{champion_id}"), "curl"))[-1])
+
+
+def test_what_limits_a_measured_champion_and_its_default_is_marked_as_an_estimate(client, store):
+    store_champion(store, make_champion(diagnoses=make_diagnoses("<b>\udcff.py:7")))
+    store_champion(store, make_champion(target=NEW))
+    page = client.get("/champions/1")
+    assert text(page, "diagnosis").startswith("What limits it estimate")
+    own, default = (text(page, f"diagnosis-{role}") for role in ("champion", "default"))
+    assert all(part in own for part in ("bound by memory transfers", "≈74%", "near the memory limit"))
+    assert "Scalar loop" not in own and "slowest" not in own
+    assert all(
+        part in default for part in ("≈180", "≈37%", "Idle cores 8", "<b>\ufffd.py:7", "its 2 launches")
+    )
+    assert 'id="diagnosis"' not in client.get("/champions/2").text
 
 
 def test_a_run_shows_its_own_finalists_and_the_summary_counts_what_is_listed(client, store):

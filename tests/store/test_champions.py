@@ -5,6 +5,7 @@ from tests.support.records import (
     CHIP,
     begin_run,
     make_champion,
+    make_diagnoses,
     make_target,
     make_trial,
     make_workload,
@@ -32,6 +33,7 @@ def test_promotions_and_confirmations_are_kept_whole(store):
         vendor_host_time_us=9.0,
         min_bytes=2**40,
         pipe_utilisation={"vector": 0.5},
+        diagnoses=make_diagnoses(),
     )
     again, slower = make_champion(first.workload, time_us=11), make_champion(first.workload, BT=8, time_us=12)
     assert _current(store, first) is None

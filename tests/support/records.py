@@ -1,6 +1,7 @@
 """Made-up champions and trials, for tests of whatever stores or serves them."""
 
 from tiletune.core.config import Config
+from tiletune.core.diagnosis import Diagnosis, SlowestLaunch
 from tiletune.core.results import Champion, Measurement, Rejection, SpaceCounts, Trial, Verdict
 from tiletune.core.target import Target, Toolchain
 from tiletune.core.workload import MAX_ROWS, Workload
@@ -30,6 +31,14 @@ def make_trial(BT=4, time_us=10.0, phase="search"):
 def make_rejected_trial(BT=64, cause="ub_overflow", detail="needs 524288 bytes of UB"):
     rejection = Rejection(cause, detail)
     return Trial(make_config(BT), Verdict(rejection, 8192 * BT), Measurement(rejection=rejection))
+
+
+def make_diagnoses(location="/srv/models/site-packages/our_kernels/normalisation/gated_rms_norm.py:41"):
+    fast = Diagnosis(99.5, "memory", 0.74, 0, 0.02, None, "It is near the memory limit.")
+    slow = Diagnosis(
+        180.25, "scalar", 0.41, 8, 0.37, location, "Give the addresses as a start plus `tl.arange`."
+    )
+    return {"champion": SlowestLaunch("norm_rows", 1, fast), "default": SlowestLaunch("norm_steps", 2, slow)}
 
 
 def make_champion(workload=None, target=None, source="msprof", BT=4, time_us=10.0, **fields):

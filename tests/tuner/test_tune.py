@@ -341,6 +341,14 @@ def test_a_device_fault_fails_the_run_and_keeps_its_trials(store):
     assert (failed.status, failed.error, failed.trial_count) == ("failed", "the device is gone", 4)
 
 
+def test_a_champion_is_not_lost_for_want_of_a_diagnosis(store, monkeypatch, caplog):
+    backend = timed({A: 5.0})
+    monkeypatch.setattr(backend, "diagnose", lambda workload, configs: 1 / 0)
+    champion = run(backend, store, [A]).champion
+    assert (champion.config, champion.diagnoses) == (A, {})
+    assert "ZeroDivisionError" in caplog.text
+
+
 def test_a_champion_is_not_lost_for_want_of_pipe_utilisation(store, monkeypatch):
     def broken(workload, config):
         raise DeviceError("the profiler is busy")
