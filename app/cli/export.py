@@ -37,7 +37,7 @@ def export(
     if str(output) == "-":
         sys.stdout.write(data.decode())
     else:
-        _write(output, data)
+        write_file(output, data)
         if as_json:
             counts = {"champions": champions, "estimates": estimates}
             print_json({"chip": name, "file": str(output), "revision": index.etag_without(expired), **counts})
@@ -50,7 +50,7 @@ def export(
         note(f"Estimates among them: {estimates}. Only TILETUNE_ALLOW_ESTIMATES=1 uses those.")
 
 
-def _write(path: Path, data: bytes) -> None:
+def write_file(path: Path, data: bytes) -> None:
     try:
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # A pipe or a device must not be replaced.

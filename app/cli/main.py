@@ -30,6 +30,7 @@ from .nightly import nightly
 from .ops import ops
 from .options import with_flag_groups
 from .output import print_error
+from .patch import patch
 from .pins import history, pin, rollback, unpin
 from .prune import prune
 from .regressions import regressions
@@ -42,6 +43,7 @@ _LACK_OF_DEVICE = re.compile(r"npu|active driver|device|ascend", re.IGNORECASE)
 
 COMMANDS = (
     tune,
+    patch,
     check,
     bench,
     ops,

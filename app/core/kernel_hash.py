@@ -21,7 +21,7 @@ def kernel_hash(op: str) -> str:
 
     Comments, docstrings, layout and other operators' kernels do not count.
     """
-    return _hash_of(find_spec(op).code)
+    return hash_of(find_spec(op).code)
 
 
 def hashed_kernels(code: Code) -> set[str]:
@@ -31,7 +31,7 @@ def hashed_kernels(code: Code) -> set[str]:
 
 
 @cache
-def _hash_of(code: Code) -> str:
+def hash_of(code: Code) -> str:
     if code.known_hash:
         return code.known_hash
     parts = {

@@ -1,0 +1,224 @@
+"""The steps of `tiletune patch`: plan each family in its program, edit the files, and try the result."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from ..core.config import Config
+from ..core.errors import TiletuneError, quoted
+from ..core.results import is_estimate
+from ..core.usage import ClientTarget
+from ..launchers import planning
+from ..launchers.calls import call_cache
+from ..launchers.decorated import OWN_RULE, Options
+from ..launchers.found_records import Record
+from ..launchers.patches import trying
+from ..launchers.patches.conditions import condition_of
+from ..launchers.patches.diffs import path_in_diff, unified
+from ..launchers.patches.plain import patched
+from ..launchers.patches.plan import Case, Unwritable
+from ..launchers.patches.routes import choice_of
+from ..launchers.patches.served import Decoration, choices_for, decorated
+from ..store import Store
+from ..tuner.patching.pieces import Piece, served_pieces, summary
+from ..tuner.patching.shortening import Shortener
+from .output import note, printable
+from .patch_families import Family, Visits, label_of, tuned_families
+
+
+@dataclass(frozen=True)
+class Wishes:
+    chip: str | None
+    allow_estimates: bool
+    served: bool
+    cann: str | None
+
+
+@dataclass
+class _Launcher:
+    record: Record
+    source: bytes = b""
+    line: int = 0
+    """Of its `def`. It is 0 until its source has been found unchanged."""
+    has_failed: bool = False
+    pieces: dict[Family, list[Piece]] = field(default_factory=dict)
+    cases: dict[Family, Case] = field(default_factory=dict)
+    expected: dict[Family, list[trying.Expectation]] = field(default_factory=dict)
+    decoration: Decoration | None = None
+
+    @property
+    def file(self) -> Path:
+        return Path(self.record.origin.code.file or "")
+
+    @property
+    def is_patched(self) -> bool:
+        return bool(self.pieces) and not self.has_failed
+
+
+def make_patch(store: Store, wishes: Wishes) -> tuple[bytes, list[str], bool]:
+    """The diff, the launchers in it, and whether any was left out for a fault."""
+    families = tuned_families(store, wishes.chip, wishes.allow_estimates or wishes.served)
+    with call_cache.scratch(), Visits(wishes.cann) as visits:
+        work = _Work(store, wishes, visits, {one.record.name: _Launcher(one.record) for one in families})
+        for family in families:
+            work.plan(family)
+        sources = work.edited()
+        # The program that is still running comes first.
+        runs = [list(run) for _, run in groupby(families, lambda one: (one.chip, one.program))]
+        for family in (one for run in reversed(runs) for one in run):
+            work.try_out(family, sources)
+    sources = work.edited()
+    kept = [one for one in work.launchers.values() if one.is_patched]
+    paths = {path_in_diff(one.record.origin.code): one for one in kept}
+    diff = b"".join(unified(path, one.source, sources[one.file]) for path, one in sorted(paths.items()))
+    if wishes.served and any(is_estimate(one.source) for family in families for one in family.champions):
+        note("Some champions are estimates. Only TILETUNE_ALLOW_ESTIMATES=1 serves those.")
+    has_failures = any(one.has_failed for one in work.launchers.values()) or (work.has_gaps and not diff)
+    return diff, [label_of(one.record) for one in kept], has_failures
+
+
+@dataclass
+class _Work:
+    store: Store
+    wishes: Wishes
+    visits: Visits
+    launchers: Mapping[str, _Launcher]
+    has_gaps: bool = False
+    """Whether a family was left out because it cannot be written."""
+
+    def plan(self, family: Family) -> None:
+        if (launcher := self.launchers[family.record.name]).has_failed:
+            return
+        with self._blaming(launcher):
+            self._arrive(family, launcher)
+            try:
+                pieces = self._served(family)
+                if self.wishes.served:
+                    launcher.pieces[family] = pieces
+                else:
+                    self._plan_case(family, launcher, pieces)
+            except Unwritable as error:
+                self.has_gaps = True
+                note(printable(f"Left out {family}: {error}."))
+
+    def edited(self) -> dict[Path, bytes]:
+        """Each file with all of its launchers that are still in."""
+        sources: dict[Path, bytes] = {}
+        files: dict[Path, Path] = {}
+        for launcher in (one for one in self.launchers.values() if one.is_patched):
+            with self._blaming(launcher):
+                path = path_in_diff(launcher.record.origin.code)
+                if files.setdefault(path, launcher.file) != launcher.file:
+                    raise Unwritable(f"{path} already stands for {files[path]} in this diff")
+                if self.wishes.served:
+                    configs = [one.config for some in launcher.pieces.values() for one in some]
+                    record = launcher.record
+                    launcher.decoration = Decoration(
+                        record.name, record.rows, choices_for(configs, record.choices)
+                    )
+        for file in files.values():
+            inside = [one for one in self.launchers.values() if one.is_patched and one.file == file]
+            with self._blaming(*inside):
+                if inside and self.wishes.served:
+                    decorations = {one.line: one.decoration for one in inside if one.decoration}
+                    sources[file] = decorated(inside[0].source, decorations)
+                elif inside:
+                    sources[file] = patched(
+                        inside[0].source, {one.line: [*one.cases.values()] for one in inside}
+                    )
+        return sources
+
+    def try_out(self, family: Family, sources: Mapping[Path, bytes]) -> None:
+        launcher = self.launchers[family.record.name]
+        if launcher.is_patched and family in launcher.pieces:
+            with self._blaming(launcher):
+                self.visits.go_to(family)
+                if fault := next(filter(None, self._faults(family, launcher, sources[launcher.file])), None):
+                    raise TiletuneError(f"patched and called as {family.workload}, {fault}")
+
+    def _faults(self, family: Family, launcher: _Launcher, source: bytes) -> Iterator[str | None]:
+        visits, workload, pieces = self.visits, family.workload, launcher.pieces[family]
+        if decoration := launcher.decoration:
+            options, configs = (
+                Options(decoration.rows, decoration.name),
+                {one.tuned: one.config for one in pieces},
+            )
+            yield visits.ask(trying.served_fault, workload, options, decoration.choices, configs)
+            return
+        yield visits.ask(trying.launch_fault, workload, source, launcher.expected[family], visits.device)
+        for rows in sorted({rows for one in pieces for rows in one.rows}):
+            sample = workload.with_rows(rows)
+            yield visits.ask(trying.output_fault, sample, source, visits.backend.chip, visits.device)
+
+    def _arrive(self, family: Family, launcher: _Launcher) -> None:
+        if not launcher.file.is_file():
+            raise TiletuneError(f"{launcher.file} is gone")
+        self.visits.go_to(family)
+        if not launcher.line:
+            launcher.source = launcher.file.read_bytes()
+            kernel_hash, launcher.line = self.visits.ask(trying.present_source, family.workload)
+            if kernel_hash != launcher.record.origin.code.known_hash or not launcher.line:
+                raise TiletuneError(
+                    "its source has changed since it was tuned. Run `tiletune tune --run` again"
+                )
+        planning.resolve(self.visits.backend.chip, family.workload, self.store.calls)
+
+    def _served(self, family: Family) -> list[Piece]:
+        """Raises `Unwritable` for a config that no tuning of this source can have made."""
+        store, wishes, record = self.store, self.wishes, family.record
+        client = ClientTarget(self.visits.backend.toolchain, record.origin.code.known_hash)
+        index, expired = store.served.of(family.chip), store.expiry.of(family.chip)
+        pieces = served_pieces(
+            index, family.workload, client, wishes.allow_estimates or wishes.served, expired
+        )
+        for one in pieces:
+            _ensure_plain(one.config, record)
+        return pieces
+
+    def _plan_case(self, family: Family, launcher: _Launcher, served: list[Piece]) -> None:
+        visits, workload, autotuned = self.visits, family.workload, family.record.autotuned
+        named = {gain.toolchain.named_cann for one in served for gain in one.gains}
+        screen = visits.screen(self.wishes.cann or (named.pop() if len(named) == 1 else None))
+        shortener = Shortener(
+            workload, visits.backend, screen, autotuned, lambda text: note(printable(f"{family}: {text}."))
+        )
+        pieces = shortener.shortened(served)
+        expected = [trying.Expectation(one.rows, one.config, shortener.counts(one)) for one in pieces]
+        choices = [
+            visits.ask(choice_of, workload, one.config, one.rows, one.counts, visits.device)
+            for one in expected
+        ]
+        if not (choices := [one for one in choices if one.variables or one.routes]):
+            note(printable(f"No gain for {family}."))
+            return
+        ends = sorted({rows for one in pieces for rows in one.rows})
+        condition = visits.ask(condition_of, workload, ends, pieces[0].config, visits.device)
+        replaces_autotuner = any(
+            one.config.get(name, OWN_RULE) != OWN_RULE for one in pieces for name in autotuned
+        )
+        text = summary(visits.backend.chip.name, pieces, replaces_autotuner)
+        launcher.cases[family] = Case(visits.backend.chip.name, text, condition, choices)
+        launcher.pieces[family], launcher.expected[family] = pieces, expected
+        note(printable(f"{family.label}, called as {workload}: {text}"))
+
+    @contextlib.contextmanager
+    def _blaming(self, *launchers: _Launcher) -> Iterator[None]:
+        """One launcher's fault leaves the others in."""
+        try:
+            yield
+        except TiletuneError as error:
+            for one in launchers:
+                one.has_failed = True
+                note(printable(f"error: {label_of(one.record)} is left out: {error}"))
+
+
+def _ensure_plain(config: Config, record: Record) -> None:
+    for name, value in config.items():
+        if name not in record.choices:
+            raise Unwritable(f"a champion sets {quoted(name)}, which this host did not tune")
+        if value != OWN_RULE and type(value) not in (int, bool):
+            raise Unwritable(
+                f"a champion gives {name} the value {quoted(value)}, and a patch holds only numbers"
+            )

@@ -1,0 +1,1 @@
+"""Champions of undecorated launchers, written into their source as a diff."""

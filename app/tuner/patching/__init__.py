@@ -1,0 +1,1 @@
+"""Which config a patch gives to which row counts."""
