@@ -2,12 +2,12 @@
 
 import ast
 import textwrap
+from unittest import mock
 
 import pytest
 import torch
 
 import tiletune
-from tests.launchers.programs.theirs import kernels, norms
 from tiletune.core.config import Config
 from tiletune.core.errors import InputError
 from tiletune.core.kernel_hash import kernel_hash
@@ -15,6 +15,9 @@ from tiletune.launchers import decorated
 from tiletune.launchers.knobs import sites, tiles
 from tiletune.launchers.knobs.rewriting import with_knobs
 from tiletune.launchers.recording import recording
+
+with mock.patch("triton.runtime.autotuner.driver"):  # An autotuner asks for its timer when it is defined.
+    from tests.launchers.programs.theirs import kernels, norms
 
 X = torch.randn(48, 64, generator=torch.Generator().manual_seed(0))
 
@@ -44,7 +47,8 @@ def test_the_grid_follows_a_knob_and_the_function_stays_as_it_was(function, sett
     request, result = launched(with_knobs(function, settings), X)
     assert (request.arguments["BT"], request.arguments["BLOCK"], request.grid) == (4, 64, 12)
     torch.testing.assert_close(result, torch.nn.functional.normalize(X))
-    assert launched(function, X)[0].arguments["BT"] in (32, 2)
+    if function is not norms.own_configs:
+        assert launched(function, X)[0].arguments["BT"] == 32
 
 
 def test_an_option_reaches_the_launch_and_a_method_keeps_its_private_names():

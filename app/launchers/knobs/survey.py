@@ -59,7 +59,11 @@ def survey(
         return None
     if given:
         knobs = planning.ask(chip, given_knobs, call, given, list(found.knobs.values()))
-        register(spec := replace(spec, knobs=tuple(knobs)))
+        # An autotuner that is bypassed sets none of its values, so the others are its first config's.
+        is_bypassed = any(one.name in found.baseline for one in knobs)
+        register(
+            spec := replace(spec, knobs=tuple(knobs), baseline=found.baseline if is_bypassed else Config())
+        )
         return Survey(spec, {})
     spec = replace(spec, autotuned=tuple(found.autotuned.values()), baseline=found.baseline)
     register(replace(spec, knobs=tuple(found.knobs.values())))

@@ -92,7 +92,7 @@ def _with_profile(kind: type, name: str, profile: Any) -> None:
 class _Finder:
     def __init__(self, search: Search) -> None:
         self._search, self._owners = search, dict(search.owners)
-        # By the id of a code object, whose hash is slow and leaves out its file. `_codes` keeps the ids apart.
+        # By the id of a code object, whose hash is slow and leaves out its file. `_codes` keeps each alive.
         self._definitions: dict[int, ast.FunctionDef | None] = {}
         self._launchers: dict[int, list[FoundLauncher]] = {}
         self._codes: list[CodeType] = []
