@@ -1,7 +1,7 @@
 """For `tune_peers.py`: the best of the configs that triton-ascend 3.6 generates, beside our champions.
 
-Its autotuner cannot change a launcher. Here its tiles are set where tiletune found them, so that grids follow,
-and a size that is no knob is kept from it. Both sides get the same estimate and the same check of outputs.
+Its autotuner cannot change a launcher. Here its tiles are set where tiletune found them, so that grids
+follow, and a size that is no knob is kept from it. Both sides get the same estimate and the same check.
 """
 
 from collections.abc import Sequence
@@ -89,9 +89,7 @@ def compare_with_autotuner(program: str, chip: str, results: list[dict[str, Any]
                         cells = call.op, rows, ours[rows], best[1], f"{ratios[-1]:.2f}", best[0].key
                         print(f"| {' | '.join(map(str, cells))} |", flush=True)
     slower = sum(one < 1 for one in ratios)
-    print(
-        f"Its estimated time is {geometric_mean(ratios):.2f} times ours. Ours is slower in {slower} of {len(ratios)}."
-    )
+    print(f"Its estimate is {geometric_mean(ratios):.2f} times ours, and lower in {slower} of {len(ratios)}.")
 
 
 def _is_of(result: dict[str, Any], call: Workload) -> bool:

@@ -1,6 +1,6 @@
 """A launcher that nobody decorated, seen as a `tunable` whose knobs were found."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
@@ -86,7 +86,7 @@ class FoundLauncher(Launcher):
         return spec
 
 
-def _layers(function: Any) -> Iterator[Callable[..., Any]]:
+def _layers(function: Any) -> Iterator[FunctionType]:
     """Through decorators, methods and custom operators."""
     while function is not None:
         if isinstance(function, FunctionType):

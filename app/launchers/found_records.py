@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ..core.catalogue.launcher import Origin
 from ..core.catalogue.spec import Code
@@ -95,7 +96,9 @@ def family_key(workload: Workload) -> str:
 
 def _read(path: Path) -> Record:
     stored = json.loads(path.read_bytes())
-    where = {name: tuple(one) if isinstance(one, list) else one for name, one in stored["origin"].items()}
+    where: dict[str, Any] = {
+        name: tuple(one) if isinstance(one, list) else one for name, one in stored["origin"].items()
+    }
     programs = {key: Program(**one) for key, one in stored["programs"].items()}
     return Record(
         **stored | {"origin": Origin(**where | {"code": Code(**where["code"])}), "programs": programs}
