@@ -20,7 +20,7 @@ from ..core.values import Value
 from ..operators.request import KernelRequest
 from . import replanning
 from .bishengir import offline_executable, plan_memory, printed_by
-from .compiled import Compiled, overflow_detail
+from .compiled import Compiled, digest, overflow_detail
 
 _PACKAGES = {"8.5": "1.0.0", "9.0": "1.1.0", "9.1": "1.2.0"}
 """The release of ascendnpu-ir that holds each one's compiler."""
@@ -87,7 +87,13 @@ def judged(own: Compiled, request: KernelRequest, chip: Chip, judges: Sequence[J
     @functools.cache
     def first_attempt(multibuffer: Value) -> str | None:
         options = {**request.options, "multibuffer": multibuffer}
-        output = printed_by(offline_executable(), own.linalg, chip, options, folds, replanning.DUMP_FLAGS)
+        linalg = own.linalg
+        if installed() is Release.ASCEND_3_6:
+            # Its compiler alone masks the NaNs of such a maximum or minimum, in a tile of its own.
+            linalg = linalg.replace("arith.maxnumf", "arith.maximumf").replace(
+                "arith.minnumf", "arith.minimumf"
+            )
+        output = printed_by(offline_executable(), linalg, chip, options, folds, replanning.DUMP_FLAGS)
         return replanning.first_attempt(output)
 
     replanned = functools.cache(functools.partial(replanning.overflow_of, offline_executable()))
@@ -101,10 +107,11 @@ def judged(own: Compiled, request: KernelRequest, chip: Chip, judges: Sequence[J
         if not judge.inferred or not _may_differ(own, request, chip, judge.release):
             return own
         code = first_attempt(multibuffer)
-        if code and judge.release == "8.5":
-            code = replanning.as_under_8_5(code, own.linalg)
-        needed = replanned(code) if code else None
-        return _overflowing(own, needed, overflow_detail(needed, chip.ub_bytes)) if needed else own
+        if code is None:
+            return own
+        if needed := replanned(replanning.as_under_8_5(code, own.linalg) if judge.release == "8.5" else code):
+            return _overflowing(own, needed, overflow_detail(needed, chip.ub_bytes))
+        return Compiled(Verdict(code_hash=digest(code)), own.linalg, folded_onto=own.folded_onto)
 
     return _combined(own, {judge: result_of(judge) for judge in judges}, chip)
 

@@ -165,7 +165,7 @@ def blamed_on(tool: str, compiled: Compiled) -> Compiled:
 
 def died(epitaph: str) -> Compiled:
     """The verdict on a launch whose compile ended its process, in which some of Triton's passes run."""
-    ending, _, printed = epitaph.partition(". ")
+    ending, _, printed = epitaph.partition(".")
     number = ending.rpartition("signal ")[2]
     if number.isdecimal() and int(number) in (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV):
         last_words = "\n".join(_CRASH.split(printed)[0].strip().splitlines()[-1:])
