@@ -55,6 +55,15 @@ def is_posted(call: Call) -> bool:
     return bool(call.get("posted"))
 
 
+def as_guessed(call: Call) -> Call:
+    """Marked as made from a call of another row count, by a guess at which of its sizes follow the rows."""
+    return {**call, "guessed": True}
+
+
+def is_guessed(call: Call) -> bool:
+    return bool(call.get("guessed"))
+
+
 def ensure_valid(call: Call) -> None:
     """Raises `InputError` unless it is well formed, and its tensors are within `MAX_TENSOR_BYTES`."""
     if (size := tensor_bytes(call)) > MAX_TENSOR_BYTES:
@@ -97,6 +106,9 @@ def _views(name: str, value: Any, depth: int) -> Iterator[dict[str, Any]]:
             for item in items:
                 yield from _views(name, item, depth + 1)
         case {"dict": dict(members), **rest} if not rest:
+            for item in members.values():
+                yield from _views(name, item, depth + 1)
+        case {"ctx": str(kind), "state": dict(members), **rest} if not rest and _WORD.fullmatch(kind):
             for item in members.values():
                 yield from _views(name, item, depth + 1)
         case _ if not _is_plain(value):

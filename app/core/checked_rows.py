@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import count
 
 from .chips import Chip
 from .row_ranges import RowRange
@@ -13,6 +14,7 @@ SPECIALISED_MULTIPLE = 16
 """Triton compiles other code for a number that this divides."""
 _CANDIDATES = 4096
 """For each property. A count that has it comes within so many, or the property is not looked for."""
+_CHEAP_ROWS = 256
 _WATCHED_TILES = (8, 18)
 """They give 17 and 37 rows: primes, which leave a tail under any tile and any alignment."""
 
@@ -51,6 +53,25 @@ def rows_to_check(workload: Workload, suits: RowRange, tiles: Tiles, chip: Chip)
     return sorted(chosen - {workload.rows})
 
 
+def witnesses(rows: int, last: int, step: int, tiles: Tiles, chip: Chip) -> list[int]:
+    """Counts that show what a costly one would, if they run the same kernels. None for a cheap count.
+
+    One is low, and lies as it does to every multiple. The other is as large as any in a range that ends at
+    `last`, and leaves a tail under every tile. All counts of the range share that one.
+    """
+    if rows <= _CHEAP_ROWS * step:
+        return []
+    wanted = list(_properties(tiles, chip, step))
+    own = [has for _, has in wanted if has(rows)]
+    # Past a whole round of tiles over the cores, unless a tile is so large that it must be one of columns.
+    lowest = max(size for size, _ in wanted if size <= max(rows // 8, step * SPECIALISED_MULTIPLE))
+    below = range(lowest + step, rows // 2 + 1, step)[:_CANDIDATES]
+    low = next((one for one in below if all(has(one) for has in own)), None)
+    sizes = {2, *(size for size in (*tiles.ours, *tiles.defaults) if size > 1)}
+    far = next(one * step for one in count(last // step) if all(one % size for size in sizes))
+    return [low, far] if low and far != rows else []
+
+
 def rows_to_watch(workload: Workload, suits: RowRange, tiles: Tiles) -> list[int]:
     """The lowest in the range with two tiles and a row, which give a tail and programs that can race."""
     step = workload.row_multiple
@@ -71,7 +92,7 @@ def _properties(tiles: Tiles, chip: Chip, step: int) -> Iterator[tuple[int, _Pro
     programs = (1, chip.vector_cores, chip.max_grid)
     for scale in {1, step}:
         ours = {scale * size for size in tiles.ours if size > 1}
-        rounds = {scale * count * size for count in programs for size in (*tiles.ours, 1)} - {scale}
+        rounds = {scale * many * size for many in programs for size in (*tiles.ours, 1)} - {scale}
         for size in sorted({scale * SPECIALISED_MULTIPLE, *rounds}):
             yield from ((size, has) for has in _around(size, step))
         # A launcher may take one alignment for another, and drop a mask. Its tile may be a knob times a few.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from ..core.calls import Call, as_posted, ensure_valid, is_posted
+from ..core.calls import Call, as_posted, ensure_valid, is_guessed, is_posted
 from ..core.catalogue import find_spec, register
 from ..core.catalogue.launcher import LauncherSpec, Origin
 from ..core.errors import InputError, describe_error
@@ -22,11 +22,17 @@ from ..core.source_names import find_module
 from ..core.workload import Workload
 from . import lookup
 from .calls import call_cache
+from .calls.autograd_context import is_context
 from .calls.context import GRAD_MODE
+from .calls.describing import describe
 from .calls.examples import Example
+from .calls.indexes import Growth, Recording, has_indexes
 from .calls.key import Key
 from .calls.scaling import Scaling
+from .checking.stored import restoring
 from .decorated import SCRIPT_PREFIX, Arguments, Tuned, functions, instances
+
+OWN_INPUTS = "Run the program at the row counts that matter, or give a `tunable` decorator `inputs`"
 
 _BYTES_PER_ELEMENT = 32
 """What `inputs` is assumed to need, for each element of the main tensor, before it is called."""
@@ -41,6 +47,8 @@ class _FirstCall(BaseException):
 
 
 def load_function(name: str) -> Tuned:
+    if live := _live(name):
+        return live[0]
     if name not in functions:
         spec = find_spec(name)
         assert isinstance(spec, LauncherSpec) and spec.origin
@@ -72,8 +80,10 @@ def call_of(workload: Workload, seed: int = 0) -> tuple[Tuned, Example]:
                     function.ensure_takes(arguments := example.on_meta())
                     if (key := Key(function, arguments)).fits(workload):
                         if function.recorded and is_posted(first or {}):
-                            return function, replace(example, call=as_posted(example.call))
-                        return function, example
+                            example = replace(example, call=as_posted(example.call))
+                        example = replace(example, guess_at=workload if is_guessed(example.call) else None)
+                        has_objects = example.objects or any(map(is_context, arguments.values()))
+                        return restoring(function) if has_objects else function, example
                     differs = difference(family_of(key.workload), [family_of(workload)], "this workload")
                     problems.append(
                         f"its arguments make a call of {key.workload}{f'; {differs}' * bool(differs)}"
@@ -87,7 +97,7 @@ def call_of(workload: Workload, seed: int = 0) -> tuple[Tuned, Example]:
 def variants(op: str, call: Call | None) -> Iterator[Tuned]:
     """Each function of that name as it is, and then with the values that the call recorded."""
     latest = load_function(op)
-    others = [one for one in instances.values() if one.is_sibling_of(latest)]
+    others = [] if _live(op) else [one for one in instances.values() if one.is_sibling_of(latest)]
     alike = [*others[-_MAX_INSTANCES:], latest]
     recorded = Example(call).context if call else {}
     mode = {name: value for name, value in recorded.items() if name == GRAD_MODE}
@@ -105,7 +115,7 @@ def call_meant_by(asked: Workload) -> tuple[Workload, Call]:
 def _meant_by(asked: Workload) -> Workload:
     """The workload that a person means, who may leave out attributes that the call itself decides."""
     function = load_function(asked.op)
-    recorded = call_cache.of_width(asked.op, asked.width)
+    recorded = _of_width(asked)
     if family_of(asked) in map(family_of, recorded):
         return asked
     given = [Key(function, one.on_meta()) for one in _from_inputs(function, asked, 0)]
@@ -127,28 +137,107 @@ def _meant_by(asked: Workload) -> Workload:
 
 def row_counts(workload: Workload) -> list[int] | None:
     """The only ones at which the family can be called, or None for any."""
-    function = load_function(workload.op)
-    family = _recorded(workload)
-    is_given = function.options.inputs and any(
+    return sorted(one.rows for one in _recorded(workload)) if why_fixed_rows(workload) else None
+
+
+def why_fixed_rows(workload: Workload) -> str | None:
+    """Why its family can be called only at the recorded row counts, and what to do. None if at any.
+
+    A row count at which a guess turns out unsound, as past the end of a table, still fails by itself.
+    """
+    is_given = load_function(workload.op).options.inputs and any(
         Key(one, example.on_meta()).fits(workload)
         for one in variants(workload.op, _first_recorded(workload))
         for example in _from_inputs(one, workload, 0)
     )
-    return None if is_given or _scaling(function, family) else sorted(one.rows for one in family)
+    found = None if is_given else _scalable(workload)
+    return found if isinstance(found, str) else None
 
 
-def _scaling(function: Tuned, recorded: Mapping[Workload, Call]) -> Scaling | None:
-    # A client's word never decides how a call that was recorded follows the rows.
-    for call in [one for one in recorded.values() if not is_posted(one)] or recorded.values():
-        with suppress(Exception):  # A description may come from anyone.
-            if (scaling := Scaling(function, Example(call).on_meta(), call)).is_possible:
-                return scaling
+def spoken_for(workload: Workload) -> Workload | None:
+    """A recorded call of another family that has this call too, as when a constant here equals the rows.
+
+    To tune that family over a range is enough, and this one's own range would serve hardly any call.
+    """
+    recorded, function = _of_width(workload), load_function(workload.op)
+
+    def is_in(one: Workload, other: Workload) -> bool:
+        key = Key(function, with_live_objects(one, recorded[one]).on_meta())
+        return one.rows % other.row_multiple == 0 and key.fits(other.with_rows(one.rows))
+
+    for other, call in recorded.items() if workload in recorded else ():
+        with suppress(InputError):  # It has objects that this process lacks.
+            if not is_posted(call) and is_in(workload, other) and not is_in(other, workload):
+                return other
     return None
 
 
+def recording_for(workload: Workload) -> Recording | str:
+    """The call from which the others of its family are made, or why there is none."""
+    function, recorded, problems = load_function(workload.op), _recorded(workload), []
+    # A client's word never decides how a call that was recorded follows the rows.
+    trusted = {one: call for one, call in recorded.items() if not is_posted(call)} or recorded
+    # One row shows least, and many cost most to try.
+    for source in sorted(trusted, key=lambda one: (one.rows == one.row_multiple, one.rows)):
+        try:
+            example = with_live_objects(source, call := trusted[source])
+            scaling = Scaling(function, example.on_meta(), call)
+            if scaling.obstacle or (is_posted(call) and not scaling.is_certain):
+                problems.append(f"{scaling.obstacle or 'only a client has described it'}. {OWN_INPUTS}")
+                continue
+            if has_indexes(example):
+                example = replace(example, contents=_contents(source) or {})
+                example.ensure_complete()
+            return Recording(source, example, scaling)
+        except Exception as error:  # A description may come from anyone.
+            problems.append(describe_error(error))
+    return problems[0] if problems else f"no call of it was recorded. {OWN_INPUTS}"
+
+
+def with_live_objects(workload: Workload, call: Call) -> Example:
+    """Its key tells whether they fit."""
+    live = _live(workload.op, workload)
+    return Example(call, objects=describe(*live).objects if live else ())
+
+
+def _scalable(workload: Workload) -> Recording | str:
+    if isinstance(found := recording_for(workload), str) or found.scaling.is_certain:
+        return found
+    from .checking.guesses import why_unsound  # It makes calls with this module's help.
+
+    try:
+        return why_unsound(found) or found
+    except InputError as error:
+        return str(error)
+
+
+def _live(op: str, like: Workload | None = None) -> tuple[Tuned, Arguments] | None:
+    """The latest of the operator, and of that family if there is one."""
+    own = [one for one in reversed(live_calls) if one.op == op]
+    alike = [one for one in own if like and family_of(one) == family_of(like)]
+    return live_calls[(alike or own)[0]] if own else None
+
+
+def _of_width(workload: Workload) -> dict[Workload, Call]:
+    recorded = dict(call_cache.of_width(workload.op, workload.width))
+    for one in live_calls.keys() - recorded.keys():
+        if (one.op, one.width) == (workload.op, workload.width):
+            recorded[one] = describe(*live_calls[one]).call
+    return recorded
+
+
 def _recorded(workload: Workload) -> dict[Workload, Call]:
-    recorded = call_cache.of_width(workload.op, workload.width)
-    return {one: call for one, call in recorded.items() if family_of(one) == family_of(workload)}
+    """A guess that the store has kept counts only on a host that lacks the call that it was made from."""
+    family = {one: call for one, call in _of_width(workload).items() if family_of(one) == family_of(workload)}
+    has_own = not all(is_guessed(call) or is_posted(call) for call in family.values())
+    return {one: call for one, call in family.items() if not (has_own and is_guessed(call))}
+
+
+def _contents(workload: Workload) -> Mapping[int, torch.Tensor] | None:
+    """The files come first, since the program's copy in the interpreter must have a device's indexes."""
+    if (path := call_cache.contents_path(workload)).exists():
+        return dict(torch.load(path, weights_only=True, mmap=True))
+    return Example.of(*live_calls[workload], most_float_bytes=0).contents if workload in live_calls else None
 
 
 def _first_recorded(workload: Workload) -> Call | None:
@@ -157,8 +246,8 @@ def _first_recorded(workload: Workload) -> Call | None:
 
 
 def _from_run(function: Tuned, workload: Workload, seed: int) -> Iterator[Example]:
-    if (path := call_cache.contents_path(workload)).exists() and (call := _recorded(workload).get(workload)):
-        yield Example(call, torch.load(path, weights_only=True))
+    if (call := _recorded(workload).get(workload)) and (contents := _contents(workload)) is not None:
+        yield replace(with_live_objects(workload, call), contents=contents)
 
 
 def _from_inputs(function: Tuned, workload: Workload, seed: int) -> Iterator[Example]:
@@ -181,15 +270,22 @@ def _from_inputs(function: Tuned, workload: Workload, seed: int) -> Iterator[Exa
 def _from_descriptions(function: Tuned, workload: Workload, seed: int) -> Iterator[Example]:
     recorded = _recorded(workload)
     if workload in recorded:
-        yield Example(recorded[workload])
-    if scaling := _scaling(function, recorded):
-        yield Example(scaling.to(workload.rows))
-    elif recorded and workload not in recorded:
+        yield with_live_objects(workload, recorded[workload])
+        # Only a call whose indexes are gone is made from another.
+        if isinstance(found := recording_for(workload), str) or found.workload == workload:
+            return
+    if not recorded:
+        return
+    if isinstance(found := _scalable(workload), str):
         counts = ", ".join(str(rows) for rows in sorted(one.rows for one in recorded)[:12])
-        raise InputError(
-            f"no call of {workload} can be made: it was recorded with {counts} rows, and nothing tells how "
-            "its arguments follow the row count. Give the decorator `inputs`"
-        )
+        if workload not in recorded:
+            raise InputError(
+                f"no call of {workload} can be made: it was recorded with {counts} rows, and {found}"
+            )
+        return
+    from .checking.guesses import growth_of
+
+    yield found.at(workload.rows, Growth() if found.scaling.is_certain else growth_of(found))
 
 
 def _module_name(name: str, origin: Origin) -> str:
@@ -221,10 +317,3 @@ def _import(name: str, origin: Origin) -> None:
             raise InputError(f"{origin.file} cannot be imported: {describe_error(error)}") from error
     finally:
         lookup.observers.remove(stop)
-
-
-def why_fixed_rows(workload: Workload) -> str | None:
-    """Why its family can be called only at the recorded row counts, and what to do. None if at any."""
-    if row_counts(workload) is None:
-        return None
-    return "nothing tells how its arguments follow the row count. Give the decorator `inputs`"

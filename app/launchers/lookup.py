@@ -18,6 +18,7 @@ from ..runtime.problems import Problems
 from ..runtime.problems import describe as describe_error
 from ..runtime.process import dispatchers, is_set_up
 from . import tracing
+from .calls.autograd_context import StillPacked, is_packed, proxy_for, readable
 from .calls.context import Context
 from .calls.describing import describe
 from .calls.key import Key, Unknown
@@ -91,6 +92,7 @@ class Lookup:
         self._hint: str | None = None
         self._dispatcher: Dispatcher | None = None
         self._token = function.token
+        self._reads_saved_tensors = False
         tracing.lookups[function.token] = self
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -108,7 +110,10 @@ class Lookup:
         except Exception:  # Another kind of call, or one that has no key, such as with a nested tensor.
             shape = None
         if shape is None:
-            shape, reading = self._find(args, kwargs)
+            if not self._needs_proxy(args, kwargs):
+                shape, reading = self._find(args, kwargs)
+            if shape is None or self._needs_proxy(args, kwargs):
+                return self.call(tuple(map(proxy_for, args)), readable(kwargs))
             tensors = reading[1]
         # Champions were checked and timed on rows, and a recorded call would be made again on rows.
         if shape.workload is None or not is_served or (shape.any_private and shape.any_private(tensors)):
@@ -133,6 +138,9 @@ class Lookup:
             self._trace(shape, choice, args, kwargs)
         return result
 
+    def _needs_proxy(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return self._reads_saved_tensors and any(map(is_packed, (*args, *kwargs.values())))
+
     def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Shape, Reading]:
         kinds = (*map(type, args), *kwargs, *map(type, kwargs.values()))
         for read in (readers := self._readers.get(kinds, [])):
@@ -148,7 +156,9 @@ class Lookup:
             key, tensors, _ = reading = read(args, kwargs)
             known = self._shapes.get(key)
         except Exception as error:
-            if "SymInt" not in str(error):  # A tracer's symbolic sizes have no hash.
+            self._reads_saved_tensors |= isinstance(error, StillPacked)
+            # A tracer's symbolic sizes have no hash.
+            if "SymInt" not in str(error) and not self._needs_proxy(args, kwargs):
                 _problems.note(f"some calls of {function.name} run its own default", describe_error(error))
             settings = {} if self._has_own_default else self._own(function.bind(args, kwargs))
             own = function.with_settings(settings)

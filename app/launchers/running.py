@@ -1,7 +1,8 @@
 """Running a decorated function under a config of the tuner's choice, in a child process."""
 
+import weakref
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import torch
@@ -9,7 +10,9 @@ import torch
 from ..core.config import Config
 from ..core.errors import CompileError
 from ..core.workload import Workload
+from ..kernels.devices import chip_of
 from .calls.examples import Example, Values
+from .checking.outside import OutsideTensors
 from .decorated import Arguments, Tuned
 from .loading import call_of
 from .recording import RecordedLaunch, recording
@@ -24,9 +27,13 @@ class Runner:
         self._originals = accepted_storages(self._function, example, device)
         self.arguments = example.arguments(partial(self._copied, device), device)
         self._changed: dict[int, torch.Tensor] | None = None
+        self._outside, self._has_objects = OutsideTensors(self._blocks.values()), bool(example.objects)
+        weakref.finalize(self, self._outside.close).atexit = False
 
     def compile(self, config: Config) -> None:
-        compile_config(self._function, self.arguments, config)
+        with self._outside if self._has_objects else nullcontext():
+            compile_config(self._function, self.arguments, config)
+        self._outside.close()
         self._copy_back(self._originals if self._changed is None else self._changed)
 
     def run(self, config: Config) -> None:
@@ -39,12 +46,14 @@ class Runner:
     def restore(self) -> None:
         """The first run shows which inputs the function changes."""
         if self._changed is None:
+            self._outside.forget_unchanged()
             self._changed = {
                 place: original
                 for place, original in self._originals.items()
                 if not torch.equal(self._blocks[place].cpu(), original)
             }
         self._copy_back(self._changed)
+        self._outside.close()
 
     def _copied(self, device: str, place: int, on_host: bool) -> torch.Tensor:
         self._blocks[place] = self._originals[place].to("cpu" if on_host else device, copy=True)
@@ -65,7 +74,14 @@ def fresh_storages(function: Tuned, example: Example, seed: int, values: Values)
 
 
 def accepted_storages(function: Tuned, example: Example, device: str) -> dict[int, torch.Tensor]:
-    """What was recorded and random floats, which are positive if the launcher takes no others."""
+    """What was recorded and random floats, which are positive if the launcher takes no others.
+
+    Raises `InputError` for a guessed call that a device must not get.
+    """
+    if example.guess_at and device != "cpu":
+        from .checking.guesses import ensure_sound  # It runs calls with this module's help.
+
+        ensure_sound(example.guess_at, chip_of(torch.device(device)))
 
     def takes(arguments: Arguments) -> bool:
         with suppress(Exception), recording(lambda _: None, run=False), torch.no_grad():

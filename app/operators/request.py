@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -137,6 +137,15 @@ class KernelRequest:
 
     def _sources(self) -> list[KernelSource]:
         return [one for one in (self.source, *self.arguments.values()) if isinstance(one, KernelSource)]
+
+
+def are_alike(first: Iterable[KernelRequest], second: Iterable[KernelRequest]) -> bool:
+    """Whether they are the same kernels with the same constants, whatever their other numbers and grids."""
+    ours, theirs = (
+        [replace(one, unspecialised=frozenset(one.arguments)).specialisation() for one in requests]
+        for requests in (first, second)
+    )
+    return ours == theirs
 
 
 @dataclass(frozen=True)

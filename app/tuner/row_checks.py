@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 
 from ..backends.base import Backend
-from ..core.checked_rows import Tiles, rows_to_check
+from ..core.checked_rows import Tiles, rows_to_check, witnesses
 from ..core.config import Config
 from ..core.deadline import OutOfTime, ensure_time_left
 from ..core.errors import CannotCall, InputError
@@ -12,6 +12,7 @@ from ..core.results import Rejection, is_estimate
 from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from ..operators.protocol import tunable_of
+from ..operators.request import are_alike
 from .served_rows import widest
 
 _Finding = bool | Rejection
@@ -77,11 +78,33 @@ class RowChecks:
     def _checked_part(self, workload: Workload, config: Config, wanted: RowRange, tiles: Tiles) -> RowRange:
         own = workload.rows
         for rows in rows_to_check(workload, wanted, tiles, self._backend.chip):
-            if not self._is_right(workload.with_rows(rows), config):
+            sample = workload.with_rows(rows)
+            if not (self._is_witnessed(sample, config, wanted, tiles) or self._is_right(sample, config)):
                 # One count stands for many, so its whole side goes, and the rest needs counts of its own.
                 rest = (own, wanted[1]) if rows < own else (wanted[0], own)
                 return self._checked_part(workload, config, rest, tiles)
         return wanted
+
+    def _is_witnessed(self, workload: Workload, config: Config, wanted: RowRange, tiles: Tiles) -> bool:
+        """Offline, where each row costs. A witness may lie outside the range, so it can only acquit."""
+        backend, operator = self._backend, tunable_of(workload.op)
+        if not is_estimate(backend.source) or config == backend.default(workload):
+            return False
+        counts = witnesses(workload.rows, wanted[1], workload.row_multiple, tiles, backend.chip)
+        try:
+            others = [workload.with_rows(rows) for rows in counts]
+            own = operator.requests(workload, config, backend.chip) if others else []
+            if not (
+                own and all(are_alike(own, operator.requests(one, config, backend.chip)) for one in others)
+            ):
+                return False
+            if not self._launches(workload, backend.default(workload)):
+                return False
+        except InputError:
+            return False
+        # Another row count may be specialised to other code.
+        compiles = backend.screen(workload, [config], self._deadline)[0].rejection is None
+        return compiles and all(self._finding(one, config) is True for one in others)
 
     def _is_right(self, workload: Workload, config: Config) -> bool:
         found = self._finding(workload, config)

@@ -1,6 +1,6 @@
 import pytest
 
-from tiletune.core.checked_rows import Tiles, rows_to_check
+from tiletune.core.checked_rows import Tiles, rows_to_check, witnesses
 from tiletune.core.chips import find_chip
 from tiletune.core.workload import Workload
 
@@ -35,3 +35,12 @@ def test_counts_are_multiples_of_the_batches_and_leave_a_tail():
     counts = checked(258, 8, 1, batches=6)
     assert {count % 6 for count in counts} == {0}
     assert {0, 2, 6} <= {count % 8 for count in counts}
+
+
+@pytest.mark.parametrize("rows", [6889, 6911, 6912, 6913, 16384])
+def test_a_costly_count_has_a_low_witness_that_lies_alike_and_a_far_one_with_a_tail(rows):
+    low, far = witnesses(rows, 16384, 1, Tiles({6, 4096}, {4}), CHIP)
+    assert CHIP.vector_cores * 6 < low <= rows // 2 and far == 16385
+    for size in (6, 16, CHIP.vector_cores, CHIP.vector_cores * 6):
+        assert rows % size not in (0, 1, size - 1) or low % size == rows % size
+    assert not witnesses(200, 16384, 1, Tiles({6}, {4}), CHIP)

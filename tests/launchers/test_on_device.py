@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.launchers.mutant_tuning import mutants  # noqa: F401
+from tests.launchers.test_other_rows import growing  # noqa: F401
 from tests.launchers.test_strict_check import fallible  # noqa: F401
 from tests.support.standin.host import standin_host
 from tiletune.backends.selection import open_backend, with_method
@@ -55,6 +56,16 @@ def test_a_device_gets_other_indexes_only_after_the_interpreter_has_tried_them(b
     workload = recorded("prefix_sums", X, torch.zeros(13, dtype=torch.int32))
     right, wrong = backend.check(workload, [Config(BLOCK=size, loops=False) for size in (64, 8)])
     assert right is None and str(wrong).startswith("wrong_output: with other values in lengths")
+
+
+@pytest.mark.slow
+def test_a_device_gets_no_guessed_call_that_the_interpreter_finds_unsound(backend, recorded, growing):  # noqa: F811
+    workload, config = recorded("with_parts", X, torch.ones(3), torch.ones(2)), Config(BT=8, fault="none")
+    assert backend.check(workload.with_rows(40), [config]) == [None]
+    [checked] = backend.check(unsound := workload.with_rows(200), [config])
+    [timed] = backend.measure(unsound, [config], 1)
+    assert checked.cause == "unchecked" and timed.time_us is None
+    assert all("parts cannot follow the rows" in one.detail for one in (checked, timed.rejection))
 
 
 def test_the_guards_show_an_overrun_on_a_device(backend, recorded):

@@ -1,6 +1,8 @@
 """A winner of a user's function is checked at the other row counts that it would serve."""
 # ruff: noqa: F811 (fixtures)
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -14,6 +16,7 @@ from tiletune.core.usage import Post, Usage
 from tiletune.launchers.calls import call_cache
 from tiletune.tuner.calls import ready
 from tiletune.tuner.ranges import tune_rows
+from tiletune.tuner.row_checks import Faulty, RowChecks
 from tiletune.tuner.try_config import try_config
 from tiletune.tuner.tune import tune
 
@@ -146,3 +149,17 @@ def test_a_champion_that_differs_on_a_post_yields_only_if_it_was_promoted_on_tha
     assert result.champion.config == (RIGHT if promoted_on_it else FLOOR)
     assert ("stays, as its check decides nothing" in str(result.notes)) != promoted_on_it
     assert not store.bans.of(workload, target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["none", "floor", "capped", "unmasked", "aligned"])
+def test_witnesses_spare_the_large_counts_and_no_fault(offline, recorded, monkeypatch, fault):
+    workload, check, checked = recorded("add", *[torch.randn(768, WIDTH)] * 2), offline.check, []
+    monkeypatch.setattr(offline, "check", lambda one, *rest: checked.append(one.rows) or check(one, *rest))
+    cover = partial(RowChecks(offline).cover, workload, Config(BT=8, fault=fault), (640, 1536))
+    if fault == "none":
+        assert cover().suits == (640, 1536) and sum(rows >= 640 for rows in checked) <= 3
+    else:
+        with pytest.raises(Faulty) as raised:
+            cover()
+        assert 640 <= raised.value.seen_at.rows <= 1536

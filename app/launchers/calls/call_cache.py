@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ def forget(workload: Workload) -> None:
 
 
 def forget_contents(workload: Workload) -> None:
-    for path in filter(None, (_lasting_path(workload), _passing_path(workload))):
+    for path in filter(None, (_lasting_path(workload), _passing_path(workload), _notes_path(workload))):
         path.unlink(missing_ok=True)
 
 
@@ -69,6 +69,21 @@ def contents_path(workload: Workload) -> Path:
     """For `torch.load`, if it exists. It may hold only some of the call's storages."""
     passing = _passing_path(workload)
     return passing if passing and passing.exists() else _lasting_path(workload)
+
+
+def noted(workload: Workload, topic: str, find: Callable[[], Any]) -> Any:
+    """What was found out about a recorded call, as JSON. One process finds it, and the others read it."""
+
+    def notes() -> dict[str, Any]:
+        with contextlib.suppress(FileNotFoundError):
+            return dict(json.loads(_notes_path(workload).read_bytes()))
+        return {}
+
+    if topic not in (known := notes()):
+        found = find()
+        known = notes() | {topic: found}
+        _write(_notes_path(workload), json.dumps(known).encode())
+    return known[topic]
 
 
 def scratch_folder() -> Path | None:
@@ -104,8 +119,8 @@ def trim() -> None:
     """Drop the oldest files that are past a limit."""
     descriptions, room = _newest_first("*.json"), MAX_CONTENTS_BYTES
     for path, _ in descriptions[MAX_DESCRIPTIONS:]:
-        path.with_suffix(".pt").unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+        for suffix in (".pt", ".notes", ".json"):
+            path.with_suffix(suffix).unlink(missing_ok=True)
     for path, size in _newest_first("*.pt"):
         if (room := room - size) < 0:
             path.unlink(missing_ok=True)
@@ -170,6 +185,10 @@ def _path(workload: Workload) -> Path:
 
 def _lasting_path(workload: Workload) -> Path:
     return _path(workload).with_suffix(".pt")
+
+
+def _notes_path(workload: Workload) -> Path:
+    return _path(workload).with_suffix(".notes")
 
 
 def _passing_path(workload: Workload) -> Path | None:

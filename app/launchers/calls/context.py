@@ -12,8 +12,8 @@ from functools import cached_property, lru_cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal
 
-from ...core.errors import InputError
 from ...core.source_names import is_library
+from .autograd_context import SAVED, StillPacked, is_context, is_packed, state_of
 from .kinds import CONTAINERS, is_object
 from .names import computed_defaults, is_as_written, names_in, names_its_value
 
@@ -41,6 +41,8 @@ class Read:
     is_as_written: bool = False
     """Its source spells this very value, so the kernel hash covers it."""
     in_kernel: bool = False
+    is_on_ctx: bool = False
+    """It is kept on an argument that is the `ctx` of an `autograd.Function`, and may follow the rows."""
 
     @property
     def can_be_set(self) -> bool:
@@ -140,10 +142,24 @@ class Context:
             elif isinstance(value, MethodType):
                 self._enter(_within(read, "", ".__func__", value.__func__), depth)
                 self._enter(_within(read, "", ".__self__", value.__self__), depth)
+            elif is_context(value):
+                self._enter_ctx(read, depth)
             elif type(value).__name__ in ("Generator", "Random", "RandomState"):
                 self.changes_objects = True
             elif not (isinstance(value, enum.EnumType) or _is_of_a_library(value)):
                 self._enter_object(read, depth)
+
+    def _enter_ctx(self, read: Read, depth: int) -> None:
+        """Only what was put on it, so that a stand-in has the same key."""
+        if SAVED in self._attributes:
+            if is_packed(read.value):
+                raise StillPacked(f"{read.name}.{SAVED} cannot be read ahead; pass the tensors themselves")
+            getattr(read.value, SAVED, None)  # A proxy unpacks them.
+        state = state_of(read.value)
+        self.guards += [f"hasattr({read.path}, {one!r})" for one in sorted(self._optional - state.keys())]
+        for name in sorted(self._attributes & state.keys()):
+            inner = _within(read, f".{name}", f".{name}", state[name])
+            self._visit(replace(inner, is_on_ctx=depth == 0 and read.origin == "argument"), depth + 1)
 
     def _enter_object(self, read: Read, depth: int) -> None:
         value = read.value
@@ -161,10 +177,6 @@ class Context:
             if isinstance(member, property | cached_property):
                 getter = "fget" if isinstance(member, property) else "func"
                 self._enter(_within(read, "", f".__class__.{name}.{getter}", getattr(member, getter)), depth)
-            elif member and name == "saved_tensors":  # Under checkpointing they can be unpacked only once.
-                raise InputError(
-                    f"{read.name}.saved_tensors cannot be read ahead; pass the tensors themselves"
-                )
             elif (member := getattr(value, name, self)) is not self:
                 is_inner = name in _WRAPPED and (callable(value) or type(value).__name__ == "constexpr")
                 inner = _within(read, "" if is_inner else f".{name}", f".{name}", member)
@@ -207,7 +219,7 @@ class Context:
 
 
 def _within(read: Read, name: str, step: str, value: Any) -> Read:
-    return replace(read, name=read.name + name, path=read.path + step, value=value)
+    return replace(read, name=read.name + name, path=read.path + step, value=value, is_on_ctx=False)
 
 
 def _is_named(value: Any, name: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...core.values import dtype_name
 from ..decorated import Arguments, Tuned
+from .autograd_context import is_context, state_of
 from .kinds import is_dtype, is_tensor
 from .scaling import Scaling
 from .views import ALIGNMENT, Described
@@ -53,6 +54,9 @@ def describe(function: Tuned, arguments: Arguments) -> Description:
             return {"list" if isinstance(value, list) else "tuple": [described(item) for item in value]}
         if type(value) is dict and all(isinstance(name, str) for name in value):
             return {"dict": {name: described(item) for name, item in value.items()}}
+        if is_context(value):
+            state = {name: described(item) for name, item in state_of(value).items()}
+            return {"ctx": type(value).__name__, "state": state}
         kind = f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
         if kind in ("torch.dtype", "torch.device", "triton.dtype"):
             return {kind: str(value)}
@@ -65,7 +69,7 @@ def describe(function: Tuned, arguments: Arguments) -> Description:
     result.call = {"arguments": named}
     reads = function.reads(context)
     outside = [one for one in reads if one.can_be_set and not one.is_as_written and _is_data(one.value)]
-    result.call["any_rows"] = Scaling(function, arguments, result.call).is_possible
+    result.call["any_rows"] = Scaling(function, arguments, result.call).is_certain
     if outside:
         result.call["context"] = {one.name: described(one.value) for one in outside}
     return result

@@ -12,7 +12,9 @@ from ...core.calls import Call, extent_of
 from ...core.errors import InputError, quoted
 from ...core.host_memory import ensure_room
 from ...core.values import TORCH_NAMES
+from ...core.workload import Workload
 from ..decorated import Arguments, Tuned
+from .autograd_context import stand_in
 from .describing import describe
 from .views import Described, can_be_drawn, views_in
 
@@ -31,6 +33,8 @@ class Example:
     objects: Sequence[object] = ()
     is_given: bool = False
     """Made by the user's `inputs`, whose values are never replaced."""
+    guess_at: Workload | None = None
+    """Its workload, if its sizes were guessed. The interpreter must try it before a device does."""
 
     @classmethod
     def of(cls, function: Tuned, arguments: Arguments, most_float_bytes: float = math.inf) -> "Example":
@@ -114,11 +118,13 @@ class Example:
             if "tensor" in value:
                 view = view_of(blocks[value["storage"]], value)
                 return view.detach().requires_grad_() if value.get("requires_grad") else view
+            if "ctx" in value:
+                return stand_in(value["ctx"], {key: built(key, one) for key, one in value["state"].items()})
             if "object" in value:
                 if value["place"] >= len(self.objects):
                     raise InputError(
-                        f"{name} is of type {quoted(value['object'])}, which cannot be described. Give the "
-                        "decorator `inputs`, or put it on a function that does not take this argument"
+                        f"{name} is of type {quoted(value['object'])}, which cannot be described. Tune it "
+                        "with `tiletune tune --run`, or give the decorator `inputs`"
                     )
                 return self.objects[value["place"]]
             [(kind, content)] = value.items()

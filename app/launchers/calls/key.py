@@ -20,7 +20,9 @@ from ...core.catalogue.launcher import ROW_MULTIPLE
 from ...core.values import PLAIN_WORD, dtype_name
 from ...core.workload import Workload
 from ..decorated import Arguments, Tuned
-from .context import Context
+from . import roles
+from .autograd_context import is_context, state_of
+from .context import Context, Read
 from .kinds import CONTAINERS, is_dtype, is_plain, is_tensor
 
 UNKNOWN = object()
@@ -44,10 +46,15 @@ class Rows:
     axis: int | None = None
 
     @classmethod
-    def readings(cls, shape: Sequence[int]) -> list["Rows"]:
-        """The longest axis first, which is the one that the tuner varies."""
-        axes = sorted(range(len(shape) - 1), key=lambda axis: (shape[axis], axis), reverse=True)
-        return [cls(tuple(shape), axis) for axis in axes] or [cls(tuple(shape) or (1,))]
+    def readings(cls, function: Tuned, arguments: Arguments) -> list["Rows"]:
+        """The one that the tuner varies first. It is the longest axis, unless other arguments tell."""
+        shape = tuple(function.main_tensor(arguments).shape)
+        axes = sorted(
+            range(len(shape) - 1),
+            key=lambda axis: (roles.evidence_for(axis, shape, arguments), shape[axis], axis),
+            reverse=True,
+        )
+        return [cls(shape, axis) for axis in axes] or [cls(shape or (1,))]
 
     @cached_property
     def fixed(self) -> list[int]:
@@ -69,12 +76,17 @@ class Rows:
         symbols = {"m": rows, "t": self.length, "mn": rows * self.shape[-1]}
         return {name: size for name, size in symbols.items() if self.axis is not None and _is_own(name, self)}
 
-    def follows(self, number: int) -> bool:
-        """Whether the number is taken to grow with the rows, when nothing else tells."""
-        return number > 1 and number not in self.fixed and number in self.symbols.values()
+    def follows(self, number: int, name: str = "") -> bool:
+        """Whether the number is taken to grow with the rows."""
+        if number not in self.symbols.values() or roles.is_constant(name):
+            return False
+        is_telling = number > 1 and number not in self.fixed
+        return is_telling or (roles.is_of_the_rows(name) and number == self.length * self.multiple)
 
-    def growing(self, shape: Sequence[int]) -> list[int]:
+    def growing(self, shape: Sequence[int], name: str) -> list[int]:
         """The axes of a tensor that are taken to grow."""
+        if len(shape) == 1 and roles.is_of_the_rows(name):
+            return [0] * self.follows(shape[0], name)
         leading = self.shape[:-1]
         is_alike = len(shape) > 1 and tuple(shape[: len(leading)]) == leading
         return [at for at, size in enumerate(shape) if self.follows(size) or (is_alike and at == self.axis)]
@@ -95,17 +107,15 @@ class Key:
         main = function.main_tensor(arguments)
         self.any_config_is_right = function.any_config_is_right
         rows, width, spent = function.shape(arguments)
-        readings = [Rows((width,))] if function.any_config_is_right else Rows.readings(main.shape)
+        readings = [Rows((width,))] if function.any_config_is_right else Rows.readings(function, arguments)
         context = context or function.context(arguments)
         reads = function.reads(context)
         literal = _Speller(Rows((width,)), {})
-        outside = [(one.name, literal.spellings(one.value)[:1]) for one in reads if not one.is_as_written]
-        self._readings = [
-            _named(
-                function, [*_of_arguments(function, arguments, spent, one, context.reads_grad), *outside], one
-            )
-            for one in readings
-        ]
+        saved = [one for one in reads if one.is_on_ctx]
+        others = (one for one in reads if not (one.is_as_written or one.is_on_ctx))
+        outside = [(one.name, literal.spellings(one.value)[:1]) for one in others]
+        spelled = partial(_of_arguments, function, arguments, saved, spent, context.reads_grad)
+        self._readings = [_named(function, [*spelled(one), *outside], one) for one in readings]
         attrs = {name: words[0] for name, words in self._readings[0].items() if words[0]}
         self.workload = Workload.of(function.spec, dtype_name(main.dtype), (rows, width), attrs)
         """Under the likeliest reading."""
@@ -120,7 +130,12 @@ class Key:
 
 
 def _of_arguments(
-    function: Tuned, arguments: Arguments, spent: Collection[str], rows: Rows, reads_grad: bool
+    function: Tuned,
+    arguments: Arguments,
+    saved: list[Read],
+    spent: Collection[str],
+    reads_grad: bool,
+    rows: Rows,
 ) -> Iterator[tuple[str, list[str]]]:
     """Each argument's spellings, the likeliest first. An empty one leaves it out of the workload's name."""
     main, tensors = function.main_tensor(arguments), list(tensors_in(arguments))
@@ -137,10 +152,10 @@ def _of_arguments(
         parameter = function.parameters.get(name)
         default = parameter.default if parameter else inspect.Parameter.empty
         is_main = name == function.main_name(arguments) and not function.any_config_is_right
-        if is_main:
+        if is_main and is_tensor(value):
             word = speller.of_main(value.shape, value.stride(), dtype) + within.get(name, "")
             words = ["" if word == f"{dtype}:m,n" else word]
-        elif name in counted or value is None:
+        elif is_main or name in counted or value is None:
             words = speller.spellings(value, name)
             if is_tensor(value) and default is inspect.Parameter.empty:
                 words = ["" if word == plain else word for word in words]
@@ -152,6 +167,7 @@ def _of_arguments(
         else:
             continue
         yield name, words
+    yield from ((one.name, speller.spellings(one.value, one.name)) for one in saved)
 
 
 def _named(function: Tuned, spelled: Iterable[tuple[str, list[str]]], rows: Rows) -> dict[str, list[str]]:
@@ -174,14 +190,14 @@ class _Speller:
 
     def spellings(self, value: Any, name: str = "") -> list[str]:
         if is_tensor(value):
-            growing = self.rows.growing(shape := value.shape)
+            growing = self.rows.growing(shape := value.shape, name)
             sizes = [
                 self.rows.spellings(size, at in growing, self._size(size)) for at, size in enumerate(shape)
             ]
             start, end = f"{dtype_name(value.dtype)}:", self.within.get(name, "")
             return [start + self._layout(shape, value.stride(), one) + end for one in _combinations(sizes)]
         if type(value) is int:
-            return self.rows.spellings(value, self.rows.follows(value), str(value))
+            return self.rows.spellings(value, self.rows.follows(value, name), str(value))
         if isinstance(value, CONTAINERS):
             parts = [
                 [label + self._item(word, item) for word in self.spellings(item, f"{name}.{place}")]
@@ -231,6 +247,8 @@ def growing_strides(shape: Sequence[int], strides: Sequence[int], growing: Seque
 def tensors_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if is_tensor(value):
         yield name, value
+    elif is_context(value):
+        yield from tensors_in(state_of(value), name)
     elif isinstance(value, tuple | list | dict):
         for place, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from tensors_in(item, f"{name}.{place}" if name else str(place))

@@ -78,6 +78,8 @@ def _body(function: Tuned, arguments: Arguments, paths: dict[str, str], context:
     # To compare a tracer's symbolic size would fix it in the graph. It has no hash.
     lines += ["hash(key)"] * (type(main).__name__ not in ("Tensor", "Parameter"))
     lines.append(f"tensors = {_tuple([*given, *['*nested'] * ('nested' in lists)])}")
+    if not any(value is main for value in arguments.values()):  # It is in a list.
+        lines.append("key += tuple(one.device for one in nested)")
     if has_layout and ("nested" in lists or len(given) > 1):
         storages = [f"storage({one})" for one in given] + ["*map(storage, nested)"] * ("nested" in lists)
         lines.append(
@@ -104,7 +106,7 @@ def _of_value(path: str, value: Any, tensors: str) -> str:
 
 def _of_read(read: Read, context: Context) -> str:
     if not (isinstance(read.value, CONTAINERS) and _is_table(read.value)):
-        return _of_value(read.path, read.value, "kept")
+        return _of_value(read.path, read.value, "nested" if read.is_on_ctx else "kept")
     # A table seldom changes, and to compare it costs far less than to freeze it.
     name = f"table{len(context.namespace)}"
     context.namespace |= {name: copy.deepcopy(read.value), f"{name}_key": _frozen(read.value, [])}

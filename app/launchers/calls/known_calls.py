@@ -8,9 +8,8 @@ from ...core.errors import InputError, describe_error
 from ...core.snapshot import Family, family_of
 from ...core.workload import Workload
 from ...runtime.demand import bucket
-from ..loading import call_meant_by, load_function, variants
+from ..loading import call_meant_by, load_function, variants, with_live_objects
 from . import call_cache
-from .examples import Example
 from .key import Key
 from .scaling import Scaling
 
@@ -87,10 +86,10 @@ def _read(workload: Workload, call: Call) -> _Reading | str:
     """Or why the function does not take it."""
     try:
         ensure_valid(call)
-        arguments = Example(call).on_meta()
+        arguments = with_live_objects(workload, call).on_meta()
         for function in variants(workload.op, call):
             function.ensure_takes(arguments)
-            key, has_any_rows = Key(function, arguments), Scaling(function, arguments, call).is_possible
+            key, has_any_rows = Key(function, arguments), Scaling(function, arguments, call).is_certain
             # Demand rounds the row count of a call that can be made at any.
             is_rounded = has_any_rows and bucket(key.workload).rows == workload.rows
             if key.fits(workload.with_rows(key.workload.rows) if is_rounded else workload):

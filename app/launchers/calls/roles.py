@@ -9,10 +9,11 @@ from typing import Any
 
 from .kinds import is_tensor
 
-_WEIGHT = re.compile(r"(.*_)?(weight|bias|gamma|beta|table|cache|cos|sin)(_ptr)?|o?w(_.*)?|b", re.IGNORECASE)
-_OUTPUT = re.compile(r"o|y|out|output", re.IGNORECASE)
-_ONE_FOR_EACH_ROW = re.compile(r"(.*_)?(pos|position|slot|label|target)s?(_.*)?", re.IGNORECASE)
-_CONSTANT = re.compile(r"(.*[_.])?(dim|axis|ord|order|mode|(group|head|channel)s?)", re.IGNORECASE)
+_WEIGHT = re.compile(r"(?i)(.*_)?(weight|bias|gamma|beta|table|cache|cos|sin)(_ptr)?|o?w(_.*)?|b")
+_OUTPUT = re.compile(r"(?i)o|y|out|output")
+_ONE_FOR_EACH_ROW = re.compile(r"(?i)(.*[_.])?((position|slot|label|target)s?(_ids|_mapping)?|mean|rstd)")
+_ROW_COUNT = re.compile(r"(?i)(.*\.)?(m|t|(n_|num_)?(rows|tokens)|batch_size)")
+_CONSTANT = re.compile(r"(?i)(.*[_.])?(dim|axis|ord|order|mode|(group|head|channel)s?)")
 
 
 def rows_parameter(arguments: Mapping[str, Any]) -> str | None:
@@ -32,27 +33,31 @@ def is_constant(name: str) -> bool:
     return bool(_CONSTANT.fullmatch(name))
 
 
+def is_of_the_rows(name: str) -> bool:
+    """Whether a number or a vector of this name that matches the row count follows it, even at one row."""
+    return bool(_ROW_COUNT.fullmatch(name) or _ONE_FOR_EACH_ROW.fullmatch(name))
+
+
 def evidence_for(axis: int, shape: tuple[int, ...], arguments: Mapping[str, Any]) -> int:
-    """Positive if the main tensor's axis has a position or a label for each entry, and negative if a weight."""
-    size, tensors = shape[axis], [(name, one) for name, one in arguments.items() if is_tensor(one)]
+    """1 if the main tensor's axis has a position or a label for each entry, and -1 if it has a weight."""
+    size, shapes = shape[axis], {name: tuple(one.shape) for name, one in arguments.items() if is_tensor(one)}
     spanning = [(size,)] * (size != shape[-1]) + [shape[axis:]]
-    if axis and any(_WEIGHT.fullmatch(name) and tuple(one.shape) in spanning for name, one in tensors):
+    if axis and any(_WEIGHT.fullmatch(name) and one in spanning for name, one in shapes.items()):
         return -1
     return size > 1 and any(
-        _ONE_FOR_EACH_ROW.fullmatch(name) and one.shape == (size,) for name, one in tensors
+        _ONE_FOR_EACH_ROW.fullmatch(name) and one == (size,) for name, one in shapes.items()
     )
 
 
 def _likeliest(arguments: Mapping[str, Any]) -> tuple[str, str, Any] | None:
     """Sizes tell little: a decode step has fewer elements than its weights."""
     found = [(top, name, one) for top, value in arguments.items() for name, one in _tensors(top, value)]
-    first = max(found, key=lambda one: _rank(*one[1:]), default=None)
+    if not found:
+        return None
+    first = max(found, key=lambda one: _rank(*one[1:]))
     # A stack of inputs that is summed into one output has that output's rows.
-    for one in found if first else ():
-        assert first
-        if _OUTPUT.fullmatch(one[1]) and one[2].ndim > 1 and one[2].shape == first[2].shape[1:]:
-            return one
-    return first
+    outputs = (one for one in found if _OUTPUT.fullmatch(one[1]) and one[2].ndim > 1)
+    return next((one for one in outputs if one[2].shape == first[2].shape[1:]), first)
 
 
 def _rank(name: str, tensor: Any) -> tuple[bool, ...]:

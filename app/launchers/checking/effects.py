@@ -12,11 +12,13 @@ from torch.overrides import TorchFunctionMode
 from ...checks.guards import Margins, guarded, is_overrun
 from ...checks.watch import Fault, watching
 from ...core.calls import extent_of
-from ...operators.request import KernelRequest
+from ...operators.request import KernelRequest, Pointer
+from ..calls.kinds import is_plain
 from ..decorated import Arguments
 from ..recording import RecordedLaunch, recording
 from .inputs import Inputs
 from .outside import OutsideTensors
+from .stored import Stored
 
 INTERPRETER = "cpu"
 """The device under the stand-in."""
@@ -27,7 +29,7 @@ _ZEROING = {"zeros", "zeros_like", "new_zeros"}
 _READING = {"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__index__", "__int__"}
 
 Key = tuple[str, int]
-"""A "result", "number" or "outside" and its position, or a "storage" and its place."""
+"""A "result", "number", "outside" or "ctx.eps" and its position, or a "storage" and its place."""
 Outputs = dict[Key, torch.Tensor]
 
 
@@ -45,9 +47,13 @@ class Effects:
     launches: list[list[int]] = field(default_factory=list)
     """The grid and the whole numbers of each."""
     others: Outputs = field(default_factory=dict)
-    """The numbers that were returned, and the changed storages that are no argument's."""
+    """The numbers that were returned, what was stored, and the changed storages that are no argument's."""
     settings: Outputs = field(default_factory=dict)
-    """The returned numbers that may follow the config, as a block size does."""
+    """The numbers that may follow the config, as a block size does."""
+    words: dict[Key, str] = field(default_factory=dict)
+    """The other plain values that were returned or stored."""
+    pointers: dict[str, int] = field(default_factory=dict)
+    """The bytes of the kernels' tensors, by "kernel parameter"."""
 
     @property
     def outputs(self) -> Outputs:
@@ -120,9 +126,15 @@ def run_once(
         with closing(OutsideTensors(blocks.values())) as outside:
             # The last mode acts first, so it sees each guarded block as a result.
             with recording(launches.append, run=True), poisoning, outside:
-                returned = list(_leaves_of(call(arguments)))
+                made = call(arguments)
+            stored = made.values if isinstance(made, Stored) else {}
+            returned = list(_leaves_of(made.returned if isinstance(made, Stored) else made))
+            kept = {(path, at): one for path in stored for at, one in enumerate(_leaves_of(stored[path]), 1)}
             results = [one.detach().to("cpu", copy=True) for one in returned if isinstance(one, torch.Tensor)]
             others: Outputs = {("outside", at): one for at, one in enumerate(outside.changed(), 1)}
+            for key, one in kept.items():
+                if isinstance(one, torch.Tensor):
+                    others[key] = one.detach().to("cpu", copy=True)
     after = {place: block.to("cpu", copy=True) for place, block in blocks.items()}
     changed = {
         place: inputs.elements(place, block)
@@ -134,12 +146,19 @@ def run_once(
     atomic_programs = sum(one.request.grid for one in launches if one.request.uses_atomics)
     chosen = [*knobs, *(value for one in requests for value in _settings_of(one))]
     settings: Outputs = {}
-    for at, one in enumerate(returned, 1):
+    words = {}
+    for key, one in ({("number", at): one for at, one in enumerate(returned, 1)} | kept).items():
         if isinstance(one, numbers.Real):
             is_setting = not poisoning.has_read or (isinstance(one, numbers.Integral) and one in chosen)
-            (settings if is_setting else others)["number", at] = _as_tensor(one)
+            (settings if is_setting else others)[key] = _as_tensor(one)
+        elif is_plain(one):
+            words[key] = repr(one)
     sizes = [[*one.axes, *(size for size in one.arguments.values() if type(size) is int)] for one in requests]
-    return Effects(results, changed, overrun, atomic_programs, faults, sizes, others, settings)
+    given = ((f"{one.name} {name}", value) for one in requests for name, value in one.arguments.items())
+    pointers = {name: value.nbytes for name, value in given if isinstance(value, Pointer)}
+    return Effects(
+        results, changed, overrun, atomic_programs, faults, sizes, others, settings, words, pointers
+    )
 
 
 def written(tensor: torch.Tensor, poison: int) -> torch.Tensor:

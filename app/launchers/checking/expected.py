@@ -84,10 +84,29 @@ class Expected:
                 return f"{_OUTSIDE}: only one of two runs changes it"
             if key[0] == "number" and key in self.outputs and key not in outcome.settings:
                 raise CannotJudge(f"{self._label(key)} is a number in only one of two runs")
+            if "." in key[0] and self.baseline and key not in self.baseline.settings | outcome.settings:
+                return f"{self._label(key)}: only one of two runs stores it"
+        return None if self._settings_may_escape else self._escaped(outcome)
+
+    @cached_property
+    def _settings_may_escape(self) -> bool:
+        return self.function.settings_may_escape(self.inputs.example.on_meta())
+
+    def _escaped(self, outcome: Effects) -> str | None:
+        """Nobody has checked what its callers do with another block size than the default's."""
+        if self.baseline is None:
+            return None
+        ours, theirs = _plain_values(outcome, self.baseline), _plain_values(self.baseline, outcome)
+        for key in sorted(ours.keys() | theirs.keys()):
+            if (found := ours.get(key, "unchanged")) != (wanted := theirs.get(key, "unchanged")):
+                return f"{self._label(key)}: it is {found}, not {wanted}"
         return None
 
     def _label(self, key: Key) -> str:
         kind, number = key
+        if "." in kind:
+            # What `save_for_backward` calls its list.
+            return kind.replace(".to_save", ".saved_tensors") + f" (value {number})" * (number > 1)
         if kind == "storage":
             return self.inputs.example.name_of(number)
         return {"result": f"result {number}", "number": f"returned value {number}"}.get(kind, _OUTSIDE)
@@ -142,6 +161,15 @@ class Expected:
         default = self.baseline and self.default
         baseline = run_config(self.function, default, inputs, self.device) if default else None
         return _merged(baseline, self.reference and run_reference(self.function, inputs))
+
+
+def _plain_values(effects: Effects, other: Effects) -> dict[Key, str]:
+    """Its words, and its numbers that are a setting in either run."""
+    numbers, keys = effects.others | effects.settings, effects.settings.keys() | other.settings.keys()
+    found = {key: one for key, one in numbers.items() if key in keys}
+    return effects.words | {
+        key: repr(one.item()) if one.numel() == 1 else "a tensor" for key, one in found.items()
+    }
 
 
 def _merged(baseline: Effects | None, reference: Effects | None) -> Outputs:

@@ -1,19 +1,21 @@
 """The sets of inputs on which a decorated function is checked, and what its default does on each."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
 from ...checks.guards import POISON_BYTES
 from ...checks.watch import Fault
 from ...core.chips import Chip
-from ...core.errors import CompileError, TiletuneError
+from ...core.errors import CompileError, InputError, TiletuneError
 from ...core.workload import Workload
 from ..calls.examples import Values
 from ..loading import call_of
 from .effects import INTERPRETER, Effects, written
 from .expected import Expected
+from .guesses import ensure_sound, objection
 from .inputs import Inputs
 from .other_integers import has_integers, other_integers
 from .runs import CannotJudge, Refused, in_interpreter, run_config, run_reference
@@ -44,22 +46,34 @@ class Rounds:
         self._workload, self._chip, self._device = workload, chip, device
         self.function, self.example = call_of(workload)
         self.default = self.function.default(self.example.on_meta())
-        self._known: list[Round] | str | None = None
+        self._known: dict[str, list[Any] | str] = {}
 
     def __iter__(self) -> Iterator[Round]:
         """Raises `CannotJudge`."""
-        if self._known is None:
+        floats = self._once("floats", self._of_any_floats)
+        return iter([*self.of_floats(), *self._once("integers", lambda: self._of_integers(*floats[0]))])
+
+    def of_floats(self) -> list[Round]:
+        """Without the rounds that have other integers."""
+        return [one for _, one in self._once("floats", self._of_any_floats)]
+
+    def _once(self, name: str, make: Callable[[], Iterable[Any]]) -> list[Any]:
+        if name not in self._known:
             try:
-                draws, rounds = zip(*self._of_any_floats(), strict=True)
-                self._known = [*rounds, *self._of_integers(draws[0], rounds[0])]
+                self._known[name] = list(make())
             except CannotJudge as reason:
-                self._known = str(reason)
-        if isinstance(self._known, str):
-            raise CannotJudge(self._known)
-        return iter(self._known)
+                self._known[name] = str(reason)
+        if isinstance(found := self._known[name], str):
+            raise CannotJudge(found)
+        return found
 
     def _of_any_floats(self) -> list[tuple[_Draw, Round]]:
         """A reference judges alone only if the default takes no kind of values."""
+        if self.example.guess_at and self._device != INTERPRETER:
+            try:
+                ensure_sound(self._workload, self._chip)
+            except InputError as error:
+                raise CannotJudge(str(error)) from error
         try:
             return list(self._of_floats(needs_default=True))
         except CannotJudge:
@@ -136,6 +150,7 @@ class Rounds:
             expected = replace(by_reference, default=self.default, baseline=baseline)
         except (CannotJudge, Refused) as error:
             failure = f"the default config raises {error}" if isinstance(error, Refused) else str(error)
+            self._judge_guess(inputs, failure)
             if reference is None:
                 raise CannotJudge(f"{failure}; give the decorator a `reference`") from error
             return Round(by_reference, [], failure)
@@ -152,11 +167,19 @@ class Rounds:
                     f"for it either ({error}); give the decorator a `reference`"
                 ) from error
             expected = replace(by_reference, baseline=baseline)
+        if interpreted is None:
+            self._judge_guess(inputs, baseline)
         if stray := baseline.stray_write():
             raise CannotJudge(f"the default config fails on this call: {stray}")
         if reference and expected.difference(self.default, baseline):
             return Round(by_reference, baseline.faults)
         return Round(expected, baseline.faults)
+
+    def _judge_guess(self, inputs: Inputs, default: Effects | str) -> None:
+        """Here the default's own run is the trial that comes before a device's."""
+        is_tried_here = self.example.guess_at and self._device == INTERPRETER
+        if is_tried_here and (reason := objection(self._workload, inputs, default)):
+            raise CannotJudge(reason)
 
 
 def _run_default(workload: Workload, inputs: Inputs) -> Effects:

@@ -10,10 +10,16 @@ from ...core.config import Config
 from ...core.errors import InputError
 from ...core.results import Rejection
 from ...core.workload import Workload
+from ...operators.request import are_alike
+from ..calls.indexes import has_indexes
+from ..loading import recording_for
 from ..planning import record
 from .effects import INTERPRETER
 from .rounds import Round, Rounds
 from .runs import CannotJudge, Refused, run_config
+
+_FEW_ROWS = 67
+"""Of the growing axis. A prime, which leaves a tail under any tile."""
 
 
 class Checker:
@@ -21,6 +27,7 @@ class Checker:
 
     def __init__(self, workload: Workload, chip: Chip, device: str) -> None:
         self._rounds, self._device = Rounds(workload, chip, device), device
+        self._workload, self._chip = workload, chip
 
     def check(self, config: Config) -> Rejection | None:
         """Raises `CompileError`, or whatever a device raises."""
@@ -36,10 +43,28 @@ class Checker:
         return self._verdict(config, compares=False)
 
     def _verdict(self, config: Config, compares: bool) -> Rejection | None:
-        for one in self._rounds:
+        is_known = compares and self._takes_other_integers(config)
+        for one in self._rounds.of_floats() if is_known else self._rounds:
             if problem := self._problem(config, one, compares):
                 return self._rejection(one.preface + problem, one)
         return None
+
+    def _takes_other_integers(self, config: Config) -> bool:
+        """Whether the same kernels have passed at few rows. To find other integers takes a dozen runs."""
+        workload = self._workload
+        few = workload.with_rows(_FEW_ROWS * workload.row_multiple)
+        if not self._rounds.example.guess_at or workload.rows <= 2 * few.rows:
+            return False
+        recording = recording_for(workload)
+        # Offsets take other values at other row counts. A label or a position for each row does not.
+        axes = [] if isinstance(recording, str) else [axes for _, _, axes in recording.indexes()]
+        if not (axes and all(axes)):
+            return False
+        with suppress(InputError):
+            ours, theirs = (record(one, [config], self._device)[0] for one in (workload, few))
+            if not (isinstance(ours, str) or isinstance(theirs, str)) and are_alike(ours, theirs):
+                return _passes(few, self._chip, self._device, config)
+        return False
 
     def _problem(self, config: Config, one: Round, compares: bool) -> str | None:
         expected = one.expected
@@ -64,6 +89,8 @@ class Checker:
             return Rejection("unchecked", f"{problem}; but {one.failure}")
         if is_posted(self._rounds.example.call):
             return Rejection("unchecked", f"{DIFFERS_ON_A_POST}: {problem}")
+        if self._rounds.example.guess_at and has_indexes(self._rounds.example):
+            return Rejection("unchecked", f"on indexes that were grown from the recorded ones: {problem}")
         return Rejection("wrong_output", problem)
 
 
@@ -92,6 +119,14 @@ def watch_in_interpreter(
 def _grids(workload: Workload, config: Config) -> list[int]:
     [launches] = record(workload, [config], INTERPRETER)
     return [0] if isinstance(launches, str) else [one.grid for one in launches]
+
+
+@lru_cache(maxsize=256)
+def _passes(workload: Workload, chip: Chip, device: str, config: Config) -> bool:
+    return _small_checker(workload, chip, device).check(config) is None
+
+
+_small_checker = lru_cache(maxsize=1)(Checker)
 
 
 @lru_cache(maxsize=1)
