@@ -39,6 +39,8 @@ def in_program(backend: Backend, program: StoppedProgram) -> Iterator[None]:
                     f"The device cannot be timed under the program's {VISIBLE_NPUS}: {problem}\n"
                     "Its modules are imported instead, without what the program sets up."
                 )
+        if backend.method == "op":
+            program.note("`msprof op` times each launcher in a process that lacks what the program sets up.")
         yield
 
 

@@ -161,8 +161,5 @@ def _failure(error: Exception) -> str:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if not is_library(frame.f_globals.get("__name__", ""))
     ]
-    return (
-        f"its launcher raises {describe_error(error).removesuffix(': ')}{places[-1]}"
-        if places
-        else describe_error(error)
-    )
+    text = describe_error(error).removesuffix(": ")
+    return f"its launcher raises {text}{places[-1]}" if places else text
