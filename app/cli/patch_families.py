@@ -22,7 +22,7 @@ from ..launchers.knobs.knob import Knob
 from ..launchers.programs.stopped import StoppedProgram
 from ..store import Store
 from ..store.champions.served import Served
-from ..tuner.patching.pieces import workload_of
+from ..tuner.patching.pieces import piece_of, workload_of
 from .output import note, printable
 
 Result = TypeVar("Result")
@@ -41,6 +41,13 @@ class Family:
     @property
     def program(self) -> Program:
         return self.record.programs[family_key(self.workload)]
+
+    @property
+    def may_gain(self) -> bool:
+        """Otherwise its program need not be run."""
+        return bool(self.record.autotuned) or any(
+            piece_of(*one.suits, one).gains_enough for one in self.champions
+        )
 
     @property
     def label(self) -> str:
@@ -77,9 +84,10 @@ def tuned_families(store: Store, chip: str | None, allow_estimates: bool) -> lis
     if estimates:
         note(f"Champions left out, since they are estimates: {estimates}. --allow-estimates takes them.")
     if not grouped:
+        whose = f"{f' for {chip}' * bool(chip)} of an undecorated launcher"
         left_out = f" Built in, decorated or tuned elsewhere: {', '.join(sorted(others)[:8])}."
         raise InputError(
-            f"{store.database.name} has no champion{f' for {chip}' * bool(chip)} of an undecorated launcher that "
+            f"{store.database.name} has no champion{whose} that "
             f"this host tuned. Run `tiletune tune --run COMMAND` first.{printable(left_out) * bool(others)}"
         )
     found = [Family(records[op], name, some) for (name, op, _), some in grouped.items()]

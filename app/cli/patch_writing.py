@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path
 
 from ..core.config import Config
@@ -46,11 +45,15 @@ class _Launcher:
     pieces: dict[Family, list[Piece]] = field(default_factory=dict)
     cases: dict[Family, Case] = field(default_factory=dict)
     expected: dict[Family, list[trying.Expectation]] = field(default_factory=dict)
-    decoration: Decoration | None = None
 
     @property
     def file(self) -> Path:
         return Path(self.record.origin.code.file or "")
+
+    @property
+    def decoration(self) -> Decoration:
+        configs = [one.config for some in self.pieces.values() for one in some]
+        return Decoration(self.record.name, self.record.rows, choices_for(configs, self.record.choices))
 
     @property
     def is_patched(self) -> bool:
@@ -62,17 +65,16 @@ def make_patch(store: Store, wishes: Wishes) -> tuple[bytes, list[str], bool]:
     families = tuned_families(store, wishes.chip, wishes.allow_estimates or wishes.served)
     with call_cache.scratch(), Visits(wishes.cann) as visits:
         work = _Work(store, wishes, visits, {one.record.name: _Launcher(one.record) for one in families})
+        # A launcher's text is final with its last family. Only its earlier ones need the program once more.
+        last = {one.record.name: one for one in families}.values()
         for family in families:
             work.plan(family)
-        sources = work.edited()
-        # The program that is still running comes first.
-        runs = [list(run) for _, run in groupby(families, lambda one: (one.chip, one.program))]
-        for family in (one for run in reversed(runs) for one in run):
-            work.try_out(family, sources)
-    sources = work.edited()
+            if family in last:
+                work.try_out(family)
+        for family in (one for one in families if one not in last):
+            work.try_out(family)
+    diff = work.diff()
     kept = [one for one in work.launchers.values() if one.is_patched]
-    paths = {path_in_diff(one.record.origin.code): one for one in kept}
-    diff = b"".join(unified(path, one.source, sources[one.file]) for path, one in sorted(paths.items()))
     if wishes.served and any(is_estimate(one.source) for family in families for one in family.champions):
         note("Some champions are estimates. Only TILETUNE_ALLOW_ESTIMATES=1 serves those.")
     has_failures = any(one.has_failed for one in work.launchers.values()) or (work.has_gaps and not diff)
@@ -91,56 +93,52 @@ class _Work:
     def plan(self, family: Family) -> None:
         if (launcher := self.launchers[family.record.name]).has_failed:
             return
+        if not (self.wishes.served or family.may_gain):
+            note(printable(f"No gain for {family}."))
+            return
         with self._blaming(launcher):
             self._arrive(family, launcher)
             try:
                 pieces = self._served(family)
-                if self.wishes.served:
+                if pieces and self.wishes.served:
                     launcher.pieces[family] = pieces
-                else:
+                elif pieces:
                     self._plan_case(family, launcher, pieces)
             except Unwritable as error:
                 self.has_gaps = True
                 note(printable(f"Left out {family}: {error}."))
 
-    def edited(self) -> dict[Path, bytes]:
-        """Each file with all of its launchers that are still in."""
-        sources: dict[Path, bytes] = {}
-        files: dict[Path, Path] = {}
-        for launcher in (one for one in self.launchers.values() if one.is_patched):
-            with self._blaming(launcher):
-                path = path_in_diff(launcher.record.origin.code)
-                if files.setdefault(path, launcher.file) != launcher.file:
-                    raise Unwritable(f"{path} already stands for {files[path]} in this diff")
-                if self.wishes.served:
-                    configs = [one.config for some in launcher.pieces.values() for one in some]
-                    record = launcher.record
-                    launcher.decoration = Decoration(
-                        record.name, record.rows, choices_for(configs, record.choices)
-                    )
-        for file in files.values():
-            inside = [one for one in self.launchers.values() if one.is_patched and one.file == file]
-            with self._blaming(*inside):
-                if inside and self.wishes.served:
-                    decorations = {one.line: one.decoration for one in inside if one.decoration}
-                    sources[file] = decorated(inside[0].source, decorations)
-                elif inside:
-                    sources[file] = patched(
-                        inside[0].source, {one.line: [*one.cases.values()] for one in inside}
-                    )
-        return sources
-
-    def try_out(self, family: Family, sources: Mapping[Path, bytes]) -> None:
+    def try_out(self, family: Family) -> None:
         launcher = self.launchers[family.record.name]
         if launcher.is_patched and family in launcher.pieces:
             with self._blaming(launcher):
+                source = self._edited([launcher])
                 self.visits.go_to(family)
-                if fault := next(filter(None, self._faults(family, launcher, sources[launcher.file])), None):
+                if fault := next(filter(None, self._faults(family, launcher, source)), None):
                     raise TiletuneError(f"patched and called as {family.workload}, {fault}")
+
+    def diff(self) -> bytes:
+        files: dict[Path, list[_Launcher]] = {}
+        for launcher in (one for one in self.launchers.values() if one.is_patched):
+            with self._blaming(launcher):
+                inside = files.setdefault(path := path_in_diff(launcher.record.origin.code), [])
+                if inside and (inside[0].file, inside[0].source) != (launcher.file, launcher.source):
+                    raise Unwritable(f"{path} already stands for {inside[0].file} in this diff")
+                inside.append(launcher)
+        return b"".join(
+            unified(path, some[0].source, self._edited(some)) for path, some in sorted(files.items())
+        )
+
+    def _edited(self, launchers: list[_Launcher]) -> bytes:
+        """They are in one file, and the edits of each are independent of the others'."""
+        if self.wishes.served:
+            return decorated(launchers[0].source, {one.line: one.decoration for one in launchers})
+        return patched(launchers[0].source, {one.line: [*one.cases.values()] for one in launchers})
 
     def _faults(self, family: Family, launcher: _Launcher, source: bytes) -> Iterator[str | None]:
         visits, workload, pieces = self.visits, family.workload, launcher.pieces[family]
-        if decoration := launcher.decoration:
+        if self.wishes.served:
+            decoration = launcher.decoration
             options, configs = (
                 Options(decoration.rows, decoration.name),
                 {one.tuned: one.config for one in pieces},
@@ -204,14 +202,13 @@ class _Work:
         note(printable(f"{family.label}, called as {workload}: {text}"))
 
     @contextlib.contextmanager
-    def _blaming(self, *launchers: _Launcher) -> Iterator[None]:
+    def _blaming(self, launcher: _Launcher) -> Iterator[None]:
         """One launcher's fault leaves the others in."""
         try:
             yield
         except TiletuneError as error:
-            for one in launchers:
-                one.has_failed = True
-                note(printable(f"error: {label_of(one.record)} is left out: {error}"))
+            launcher.has_failed = True
+            note(printable(f"error: {label_of(launcher.record)} is left out: {error}"))
 
 
 def _ensure_plain(config: Config, record: Record) -> None:

@@ -7,18 +7,22 @@ rows, just as in the calls that were checked.
 import ast
 import enum
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from itertools import combinations
 from typing import Any
 
+import torch
+
 from ...checks.guards import POISON_BYTES
 from ...core.config import Config
 from ...core.errors import InputError, TiletuneError
+from ...core.snapshot import family_of
 from ...core.workload import Workload
+from ..calls import call_cache
 from ..calls.autograd_context import is_context
-from ..calls.key import Rows, dense_strides, kind_of, overlaps, tensors_in
+from ..calls.key import Rows, dense_strides, kind_of, overlaps
 from ..calls.kinds import is_dtype, is_plain, is_tensor
 from ..checking.inputs import Inputs
 from ..checking.runs import CannotJudge, Refused, run_config
@@ -26,60 +30,59 @@ from ..decorated import Arguments, Tuned
 from ..loading import call_of
 from .plan import Condition, Term, Unwritable
 from .reads import Reads
-from .spelling import as_tuple, fresh, literal
+from .spelling import as_tuple, fresh, is_small_table, literal
 
 _MAX_TERMS = 120
 """Nobody would merge more, and each costs every call."""
 
 
+class _Call:
+    """On meta tensors."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload, (self.function, example) = workload, call_of(workload)
+        blocks = {
+            at: torch.empty(size, dtype=torch.uint8, device="meta") for at, size in example.sizes.items()
+        }
+        self.arguments = example.arguments(lambda place, _: blocks[place], "meta")
+        self.reads = Reads(self.function, self.arguments)
+        self.values = _given(self.function, self.arguments) | self.reads.values
+        self.main = self.function.main_tensor(self.arguments)
+        places = {block.untyped_storage()._cdata: place for place, block in blocks.items()}
+        found = (pair for name, value in self.values.items() for pair in _tensors(name, value))
+        self.tensors = {path: one for path, one in found if one.untyped_storage()._cdata in places}
+        """Those of its arguments."""
+        self.places = {path: places[one.untyped_storage()._cdata] for path, one in self.tensors.items()}
+
+
 def condition_of(workload: Workload, counts: Sequence[int], config: Config, device: str) -> Condition:
     """`config` runs at the first of the row counts. Raises `Unwritable`."""
-    calls = {rows: _call(workload.with_rows(rows)) for rows in counts}
-    with suppress(InputError):
-        further = max(counts) + 3 * workload.row_multiple
-        calls[further] = _call(workload.with_rows(further))
-    function, arguments = calls[counts[0]]
-    reads = [Reads(*call) for call in calls.values()]
-    named = [_given(*call) | read.values for call, read in zip(calls.values(), reads, strict=True)]
-    if any(one.keys() != named[0].keys() for one in named):
+    calls = [_Call(workload.with_rows(rows)) for rows in counts]
+    known = call_cache.of_width(workload.op, workload.width)
+    recorded = {one.rows for one in known if family_of(one) == family_of(workload)}
+    for rows in sorted({*recorded, counts[-1] + 3 * workload.row_multiple} - {*counts}):
+        with suppress(InputError):
+            calls.append(_Call(workload.with_rows(rows)))
+    first = calls[0]
+    if any(one.values.keys() != first.values.keys() for one in calls):
         raise Unwritable("what it reads changes with the row count")
-    plain = inspect.unwrap(function.function)
-    taken = {*function.parameters, *plain.__code__.co_freevars, *plain.__globals__}
-    mains = [one.main_tensor(given) for one, given in calls.values()]
-    writer = _Writer(list(calls), workload.width, mains, fresh("rows", taken), fresh("width", taken))
-    writer.main = _path_of(mains[0], named[0])
-    terms = [term for path in named[0] for term in writer.terms(path, [one[path] for one in named])]
-    terms += reads[0].guards
-    tensors = {
-        path: one
-        for name, value in _given(function, arguments).items()
-        for path, one in _tensors(name, value)
-    }
-    if reads[0].reads_grad:
-        terms += [
-            Term(path, f"{'not ' * (not one.requires_grad)}{path}.requires_grad")
-            for path, one in tensors.items()
-        ]
-    if len(tensors) > 1:
-        terms += _aliasing(tensors, _changed(workload.with_rows(counts[0]), config, device, arguments))
+    plain = inspect.unwrap(first.function.function)
+    variables = [*first.function.parameters, *plain.__code__.co_freevars]
+    writer = _Writer(calls, {*variables, *plain.__globals__})
+    terms = [
+        term for path in first.values for term in writer.terms(path, [one.values[path] for one in calls])
+    ]
+    terms += first.reads.guards
+    for path, tensor in first.tensors.items() if first.reads.reads_grad else ():
+        terms.append(Term(path, f"{'not ' * (not tensor.requires_grad)}{path}.requires_grad"))
+    if len(first.tensors) > 1:
+        terms += _aliasing(calls, _changed(first, config, device))
     if len(terms := list(dict.fromkeys(terms))) > _MAX_TERMS:
         raise Unwritable(f"its key has {len(terms)} parts, which is too many to spell. --served needs none")
     used = {one.id for term in terms for one in ast.walk(ast.parse(term.text)) if isinstance(one, ast.Name)}
-    unpacks = reads[0].unpacks
-    inputs = [*function.parameters, *plain.__code__.co_freevars, *(unpacks[1:] if unpacks else ())]
-    return Condition(
-        tuple(one for one in inputs if one in used),
-        writer.main,
-        writer.rows,
-        writer.width,
-        tuple(terms),
-        unpacks,
-    )
-
-
-def _call(workload: Workload) -> tuple[Tuned, Arguments]:
-    function, example = call_of(workload)
-    return function, example.on_meta()
+    unpacks = first.reads.unpacks
+    inputs = tuple(one for one in (*variables, *(unpacks or ())[1:]) if one in used)
+    return Condition(inputs, writer.main, writer.rows, writer.width, tuple(terms), unpacks)
 
 
 def _given(function: Tuned, arguments: Arguments) -> dict[str, Any]:
@@ -97,21 +100,18 @@ def _tensors(path: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _tensors(f"{path}[{literal(place)}]", item)
 
 
-def _path_of(tensor: Any, named: Mapping[str, Any]) -> str:
-    found = (path for name, value in named.items() for path, one in _tensors(name, value) if one is tensor)
-    if (path := next(found, None)) is None:
-        raise Unwritable("the tensor that holds its rows has no name in the launcher")
-    return path
-
-
 class _Writer:
-    """Each value is given once for each row count."""
+    """Each value is given once for each call."""
 
-    main = ""
-
-    def __init__(self, counts: list[int], width: int, mains: list[Any], rows: str, width_name: str) -> None:
-        self._counts, self._width, self._mains = counts, width, mains
-        self.rows, self.width = rows, width_name
+    def __init__(self, calls: Sequence[_Call], taken: Collection[str]) -> None:
+        first = calls[0]
+        self._counts, self._mains = [one.workload.rows for one in calls], [one.main for one in calls]
+        self._width, self._axis = first.workload.width, Rows.readings(first.function, first.arguments)[0].axis
+        self.rows, self.width = fresh("rows", taken), fresh("width", taken)
+        paths = [path for path, one in first.tensors.items() if one is first.main]
+        if not paths:
+            raise Unwritable("the tensor that holds its rows has no name in the launcher")
+        self.main = paths[0]
 
     def terms(self, path: str, values: Sequence[Any]) -> Iterator[Term]:
         first = values[0]
@@ -119,6 +119,8 @@ class _Writer:
             yield from (Term(path, text) for text in self._of_tensor(path, values))
         elif isinstance(first, tuple | list | dict) and not first:
             yield Term(path, f"len({path}) == 0")
+        elif is_small_table(first) and first == values[-1]:
+            yield Term(path, f"{path} == {literal(first)}")
         elif isinstance(first, tuple | list) and all(type(one) is int for one in first):
             yield Term(path, f"tuple({path}) == {self._numbers(path, values)}")
         elif isinstance(first, tuple | list | dict):
@@ -140,7 +142,7 @@ class _Writer:
             yield f"{path}.dtype == {first.dtype}"
             # With the rows known, the fixed axes leave the growing one no choice.
             varying = (at for at, sizes in enumerate(zip(*shapes, strict=True)) if len(set(sizes)) > 1)
-            axis = next(varying, Rows.readings(first.shape)[0].axis)
+            axis = next(varying, self._axis)
             yield f"{path}.ndim == {first.ndim}"
             yield from (
                 f"{path}.shape[{at}] == {size}" for at, size in enumerate(first.shape[:-1]) if at != axis
@@ -201,31 +203,26 @@ def _of_constant(path: str, value: Any) -> list[str]:
     raise Unwritable(f"{path} is a {type(value).__name__}, which has no name to compare")
 
 
-def _changed(workload: Workload, config: Config, device: str, arguments: Arguments) -> set[int]:
-    """The ids of the tensors that the launcher changes. Where it cannot be run, of all."""
-    tensors = [one for _, one in tensors_in(arguments)]
-    storages = list(dict.fromkeys(one.untyped_storage()._cdata for one in tensors))
+def _changed(call: _Call, config: Config, device: str) -> Collection[str]:
+    """The tensors that the launcher changes. Where it cannot be run, all of them."""
     with suppress(CannotJudge, Refused, TiletuneError):
-        inputs = Inputs.drawn(workload, 0, "normal", POISON_BYTES[0])
-        places = run_config(call_of(workload)[0], config, inputs, device).changed
-        if len(storages) == len(inputs.storages):
-            storages = [
-                one for one, place in zip(storages, sorted(inputs.storages), strict=True) if place in places
-            ]
-    return {id(one) for one in tensors if one.untyped_storage()._cdata in storages}
+        inputs = Inputs.drawn(call.workload, 0, "normal", POISON_BYTES[0])
+        changed = run_config(call.function, config, inputs, device).changed
+        return [path for path, place in call.places.items() if place in changed]
+    return call.places
 
 
-def _aliasing(tensors: Mapping[str, Any], changed: set[int]) -> Iterator[Term]:
+def _aliasing(calls: Sequence[_Call], changed: Collection[str]) -> Iterator[Term]:
     """Tensors that are only read may overlap in any way."""
-    for (first, one), (second, other) in combinations(tensors.items(), 2):
-        if changed.isdisjoint((id(one), id(other))):
+    for one, other in combinations(calls[0].tensors, 2):
+        if one not in changed and other not in changed:
             continue
-        subject, is_shared = f"{first} {second}", one.untyped_storage() is other.untyped_storage()
-        if not overlaps([one, other]):
-            if is_shared:
-                raise Unwritable(
-                    f"{first} and {second} are separate parts of one storage, and one is changed"
-                )
-            yield Term(subject, f"{first}.untyped_storage() is not {second}.untyped_storage()")
-        else:
-            yield Term(subject, f"{second}.data_ptr() - {first}.data_ptr() == {overlaps([one, other])[1][1]}")
+        pair, gap = [calls[0].tensors[one], calls[0].tensors[other]], f"{other}.data_ptr() - {one}.data_ptr()"
+        text = f"{one}.untyped_storage() is not {other}.untyped_storage()"
+        if overlap := overlaps(pair):
+            text = f"{gap} == {overlap[1][1]}"
+        elif any(call.places[one] == call.places[other] for call in calls):
+            if not all(tensor.is_contiguous() for tensor in pair):
+                raise Unwritable(f"{one} and {other} are strided parts of one storage, and one is changed")
+            text = f"({text}\n or not -{other}.nbytes < {gap} < {one}.nbytes)"
+        yield Term(f"{one} {other}", text)

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -56,20 +57,24 @@ class Editor:
         """Right above the `def`."""
         self._edits.decorators[self._start(function)] = lines
 
-    def require(self, module: str, user: ast.stmt, is_standard: bool = False) -> None:
+    def require(self, module: str, user: ast.stmt) -> None:
         """Imports it above that statement of the module, unless the file does."""
         above = self.tree.body[: self.tree.body.index(user)]
         imports = [one for one in above if isinstance(one, ast.Import | ast.ImportFrom)]
         aliases = (alias for one in imports if isinstance(one, ast.Import) for alias in one.names)
         if any(one.name.partition(".")[0] == module and not one.asname for one in aliases):
             return
-        ordinary = [one for one in imports if getattr(one, "module", None) != "__future__"]
-        if is_standard and ordinary:
-            self.before(ordinary[0], [f"import {module}"])
+        line, ordinary = f"import {module}", [one for one in imports if _package(one) != "__future__"]
+        if module in sys.stdlib_module_names and ordinary:
+            self.before(ordinary[0], [line])
+            if _package(ordinary[0]) not in sys.stdlib_module_names:
+                self._edits.set_apart.add(self._start(ordinary[0]))
+        elif module == "torch" and (triton := [one for one in imports if _package(one) == "triton"]):
+            self.before(triton[0], [line])
         elif imports:
-            self.after(imports[-1], [f"import {module}"])
+            self.after(imports[-1], [line])
         else:
-            self._edits.before[self._start(user)].insert(0, f"import {module}")
+            self._edits.before[self._start(user)].insert(0, line)
 
     def result(self) -> bytes:
         """Raises `Unwritable`."""
@@ -106,6 +111,8 @@ class _Edits(cst.CSTTransformer):
         self.before: dict[_Point, list[str]] = defaultdict(list)
         self.after: dict[_Point, list[str]] = defaultdict(list)
         self.decorators: dict[_Point, Sequence[str]] = {}
+        self.set_apart: set[_Point] = set()
+        """The statements that get a blank line between them and what is added above."""
         self._elifs: set[cst.CSTNode] = set()
 
     def on_visit(self, node: cst.CSTNode) -> bool:
@@ -147,6 +154,8 @@ class _Edits(cst.CSTTransformer):
             if blank and not added[0].leading_lines:
                 added[0] = added[0].with_changes(leading_lines=blank)
                 line = line.with_changes(leading_lines=line.leading_lines[1:])
+            if start in self.set_apart:
+                line = line.with_changes(leading_lines=[cst.EmptyLine(indent=False), *line.leading_lines])
             made += [*added, line, *_statements(self.after.get(start))]
         return (
             cst.IndentedBlock(made)
@@ -243,3 +252,12 @@ def _code(node: cst.CSTNode) -> str:
 
 def _indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
+
+
+def _package(statement: ast.Import | ast.ImportFrom) -> str:
+    name = (
+        statement.names[0].name
+        if isinstance(statement, ast.Import)
+        else "." * statement.level + (statement.module or "")
+    )
+    return name.partition(".")[0]

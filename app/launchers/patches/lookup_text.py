@@ -73,4 +73,5 @@ def _test(start: str, terms: Sequence[Term], end: str) -> list[str]:
                 lines[-1] = longer
             else:
                 lines.append(f"{indent}{INDENT}{'and ' * bool(lines)}{term.text}")
+    lines = [one.replace("\n ", f"\n{indent}{INDENT * 2}") for one in lines]
     return [f"{indent}{start.removesuffix('(')}(", *lines, f"{indent}):"]

@@ -25,10 +25,8 @@ def patched(source: bytes, launchers: Mapping[int, Sequence[Case]]) -> bytes:
     targets = [one.target for case in cases for choice in case.choices for one in choice.routes.values()]
     has_heuristics = any(WITHOUT_HEURISTICS in one for one in targets)
     top = editor.outermost(editor.function_at(min(launchers)))
-    editor.require("functools", top, is_standard=True)
-    if any("sys.modules[" in term.text for case in cases for term in case.condition.terms):
-        editor.require("sys", top, is_standard=True)
-    for module in ("torch", *["triton"] * has_heuristics):
+    has_modules = any("sys.modules[" in term.text for case in cases for term in case.condition.terms)
+    for module in ("functools", *["sys"] * has_modules, "torch", *["triton"] * has_heuristics):
         editor.require(module, top)
     editor.before(top, chip_name_text(chip_name, {one.chip for one in cases}))
     if has_heuristics:

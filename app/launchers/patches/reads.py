@@ -10,13 +10,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ...core.source_names import definitions, module_at
+from ...core.source_names import module_at
 from ..calls.context import GRAD_MODE, Read
 from ..calls.kinds import CONTAINERS
 from ..decorated import SCRIPT_PREFIX, Arguments, Tuned, module_name
 from ..knobs import sites
 from .plan import SAVED, Term, Unwritable
-from .spelling import fresh, literal
+from .spelling import fresh, is_small_table, literal
 
 _ROOT = re.compile(r"(\w+)(.*)", re.DOTALL)
 _GLOBAL = re.compile(r"\['(\w+)'\](.*)", re.DOTALL)
@@ -51,12 +51,14 @@ class Reads:
         if "defaults__[" in read.path:
             return read.is_as_written
         scope, name, rest = self._global_in(read.path)
-        if scope is None or not (read.is_as_written or _is_table(scope, name, rest, read.value)):
+        if scope is None or not read.is_as_written:
             return read.is_as_written and not read.path.endswith(")")
         if name in _rebound(scope.get("__file__", "")):
             return False
         is_named = scope is self._plain.__globals__ and name in sites.names_read(self._definition)
-        return bool(rest) or isinstance(read.value, CONTAINERS) or (name.isupper() and not is_named)
+        if isinstance(read.value, CONTAINERS):
+            return not (is_named and is_small_table(read.value))
+        return bool(rest) or (name.isupper() and not is_named)
 
     def _global_in(self, path: str) -> tuple[dict[str, Any] | None, str, str]:
         root, rest = _parts(path)
@@ -124,16 +126,3 @@ def _rebound(file: str) -> set[str]:
         nodes = ast.walk(module_at("", Path(file)).tree)
         return {name for one in nodes if isinstance(one, ast.Global) for name in one.names}
     return set()
-
-
-def _is_table(scope: dict[str, Any], name: str, rest: str, value: Any) -> bool:
-    """Whether it is a container that still holds what its source spells, as a table of dtypes does."""
-    if rest or not isinstance(value, CONTAINERS):
-        return False
-    with suppress(Exception):
-        [(module, statement)] = definitions(module_at(module_name(scope), Path(scope["__file__"])), (name,))
-        written = getattr(statement, "value")  # noqa: B009 (any other statement is no table)
-        if not any(isinstance(one, ast.Call) for one in ast.walk(written)):
-            own = scope if module.path == Path(scope["__file__"]) else vars(sys.modules[module.name])
-            return bool(eval(compile(ast.Expression(written), "<table>", "eval"), dict(own)) == value)
-    return False

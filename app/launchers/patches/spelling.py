@@ -27,6 +27,18 @@ def literal(value: object) -> str:
     raise Unwritable(f"a value of type {type(value).__name__} has no plain spelling")
 
 
+def is_small_table(value: object) -> bool:
+    """Whether it is a dictionary that one short literal spells."""
+    if type(value) is not dict or not {*map(type, value), *map(type, value.values())} <= {
+        bool,
+        int,
+        float,
+        str,
+    }:
+        return False
+    return len(literal(value)) <= LINE // 2
+
+
 def as_tuple(items: Sequence[str]) -> str:
     return f"({', '.join(items)}{',' * (len(items) == 1)})"
 

@@ -70,7 +70,7 @@ def launch_fault(
                 return f"at {rows} rows it does not launch as the original does: {fault}"
         sample = workload.with_rows(min(wanted))
         function, example = call_of(sample)
-        for name, arguments in _changed_calls(example.on_meta()):
+        for name, arguments in _changed_calls(function, example.on_meta()):
             if _launches(function, arguments, _PATCHED) != _launches(function, arguments, _ORIGINAL):
                 return f"with another {name} it does not launch as the original does"
         scope = inspect.unwrap(function.function).__globals__
@@ -119,10 +119,10 @@ def _can_call(workload: Workload) -> bool:
     return True
 
 
-def _changed_calls(arguments: Arguments) -> Iterator[tuple[str, Arguments]]:
+def _changed_calls(function: Tuned, arguments: Arguments) -> Iterator[tuple[str, Arguments]]:
     """Each differs in one argument, in a way that no other tuned call is likely to."""
-    for name, value in arguments.items():
-        if type(value) is float:
+    for name, parameter in function.parameters.items():
+        if type(value := arguments.get(name, parameter.default)) is float:
             yield name, arguments | {name: value * 1.001 + 1e-9}
         elif is_tensor(value) and value.ndim and value.shape[-1] > 1:
             strides = [7 * one for one in value.stride()]

@@ -19,6 +19,8 @@ from ...store.champions.expiry import Expired
 from ...store.champions.served import ChipIndex, Served
 from ...store.db.rows import family_key
 
+LEAST_GAIN = 1.01
+
 
 @dataclass(frozen=True)
 class Gain:
@@ -36,6 +38,11 @@ class Piece:
     """A row count in the range, as near as can be to one that the config was tuned at."""
     gains: tuple[Gain, ...]
     pinned: bool = False
+
+    @property
+    def gains_enough(self) -> bool:
+        """A person's pin needs no gain."""
+        return self.pinned or any(one.ratio is None or one.ratio >= LEAST_GAIN for one in self.gains)
 
 
 def workload_of(served: Served) -> Workload:
@@ -66,7 +73,7 @@ def served_pieces(
             if spans and spans[-1][1:] == (first - step, found[0]):
                 first = spans.pop()[0]
             spans.append((first, end - step, found[0]))
-    return [_piece(*span) for span in spans]
+    return [piece_of(*span) for span in spans]
 
 
 def joined(pieces: Sequence[Piece], step: int) -> list[Piece]:
@@ -106,7 +113,7 @@ def summary(chip: str, pieces: Sequence[Piece], replaces_autotuner: bool) -> str
     return f"{chip} with {toolchains}: {', and '.join(claims)}. {how}."
 
 
-def _piece(first: int, last: int, champion: Served) -> Piece:
+def piece_of(first: int, last: int, champion: Served) -> Piece:
     ratio = (
         champion.default_time_us / champion.time_us if champion.default_time_us and champion.time_us else None
     )

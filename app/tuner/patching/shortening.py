@@ -24,7 +24,6 @@ from ..served_rows import estimated_savings
 from . import merging
 from .pieces import Gain, Piece, joined
 
-LEAST_GAIN = 1.01
 _AS_FAST = 1.005
 _COST_OF_A_CHECK = 1e-4
 """Of merges that lose alike, the one that stretches least is taken."""
@@ -63,10 +62,7 @@ class Shortener:
         )
 
     def _gains(self, piece: Piece) -> bool:
-        if self._is_autotuned(piece.config):
-            return True
-        is_faster = any(one.ratio is None or one.ratio >= LEAST_GAIN for one in piece.gains)
-        return piece.config != self._default and (piece.pinned or is_faster)
+        return self._is_autotuned(piece.config) or (piece.config != self._default and piece.gains_enough)
 
     def _is_autotuned(self, config: Config) -> bool:
         return any(isinstance(config.get(name), int) for name in self._autotuned)
