@@ -117,7 +117,7 @@ def judged(own: Compiled, request: KernelRequest, chip: Chip, judges: Sequence[J
 
 
 def _combined(own: Compiled, results: Mapping[Judge, Compiled], chip: Chip) -> Compiled:
-    failures = {judge: one for judge, one in reversed(results.items()) if not one.verdict.fits}
+    failures = {judge: one for judge, one in reversed([*results.items()]) if not one.verdict.fits}
     if not failures:
         return own if own.verdict.fits else [*results.values()][-1]
     needs = {judge: one.verdict.ub_bytes for judge, one in failures.items() if one.verdict.ub_bytes}

@@ -101,7 +101,8 @@ def test_an_oversized_tile_is_stored_as_a_ub_rejection_and_never_served(offline)
 
 
 def test_check_says_when_the_compiler_drops_double_buffering(tiletune):
-    result = tiletune("check", "layer_norm", "--shape", "4096x1024", "--config", "BT=16", "--chip", "910b3")
+    flags = "--config", "BT=16", "--chip", "910b3", "--cann", "9.1"
+    result = tiletune("check", "layer_norm", "--shape", "4096x1024", *flags)
     assert "double-buffered: no" in result.out
     assert "the compiler dropped it" in result.out
 
