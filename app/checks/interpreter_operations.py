@@ -93,11 +93,12 @@ def _integer(value: Any) -> int:
     return int(value.data.item() if isinstance(value, interpreter.TensorHandle) else value)
 
 
-def _window(whole: Handle, offsets: Sequence[Any], sizes: Sequence[Any], strides: Sequence[Any]) -> Any:
+def _window(whole: Handle, *parts: Sequence[Any], may_overhang: bool = False) -> Any:
+    """`parts` are the offsets, the sizes and the strides."""
     window = []
-    for extent, *given in zip(whole.data.shape, offsets, sizes, strides, strict=True):
+    for extent, *given in zip(whole.data.shape, *parts, strict=True):
         offset, size, stride = map(_integer, given)
-        if offset < 0 or offset + (size - 1) * stride >= extent:
+        if offset < 0 or offset + (0 if may_overhang else size - 1) * stride >= extent:
             raise IndexError(f"a slice of {size} from {offset} passes the end of an axis of {extent}")
         window.append(slice(offset, offset + size * stride, stride))
     return tuple(window)
@@ -177,7 +178,16 @@ class Builder(_Base):  # type: ignore[misc]
         return converted(_LIBRARY[known[1]](*map(_numbers, arguments)), result)
 
     def create_extract_slice(self, whole: Handle, *window: Sequence[Any]) -> Handle:
-        return interpreter.TensorHandle(whole.data[_window(whole, *window)].copy(), whole.dtype.scalar)
+        """Kernels let a last slice pass the end, and mask its store. On a device the rest is anything."""
+        inside = whole.data[_window(whole, *window, may_overhang=True)]
+        shape = tuple(map(_integer, window[1]))
+        if inside.shape == shape:
+            return interpreter.TensorHandle(inside.copy(), whole.dtype.scalar)
+        # These show in a maximum, a minimum and a sum.
+        junk = [numpy.inf, -numpy.inf] if whole.dtype.scalar.is_floating() else [127, -127]
+        result = converted(numpy.resize(junk, shape), whole.dtype)
+        result.data[tuple(map(slice, inside.shape))] = inside
+        return result
 
     def create_insert_slice(self, whole: Handle, part: Handle, *window: Sequence[Any]) -> Handle:
         result = whole.clone()

@@ -1,12 +1,14 @@
 """`torch.npu`, with the chip's answers."""
 
 import contextlib
+import dis
+import inspect
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -49,17 +51,48 @@ class NoStandIn(AttributeError):
         super().__init__(f"{name} has no stand-in in tiletune, and needs {needs}")
 
 
+class Unusable(type):
+    """What fails only when it is called. As a class, it also serves in annotations and as a base."""
+
+    def __call__(cls, *_: object, **__: object) -> Any:
+        raise NoStandIn(*cls._cause)
+
+    # It may stand for a setting, which must not pass for true.
+    __bool__ = __call__
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return unusable(*cls._cause)
+
+
+def unusable(name: str, needs: str) -> Any:
+    return Unusable(name, (), {"_cause": (name, needs)})
+
+
 def module(name: str, members: dict[str, Any], needs: str = "a real NPU") -> ModuleType:
     """An importable module, in which any other name is an error that says so."""
 
     def missing(attribute: str) -> Any:
         if attribute.startswith("__"):
             raise AttributeError(attribute)
+        if _is_only_named(sys._getframe(1)):
+            return unusable(f"{name}.{attribute}", needs)
         raise NoStandIn(f"{name}.{attribute}", needs)
 
     made = sys.modules[name] = ModuleType(name)
     vars(made).update({"__getattr__": missing, **members}, __spec__=ModuleSpec(name, None), __path__=[])
     return made
+
+
+def _is_only_named(caller: FrameType) -> bool:
+    """While it is imported, a library names much that no test calls. In a `try`, it has a fallback."""
+    code, at = caller.f_code, caller.f_lasti
+    step = dis.opname[code.co_code[at]]
+    is_at_import = step == "LOAD_ATTR" and not code.co_flags & inspect.CO_OPTIMIZED
+    if step != "IMPORT_FROM" and not is_at_import:
+        return False
+    return not any(one.start <= at < one.end for one in vars(dis.Bytecode(code))["exception_entries"])
 
 
 class Event:
@@ -79,7 +112,7 @@ class Event:
     def synchronize(self, *_: object) -> None:
         pass
 
-    wait = synchronize
+    wait = reset = synchronize
 
 
 class Stream(Event):
@@ -131,6 +164,7 @@ def install() -> ModuleType:
             "default_stream": _always(stream),
             "Stream": Stream,
             "Event": Event,
+            "ExternalEvent": Event,
             "default_generators": (torch.default_generator,),
             "initial_seed": torch.initial_seed,
             "get_rng_state": lambda device=None: torch.get_rng_state(),

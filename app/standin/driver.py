@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import eq
 from types import ModuleType
 from typing import Any
 
@@ -58,6 +59,9 @@ class _Driver:
 def install(npu: ModuleType) -> None:
     _RELEASES[ascend_release()](_Driver(npu))
     vars(sys.modules["triton.backends.ascend.driver"])["NPUUtils"] = _Utils
+    # vLLM turns Triton off unless exactly one driver is active.
+    for name, backend in triton.backends.backends.items():
+        backend.driver.is_active = staticmethod(partial(eq, name, "ascend"))
     for name in ("do_bench", "do_bench_npu", "do_bench_cudagraph"):
         setattr(triton.testing, name, _call_once)
     for name in ("triton.backends.ascend", "triton.backends.ascend.testing"):

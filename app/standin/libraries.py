@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
-from .device import NoStandIn
+from .device import unusable
 
 _NOT_FOUND = re.compile(r"(\S+): cannot open shared object file: No such file")
 _OF_THE_NPU = re.compile(
@@ -30,13 +30,10 @@ class _Library:
     path: str
     lacks: str
 
-    def fail(self, function: str, /, *_: object, **__: object) -> NoReturn:
-        raise NoStandIn(f"{function} in {self.path}", f"{self.lacks} and a real NPU")
-
     def member(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return _Member(name, (), {"_fail": functools.partial(self.fail, name)})
+        return unusable(f"{name} in {self.path}", f"{self.lacks} and a real NPU")
 
     @functools.cached_property
     def _strings(self) -> frozenset[str]:
@@ -57,18 +54,6 @@ class _Library:
                 return found
         # `m.def("name", &function)` leaves the schema to the C++ compiler.
         return [name + _UNKNOWN] if {namespace, name} <= self._strings else []
-
-
-class _Member(type):
-    """A function or a class of a library. It is a class, so that programs can also annotate and derive."""
-
-    def __call__(cls, *_: object, **__: object) -> Any:
-        cls._fail()
-
-    def __getattr__(cls, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return _Member(name, (), {"_fail": cls._fail})
 
 
 _unloaded: dict[str, _Library] = {}
@@ -163,7 +148,7 @@ def _define(namespace: str, name: str, define: Callable[..., str]) -> bool:
     for library in _unloaded.values():
         if schemas := library.schemas(namespace, name):
             ours = _defined[namespace, name] = torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
-            fail = functools.partial(library.fail, f"torch.ops.{namespace}.{name}")
+            fail = library.member(f"torch.ops.{namespace}.{name}")
             for overload, schema in {one.partition("(")[0].strip(): one for one in schemas}.items():
                 define(ours, schema)
                 # Under this key it gives way to a kernel or a fake that the program registers.

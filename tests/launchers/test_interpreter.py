@@ -126,6 +126,18 @@ def test_ascends_extensions_and_pythons_operators_mean_what_they_do_compiled():
 
 
 @triton.jit
+def last_slice(X, OUT):
+    tl.store(OUT + tl.arange(0, 4), extension.extract_slice(tl.load(X + tl.arange(0, 8)), [6], [4], [1]))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.int32])
+def test_a_slice_that_passes_the_end_holds_junk_there(dtype):
+    out = torch.zeros(4)
+    interpret(last_slice, 1, [torch.arange(8).to(dtype), out])
+    assert out[:2].tolist() == [6, 7] and out[2] >= 127 and out[3] <= -127
+
+
+@triton.jit
 def saturate(x, y):
     return extension.cast(x, tl.int8, overflow_mode="saturate")
 

@@ -155,6 +155,28 @@ def test_the_vendors_test_case():
     assert [one._testMethodName for one, _ in result.skipped] == ["test_elsewhere", "test_two"]
 
 
+def test_what_a_library_only_names_fails_when_it_is_called():
+    library = {}
+    exec(
+        "import torch_npu\n"
+        "from torch_npu import npu_fusion_attention\n"
+        "class Parameters:\n"
+        "    handles: list[torch_npu._C._NPUTaskGroupHandle] | None\n"
+        "try: from torch_npu import npu_top_k_top_p\n"
+        "except ImportError: npu_top_k_top_p = None\n"
+        "has_it = hasattr(torch_npu, 'npu_fusion_attention')",
+        library,
+    )
+    assert library["npu_top_k_top_p"] is None and not library["has_it"]
+    for use in (lambda named: named(), bool):
+        with raises(AttributeError, "torch_npu.npu_fusion_attention has no stand-in"):
+            use(library["npu_fusion_attention"])
+
+
+def test_only_ascends_driver_is_active():
+    assert [name for name, one in triton.backends.backends.items() if one.driver.is_active()] == ["ascend"]
+
+
 def test_a_launch_option_of_a_later_release():
     total = torch.ones(2)
     accumulate[1,](torch.ones(2), total, 2, compile_mode="simd", enable_mixed_cv=True, not_invented_yet=2)
