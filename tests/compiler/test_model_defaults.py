@@ -76,7 +76,7 @@ def test_all_defaults_compile_under_3_6(chip):
 
 
 @pytest.mark.parametrize(
-    ("width", "under_3_2_us"), [(128, 6.85), (1024, 22.84), (4096, 76.86), (32000, 867.59)]
+    ("width", "under_3_2_us"), [(128, 6.91), (1024, 21.58), (4096, 69.94), (32000, 758.55)]
 )
 def test_softmax_is_double_buffered_and_as_fast_under_every_release(width, under_3_2_us):
     workload, chip = Workload.create("softmax", "bf16", (4096, width)), find_chip(OFFLINE_CHIP)
