@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from .. import standin
 from ..core.errors import DeviceError, HostError
 from ..launchers import planning
+from ..launchers.programs.autotuners import install_stand_in
 from ..launchers.programs.stopped import ProgramChild, StoppedProgram
 from ..operators import processes
 from . import on_device
@@ -28,9 +28,9 @@ def in_program(backend: Backend, program: StoppedProgram) -> Iterator[None]:
     with contextlib.ExitStack() as outer, contextlib.ExitStack() as stack:
         if chip.is_ascend:
             child = ProgramChild(
-                program, chip.name, partial(standin.install, chip.name), processes.INTERPRETING
+                program, chip.name, partial(install_stand_in, chip.name), processes.INTERPRETING
             )
-            outer.enter_context(processes.interpreting_in(child, chip, standin.install))
+            outer.enter_context(processes.interpreting_in(child, chip, install_stand_in))
         if isinstance(backend, DeviceBackend):
             stack.enter_context(_as_worker(backend, program))
             if problem := _problem_with_mask(backend, program):

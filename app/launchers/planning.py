@@ -13,7 +13,6 @@ from typing import TypeVar
 
 import torch
 
-from .. import standin
 from ..core.calls import Call, is_posted, tensor_bytes
 from ..core.chips import Chip
 from ..core.config import Config
@@ -29,6 +28,7 @@ from .calls.examples import Example
 from .calls.known_calls import take_up
 from .decorated import Arguments, Tuned
 from .loading import call_meant_by, call_of
+from .programs.autotuners import install_stand_in
 from .recording import RecordedLaunch, recording
 from .running import accepted_storages, copied_to
 
@@ -52,7 +52,7 @@ class CallSpace:
 
 
 def stand_in(chip: Chip) -> Child:
-    return processes.interpreter(chip, standin.install)
+    return processes.interpreter(chip, install_stand_in)
 
 
 def ask(

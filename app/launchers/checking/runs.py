@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from ... import standin
 from ...checks.watch import Fault
 from ...core.chips import Chip
 from ...core.config import Config
@@ -16,6 +15,7 @@ from ...core.errors import TiletuneError, describe_error
 from ...operators.processes import new_interpreter
 from ...standin.device import NoStandIn
 from ..decorated import Tuned
+from ..programs.autotuners import install_stand_in
 from ..running import compile_config, copied_to
 from .effects import INTERPRETER, Effects, run_once
 from .inputs import Inputs
@@ -60,7 +60,7 @@ def run_reference(function: Tuned, inputs: Inputs) -> Effects | None:
 
 def in_interpreter(chip: Chip, function: Callable[..., object], *arguments: object) -> Any:
     """`function` in a child of a device's process. It may return tensors. Raises `TiletuneError`."""
-    with closing(new_interpreter(chip, standin.install)) as child:
+    with closing(new_interpreter(chip, install_stand_in)) as child:
         saved = child.call(_saved, function, *arguments, timeout=_INTERPRETER_SECONDS)
     with torch.serialization.safe_globals([Effects, Fault]):
         return torch.load(io.BytesIO(saved), weights_only=True)
