@@ -111,7 +111,7 @@ def test_one_row_grows_unless_a_number_may_count_it():
     assert made(ran("cached", X[:1], torch.tensor([7]), TABLE), 3)["slots"].tolist() == [7, 0, 1]
     assert made(ran("in_parts", X[:1], 1), 5)["parts"] == 1
     reason = loading.why_fixed_rows(ran("counted", X[:1], 1))
-    assert reason.startswith("count cannot follow the rows") and "record a call with more" in reason
+    assert reason.startswith("count may not follow the rows") and "record a call with more" in reason
 
 
 def test_a_number_that_equals_the_rows_by_chance_is_named_and_another_recording_speaks_for_it():

@@ -172,12 +172,14 @@ def _objection(
 ) -> str | None:
     scaling, is_indexed = recording.scaling, has_indexes(recording.example)
     suspects, is_other = scaling.doubts, rows != recording.workload.rows
+    verb = "may not"
     if isinstance(run, str):
         problem = run
     elif found := _new_fault(own, run, is_indexed):
         problem, size = found
         sizes = {name: one.numel() * one.element_size() for name, one in tensors_in(inputs.example.on_meta())}
-        suspects = [name for name in suspects if sizes.get(name) == size] or suspects
+        if culprits := [name for name in suspects if size and sizes.get(name) == size]:
+            suspects, verb = culprits, "cannot"
     elif is_other and not is_indexed and run.launches and run.launches == own.get("launches"):
         problem = f"the default config launches just what it does at {recording.workload.rows}"
     elif _leaves_rows_out(own, _filled(inputs, run)):
@@ -185,12 +187,12 @@ def _objection(
     else:
         return None
     advice = OWN_INPUTS
-    if suspects is scaling.doubts and (numbers := scaling.followers):
+    if verb != "cannot" and (numbers := scaling.followers):
         advice = f"If {' or '.join(numbers)} equals the rows by chance, record another row count. {advice}"
     elif scaling.rows.length == 1:
         advice = f"One row does not show what counts the rows, so record a call with more. {advice}"
     blamed = " or ".join(suspects or scaling.followers) or "an argument"
-    return f"{blamed} cannot follow the rows: at {rows} rows, {problem}. {advice}"
+    return f"{blamed} {verb} follow the rows: at {rows} rows, {problem}. {advice}"
 
 
 def _new_fault(own: Conduct, run: Effects, is_indexed: bool) -> tuple[str, int | None] | None:
