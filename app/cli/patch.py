@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..core.chips import chip_name
+from ..core.errors import InputError
 from .export import write_file
 from .options import open_store
 from .output import note
@@ -40,6 +41,8 @@ def patch(
 
     wishes = Wishes(chip and chip_name(chip), allow_estimates, served, cann and cann_release(cann))
     target = None if output is None or str(output) == "-" else output.absolute()
+    if target and not target.parent.is_dir():
+        raise InputError(f"cannot write {output}: {target.parent} is no folder")
     with open_store() as store:
         diff, names, has_failures = make_patch(store, wishes)
     if not diff:

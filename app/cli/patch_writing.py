@@ -145,7 +145,8 @@ class _Work:
             )
             yield visits.ask(trying.served_fault, workload, options, decoration.choices, configs)
             return
-        yield visits.ask(trying.launch_fault, workload, source, launcher.expected[family], visits.device)
+        expected = {one.workload: some for one, some in launcher.expected.items() if one.chip == family.chip}
+        yield visits.ask(trying.launch_fault, workload, source, expected, visits.device)
         for rows in sorted({rows for one in pieces for rows in one.rows}):
             sample = workload.with_rows(rows)
             yield visits.ask(trying.output_fault, sample, source, visits.backend.chip, visits.device)

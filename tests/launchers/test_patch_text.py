@@ -91,7 +91,7 @@ class File:
         return self.load(self.after)
 
     def faults(self):
-        found = (trying.launch_fault(one, self.after, some, "cpu") for one, some in self.expected.items())
+        found = (trying.launch_fault(one, self.after, self.expected, "cpu") for one in self.expected)
         return list(filter(None, found))
 
 
@@ -254,6 +254,14 @@ def test_widths_and_chips_share_what_they_have_in_common(tmp_path):
     norm = file.patch().norm
     assert [tile_of(norm, torch.empty(9, n), torch.empty(n), (n,)) for n in (64, 32, 16)] == [4, 8, 32]
     assert file.after.count(b"weight.shape == (width,)") == file.after.count(b"eps == 1e-06") == 1
+
+
+def test_a_call_of_two_families_may_get_the_config_of_either(tmp_path):
+    file = File(tmp_path, f"def norm(x):\n BT, x = 32, x.view(-1, 64)\n {LAUNCH}\n")
+    file.tune({(1, 48): {"BT": 4}}, X.view(1, 48, 64)).tune({(1, 48): {"BT": 2}}, X.view(48, 1, 64))
+    norm = file.patch().norm
+    assert [tile_of(norm, torch.empty(*shape, 64)) for shape in ((1, 9), (9, 1), (1, 1))] == [4, 2, 4]
+    assert not file.faults()
 
 
 LAID_OUT = """\

@@ -54,7 +54,7 @@ def lookup_text(
         lines += [*comment(case.comment, 2), *(_test("if ", rest, ":") if rest else ())]
         depth = 2 + bool(rest)
         for choice, given in zip(case.choices, values, strict=True):
-            low, high = choice.rows
+            low, high = map(literal, choice.rows)
             test = f"{first.rows} == {low}" if low == high else f"{low} <= {first.rows} <= {high}"
             items = [f"{literal(key)}: {literal(value)}" for key, value in given.items()]
             lines += [f"{INDENT * depth}if {test}:", *bracketed("return {", items, "}", depth + 1)]

@@ -29,7 +29,7 @@ def choice_of(
     code = inspect.unwrap(function.function).__code__
     definition = sites.definition_of(code)
     assert definition is not None
-    variables, others = {}, {}
+    variables, others = dict[str, int](), dict[str, int]()
     for name, value in config.items():
         own = function.parameters[name].default if name in function.parameters else None
         if value == OWN_RULE or (type(value) is type(own) and value == own):

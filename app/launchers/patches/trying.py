@@ -43,6 +43,9 @@ class Expectation:
     counts: Sequence[int]
     """Those in the range at which the launches are compared."""
 
+    def covers(self, rows: int) -> bool:
+        return self.rows[0] <= rows <= self.rows[1]
+
 
 def present_source(workload: Workload) -> tuple[str, int]:
     """The launcher's kernel hash as the program now has it, and the line of its `def`."""
@@ -52,22 +55,23 @@ def present_source(workload: Workload) -> tuple[str, int]:
 
 
 def launch_fault(
-    workload: Workload, source: bytes, expected: Sequence[Expectation], device: str
+    workload: Workload, source: bytes, families: Mapping[Workload, Sequence[Expectation]], device: str
 ) -> str | None:
-    """Why the patched launcher does not launch as its champions do, and elsewhere as the original does."""
-    step = workload.row_multiple
+    """Why the patched launcher does not launch as its champions do, and elsewhere as the original does.
+
+    `families` are all that the launcher has on this chip, since one call can belong to several.
+    """
+    step, expected = workload.row_multiple, families[workload]
     wanted = {rows: one.config for one in expected for rows in one.counts}
     beside = (rows for one in expected for rows in (one.rows[0] - step, one.rows[1] + step) if rows > 0)
-    outside = [rows for rows in beside if not any(one.rows[0] <= rows <= one.rows[1] for one in expected)]
+    outside = [rows for rows in beside if not any(one.covers(rows) for one in expected)]
+    outside = [rows for rows in outside if _can_call(workload.with_rows(rows))]
     with _patched(workload, source) as added:
-        for rows, config in sorted(wanted.items()):
-            if fault := _difference(workload.with_rows(rows), config, device):
-                return f"at {rows} rows it does not launch as its champion does: {fault}"
-        for rows in outside:
-            if _can_call(sample := workload.with_rows(rows)) and (
-                fault := _difference(sample, _ORIGINAL, device)
-            ):
-                return f"at {rows} rows it does not launch as the original does: {fault}"
+        for rows, config in (wanted | dict.fromkeys(outside, _ORIGINAL)).items():
+            fault = _difference(sample := workload.with_rows(rows), config, device)
+            if fault and all(_difference(sample, one, device) for one in _serving(sample, families)):
+                model = "its champion" if config else "the original"
+                return f"at {rows} rows it does not launch as {model} does: {fault}"
         sample = workload.with_rows(min(wanted))
         function, example = call_of(sample)
         for name, arguments in _changed_calls(function, example.on_meta()):
@@ -83,7 +87,7 @@ def launch_fault(
 def output_fault(workload: Workload, source: bytes, chip: Chip, device: str) -> str | None:
     with _patched(workload, source):
         fault = Checker(workload, chip, device).check(_PATCHED)
-    return fault and f"at {workload.rows} rows: {fault}"
+    return f"at {workload.rows} rows: {fault}" if fault else None
 
 
 def served_fault(
@@ -109,6 +113,14 @@ def _difference(workload: Workload, config: Config, device: str) -> str | None:
         # An error's line has moved.
         return None if isinstance(theirs, str) and config == _ORIGINAL else ours
     return None if ours == theirs else "its kernels, grids or arguments differ"
+
+
+def _serving(workload: Workload, families: Mapping[Workload, Sequence[Expectation]]) -> Iterator[Config]:
+    function, example = call_of(workload)
+    key = Key(function, example.on_meta())
+    for family, expected in families.items():
+        if key.fits(family.with_rows(workload.rows)):
+            yield from (one.config for one in expected if one.covers(workload.rows))
 
 
 def _can_call(workload: Workload) -> bool:

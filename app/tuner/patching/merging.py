@@ -25,7 +25,8 @@ def merged(ranges: Sequence[Losses], tuned: int) -> list[Config | None]:
     best: dict[tuple[Config | None, int], tuple[float, list[Config | None]]] = {}
     for config, loss in ranges[0].items():
         best[config, 0] = loss, [config]
-    for losses in [*ranges[1:], {None: 0.0}]:
+    beyond: Losses = {None: 0.0}
+    for losses in [*ranges[1:], beyond]:
         before, best = best, {}
         for (last, count), (total, configs) in before.items():
             for config, loss in losses.items():
