@@ -32,11 +32,15 @@ class Fault:
     access: str = field(default="accesses", compare=False)
     earlier: str = field(default="used", compare=False)
 
-    def __str__(self) -> str:
+    @property
+    def sentence(self) -> str:
         words = {**vars(self), "element": f"element {self.element}"}
         if self.tensor == NO_TENSOR:
             words.update(tensor="its arguments", element=f"address {self.element:#x}")
-        return f"{_SENTENCES[self.kind].format(**words)} ({self.location})"
+        return _SENTENCES[self.kind].format(**words)
+
+    def __str__(self) -> str:
+        return f"{self.sentence} ({self.location})"
 
 
 @contextmanager

@@ -1,9 +1,8 @@
-"""`tiletune check --run`: the report on each distinct launch of a program."""
+"""`tiletune check --run`: runs a program, judges each distinct launch, and decides the exit status."""
 
 import contextlib
-import math
 import signal
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +10,17 @@ import typer
 
 from ..backends.device_backend import DeviceScreen
 from ..backends.device_lock import lent_lock
-from ..compiler.overflow import Culprit, culprits, overflows
+from ..compiler.overflow import overflows
 from ..compiler.screen import Screen, save_code
-from ..core.chips import Chip
-from ..core.errors import quoted
-from ..core.results import Verdict
-from ..launchers.programs.launches import DistinctLaunch, ProgramLaunches, find_launches
-from ..operators.request import KernelRequest, Pointer
-from .output import note, print_json, printable, stdout
-from .tables import table
-from .verdicts import outcome, verdict_cell, verdict_json
-
-_EXPLAINED_OVERFLOWS = 20
-"""Each costs about ten more compiles."""
-
-
-@dataclass(frozen=True)
-class _Finding:
-    seen: DistinctLaunch
-    verdict: Verdict
-    at_fault: list[Culprit] | None
-    """None unless it overflows and the cause was looked for."""
-
-    @property
-    def place(self) -> str:
-        return printable(self.seen.location.removeprefix(f"{Path.cwd()}/"))
+from ..core.errors import InputError, quoted
+from ..core.target import package_version
+from ..launchers.programs.baseline import Comparison, compare, parse_slowdown, read_baseline
+from ..launchers.programs.findings import EXPLAINED_OVERFLOWS, CheckedLaunch, judge
+from ..launchers.programs.launches import ProgramLaunches, find_launches
+from ..launchers.programs.report import Item, item_json
+from .check_report import counted, place, print_changes, print_report
+from .output import note, print_json, printable, stderr
+from .verdicts import verdict_json
 
 
 def check_program(
@@ -48,6 +33,34 @@ def check_program(
     max_slowdown: str | None = None,
     everything: bool = False,
 ) -> None:
+    if max_slowdown is not None and baseline is None:
+        raise InputError("--max-slowdown needs --baseline")
+    percent, chip = parse_slowdown(max_slowdown), screen.chip
+    shared = {
+        "chip": chip.name,
+        "checked_with": f"tiletune {package_version('tiletune')}, {screen.toolchain}",
+    }
+    old = None if baseline is None else read_baseline(baseline, chip.name)
+    if old is not None:
+        _note_other_tools(old, shared["checked_with"])
+    found = _run(screen, command, interpret)
+    checked = _checked(screen, found, save_ir)
+    items = [{**item_json(one), **shared, **verdict_json(one.compiled.verdict, chip)} for one in checked]
+    changes = None if old is None else compare(old, [Item(**one) for one in items], percent)
+    if as_json:
+        print_json(items if changes is None else _with_changes(items, changes))
+        if changes:
+            print_changes(stderr(), checked, changes, percent)
+    elif checked:
+        print_report(checked, chip, changes, percent, everything)
+    _note_problems(found, checked, interpret)
+    judged = changes.new_findings if changes else [one.findings for one in checked]
+    has_error = any(one.severity == "error" for findings in judged for one in findings)
+    if found.status or not checked or has_error or (changes and changes.slowdowns):
+        raise typer.Exit(1)
+
+
+def _run(screen: Screen, command: str, interpret: bool) -> ProgramLaunches:
     if not screen.on_host:
         kernels = "run in the interpreter" if interpret else "are not run, so their outputs hold no results"
         note(f"The program sees a stand-in for {screen.chip.name}. Its kernels {kernels}.")
@@ -55,137 +68,74 @@ def check_program(
         variables = (
             held.enter_context(lent_lock(screen.serial, None)) if isinstance(screen, DeviceScreen) else {}
         )
-        found = find_launches(command, None if screen.on_host else screen.chip.name, interpret, variables)
+        return find_launches(command, None if screen.on_host else screen.chip.name, interpret, variables)
+
+
+def _checked(screen: Screen, found: ProgramLaunches, save_ir: Path | None) -> list[CheckedLaunch]:
     if found.launches:
-        note(f"Compiling {_counted(len(found.launches))} with {screen.toolchain}.")
+        note(f"Compiling {counted(len(found.launches), 'distinct launch')} with {screen.toolchain}.")
     build = screen.compile([seen.request for seen in found.launches])
     if save_ir:
         save_code(build, save_ir)
-        note(f"The intermediate code is under {quoted(str(save_ir))}, numbered from 0 in the report's order.")
-    overflowing = [index for index, (_, compiled) in enumerate(build) if overflows(compiled.verdict)]
-    explained = overflowing[:_EXPLAINED_OVERFLOWS]
-    causes = culprits(screen, [(build[index][0], build[index][1].verdict) for index in explained])
-    at_fault = dict(zip(explained, causes, strict=True))
-    findings = [
-        _Finding(seen, build[index][1].verdict, at_fault.get(index))
-        for index, seen in enumerate(found.launches)
+        note(f"The intermediate code is under {quoted(str(save_ir))}, numbered from 0 in the table's order.")
+    return judge(screen, found.launches, [compiled for _, compiled in build])
+
+
+def _with_changes(items: list[dict[str, Any]], changes: Comparison) -> list[dict[str, Any]]:
+    return [
+        {
+            **item,
+            "baseline": {
+                "matched": index in changes.matched,
+                "new_findings": [asdict(one) for one in changes.new_findings[index]],
+                "slower": [
+                    {"shapes": one.new.shape.shapes, "was_us": one.old_us, "estimate_us": one.new_us}
+                    for one in changes.slowdowns
+                    if one.new.index == index
+                ],
+            },
+        }
+        for index, item in enumerate(items)
     ]
-    if as_json:
-        print_json([_as_json(finding, screen.chip) for finding in findings])
-    elif findings:
-        _print_report(findings, screen.chip)
-    if len(explained) < len(overflowing):
-        note(f"The arguments at fault were looked for in only the first {len(explained)} overflows.")
-    _note_problems(found, findings, interpret)
-    if found.status or not findings or not all(finding.verdict.fits for finding in findings):
-        raise typer.Exit(1)
 
 
-def _note_problems(found: ProgramLaunches, findings: list[_Finding], interpret: bool) -> None:
-    failures = ((one.place, one.seen.request.name, one.seen.failure) for one in findings if one.seen.failure)
-    for place, kernel, failure in dict.fromkeys(failures):
+def _note_other_tools(old: list[Item], tools: str) -> None:
+    if not old:
+        note("warning: the baseline lists no launch, so every error is new.")
+    elif old[0].checked_with != tools:
         note(
-            f"warning: {place}: the interpreter could not run {kernel}, and the program went on without "
-            f"its results: {printable(failure)}"
+            f"warning: the baseline was made with {printable(old[0].checked_with[:200])}, and this check "
+            f"uses {tools}. Verdicts and estimates may differ for that reason alone."
+        )
+
+
+def _note_problems(found: ProgramLaunches, checked: list[CheckedLaunch], interpret: bool) -> None:
+    overflowing = [one for one in checked if overflows(one.compiled.verdict)]
+    if len(overflowing) > sum(one.at_fault is not None for one in overflowing) == EXPLAINED_OVERFLOWS:
+        note(f"The arguments at fault were looked for in only the first {EXPLAINED_OVERFLOWS} overflows.")
+    if ignored := sorted({name for one in checked for name in one.compiled.ignored_options}):
+        note(f"Compiled without these options of another release of triton-ascend: {', '.join(ignored)}.")
+    failures = {(seen.location, seen.request.name): seen.failure for seen in found.launches if seen.failure}
+    for (location, kernel), failure in failures.items():
+        note(
+            f"warning: {place(location)}: the interpreter could not run {kernel}, and the program went on "
+            f"without its results: {printable(failure)}"
         )
     if found.status:
         # A shell reports a signal as 128 more than its number.
         number = found.status - 128
         killed = f" ({signal.Signals(number).name})" if number in tuple(signal.Signals) else ""
-        missed = " Any launch that it did not reach is unchecked." if findings else ""
+        missed = " Any launch that it did not reach is unchecked." if checked else ""
         note(f"error: the program ended with exit status {found.status}{killed}.{missed}")
-        if findings and not interpret:
+        if checked and not interpret:
             note(
                 "With --skip-kernels a test of results fails. To allow that, end the command with `|| true`."
             )
-    if not findings and found.reached:
+    if not checked and found.reached:
         note("error: the program launched no Triton kernel, so nothing was checked.")
-    elif not findings:
+    elif not checked:
         note(
             "error: no process of the command was seen to import torch or Triton, so nothing was checked. "
             "To be seen, it needs Python 3.11 or later with Triton installed, the PYTHONPATH that it is "
             "given, and none of the flags -I, -E and -S."
         )
-
-
-def _counted(launches: int) -> str:
-    return f"{launches} distinct launch{'' if launches == 1 else 'es'}"
-
-
-def _plain(value: object) -> object:
-    is_json = isinstance(value, bool | int | str | None) or (
-        isinstance(value, float) and math.isfinite(value)
-    )
-    return value if is_json else repr(value)
-
-
-def _constants(request: KernelRequest) -> dict[str, object]:
-    return {name: _plain(value) for name, value in request.arguments.items() if name in request.constexprs}
-
-
-def _dtypes(request: KernelRequest) -> dict[str, str]:
-    return {name: value.dtype for name, value in request.arguments.items() if isinstance(value, Pointer)}
-
-
-def _as_json(finding: _Finding, chip: Chip) -> dict[str, Any]:
-    request = finding.seen.request
-    return {
-        "kernel": request.name,
-        "location": finding.seen.location,
-        "definition": f"{request.source.functions[0].file}:{request.source.functions[0].def_line}"
-        if request.source
-        else None,
-        "chip": chip.name,
-        "config": _constants(request),
-        "options": {name: _plain(value) for name, value in request.options.items()},
-        "dtypes": _dtypes(request),
-        "grid": list(request.axes),
-        "autotune_trial": finding.seen.is_trial,
-        **verdict_json(finding.verdict, chip),
-        "at_fault": None if finding.at_fault is None else [asdict(one) for one in finding.at_fault],
-        "interpreter_error": finding.seen.failure,
-    }
-
-
-def _print_report(findings: list[_Finding], chip: Chip) -> None:
-    grid = table(f"Compiled for {chip.name}", "Launch", "Arguments", "Verdict", unwrapped=("Verdict",))
-    for finding in findings:
-        request = finding.seen.request
-        shown = {
-            name: request.options[name] for name in ("multibuffer", "num_warps") if name in request.options
-        }
-        arguments = (
-            " ".join(f"{name}={value}" for name, value in {**_constants(request), **shown}.items()),
-            " ".join(dict.fromkeys(_dtypes(request).values())),
-            "grid " + "x".join(map(str, request.axes)).removesuffix("x1").removesuffix("x1"),
-        )
-        grid.add_row(
-            f"{request.name}\n{finding.place}"
-            + ("\n(an autotuner's trial)" if finding.seen.is_trial else ""),
-            "\n".join(map(printable, filter(None, arguments))),
-            # A kernel without a loop has nothing to double-buffer, so a default is not taken for a wish.
-            verdict_cell(finding.verdict, chip, bool(request.options.get("multibuffer"))),
-        )
-    console = stdout()
-    console.print(grid)
-    failed = [finding for finding in findings if not finding.verdict.fits]
-    for finding in failed:
-        lines = f"{finding.verdict.rejection}{_explanation(finding.at_fault)}".splitlines()
-        message = "\n    ".join(map(printable, lines))
-        console.print(f"{finding.place}: {finding.seen.request.name}: {message}", soft_wrap=True)
-    outcomes = [outcome(finding.verdict) for finding in findings]
-    counts = ", ".join(f"{name}: {outcomes.count(name)}" for name in dict.fromkeys(outcomes))
-    console.print(f"{_counted(len(findings))} ({counts}).")
-
-
-def _explanation(at_fault: list[Culprit] | None) -> str:
-    if at_fault is None:
-        return ""
-    if not at_fault:
-        return "\nHalving no single constexpr lowers that need. Look at the sizes in the kernel's own text."
-    causes = (
-        f"{one.name}={one.value} "
-        + ("(not enough alone)" if one.fits_at is None else f"(fits with {one.fits_at})")
-        for one in at_fault
-    )
-    return f"\nAt fault: {', '.join(causes)}."

@@ -40,6 +40,10 @@ class RecordedLaunch:
     """`file:line` of the launch in the user's code."""
     is_trial: bool
     """Whether `triton.autotune` made it to time a config."""
+    shapes: Mapping[str, tuple[int, ...]]
+    """Of the arguments that are tensors."""
+    tuning: str | None
+    """What the trials of one autotuned launch have in common."""
     _warm_up: Callable[[], Any] = field(repr=False, compare=False)
 
     def compile(self) -> str:
@@ -49,12 +53,16 @@ class RecordedLaunch:
         return str(compiled.hash) if compiled else digest(self.request.specialisation())
 
 
+Around = Callable[[RecordedLaunch], contextlib.AbstractContextManager[object]]
+
+
 @dataclass(frozen=True, eq=False)
 class _Recorder:
     on_launch: Callable[[RecordedLaunch], None]
     run: bool
     thread: int | None
     on_failure: Callable[[RecordedLaunch, Exception], None] | None
+    around: Around | None
 
 
 _recorders: tuple[_Recorder, ...] = ()
@@ -70,14 +78,16 @@ def recording(
     *,
     all_threads: bool = False,
     on_failure: Callable[[RecordedLaunch, Exception], None] | None = None,
+    around: Around | None = None,
 ) -> Iterator[None]:
     """Call `on_launch` before each launch of this thread. Without `run`, nothing is compiled or launched.
 
     Recordings nest: a launch goes from the innermost outwards, as far as the first that does not run it.
-    `on_failure` takes the interpreter's errors, and the program then goes on.
+    `on_failure` takes the interpreter's errors, and the program then goes on. A launch runs inside the
+    context that `around` gives for it.
     """
     global _recorders
-    recorder = _Recorder(on_launch, run, None if all_threads else threading.get_ident(), on_failure)
+    recorder = _Recorder(on_launch, run, None if all_threads else threading.get_ident(), on_failure, around)
     with _lock:
         if not _recorders:
             _intercept()
@@ -173,13 +183,19 @@ def _run(
     if not warmup:
         grid = tuple(grid(dict(values)) if callable(grid) else grid)
         if request := _request(kernel, values, options, grid):
-            launch = RecordedLaunch(request, *_origin(kernel), partial(_warm_up, kernel, request, options))
+            location, tuning = _origin(kernel, request)
+            shapes = {name: tuple(one.shape) for name, one in values.items() if isinstance(one, torch.Tensor)}
+            warm_up = partial(_warm_up, kernel, request, options)
+            launch = RecordedLaunch(request, location, tuning is not None, shapes, tuning, warm_up)
             for recorder in recorders:
                 recorder.on_launch(launch)
     compiled = None
     if recorders[-1].run:
         try:
-            with _unrecorded():
+            with _unrecorded(), contextlib.ExitStack() as contexts:
+                for recorder in recorders:
+                    if launch and recorder.around:
+                        contexts.enter_context(recorder.around(launch))
                 compiled = proceed(*args, grid=grid, warmup=warmup, **kwargs)
         except sys.modules["triton"].InterpreterError as error:
             handlers = [recorder.on_failure for recorder in recorders if recorder.on_failure]
@@ -257,8 +273,8 @@ def _argument(value: Any) -> object:
     return Pointer(dtype, tensor.stride(0) if tensor.ndim else 0, elements * size, address % 16 == 0)
 
 
-def _origin(kernel: Any) -> tuple[str, bool]:
-    """The first frame of the user's outside the kernel's wrappers, and whether one of them is timing."""
+def _origin(kernel: Any, request: KernelRequest) -> tuple[str, str | None]:
+    """The first frame of the user's outside the kernel's wrappers, and the tuning if one is timing."""
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe(1)
     while frame:
@@ -267,8 +283,13 @@ def _origin(kernel: Any) -> tuple[str, bool]:
     start = max((index + 1 for index, one in enumerate(frames) if _wraps(one, kernel)), default=0)
     users = (one for one in frames[start:] if _package(one) not in _NOT_THE_USERS)
     site = next(users, frames[-1])
-    is_trial = any(one.f_code.co_name in ("_bench", "_batch_bench") for one in frames[:start])
-    return f"{site.f_code.co_filename}:{site.f_lineno}", is_trial
+    location = f"{site.f_code.co_filename}:{site.f_lineno}"
+    if not any(one.f_code.co_name in ("_bench", "_batch_bench") for one in frames[:start]):
+        return location, None
+    # What the outermost wrapper was given is the user's, and the rest is the config's.
+    outer = frames[start - 1].f_locals
+    names = [*kernel.arg_names[: len(outer.get("args", ()))], *outer.get("kwargs", ())]
+    return location, digest(repr((location, request.source, [request.arguments.get(name) for name in names])))
 
 
 def _wraps(frame: FrameType, kernel: Any) -> bool:
