@@ -84,17 +84,15 @@ def test_the_patched_package_runs_the_new_tiles_inside_their_ranges_only(project
     assert (done.returncode, done.stdout, project.files()) == (0, "", before), done.stderr
     diff = (tmp_path / "tuned.diff").read_text()
     assert diff.startswith("--- a/theirs/norms.py\n") and "tiletune" not in diff
-    assert "estimate" in diff and "saves the autotuner's trials" in diff
+    words = " ".join(diff.replace("\n+", " ").replace("#", " ").split())
+    assert "times as fast. An estimate" in words and "saves the autotuner's trials" in words
     copy = project.patched_copy(tmp_path / "copy", diff)
     tiles = {one["op"]: one["config"]["BT"] for one in project.champions}
     kernels = dict(zip(LAUNCHERS, ("one_tile", "with_heuristics", "autotuned"), strict=True))
     assert tiles["ladder"] < 32 and tiles["heuristic"] < 32
     assert launched(project, copy, 48) == {(kernels[name], tile, False) for name, tile in tiles.items()}
-    assert launched(project, copy, 97) >= {
-        ("one_tile", 32, False),
-        ("with_heuristics", 32, False),
-        ("autotuned", 32, True),
-    }
+    outside = launched(project, copy, 97)
+    assert {one[:2] for one in outside} == {*((one, 32) for one in kernels.values()), ("autotuned", 2)}
 
 
 @pytest.mark.slow

@@ -14,13 +14,13 @@ from ...compiler.screen import Screen
 from ...core.checked_rows import rows_to_check
 from ...core.config import Config
 from ...core.errors import InputError
-from ...core.results import ESTIMATE, Champion, Rejection
+from ...core.results import Rejection
 from ...core.row_ranges import RowRange, spell_range
 from ...core.workload import Workload
 from ...launchers.decorated import OWN_RULE
 from ...operators.protocol import tunable_of
 from ..row_checks import Faulty, RowChecks
-from ..served_rows import estimated_savings
+from ..row_times import RowTimes
 from . import merging
 from .pieces import Gain, Piece, joined
 
@@ -43,7 +43,7 @@ class Shortener:
         self._workload, self._backend, self._screen = workload, backend, screen
         self._autotuned, self._note, self._step = autotuned, note, workload.row_multiple
         self._operator, self._checks = tunable_of(workload.op), RowChecks(backend)
-        self._default = backend.default(workload)
+        self._default, self._times = backend.default(workload), RowTimes(backend, workload)
         self._time, self._holds = cache(self._estimate), cache(self._is_right_and_fast)
 
     def shortened(self, pieces: Sequence[Piece]) -> list[Piece]:
@@ -205,12 +205,7 @@ class Shortener:
         if self._refusal(config, rows, start):
             return False
         workload, backend = self._workload.with_rows(start), self._backend
-        target = backend.target(workload.op)
-        claim = Champion(
-            workload, target, ESTIMATE, config, 1.0, self._default, min_rows=start, max_rows=start
-        )
-        savings = estimated_savings(backend, claim, {}, rows, None)
-        if not savings or (min(savings.up_to), max(savings.up_to)) != rows:
+        if not self._times.keeps_up(config, rows, start):
             return False
         try:
             is_right = not backend.check(workload, [config])[0]
