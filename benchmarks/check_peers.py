@@ -73,8 +73,13 @@ def report(results: dict[str, str], launches: list[Launch]) -> None:
         print(f"| {package} | {' | '.join(map(str, counts))} |")
     problems = [f"{call}: {result}" for call, result in results.items() if result != "ok"]
     for one in launches:
-        if problem := one["reason"] or one["interpreter_error"]:
-            problems.append(f"{one['kernel']} {one['config']}: {problem}")
+        for found in one["findings"]:
+            place = found["location"].removeprefix(f"{PEERS}/")
+            problems.append(
+                f"{found['severity']}: {found['kind']}: {one['kernel']}: {place}: {found['message']}"
+            )
+        if one["interpreter_error"]:
+            problems.append(f"{one['kernel']} {one['config']}: {one['interpreter_error']}")
     for problem in dict.fromkeys(problems):
         print(" ".join(problem.split())[:400])
     print("Not launched:", ", ".join(unlaunched(launches)) or "none")

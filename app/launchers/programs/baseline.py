@@ -111,13 +111,15 @@ def _as_autotuned(launches: list[Launch]) -> list[Launch]:
     """On a device an autotuner runs its fastest config, so only that one's time counts."""
     groups: dict[object, list[Launch]] = defaultdict(list)
     for one in launches:
-        groups[one.item.kernel, one.item.location, one.data, repr(one.shape.scalars)].append(one)
+        flags = [value for value in one.item.config.values() if type(value) is not int]
+        groups[one.item.kernel, one.item.location, one.data, repr((one.shape.scalars, flags))].append(one)
     kept = set()
     for group in groups.values():
-        is_tuned = any(one.item.autotune_trial for one in group)
-        kept.update(
-            [min(group, key=lambda one: one.shape.estimate_us or float("inf"))] if is_tuned else group
-        )
+        trials = [one.item.autotune_trial for one in group]
+        if not any(trials):
+            kept.update(group)
+        elif not all(trials):
+            kept.add(min(group, key=lambda one: one.shape.estimate_us or float("inf")))
     return [one for one in launches if one in kept]
 
 

@@ -59,7 +59,7 @@ def judge(
         diagnoses = [diagnose(shape.request, compiled, screen.chip) for shape in seen.shapes]
         findings = []
         if rejection := compiled.verdict.rejection:
-            findings.append(_rejected(seen, rejection, compiled.crashed, at_fault.get(index), skipped[index]))
+            findings.append(_rejected(seen, rejection, at_fault.get(index), skipped[index]))
         if not skipped[index]:
             findings += map(_from_the_watch, seen.faults)
         findings += [Finding("recompiles", "warning", seen.location, one) for one in repeated.get(index, ())]
@@ -71,11 +71,9 @@ def judge(
 
 
 def _rejected(
-    seen: DistinctLaunch, rejection: Rejection, crashed: bool, at_fault: list[Culprit] | None, skipped: bool
+    seen: DistinctLaunch, rejection: Rejection, at_fault: list[Culprit] | None, skipped: bool
 ) -> Finding:
     lines = [rejection.detail]
-    if crashed:
-        lines.insert(0, "Huawei's compiler crashed. That is a fault of the compiler, and not of the kernel.")
     if skipped:
         lines.append("The autotuner skips this config, and has another that fits.")
     elif at_fault:
