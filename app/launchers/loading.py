@@ -271,8 +271,9 @@ def _from_descriptions(function: Tuned, workload: Workload, seed: int) -> Iterat
     recorded = _recorded(workload)
     if workload in recorded:
         yield with_live_objects(workload, recorded[workload])
-        # Only a call whose indexes are gone is made from another.
-        if isinstance(found := recording_for(workload), str) or found.workload == workload:
+        # Its indexes may be gone, or demand may have rounded its rows. But no guess is made from itself.
+        found = recording_for(workload)
+        if isinstance(found, str) or (found.workload == workload and not found.scaling.is_certain):
             return
     if not recorded:
         return
