@@ -28,7 +28,7 @@ from ..launchers.programs.found_calls import Search
 from ..launchers.programs.stopped import StoppedProgram
 from ..store import Store
 from ..tuner.calls import ready
-from ..tuner.groups import Group, by_family, spanning, spell_group
+from ..tuner.groups import Group, by_family, spanning, spell_group, without_gaps
 from .output import note, print_error, printable
 from .program_flags import ProgramOptions
 
@@ -110,18 +110,26 @@ class ProgramCalls:
         return Prepared(group if knobs else (), launcher, knobs, found.dropped)
 
     def _over_the_range(self, recorded: Group) -> Group:
-        """The program's own row counts are tuned too, where they lie outside it."""
-        if self.options.rows is None:
+        """The program's row counts are one range. With `--rows`, it reaches to those that lie outside."""
+        call, asked = recorded[-1], self.options.rows
+        first, last = recorded[0].rows, call.rows
+        if asked is None and first == last:
             return recorded
-        (first, last), call = self.options.rows, recorded[-1]
         if reason := planning.ask(self.backend.chip, loading.why_fixed_rows, call):
-            note(f"{spell_group(recorded)} is tuned only at the program's row counts: {printable(reason)}")
+            if asked:
+                note(
+                    f"{spell_group(recorded)} is tuned only at the program's row counts: {printable(reason)}"
+                )
             return recorded
-        multiple = call.row_multiple
-        first = round_up(first, multiple)
-        inside = spanning(first, call.with_rows(max(last - last % multiple, first)))
-        [group] = by_family([*inside, *(one for one in recorded if not first <= one.rows <= last)])
-        return group
+        if asked:
+            multiple = call.row_multiple
+            low = round_up(asked[0], multiple)
+            inside = spanning(low, call.with_rows(max(asked[1] - asked[1] % multiple, low)))
+            outside = (call.with_rows(rows) for rows in (first, last) if not asked[0] <= rows <= asked[1])
+            return without_gaps(by_family([*inside, *outside])[0])
+        whole = spanning(first, call.with_rows(last))
+        # A few row counts, such as a server's capture sizes, each get their own champion.
+        return without_gaps(recorded) if len(recorded) <= len(whole) else whole
 
     def _knobs(self, calls: list[Workload]) -> dict[str, list[Value]]:
         values: dict[str, set[Value]] = {}

@@ -4,6 +4,7 @@ from rich import box
 from rich.table import Column, Table
 
 from ..core.results import Method, Source, timed_by
+from ..core.row_ranges import RowRange, spell_range
 from ..core.values import spell
 from ..core.workload import Workload
 
@@ -23,10 +24,9 @@ def table(title: str, *headers: str, unwrapped: tuple[str, ...] = ()) -> Table:
     )
 
 
-def workload_cell(workload: Workload) -> str:
-    return (
-        f"{workload.op}\n{workload.dtype} {workload.rows}x{workload.width}\n{spell(workload.attrs)}".strip()
-    )
+def workload_cell(workload: Workload, rows: RowRange | None = None) -> str:
+    shape = f"{spell_range(rows) if rows else workload.rows}x{workload.width}"
+    return f"{workload.op}\n{workload.dtype} {shape}\n{spell(workload.attrs)}".strip()
 
 
 def time_cell(time_us: float, source: Source, method: Method | None = None) -> str:

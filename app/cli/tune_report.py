@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ..backends.registry import BackendSpec
-from ..core.config import Config
 from ..core.curl import curl_line
 from ..core.results import Champion, is_estimate, timed_by
-from ..core.row_ranges import RowRange, spell_range
+from ..core.row_ranges import spell_range
 from ..tuner.budget import Budget
 from ..tuner.cost import expected_seconds
 from ..tuner.groups import Group, spell_group
@@ -17,8 +17,10 @@ from .output import note, print_json, stdout
 from .tables import speedup_cell, table, time_cell, workload_cell
 
 if TYPE_CHECKING:
+    from ..tuner.range_summary import RangeSummary
     from ..tuner.tune import TuneResult
 
+_DEFAULT_RULE = "the default rule"
 _EARLY_STOPS = {
     "time": "the search ended with its share of the time budget",
     "compiles": "the search ended at its limit of compiles; tune again to go on",
@@ -68,8 +70,8 @@ def _duration(seconds: float) -> str:
 
 def print_summary(result: "TuneResult", *others: "TuneResult") -> None:
     """Of one search, which may have had several row counts."""
-    if others:
-        _print_range_summary([result, *others])
+    if others and result.whole_range:
+        _print_range_summary([result, *others], result.whole_range)
         return
     counts = result.counts
     reused = f" ({result.reused} by earlier runs)" if result.reused else ""
@@ -92,13 +94,17 @@ def print_summary(result: "TuneResult", *others: "TuneResult") -> None:
             note(f"  note: {message}")
 
 
-def _print_range_summary(results: Sequence["TuneResult"]) -> None:
+def _print_range_summary(results: Sequence["TuneResult"], whole: "RangeSummary") -> None:
     champions = [result.champion for result in results]
     verb = "estimated" if is_estimate(champions[0].source) else "measured"
     note(f"{spell_group([one.workload for one in champions])}: {sum(one.seconds for one in results):.1f} s")
     note(f"  {len(results)} row counts, {sum(one.counts.measured for one in results)} configs {verb}")
-    for config, (first, last) in _breakpoints(champions):
-        note(f"  {spell_range((first, last))} rows: {config.key if config else 'the default rule'}")
+    for rows, config in whole.pieces:
+        note(f"  {spell_range(rows)} rows: {config.key if config else _DEFAULT_RULE}")
+    note(
+        f"  compiles in a model: {whole.compiles}, and {whole.default_compiles} by the default rule "
+        f"(counted at {whole.counted_at} row counts)"
+    )
     rows_by_note = defaultdict(list)
     for result in results:
         for message in filter(None, (_EARLY_STOPS.get(result.stopped_by), *result.notes)):
@@ -107,36 +113,13 @@ def _print_range_summary(results: Sequence["TuneResult"]) -> None:
         note(f"  note, at {', '.join(rows)} rows: {message}")
 
 
-def _breakpoints(champions: Sequence[Champion]) -> list[tuple[Config | None, RowRange]]:
-    """Neighbours with one config are joined, and None fills each gap."""
-    parts: list[tuple[Config | None, RowRange]] = []
-    for champion in champions:
-        first, last = champion.suits
-        if parts:
-            config, (start, end) = parts[-1]
-            if first - end > champion.workload.row_multiple:
-                parts.append((None, (end + 1, first - 1)))
-            elif config == champion.config:
-                first, _ = start, parts.pop()
-        parts.append((champion.config, (first, last)))
-    return parts
-
-
 def print_results(results: Sequence["TuneResult"], url: str) -> None:
     first = results[0].champion
     headers = ("Workload", "Best config", "Time", "Speedup")
     grid = table(f"Champions on {first.target.chip}", *headers, unwrapped=("Time", "Speedup"))
-    for champion in (result.champion for result in results):
-        times = time_cell(champion.time_us, champion.source, champion.method)
-        if champion.host_time_us is not None:
-            times += f"\n{champion.host_time_us:.1f} us\nhost clock"
-        speedups = speedup_cell(
-            champion.time_us, default=champion.default_time_us, vendor=champion.vendor_time_us
-        )
-        if champion.vendor_time_us is None and not is_estimate(champion.source):
-            speedups = f"{speedups}\nvendor's time:\nnot available".lstrip()
-        config = f"{champion.config.key}\nrows: {spell_range(champion.suits)}"
-        grid.add_row(workload_cell(champion.workload), config, times, speedups)
+    for _, search in groupby(results, lambda one: id(one.whole_range or one)):
+        for cells in _table_rows(list(search)):
+            grid.add_row(*cells)
     console = stdout()
     console.print(grid)
     if is_estimate(first.source):
@@ -145,3 +128,33 @@ def print_results(results: Sequence["TuneResult"], url: str) -> None:
     console.print(
         curl_line(first, url, with_token=bool(os.environ.get("TILETUNE_CLIENT_TOKEN"))), soft_wrap=True
     )
+
+
+def _table_rows(results: Sequence["TuneResult"]) -> Iterator[tuple[str, ...]]:
+    """A range has one for each config, with the times at a row count that it serves."""
+    champions = [one.champion for one in results]
+    if (whole := results[0].whole_range) is None:
+        [one] = champions
+        yield workload_cell(one.workload), f"{one.config.key}\nrows: {spell_range(one.suits)}", *_times(one)
+        return
+    for rows, config in whole.pieces:
+        inside = [
+            one for one in champions if one.config == config and rows[0] <= one.workload.rows <= rows[1]
+        ]
+        cells = ("", "from an earlier run" if config else "")
+        if inside:
+            time, speedups = _times(middle := inside[len(inside) // 2])
+            cells = f"{time}\nat {middle.workload.rows} rows", speedups
+        yield workload_cell(champions[0].workload, rows), config.key if config else _DEFAULT_RULE, *cells
+
+
+def _times(champion: Champion) -> tuple[str, str]:
+    times = time_cell(champion.time_us, champion.source, champion.method)
+    if champion.host_time_us is not None:
+        times += f"\n{champion.host_time_us:.1f} us\nhost clock"
+    speedups = speedup_cell(
+        champion.time_us, default=champion.default_time_us, vendor=champion.vendor_time_us
+    )
+    if champion.vendor_time_us is None and not is_estimate(champion.source):
+        speedups = f"{speedups}\nvendor's time:\nnot available".lstrip()
+    return times, speedups

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 
 from .chips import Chip
 from .row_ranges import RowRange
@@ -39,8 +39,11 @@ def rows_to_check(workload: Workload, suits: RowRange, tiles: Tiles, chip: Chip)
     first, last = suits[0] + -suits[0] % step, suits[1] - suits[1] % step
     chosen = {workload.rows, first, last}
     draw = random.Random(f"{workload.key} {first} {last}")
-    # A launcher may have another path for more rows, so each side gets an odd count, which leaves a tail.
-    for low, high in ((first, workload.rows), (workload.rows, last)):
+    # A launcher may have another path for more rows, so each doubling gets an odd count, which leaves a tail.
+    doublings = (workload.rows << bit for bit in range((last // workload.rows).bit_length()))
+    for low, high in pairwise(
+        [first, *(rows for rows in doublings if rows < last or rows == workload.rows), last]
+    ):
         if odd := range(low // step | 1, high // step + 1, 2):
             chosen.add(draw.choice(odd) * step)
     wanted = list(_properties(tiles, chip, step))

@@ -64,6 +64,9 @@ class LauncherOperator(Tunable):
             raise CannotCall(f"whatever the config, {found[space.default]}")
         return list(found)
 
+    def choices(self, workload: Workload, chip: Chip) -> list[Config]:
+        return _known(workload, chip, self.spec).space.candidates
+
     def requests(self, workload: Workload, config: Config, chip: Chip) -> list[KernelRequest]:
         if isinstance(requests := self._launches(workload, chip, [config])[config], str):
             raise InputError(requests)

@@ -86,6 +86,10 @@ class Tunable(ABC):
     def candidates(self, workload: Workload, chip: Chip) -> list[Config]:
         """Some will not fit: the compiler decides."""
 
+    def choices(self, workload: Workload, chip: Chip) -> list[Config]:
+        """The candidates, for a caller that will launch few of them."""
+        return self.candidates(workload, chip)
+
     @abstractmethod
     def requests(self, workload: Workload, config: Config, chip: Chip) -> list[KernelRequest]:
         """What a config launches, in order. Raises `InputError` for one that cannot serve the workload."""

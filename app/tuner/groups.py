@@ -1,6 +1,7 @@
 """Groups of workloads that are tuned in one search, and the row counts that stand for a range."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from ..core.catalogue import spec_of
@@ -37,6 +38,12 @@ def spanning(first: int, largest: Workload) -> Group:
     powers = (multiple * units for units in powers_of_two(1, largest.rows // multiple))
     inner = (rows for rows in powers if first * _NEAREST_TO_AN_END < rows < largest.rows / _NEAREST_TO_AN_END)
     return tuple(map(largest.with_rows, sorted({first, *inner, largest.rows})))
+
+
+def without_gaps(group: Sequence[Workload]) -> Group:
+    """With the powers of two between any neighbours that are far apart."""
+    wide = ((low, high) for low, high in pairwise(group) if high.rows > 2 * _NEAREST_TO_AN_END * low.rows)
+    return by_family([*group, *(one for low, high in wide for one in spanning(low.rows, high))])[0]
 
 
 def by_family(workloads: Iterable[Workload]) -> list[Group]:

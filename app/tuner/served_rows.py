@@ -1,254 +1,130 @@
-"""Finds the row counts that a champion suits, from estimates and from readings between the tuned row counts.
+"""Divides the rows between the winners of one search. The default runs where none keeps up with it."""
 
-A config's time does not fall as rows are added. So between two row counts, the champion's time at the larger
-and the default's at the smaller bound the ratio at every row count, and a few dozen times cover millions.
-"""
-
-import logging
+import contextlib
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import pairwise
-
-import numpy as np
+from collections.abc import Sequence
+from itertools import pairwise, product
 
 from ..backends.base import Backend, Request
-from ..core.checked_rows import SPECIALISED_MULTIPLE
 from ..core.config import Config
 from ..core.deadline import OutOfTime
 from ..core.errors import InputError
-from ..core.results import Champion, Measurement, is_estimate
+from ..core.results import Champion
 from ..core.row_ranges import TOLERANCE, RowRange
 from ..core.workload import MAX_ROWS, Workload
-from ..operators.protocol import tunable_of
+from .row_times import MOST_AT_A_PROBE, RowTimes, ratio_of, time_of
 
 REACH = 2
-"""A champion serves at most this many times its own row count, and at least this fraction of it."""
-# Of the champion's time to the default's.
-_MOST_AT_A_PROBE = 1.04
-_MOST_BETWEEN = 1.08
-_UNMEASURED = 0.95
-"""A default config that was not timed on the device is taken to be this much faster than the model says."""
-# Ratios of row counts.
-_ESTIMATED_STEP = 1.2
+"""The champions serve down to the first tuned row count over this, and up to the last one times this."""
+_AS_GOOD = 1.01
+"""A range goes on where its config is within this many times the default's time."""
+# Ratios of the row counts at which the device confirms a range, with estimates and without.
+_ESTIMATED_STEP = 1.5
 _MEASURED_STEP = 1.08
-_FINEST_CROSSING = 1.02
-
-_log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Savings:
-    """What a champion saves over all row counts from its own to another, in units of the default's time."""
-
-    own: int
-    up_to: Mapping[int, float]
-    """Its keys span the row counts at which the champion is never much slower than the default."""
-
-    def best_within(self, limits: RowRange) -> RowRange:
-        return self.best_end(limits[0])[1], self.best_end(limits[1])[1]
-
-    def best_end(self, limit: int) -> tuple[float, int]:
-        """The largest saving on the way to `limit`, and the farthest row count that has it."""
-        known = sorted(self.up_to)
-        low, high = sorted((self.own, min(max(limit, known[0]), known[-1])))
-        ends = [low, high, *(rows for rows in known if low < rows < high)]
-        saved = np.interp(ends, known, [self.up_to[rows] for rows in known]).round(6).tolist()
-        return max(zip(saved, ends, strict=True), key=lambda one: (one[0], abs(one[1] - self.own)))
 
 
 def widest(rows: int) -> RowRange:
     return math.ceil(rows / REACH), min(rows * REACH, MAX_ROWS)
 
 
-def runs_at_any_rows(backend: Backend, champion: Champion) -> bool:
-    """False if other row counts cannot be run here, or if each would cost a compile."""
-    workload, operator = champion.workload, tunable_of(champion.workload.op)
-    if operator.row_counts(workload, backend.chip) is not None:
-        return False
-    # Numbers that are not constants make few variants, whichever way Triton specialises them.
-    step = SPECIALISED_MULTIPLE * workload.row_multiple
-    below = max(workload.rows // step - 1, 1) * step
-    try:
-        first, second = (
-            [
-                replace(one, unspecialised=frozenset(one.arguments)).specialisation()
-                for one in operator.requests(workload.with_rows(rows), champion.config, backend.chip)
-            ]
-            for rows in (below, below + step)
-        )
-    except InputError:
-        return False
-    return first == second
+def divide_rows(times: RowTimes, winners: Sequence[Champion], repeats: int) -> list[RowRange | None]:
+    """`winners` are in rising order. With `repeats`, as many readings confirm each range.
 
-
-def estimated_savings(
-    backend: Backend,
-    champion: Champion,
-    times_us: Mapping[Config, float],
-    bounds: RowRange,
-    deadline: float | None,
-) -> Savings | None:
-    """None if there are no estimates, or no time for them. `times_us` are at the champion's row count."""
-    try:
-        model = _Model(backend, champion, times_us, deadline)
-        own, multiple = champion.workload.rows, champion.workload.row_multiple
-        if model.ratio(own) == math.inf:
-            return None
-        down, up = (_walk(model, _grid(own, bound, multiple, _ESTIMATED_STEP), multiple) for bound in bounds)
-    except OutOfTime:
-        return None
-    except Exception as error:
-        # A host's compiler may write code that the model cannot follow, which must not lose the champion.
-        _log.warning("No row counts near %s could be estimated: %r", champion.workload, error)
-        return None
-    return Savings(own, down | up)
-
-
-def measured_ranges(
-    backend: Backend, claims: Sequence[tuple[Champion, RowRange, bool]], repeats: int, deadline: float | None
-) -> list[RowRange]:
-    """Each range, cut back to where the device agrees. All are timed together.
-
-    A claim's flag says that estimates vouch for it, so that only its ends and middles need be timed.
+    None is for a winner of which nothing is known at other row counts.
     """
-    paths = []
-    subjects: dict[Workload, dict[Config, None]] = {}
-    for champion, suits, estimated in claims:
-        workload = champion.workload
-        step = math.sqrt(REACH) if estimated else _MEASURED_STEP
-        paths.append([_grid(workload.rows, end, workload.row_multiple, step) for end in suits])
-        for rows in {rows for path in paths[-1] for rows in path[estimated:]}:
-            if sample := workload.at_rows(rows):
-                default = backend.default(sample)
-                if default != champion.config or not estimated:
-                    subjects.setdefault(sample, {}).update(dict.fromkeys([champion.config, default]))
-    requests = [Request(sample, list(configs), repeats, deadline) for sample, configs in subjects.items()]
-    # Even a trace of nothing would wait for the device's lock.
-    measured = backend.measure_rows(requests) if requests else []
-    times = {
-        (request.workload.rows, subject): _time_of(reading)
-        for request, readings in zip(requests, measured, strict=True)
-        for subject, reading in zip(request.subjects, readings, strict=True)
-    }
+    rows = [one.workload.rows for one in winners]
+    limits = widest(rows[0])[0] - 1, widest(rows[-1])[1] + 1
+    ranges: list[RowRange | None] = [None] * len(winners)
+    with contextlib.suppress(OutOfTime):
+        if any(times.estimates(rows[-1], [winners[-1].config]).values()):
+            gaps = zip(pairwise([limits[0], *rows, limits[1]]), pairwise([None, *winners, None]), strict=True)
+            splits = [_split(times, between, *sides) for between, sides in gaps]
+            ranges = [(below[1], above[0]) for below, above in pairwise(splits)]
+    if repeats:
+        halfway = [limits[0], *(math.isqrt(low * high - 1) for low, high in pairwise(rows)), limits[1] - 1]
+        claims = [own or (low + 1, high) for own, (low, high) in zip(ranges, pairwise(halfway), strict=True)]
+        with contextlib.suppress(OutOfTime, InputError):
+            return [*_confirmed(times, dict(zip(rows, claims, strict=True)), winners, all(ranges), repeats)]
+    return ranges
 
-    def ratio(champion: Champion, ours: int, theirs: int) -> float:
-        sample = champion.workload.at_rows(theirs)
-        default = sample and backend.default(sample)
-        if default == champion.config == backend.default(champion.workload.with_rows(ours)):
+
+def _split(times: RowTimes, between: RowRange, lower: Champion | None, upper: Champion | None) -> RowRange:
+    """The last row count of the lower winner and the first of the upper one, so that the two save most."""
+    gap = times.stretches((between[0] + 1, between[1] - 1))
+    up, down = _savings(times, lower, gap), _savings(times, upper, gap[::-1])
+    ours, theirs = max(
+        (pair for pair in product(range(len(up)), range(len(down))) if sum(pair) <= len(gap)),
+        key=lambda pair: (round(up[pair[0]] + down[pair[1]], 6), -abs(pair[0] - pair[1])),
+    )
+    return gap[ours - 1][1] if ours else between[0], gap[-theirs][0] if theirs else between[1]
+
+
+def _savings(times: RowTimes, winner: Champion | None, outwards: Sequence[RowRange]) -> list[float]:
+    """What it saves on none of the stretches, on the first, on two and so on, for as long as it keeps up."""
+    saved = [0.0]
+    for first, last in outwards:
+        if not (winner and times.keeps_up(winner.config, (first, last), winner.workload.rows)):
+            break
+        ratio = times.ratio(winner.config, last, winner.workload.rows)
+        saved.append(saved[-1] + (last - first + times.step) * math.log(_AS_GOOD / ratio))
+    return saved
+
+
+def _confirmed(
+    times: RowTimes, claims: dict[int, RowRange], winners: Sequence[Champion], estimated: bool, repeats: int
+) -> list[RowRange]:
+    """Each range, cut back to where the device agrees. All are timed together."""
+    ratio = _ESTIMATED_STEP if estimated else _MEASURED_STEP
+    paths = {own: [_path(own, end, times.step, ratio) for end in suits] for own, suits in claims.items()}
+    subjects: dict[int, dict[Config, None]] = {}
+    for winner, sides in zip(winners, paths.values(), strict=True):
+        for rows in {rows for path in sides for rows in path[estimated:]}:
+            if (default := times.default(rows)) and (default != winner.config or not estimated):
+                subjects.setdefault(rows, {}).update(dict.fromkeys([winner.config, default]))
+    readings = _read(times.backend, times.family, subjects, repeats, times.deadline)
+
+    def over_default(config: Config, ours: int, theirs: int) -> float:
+        if (default := times.default(theirs)) == config == times.default(ours):
             return 1.0
-        return _ratio(times.get((ours, champion.config)), times.get((theirs, default)) if default else None)
+        return ratio_of(readings.get((ours, config)), readings.get((theirs, default)))
 
-    def end_of(path: list[int], champion: Champion, estimated: bool) -> int:
+    def end_of(path: list[int], config: Config) -> int:
         for here, there in pairwise(path):
             low, high = sorted((here, there))
-            bounded = estimated or high - low == champion.workload.row_multiple
-            if ratio(champion, there, there) > _MOST_AT_A_PROBE or not (
-                bounded or ratio(champion, high, low) <= TOLERANCE
-            ):
+            bounded = estimated or high - low == times.step or over_default(config, high, low) <= TOLERANCE
+            if over_default(config, there, there) > MOST_AT_A_PROBE or not bounded:
                 return here
         return path[-1]
 
     return [
-        (end_of(down, champion, estimated), end_of(up, champion, estimated))
-        for (champion, _, estimated), (down, up) in zip(claims, paths, strict=True)
+        (end_of(down, winner.config), end_of(up, winner.config))
+        for winner, (down, up) in zip(winners, paths.values(), strict=True)
     ]
 
 
-class _Model:
-    """Estimates at any row count, scaled to agree with what was measured at the champion's."""
-
-    def __init__(
-        self, backend: Backend, champion: Champion, times_us: Mapping[Config, float], deadline: float | None
-    ) -> None:
-        self._backend, self._champion, self._times_us, self._deadline = backend, champion, times_us, deadline
-        self._estimate = cache(self._uncached_estimate)
-        self._default = cache(self._uncached_default)
-
-    def ratio(self, rows: int) -> float:
-        """Of the champion's time to the default's, and infinite where either is unknown."""
-        return self._over(rows, rows, self._default(rows))
-
-    def bound(self, low: int, high: int) -> float:
-        """What `ratio` does not exceed from `low` to `high`."""
-        defaults = {self._default(rows) for rows in (low, high)} - {self._champion.config}
-        return max((self._over(high, low, default) for default in defaults), default=1.0)
-
-    def _over(self, ours: int, theirs: int, default: Config | None) -> float:
-        config = self._champion.config
-        if default is None:
-            return math.inf
-        if default == config and ours != self._champion.workload.rows:
-            return 1.0
-        under = self._estimate(theirs, default)
-        if under != math.inf:
-            under *= self._scale(default)
-        return _ratio(self._estimate(ours, config) * self._scale(config), under)
-
-    def _scale(self, config: Config) -> float:
-        champion = self._champion
-        if is_estimate(champion.source):
-            return 1.0
-
-        def scale_of(one: Config, time_us: float | None) -> float:
-            estimate = self._estimate(champion.workload.rows, one)
-            return time_us / estimate if time_us and estimate else 0.0
-
-        if config == champion.config:
-            return scale_of(config, champion.time_us)
-        raced = scale_of(champion.default_config, champion.default_time_us)
-        if config == champion.default_config:
-            return raced
-        return (
-            min(raced, scale_of(config, self._times_us[config]))
-            if config in self._times_us
-            else raced * _UNMEASURED
-        )
-
-    def _uncached_estimate(self, rows: int, config: Config) -> float:
-        workload = self._champion.workload.with_rows(rows)
-        return _time_of(self._backend.estimate(workload, [config], self._deadline)[0])
-
-    def _uncached_default(self, rows: int) -> Config | None:
-        workload = self._champion.workload.at_rows(rows)
-        return self._backend.default(workload) if workload else None
+def _read(
+    backend: Backend,
+    family: Workload,
+    subjects: dict[int, dict[Config, None]],
+    repeats: int,
+    deadline: float | None,
+) -> dict[tuple[int, object], float]:
+    requests = [
+        Request(family.with_rows(rows), [*some], repeats, deadline) for rows, some in subjects.items()
+    ]
+    # Even a trace of nothing would wait for the device's lock.
+    measured = backend.measure_rows(requests) if requests else []
+    return {
+        (request.workload.rows, subject): time_of(reading)
+        for request, readings in zip(requests, measured, strict=True)
+        for subject, reading in zip(request.subjects, readings, strict=True)
+    }
 
 
-def _time_of(measurement: Measurement) -> float:
-    """0 if unknown. Infinite for an overflow, since anything that runs is better than such a default."""
-    overflows = measurement.rejection is not None and measurement.rejection.cause == "ub_overflow"
-    return math.inf if overflows else measurement.time_us or 0.0
-
-
-def _ratio(over: float | None, under: float | None) -> float:
-    return over / under if over and under and math.isfinite(over) else math.inf
-
-
-def _walk(model: _Model, path: list[int], multiple: int) -> dict[int, float]:
-    """The savings along the path, for as long as the champion is never much slower."""
-    here, ahead = path[0], path[:0:-1]
-    saved = {here: 0.0}
-    while ahead:
-        low, high = sorted((here, ahead[-1]))
-        before, ratio = model.ratio(here), model.ratio(ahead[-1])
-        adjacent = high - low == multiple
-        safe = ratio <= _MOST_AT_A_PROBE and (adjacent or model.bound(low, high) <= _MOST_BETWEEN)
-        crosses = (before > 1) != (ratio > 1) and high > low * _FINEST_CROSSING
-        if not adjacent and (crosses or not safe):
-            ahead.append((low + high) // multiple // 2 * multiple)
-            continue
-        if not safe:
-            break
-        saved[ahead[-1]] = saved[here] + (high - low) * (1 - (ratio if adjacent else max(before, ratio)))
-        here = ahead.pop()
-    return saved
-
-
-def _grid(start: int, end: int, multiple: int, step: float) -> list[int]:
-    """Multiples from `start` towards `end`, with about `step` or less as the ratio of two neighbours."""
+def _path(start: int, end: int, multiple: int, ratio: float) -> list[int]:
+    """Multiples from `start` towards `end`, with about `ratio` or less between two neighbours."""
     first = start // multiple
     last = end // multiple if end > start else -(-end // multiple)
-    count = max(math.ceil(abs(math.log(last / first, step)) - 1e-9), 1)
+    count = max(math.ceil(abs(math.log(last / first, ratio)) - 1e-9), 1)
     units = (round(first * (last / first) ** (index / count)) for index in range(count + 1))
     return [unit * multiple for unit in dict.fromkeys(units)]

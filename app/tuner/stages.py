@@ -12,6 +12,7 @@ from ..backends.registry import Repeats
 from ..core.catalogue import find_spec
 from ..core.config import Config
 from ..core.deadline import OutOfTime
+from ..core.integers import cdiv
 from ..core.results import Champion, Measurement, SpaceCounts, Trial, is_estimate
 from ..core.row_ranges import RowRange
 from ..core.workload import Workload
@@ -23,12 +24,15 @@ from .diagnoses import diagnosed
 from .lockstep import Steps
 from .pace import Pace
 from .race.decision import Decision
-from .row_checks import Faulty, RowChecks
+from .range_plan import Tuned
+from .range_summary import RangeSummary
+from .row_checks import Covered, Faulty, RowChecks
 from .search.explore import Explorer, Stop
 from .search.space import Space
 from .search.warm import ESTIMATES, WarmStart, warm_start
 from .stored_run import stored_run
-from .trial_log import TrialLog
+from .tile_sizes import even_tiles
+from .trial_log import TrialLog, cause_of
 
 # The part of a time budget that the search leaves for the race.
 RACE_SHARE = 0.35
@@ -64,6 +68,8 @@ class TuneResult:
     seconds: float
     """Row counts that were tuned together each get an equal part of the whole."""
     warm_start: WarmStart = field(default_factory=WarmStart)
+    whole_range: RangeSummary | None = None
+    """Shared by the row counts that were tuned together."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -131,8 +137,10 @@ class Tuning:
         self._warm = WarmStart()
         self._compared: dict[Config, float] = {}
         self._notes: list[str] = []
-        self._recall()
-        self._reused = self._log.counts().measured
+        self._stop: Stop = "space"
+        self._has_searched = False
+        self._reused = 0
+        self._recall(set(self._space.configs))
         begun = stored_run(store, backend, workload, trials, self._log.counts, session.fresh)
         self.run = session.runs.enter_context(begun)
 
@@ -141,6 +149,13 @@ class Tuning:
         """What the search has found, fastest first."""
         found = {trial.config: time_us for time_us, trial in self._log.ranking()} | self._compared
         return dict(sorted(found.items(), key=lambda pair: pair[1]))
+
+    @property
+    def known(self) -> Tuned:
+        rejected = {
+            one for one, trial in self._log.trials.items() if cause_of(trial) not in (None, "duplicate")
+        }
+        return Tuned(self.times_us, (self._space.default, self.incumbent and self.incumbent.config), rejected)
 
     def search(
         self,
@@ -152,34 +167,42 @@ class Tuning:
         """`guides` are other row counts that were just searched. They take the place of stored neighbours."""
         session, space, log = self._session, self._space, self._log
         self._report("search")
+        self._has_searched = True
         early = [*self._early, *(space.add(one) for guide in guides for one in [*guide.times_us][:_BORROWED])]
+        per_core = cdiv(self.workload.rows, session.backend.chip.vector_cores)
+        early += even_tiles([space.default], space.configs, per_core)
         if guides:  # Their configs may be candidates that an earlier run has tried.
-            self._recall()
-            self._reused = log.counts().measured
+            self._recall(set(early) - log.trials.keys())
         if 0 < self._trials - len(log.ranking()) < len(space.configs) - len(log.trials):
             neighbours = [guide._as_neighbour() for guide in guides]
             if not (guides or session.fresh):
                 neighbours = session.store.neighbours.nearest(*self._subject)
             self._warm = warm_start(self.workload, session.backend, space, neighbours, prior_until, estimates)
         explorer = Explorer(
-            self.workload, session.backend, space, log, self._trials, early, self._warm.hints, self._pace
+            self.workload, session.backend, space, log, self._trials, early, self._warm, self._pace
         )
         self._stop = yield from explorer.steps(until, session.budget.deadline, lambda: self._report("search"))
 
     def compare(self, configs: Sequence[Config], until: float | None) -> Steps[None]:
-        """Time other row counts' configs here too. The readings choose who races, and are not stored."""
-        backend = self._session.backend
+        """Time the default and these, which were found at other row counts. It may stand for a search."""
+        backend, space, log = self._session.backend, self._space, self._log
+        wanted = dict.fromkeys([space.default, *configs])
+        # After a search, the readings only choose who races, and are not stored.
+        new = set() if self._has_searched else {one for one in wanted if space.add(one) == one}
+        self._recall(new - log.trials.keys())
         with contextlib.suppress(OutOfTime):
-            untried = [one for one in configs if one not in self._log.trials or self._log.is_duplicate(one)]
-            screened = evaluate.not_rejected(evaluate.screen(backend, self.workload, untried, until))
-            if fitting := [trial.config for trial in screened]:
+            untried = [one for one in wanted if one not in log.trials or log.is_duplicate(one)]
+            trials = evaluate.screen(backend, self.workload, untried, until)
+            if not backend.spec.check_within:
+                trials = evaluate.check(backend, self.workload, trials, until)
+                log.checked.update(trial.config for trial in evaluate.not_rejected(trials))
+            log.record([trial for trial in trials if cause_of(trial) and trial.config not in log.trials])
+            if fitting := {trial.config: trial for trial in evaluate.not_rejected(trials)}:
                 repeats = self._pace.repeats_of(backend).search
-                readings = yield from self._pace.read(backend, self.workload, fitting, repeats, until)
-                self._compared = {
-                    one: reading.time_us
-                    for one, reading in zip(fitting, readings, strict=True)
-                    if reading.time_us
-                }
+                readings = yield from self._pace.read(backend, self.workload, [*fitting], repeats, until)
+                timed = dict(zip(fitting, readings, strict=True))
+                log.record([replace(fitting[one], measurement=timed[one]) for one in timed if one in new])
+                self._compared |= {one: us for one in timed if one not in new and (us := timed[one].time_us)}
 
     def race(self, favourite: Config | None = None) -> Steps[None]:
         """Sets `winner`. Raises `NoWinner`."""
@@ -202,10 +225,11 @@ class Tuning:
         self._log.trials.update((trial.config, trial) for trial in banned)
         return {trial.config for trial in banned}
 
-    def settle(self, suits: RowRange | None) -> bool:
+    def settle(self, suits: RowRange | None, whole: tuple[Workload, RowRange] | None = None) -> bool:
         """Give the winner what the checks cover of a range. If it fails them, it is out: race again.
 
-        With no range, a winner keeps the one that it had as the incumbent, or else the race's.
+        With no range, a winner keeps the one that it had as the incumbent, or else the race's. `whole` is the
+        range that it shares with neighbours of the same config, and the lowest of them. It is checked once.
         """
         self._champion = champion = self.winner
         self._rows_checked = True
@@ -214,7 +238,11 @@ class Tuning:
         held = self.incumbent if self.incumbent and self.incumbent.config == champion.config else champion
         wanted = suits or held.suits
         try:
-            covered = self._session.row_checks.cover(self.workload, champion.config, wanted)
+            cover = self._session.row_checks.cover
+            if whole and cover(whole[0], champion.config, whole[1]) == Covered(whole[1]):
+                covered = Covered(wanted)
+            else:
+                covered = cover(self.workload, champion.config, wanted)
         except Faulty as fault:
             self._notes.append(f"[{champion.config.key}] won a race, but was rejected: {fault.rejection}")
             untimed = Trial(champion.config, champion.verdict, Measurement())
@@ -276,9 +304,14 @@ class Tuning:
                     return
                 self._reject(best, Faulty(rejection, sample))
 
-    def _recall(self) -> None:
-        banned = _banned(self.workload, self._session, self._earlier)
-        self._log.recall([*self._earlier, *banned], retry=not self._resuming)
+    def _recall(self, configs: set[Config]) -> None:
+        """Take up what earlier runs know of candidates that are new to this one."""
+        if not configs:
+            return
+        log, before = self._log, self._log.counts().measured
+        known = [*self._earlier, *_banned(self.workload, self._session, self._earlier)]
+        log.recall([trial for trial in known if trial.config in configs], retry=not self._resuming)
+        self._reused += log.counts().measured - before
 
     def _as_neighbour(self) -> Neighbour:
         known = self._log.trials.items()

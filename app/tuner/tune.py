@@ -7,11 +7,12 @@ from ..backends.base import Backend
 from ..core.config import Config
 from ..core.workload import Workload
 from ..store import Store
-from .breakpoints import divide_rows
+from .breakpoints import first_unsettled
 from .budget import Budget
 from .calls import ready
 from .lockstep import alone
 from .race.decision import NoWinner
+from .row_times import RowTimes
 from .stages import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
 
 __all__ = ["NoWinner", "Progress", "TuneResult", "tune"]
@@ -41,6 +42,7 @@ def tune(
         until = session.moment(search_share(backend, workload.op))
         alone(backend, tuning.search(until, session.moment(PRIOR_SHARE)))
         alone(backend, tuning.race())
-        while not tuning.settle(divide_rows(session, [tuning])[0]):
+        times = RowTimes(backend, tuning.workload, budget.deadline)
+        while first_unsettled(session, times, [tuning]):
             alone(backend, tuning.race())
         return tuning.promote()
