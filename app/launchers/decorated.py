@@ -24,6 +24,7 @@ from ..core.values import PLAIN_WORD, Value, dtype_name
 from ..core.workload import Workload
 from .calls.context import Context, Read
 from .calls.kinds import is_dtype, is_tensor
+from .calls.roles import rows_tensor
 
 Arguments = dict[str, Any]
 """What a caller passed, by parameter."""
@@ -140,7 +141,8 @@ class Tuned(ABC):
         return self.options.rows or next(tensors, None)
 
     def main_tensor(self, arguments: Arguments) -> Any:
-        if not is_tensor(found := arguments.get(self.main_name(arguments) or "")):
+        given = arguments.get(self.main_name(arguments) or "")
+        if (found := given if is_tensor(given) else rows_tensor(given)) is None:
             which = f"{self.options.rows} is not" if self.options.rows else "no argument is"
             raise InputError(f"{which} a tensor, so the call of {self.name} has no shape")
         return found

@@ -142,18 +142,28 @@ class Launcher(Tuned):
     def _own_value(self, name: str) -> Any:
         return self.parameters[name].default if self.is_keyword(name) else None
 
+    def _require_knob(self, name: str) -> None:
+        if self.is_keyword(name):
+            if self.parameters[name].kind is inspect.Parameter.POSITIONAL_ONLY:
+                raise InputError(f"{self.name}: {name} must be a keyword parameter, and not only positional")
+        elif name not in (others := knob_names(self._function)):
+            if name in self.parameters:
+                raise InputError(
+                    f"{self.name}: {name} must be a keyword parameter with a default, or one that the "
+                    "launcher's source reads"
+                )
+            problem = unknown("parameter", name, [*self.parameters, *others])
+            raise InputError(f"{self.name}: choices: {problem}")
+
     def _checked(self, choices: Any) -> dict[str, dict[Value, Any]]:
         if not isinstance(choices, Mapping) or not choices:
             raise InputError(
-                f"{self.name}: the choices must map knobs to their values, such as "
+                f"{self.name}: the choices must map parameters to their values, such as "
                 f'{{"BT": range(1, 65)}}, not {quoted(choices)}'
             )
         checked = {}
         for name, values in choices.items():
-            if self.is_keyword(name) and self.parameters[name].kind is inspect.Parameter.POSITIONAL_ONLY:
-                raise InputError(f"{self.name}: {name} must be a keyword parameter, and not only positional")
-            if not self.is_keyword(name) and name not in (known := knob_names(self._function)):
-                raise InputError(f"{self.name}: choices: {unknown('knob', name, [*self.parameters, *known])}")
+            self._require_knob(name)
             is_list = isinstance(values, Iterable) and not isinstance(values, str)
             listed = list(islice(values, MAX_CANDIDATES + 1)) if is_list else []
             if not 0 < len(listed) <= MAX_CANDIDATES:

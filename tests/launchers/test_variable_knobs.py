@@ -90,7 +90,7 @@ def test_tunable_takes_a_local_variable():
     request, _ = launched(function.invoke, {"x": X}, Config(BT=8, multibuffer="default"))
     assert (request.arguments["BT"], request.grid, "multibuffer" in request.options) == (8, 6, False)
     assert function.as_keywords({"BT": 8}) == {}, "a compiled graph cannot pass it"
-    with pytest.raises(InputError, match=r"unknown knob.*BTT.*BT"):
+    with pytest.raises(InputError, match=r"unknown parameter.*BTT.*BT"):
         tiletune.tunable({"BTT": (4, 8)}, name="misspelt")(norms.ladder)
 
 
