@@ -17,6 +17,7 @@ from ..core.catalogue.launcher import LauncherSpec
 from ..core.deadline import seconds_left
 from ..core.errors import InputError, TiletuneError
 from ..core.integers import round_up
+from ..core.row_ranges import RowRange
 from ..core.values import Value
 from ..core.workload import Workload
 from ..launchers import loading, planning
@@ -47,6 +48,7 @@ class Prepared:
 class ProgramCalls:
     families: list[Group]
     """The calls that were recorded, in the program's order."""
+    spans: Mapping[Workload, RowRange]
     options: ProgramOptions
     backend: Backend
     store: Store
@@ -112,7 +114,7 @@ class ProgramCalls:
     def _over_the_range(self, recorded: Group) -> Group:
         """The program's row counts are one range. With `--rows`, it reaches to those that lie outside."""
         call, asked = recorded[-1], self.options.rows
-        first, last = recorded[0].rows, call.rows
+        first, last = self.spans[call.with_rows(1)]
         if asked is None and first == last:
             return recorded
         if reason := planning.ask(self.backend.chip, loading.why_fixed_rows, call):
@@ -177,7 +179,9 @@ def calls_of_program(
     program = Program(options.command, str(Path.cwd()), finding, time.monotonic() - start)
     stopped = StoppedProgram(options.command, lent | finding, program.seconds, deadline, note)
     with in_program(backend, stopped):
-        yield ProgramCalls(by_family(collected.calls), options, backend, store, stopped, program, keep)
+        yield ProgramCalls(
+            by_family(collected.calls), collected.spans, options, backend, store, stopped, program, keep
+        )
 
 
 def _report(collected: Collected, options: ProgramOptions) -> None:

@@ -17,6 +17,7 @@ from ...core.catalogue import register
 from ...core.catalogue.launcher import LauncherSpec
 from ...core.errors import describe_error
 from ...core.kernel_hash import kernel_hash
+from ...core.row_ranges import RowRange
 from ...core.workload import Workload
 from .. import lookup
 from ..calls import call_cache, kept_contents
@@ -31,6 +32,8 @@ MAX_FLOAT_BYTES = 64 << 20
 """Of one call. Larger float tensors are not kept, and are drawn at random."""
 MAX_PROCESS_BYTES = 1 << 30
 """Once a process of the program has written so much, it keeps no more floats."""
+MAX_ROW_COUNTS = 32
+"""Of one family in a process. After so many, it records one call in each doubling, and notes the rest."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Collected:
     """The program's, or None if it was stopped at its time limit."""
     calls: dict[Workload, Call]
     problems: list[str]
+    spans: dict[Workload, RowRange]
+    """The least and the greatest row count of each family, under its workload of one row."""
 
 
 def collect(
@@ -54,7 +59,7 @@ def collect(
     """
     calls: dict[Workload, Call] = {}
     with_contents: set[Workload] = set()
-    problems = []
+    problems, called = [], []
     with tempfile.TemporaryDirectory(prefix="tiletune-calls-", dir=call_cache.scratch_folder()) as folder:
         hook = f"{__name__}:observe"
         status = run_program(
@@ -68,6 +73,9 @@ def collect(
             if isinstance(found, str):
                 problems.append(found)
                 continue
+            if isinstance(found, dict):
+                called.append(Workload(**found))
+                continue
             spec, fields, call, contents = found
             register(spec)
             if (workload := Workload(**fields)) not in with_contents:
@@ -79,7 +87,10 @@ def collect(
                 elif not call_cache.contents_path(workload).exists():
                     call_cache.save(workload, call)
     call_cache.trim()
-    return Collected(status, calls, list(dict.fromkeys(problems)))
+    spans: dict[Workload, RowRange] = {}
+    for one in sorted([*calls, *called], key=lambda one: one.rows):
+        spans[one.with_rows(1)] = spans.get(one.with_rows(1), (one.rows,))[0], one.rows
+    return Collected(status, calls, list(dict.fromkeys(problems)), spans)
 
 
 def observe(folder: Path) -> None:
@@ -94,6 +105,7 @@ def observe(folder: Path) -> None:
 class _Writer:
     folder: Path
     seen: set[tuple[Workload, bool]] = field(default_factory=set)
+    recorded: dict[tuple[Workload, bool], list[int]] = field(default_factory=dict)
     written: int = 0
     numbers: Iterator[int] = field(default_factory=itertools.count)
 
@@ -102,6 +114,12 @@ class _Writer:
         if (workload, readable) in self.seen:
             return
         self.seen.add((workload, readable))
+        kind = "found" if isinstance(function, FoundLauncher) else "call"
+        doublings = self.recorded.setdefault((workload.with_rows(1), readable), [])
+        if len(doublings) >= MAX_ROW_COUNTS and workload.rows.bit_length() in doublings:
+            self.write(pickle.dumps(vars(workload)), kind)
+            return
+        doublings.append(workload.rows.bit_length())
         try:
             if readable:
                 example = Example.of(
@@ -117,7 +135,7 @@ class _Writer:
             data = pickle.dumps((_portable(function.spec), vars(workload), call, contents))
         except Exception as error:
             data = pickle.dumps(f"{workload} was not recorded: {describe_error(error)}")
-        self.write(data, "found" if isinstance(function, FoundLauncher) else "call")
+        self.write(data, kind)
 
     def write(self, data: bytes, kind: str) -> None:
         self.written += len(data)
