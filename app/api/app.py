@@ -9,9 +9,8 @@ from ..core.catalogue import specs
 from ..core.target import package_version
 from ..settings import Settings, load_settings
 from ..store import open_store
-from . import dashboard
+from . import dashboard, description
 from .busy import BusyRoute
-from .description import Service
 from .errors import answer_errors
 from .freshness import IndexWatch
 from .guard import Guard
@@ -54,6 +53,7 @@ ROUTERS = (
     operators.router,
     health.router,
     metrics.router,
+    description.router,
     dashboard.router,
 )
 
@@ -71,19 +71,18 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             store.served.by_chip()  # Read now, so that no request waits for all of it.
             yield
 
-    app = Service(
+    app = description.Service(
         title="tiletune",
         summary="Tuned launch configurations for Triton kernels, and the evidence for them.",
         version=package_version("tiletune") or "unknown",
         lifespan=lifespan,
-        # These two pages load their scripts from another host. The dashboard has its own `/docs`.
-        docs_url=None,
-        redoc_url=None,
+        # FastAPI's pages load their scripts from another host, and its description has fixed examples.
+        openapi_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.settings = settings
     app.state.store = store
-    app.state.indexes = IndexWatch(store.served, store.expiry)
+    app.state.indexes = IndexWatch(store.served)
     app.state.shared = SharedWork()
     app.state.intake = Intake(store.demand)
     app.state.access = access

@@ -1,10 +1,18 @@
-"""Adds to the OpenAPI description what the guard does before any route, and an example of each body."""
+"""Adds to the OpenAPI description what the guard does before any route, and examples that work."""
 
+import contextlib
+import copy
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import JSONResponse
 
+from ..core.errors import HostError
+from ..core.results import is_estimate
+from ..core.values import spell
+from ..store import Store
 from .errors import error_replies
+from .parameters import TheStore
 from .security import READ_METHODS, Role, needed_role
 
 _SCHEMES = {
@@ -24,6 +32,40 @@ class Service(FastAPI):
                 for body in operation.get("requestBody", {}).get("content", {}).values():
                     body["example"] = _example(body["schema"], description["components"]["schemas"])
         return description
+
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/openapi.json")
+def describe(request: Request, store: TheStore) -> JSONResponse:
+    """The examples of reads name a champion that this server has."""
+    description = copy.deepcopy(request.app.openapi())
+    with contextlib.suppress(HostError):  # The reference is of use while the database is away.
+        values = _served_example(store)
+        for path in ("/v1/configs/best", "/v1/snapshot", "/v1/demand/coverage"):
+            for parameter in description["paths"][path]["get"]["parameters"]:
+                if value := values.get(parameter["name"]):
+                    parameter["example"], parameter["schema"]["examples"] = value, [value]
+    return JSONResponse(description)
+
+
+def _served_example(store: Store) -> dict[str, Any]:
+    """As plain a request as can be: for a measurement, with the shortest name."""
+    indexes = store.served.by_chip().values()
+    firsts = (rungs[0][2] for index in indexes for _, rungs in index.ladders() if rungs)
+    champion = min(firsts, key=lambda one: (is_estimate(one.source), len(one.workload_key)), default=None)
+    if champion is None:
+        return {}
+    workload = champion.workload
+    return {
+        "op": workload.op,
+        "chip": champion.target.chip,
+        "dtype": workload.dtype,
+        "shape": f"{workload.rows}x{workload.width}",
+        "attr": [spell([pair]) for pair in workload.attrs],
+        "allow_estimates": is_estimate(champion.source),
+    }
 
 
 def _example(body: dict[str, Any], schemas: dict[str, Any]) -> dict[str, Any]:

@@ -6,12 +6,10 @@ from time import monotonic
 from starlette.concurrency import run_in_threadpool
 
 from ..core.errors import HostError
-from ..store.champions.expiry import Expired, Expiry
-from ..store.champions.served import NOTHING_EXPIRED, ChipIndex, ServedChampions
+from ..store.champions.served import ChipIndex, ServedChampions
 from .shared_work import SharedWork
 
 MAX_AGE_SECONDS = 0.25
-EXPIRY_AGE_SECONDS = 60.0
 FREE_LOOKS = 100
 """A quiet server asks the database every time. It earns one such look back in `MAX_AGE_SECONDS`."""
 
@@ -19,10 +17,8 @@ FREE_LOOKS = 100
 class IndexWatch:
     """The chips' indexes: exact on a quiet server, and a fraction of a second old on a busy one."""
 
-    def __init__(self, served: ServedChampions, expiry: Expiry | None = None) -> None:
-        self._served, self._expiry = served, expiry
-        self._expired: dict[str, tuple[float, Expired]] = {}
-        self._reading_expiry = SharedWork()
+    def __init__(self, served: ServedChampions) -> None:
+        self._served = served
         self._looking = SharedWork()
         self._looked_at = -math.inf
         self._rested_at = -math.inf
@@ -42,21 +38,6 @@ class IndexWatch:
         if self._fault:
             raise HostError(self._fault)
         return self._chips.get(chip) or ChipIndex(chip)
-
-    async def expired(self, index: ChipIndex) -> Expired:
-        """It changes over days, and is costly to read. While one request renews it, the others go on."""
-        chip, expiry = index.chip, self._expiry
-        if not (expiry and index.revision):
-            return NOTHING_EXPIRED
-
-        async def read() -> None:
-            self._expired[chip] = monotonic(), await run_in_threadpool(expiry.of, chip)
-
-        known = self._expired.get(chip)
-        is_old = known is None or monotonic() - known[0] > EXPIRY_AGE_SECONDS
-        if is_old and not (known and self._reading_expiry.is_running(chip)):
-            await self._reading_expiry.join(read, chip)
-        return self._expired[chip][1]
 
     def expire(self) -> None:
         """After this server's own write, which its caller expects to see at once."""

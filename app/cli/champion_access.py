@@ -40,6 +40,9 @@ class _OverRest:
         shape = f"{workload.rows}x{workload.width}"
         return list(self._client.get("/v1/champions", op=workload.op, shape=shape, chip=chip)["items"])
 
+    def operators(self) -> list[str]:
+        return [one["name"] for one in self._client.get("/v1/operators")["items"]]
+
     def get(self, champion_id: int) -> Reply:
         return dict(self._client.get(f"/v1/champions/{champion_id}"))
 
@@ -74,6 +77,9 @@ class InDatabase:
         name = chip_name(chip) if chip else None
         only = self._queries.Filter(op=workload.op, row_count=workload.rows, width=workload.width, chip=name)
         return [self._reply(stored) for stored in self._store.champions.page(only).items]
+
+    def operators(self) -> list[str]:
+        return self._store.calls.operators()
 
     def get(self, champion_id: int) -> Reply:
         stored = self._store.champions.get(champion_id)

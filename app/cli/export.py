@@ -27,12 +27,11 @@ def export(
     name = chip_name(chip)
     with open_store() as store:
         index = store.served.of(name)
-        expired = store.expiry.of(name)
-        served = index.unexpired(expired)
+        served = index.champions()
         champions = len(served)
         tuned_chips = "" if champions else ", ".join(store.served.by_chip()) or "none"
         database = store.database.name
-    data = index.snapshot(expired)
+    data = index.snapshot()
     estimates = sum(is_estimate(one.source) for one in served)
     if str(output) == "-":
         sys.stdout.write(data.decode())
@@ -40,12 +39,10 @@ def export(
         write_file(output, data)
         if as_json:
             counts = {"champions": champions, "estimates": estimates}
-            print_json({"chip": name, "file": str(output), "revision": index.etag_without(expired), **counts})
+            print_json({"chip": name, "file": str(output), "revision": index.etag, **counts})
     note(f"Champions of {name} written to {output}: {champions}.")
     if not champions:
         note(f"The snapshot is empty. Chips with champions in {database}: {tuned_chips}.")
-    if left_out := sum(len(rungs) for _, rungs in index.ladders()) - champions:
-        note(f"Left out, since their toolchain or kernels are no longer used: {left_out}.")
     if estimates:
         note(f"Estimates among them: {estimates}. Only TILETUNE_ALLOW_ESTIMATES=1 uses those.")
 

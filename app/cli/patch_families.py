@@ -22,7 +22,7 @@ from ..launchers.knobs.knob import Knob
 from ..launchers.programs.stopped import StoppedProgram
 from ..store import Store
 from ..store.champions.served import Served
-from ..tuner.patching.pieces import piece_of, workload_of
+from ..tuner.patching.pieces import piece_of
 from .output import note, printable
 
 Result = TypeVar("Result")
@@ -36,7 +36,7 @@ class Family:
 
     @cached_property
     def workload(self) -> Workload:
-        return workload_of(self.champions[0])
+        return self.champions[0].workload
 
     @property
     def program(self) -> Program:
@@ -68,9 +68,9 @@ def tuned_families(store: Store, chip: str | None, allow_estimates: bool) -> lis
     grouped: dict[tuple[str, str, str], list[Served]] = {}
     others, estimates = set(), 0
     for name, index in indexes.items():
-        for one in index.unexpired(store.expiry.of(name)):
+        for one in index.champions():
             record = records.get(one.op)
-            if record is None or (key := family_key(workload_of(one))) not in record.programs:
+            if record is None or (key := family_key(one.workload)) not in record.programs:
                 others.add(one.op)
             elif one.target.kernel_hash == record.origin.code.known_hash:
                 if is_estimate(one.source) and not allow_estimates:

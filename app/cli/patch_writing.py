@@ -168,10 +168,8 @@ class _Work:
         """Raises `Unwritable` for a config that no tuning of this source can have made."""
         store, wishes, record = self.store, self.wishes, family.record
         client = ClientTarget(self.visits.backend.toolchain, record.origin.code.known_hash)
-        index, expired = store.served.of(family.chip), store.expiry.of(family.chip)
-        pieces = served_pieces(
-            index, family.workload, client, wishes.allow_estimates or wishes.served, expired
-        )
+        index = store.served.of(family.chip)
+        pieces = served_pieces(index, family.workload, client, wishes.allow_estimates or wishes.served)
         for one in pieces:
             _ensure_plain(one.config, record)
         return pieces

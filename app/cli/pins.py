@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..core.catalogue import find_spec, spec_of
+from ..core.catalogue import find_spec, known_spec, spec_of, unknown_operator
 from ..core.config import Config
 from ..core.errors import InputError, TiletuneError
 from ..core.results import timed_by
@@ -54,7 +54,8 @@ class _Choice(options.WorkloadFlags):
         if not found:
             found = [one for one in access.of_shape(workload, self.chip) if workload.may_mean(_workload(one))]
         if not found:
-            find_spec(workload.op)  # The name may be misspelt.
+            if not known_spec(workload.op) and workload.op not in (stored := access.operators()):
+                raise unknown_operator(workload.op, stored)
             where = f" on {self.chip}" if self.chip else ""
             raise InputError(f"{workload} has no champion{where}; `tiletune tune` makes one")
         if len(found) > 1:

@@ -19,17 +19,19 @@ def prune(
         int, typer.Option(metavar="DAYS", help="Keep everything that is newer than this.")
     ] = 90,
     chip: Annotated[str | None, typer.Option(metavar="SOC", help="Only this chip's evidence.")] = None,
+    expired_too: Annotated[
+        bool, typer.Option("--expired", help="Expired champions too. Hosts that report nothing lose them.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the rows, and remove nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Remove old runs, jobs and expired champions.
+    """Remove old runs, jobs and nightly runs.
 
-    Their trials and old nightly runs go too. Served and pinned champions stay, with the evidence that they
-    need. Servers and workers may keep running.
+    Champions stay, with the evidence that they need. Servers and workers may keep running.
     """
     only = None if chip is None else chip_name(chip)
     with open_store() as store:
-        pruned = store.pruner.prune(older_than, only, dry_run)
+        pruned = store.pruner.prune(older_than, only, dry_run, expired_too)
         database = store.database.name
     if as_json:
         expired = [one for name, found in pruned.expired.items() for one in _expired_json(name, found)]
@@ -43,6 +45,8 @@ def prune(
             + [f"kernel source {code} of {op} ({source})" for source, op, code in found.kernels]
         ):
             say(printable(f"Expired on {name}: {what}."), soft_wrap=True)
+    if not expired_too and any(one.toolchains or one.kernels for one in pruned.expired.values()):
+        say("Their champions stay, for hosts that report nothing. --expired removes them.", soft_wrap=True)
     subject = f"from before {pruned.before:%Y-%m-%d} in {database}"
     if not any(pruned.rows.values()):
         say(f"There is nothing to remove {subject}.", soft_wrap=True)

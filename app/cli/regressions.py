@@ -33,8 +33,8 @@ def regressions(
     if as_json:
         print_json(listed)
         return
-    headers = "Id", "Workload", "Before", "Now", "Change", "State"
-    rows = table("Regressions", *headers, unwrapped=("Id", "Before", "Now", "State"))
+    headers = "Id", "Workload", "Before", "Latest", "Change", "State"
+    rows = table("Regressions", *headers, unwrapped=("Id", "Before", "Latest", "State"))
     for one in listed:
         times = (time_cell(one[name], one["source"], one["method"]) for name in ("baseline_us", "latest_us"))
         subject, state = f"{one['workload']}\n{one['chip']}", one["resolution"] or "open"

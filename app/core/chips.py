@@ -20,6 +20,7 @@ _FAMILY_NAMES: dict[Family, re.Pattern[str]] = {
 """What a device of each family may call itself. A device can be newer than the table."""
 _SHIPPED_NAMES = re.compile(r"910_93[6-9][0-9]|(910|950pr|950dt)_95[07-9a][0-9a-dx-z]x?")
 """The series that CANN has. With no device to vouch for it, any other name is taken for a typo."""
+_NICKNAMES = {"910b": "A2", "a2": "A2", "910c": "A3", "a3": "A3", "910": "A3", "950": "950"}
 _OTHER_FAMILIES = re.compile(r"310([pb][0-9]?)?|910(a|pro[ab]|premiuma)")
 
 
@@ -104,8 +105,7 @@ def find_chip(name: str) -> Chip:
         return npu_chip(name)
     if _OTHER_FAMILIES.fullmatch(short):
         raise UnsupportedChip(name)
-    family = {"910b": "A2", "a2": "A2", "910c": "A3", "a3": "A3", "910": "A3", "950": "950"}.get(short)
-    if family:
+    if family := _NICKNAMES.get(short):
         members = ", ".join(chip.name for chip in CHIPS.values() if chip.family == family)
         raise InputError(
             f"chip {name.strip()!r} names a family whose members differ; choose one of {members}"
@@ -119,6 +119,11 @@ def chip_name(name: str) -> str:
     if _CUDA_NAME.fullmatch(joined):
         return joined
     return (npu_chip(name) if _family_of(_short(name)) else find_chip(name)).name
+
+
+def is_in_family(chip: str, typed: str) -> bool:
+    """Whether `typed`, such as 910C or A3, names the chip's family."""
+    return _short(typed) in _NICKNAMES and _NICKNAMES[_short(typed)] == _family_of(_short(chip))
 
 
 def npu_chip(name: str, properties: object = None) -> Chip:

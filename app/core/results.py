@@ -35,6 +35,11 @@ def is_estimate(source: Source) -> bool:
     return source == ESTIMATE
 
 
+def search_checks_all(source: Source, method: Method | None) -> bool:
+    """Whether a search checks the outputs of every config that it times. A race always does."""
+    return source == "cuda" or method == "op"
+
+
 def timed_by(source: Source, method: Method | None = None) -> str:
     """For people, such as `msprof trace` or `cuda`."""
     return f"{source} {method}" if method else source

@@ -1,4 +1,4 @@
-"""Removes old evidence on request. Bans always stay, and so does every champion that has not expired."""
+"""Removes old evidence on request. Bans always stay, and champions go only if they are asked for."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -71,8 +71,13 @@ class Pruner(Resource):
         super().__init__(database)
         self._expiry = expiry
 
-    def prune(self, days: float, chip: str | None = None, dry_run: bool = False) -> Pruned:
-        """What is older than `days` goes in short transactions. A call that is stopped can be repeated."""
+    def prune(
+        self, days: float, chip: str | None = None, dry_run: bool = False, expired_too: bool = False
+    ) -> Pruned:
+        """What is older than `days` goes in short transactions. A call that is stopped can be repeated.
+
+        Only a person can know that no unseen host runs the expired champions, and so they need `expired_too`.
+        """
         if not 1 <= days <= MAX_DAYS:
             raise InputError(f"the age must be between 1 and {MAX_DAYS} days, not {quoted(days)}")
         with self._database.reading() as connection:
@@ -82,7 +87,7 @@ class Pruner(Resource):
         for name in chips:
             with self._database.reading() as connection:
                 expired = pruned.expired[name] = read_expired(connection, name, self._expiry.days)
-                old = _find_old(connection, name, pruned.before, expired)
+                old = _find_old(connection, name, pruned.before, expired if expired_too else Expired())
                 if dry_run:
                     _count(connection, old, pruned)
                     continue

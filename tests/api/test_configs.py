@@ -1,6 +1,8 @@
+from tests.cli.conftest import tiletune  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_champion, make_target, make_workload, store_champion
 from tiletune.api.routes.configs import BestConfig
+from tiletune.core.workload import Workload
 
 QUERY = {"op": "rms_norm", "chip": CHIP, "dtype": "fp16", "shape": "64x1024"}
 
@@ -76,3 +78,20 @@ def test_a_wrong_query_is_told_the_cause(client):
         reply = _best(client, **change)
         assert (reply.status_code, cause in reply.json()["detail"]) == (422, True), reply.text
     assert "'shape': Field required" in client.get("/v1/configs/best?op=softmax").json()["detail"]
+
+
+def test_a_miss_names_the_attributes_of_a_champion_and_users_operators(client, store, tiletune):  # noqa: F811
+    store_champion(store, make_champion(make_workload(param_dtype="fp32")))
+    store_champion(store, make_champion(Workload.named("gated_norm", "fp16", (64, 1024), {"heads": 4})))
+    for changes, status, words in [
+        ({}, 404, "differs from a champion in param_dtype (the usual, not fp32)"),
+        ({"op": "gated_norm"}, 404, "in heads (the usual, not 4)"),
+        ({"op": "gated_norm", "chip": "Ascend910B3"}, 404, "no champion for gated_norm"),
+        ({"op": "gated_nrom"}, 422, "Did you mean gated_norm? Known: "),
+    ]:
+        reply = _best(client, **changes)
+        assert (reply.status_code, words in reply.json()["detail"]) == (status, True), reply.text
+    assert "differs" not in _best(client, shape="64x512").text
+    assert client.get("/v1/operators").json()["items"][-1]["name"] == "gated_norm"
+    for op, words in (("gated_norm", "has no champion"), ("gated_nrom", "Did you mean gated_norm?")):
+        assert words in tiletune("pin", op, "--shape", "8x8").err

@@ -2,7 +2,8 @@ import re
 
 from tests.support.databases import sqlite_only
 from tests.support.orders import postgres_only
-from tests.support.records import CHIP, make_trial, store_champion
+from tests.support.records import CHIP, make_champion, make_target, make_trial, store_champion
+from tiletune.core.workload import Workload
 
 VALID = {"op": "rms_norm", "chip": CHIP, "dtype": "fp16", "shape": "64x1024"}
 AWKWARD = ["a%00=%27%ED%A0%80%FF", str(2**63 - 1), "9" * 5000, f"{'9' * 19}x{'9' * 19}"]
@@ -54,3 +55,13 @@ def test_errors_are_described_in_one_form_and_no_page_loads_from_elsewhere(clien
                 assert reply["content"]["application/json"]["schema"]["$ref"].endswith("/ErrorReply"), path
     assert client.get("/redoc").status_code == 404
     assert not re.search(r'(src|href)="(https?:)?//', client.get("/docs").text)
+
+
+@sqlite_only
+def test_the_first_example_finds_a_champion_of_this_server(client, store):
+    own = Workload.named("gated_norm", "int8", (8, 64), {"heads": 4, "causal": True})
+    for champion in (make_champion(own, make_target("Ascend910B3"), "estimate"), make_champion()):
+        store_champion(store, champion)
+        path, operation = next(iter(_reads(client).items()))
+        query = {one["name"]: one["example"] for one in operation["parameters"] if "example" in one}
+        assert client.get(path, params=query).json()["workload"] == champion.workload.key

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.cli.conftest import tiletune  # noqa: F401
 from tests.support.calendar import calendar  # noqa: F401
 from tests.support.databases import sqlite_only
 from tests.support.records import CHIP, make_config, store_champion
@@ -162,12 +163,16 @@ def test_new_times_reach_a_client_and_choose_the_faster_side(fleet, store):
 
 
 @sqlite_only
-def test_an_unused_toolchain_leaves_snapshots_but_for_its_own_clients(fleet, store, calendar, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("tiletune.api.freshness.EXPIRY_AGE_SECONDS", -1)
-    for calendar.day, width, cann in ((-100, 1024, "8.0"), (-90, 1, "8.5.0"), (0, 2, "8.5.0")):
-        store_champion(store, champion((64, width), target=own_target(cann=cann)))
+def test_expiry_takes_no_champion_from_a_host_that_is_never_seen(fleet, store, calendar, tiletune):  # noqa: F811
+    for calendar.day, width, cann in ((-200, 1024, "8.0"), (-190, 1024, "8.5.0"), (0, 2, "8.5.0")):
+        store_champion(store, champion((64 if cann == "8.0" else 4096, width), target=own_target(cann=cann)))
+    store_champion(store, champion(target=own_target(cann="8.5.0", triton="3.2.1")))
+    assert [tools.cann for _, tools in store.expiry.of(CHIP).toolchains] == ["8.0"]
+    assert "--expired removes them" in tiletune("prune").out
     whole = json.loads(fleet.client.get("/v1/snapshot", params={"chip": CHIP}).content)
-    assert [one["target"]["cann"] for one in whole["champions"]] == ["8.5.0"] * 2
-    assert whole["revision"] != store.served.of(CHIP).etag
-    assert fleet.start(allow_stale=True).explain(*CALL).config is None
-    assert fleet.start("8.0", allow_stale=True).explain(*CALL).match == "exact"
+    assert whole == json.loads(tiletune("export", "--chip", CHIP, "-o", "-").out)
+    assert [one["target"]["cann"] for one in whole["champions"]] == ["8.0", "8.5.0", "8.5.0", "8.5.0"]
+    stale = {"chip": CHIP, "triton": "3.2.0", "cann": "9.0.0", "allow_stale": True}
+    assert len(fleet.client.get("/v1/snapshot", params=stale).json()["champions"]) == 4
+    assert fleet.start("8.0").explain(*CALL).match == "exact"
+    assert tiletune("prune", "--expired", "--json").json["rows"]["champions"] == 1

@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 
 from tests.dashboard.fleet import MARKUP, MARKUP_CHIP, OTHER_CHIP, TOKEN
 from tests.support.orders import store_job
-from tests.support.records import CHIP, make_workload
+from tests.support.records import CHIP, make_champion, make_target, make_workload, store_champion
+from tiletune.core.workload import Workload
 from tiletune.store.pool.jobs import Order
 
 expect.set_options(timeout=20_000)
@@ -156,6 +157,18 @@ def test_no_page_is_wider_than_a_phone(page, site):
     for path in ("/", "/champions", f"/champions/{site.star_id}", "/regressions", "/compare", "/activity"):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_a_long_name_leaves_the_heat_map_in_view_on_a_phone(page, site):
+    workload = Workload.named("vllm_ascend_ops_triton_layernorm_gated_" + "x" * 25, "fp16", (8, 64))
+    store_champion(site.store, make_champion(workload, make_target("Ascend910B2"), "estimate"))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto("/?chip=Ascend910B2")
+    name, cell = (page.locator(f"#heat tbody {part}").first.bounding_box() for part in ("th", ".cell"))
+    assert name["x"] + name["width"] <= cell["x"] < cell["x"] + cell["width"] < 300
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto("/champions?chip=Ascend910B2")
+    assert page.locator("#champions").evaluate("table => table.offsetWidth <= table.parentNode.clientWidth")
 
 
 def test_activity_refreshes_itself_keeps_the_focus_and_says_when_it_cannot(page, site):

@@ -27,6 +27,7 @@ def test_every_route_is_described_under_the_content_security_policy(scheme, page
     expect(page.locator(".opblock")).to_have_count(sum(map(len, paths.values())))
     assert page.locator("html.dark-mode").count() == (scheme == "dark")
     assert send(page, "list_champions").json()["total"] > 0
+    assert send(page, "best_config").status == 200
 
 
 def test_the_saved_password_opens_it_and_only_a_token_writes(browser, site):

@@ -37,6 +37,43 @@ def test_a_search_matches_whole_numbers_and_chips_and_puts_the_named_operator_fi
         assert found[-1:] == expected[-1:], words
 
 
+def test_a_search_finds_what_the_pages_say_of_a_champion(client, store):
+    add(store, BT=8, method="trace", min_rows=32, max_rows=100)
+    add(
+        store,
+        make_workload(shape=(512, 1024)),
+        make_target("Ascend910B2C"),
+        BT=80,
+        min_rows=300,
+        max_rows=3000,
+    )
+    config = Config(ROWS=8, mode="Fast", atomic=True)
+    own = Workload.named("gated_norm", "int8", (8, 64), {"heads": 40})
+    add(
+        store,
+        own,
+        make_target("Ascend950PR_9579", kernel_hash="fedcba9876543210"),
+        "estimate",
+        config=config,
+        max_rows=80,
+    )
+    store.pins.pin(2)
+    for words, expected in {
+        "910C": [1], "Ascend910c": [1], "A2": [2], "950": [3],
+        "measured": [1, 2], "estimated": [3], "trace": [1], "pinned": [2], "fedcba98": [3],
+        "BT=8": [1], "bt = 80": [2], "num_stages=2": [1, 2], "whole_row": [1, 2],
+        "mode=fast atomic=true": [3],
+        "ROWS=8": [3], "atomic": [3], "heads=40": [3], "heads=4": [], "BT=%25": [],
+        "64": [1, 3], "70": [1, 3], "rms_norm 2,000": [2], "70x1024": [1], "200x1024": [],
+    }.items():  # fmt: skip
+        assert sorted(listed(client, f"q={words}")) == expected, words
+    assert listed(client, "rows=2000") == [int(one["id"]) for one in downloaded(client, "q=2000")] == [2]
+    assert "These suit it" in text(page := client.get("/champions?q=2000")) and "300 to 3,000 rows" in text(
+        page
+    )
+    assert "These suit it" not in text(client.get("/champions?q=512"))
+
+
 def test_rows_are_read_as_people_type_them(client, store):
     for rows in (128, 4096, 8192):
         add(store, make_workload(shape=(rows, 1024)))

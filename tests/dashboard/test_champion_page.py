@@ -71,6 +71,28 @@ def test_a_run_shows_its_own_finalists_and_the_summary_counts_what_is_listed(cli
     assert tile_heights(page, "fastest") == [8] and 'id="rejected"' not in page.text
 
 
+def test_a_wrong_or_unchecked_config_is_not_shown_as_simply_the_fastest(client, store):
+    searched = [make_trial(BT, 10.0 / BT) for BT in (1, 2, 4, 8, 16, 32)]
+    raced = [make_trial(BT, 10.0 / BT, "race") for BT in (1, 2, 4, 8)]
+    late = [make_rejected_trial(4, "unchecked"), make_rejected_trial(8, "wrong_output")]
+    store_champion(store, make_champion(BT=2, method="trace"), [*searched, *raced, *late])
+    other_rows = make_champion(make_champion().workload.with_rows(999))
+    store.runs.add_trials(begin_run(store, other_rows), [make_rejected_trial(32, "wrong_output", "y is off")])
+
+    def marks(page, element_id):
+        return re.findall(r"BT=(\d+) .*?num_stages=2 ?(.*?) ?(?=\d|$)", text(page, element_id))
+
+    for page in (client.get("/champions/1"), client.get("/champions/1?run=1")):
+        assert marks(page, "fastest") == [("16", "unchecked"), ("2", "champion"), ("1", "default")]
+        assert marks(page, "finalists")[:2] == [
+            ("8", "wrong output"),
+            ("4", "its outputs could not be checked"),
+        ]
+        assert "y is off (on 999x1024)" in text(page, "rejected")
+    store_champion(store, make_champion(target=NEW, BT=2, method="op"), searched)
+    assert "unchecked" not in text(client.get("/champions/2"))
+
+
 def test_every_config_run_and_event_can_be_reached(client, store):
     timed = [make_trial(BT, 10.0 + BT) for BT in range(1, 31)]
     rejected = [make_rejected_trial(BT) for BT in range(31, 91)]
@@ -159,4 +181,4 @@ def test_the_operator_of_a_plugin_that_the_server_lacks_is_not_taken_for_a_users
     store_champion(store, make_champion(Workload.named("of_a_plugin", "fp16", (8, 64)), min_bytes=2048))
     page = client.get("/champions/1")
     assert "The vendor's time is not available" in text(page, "over-vendor")
-    assert "of the chip's" in text(page, "bandwidth")
+    assert "of the chip's" in text(page, "bandwidth") and "only msprof" not in text(page)

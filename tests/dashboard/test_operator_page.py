@@ -8,8 +8,10 @@ from tests.dashboard.busy_fleet import NORM
 from tests.dashboard.fleet import NEW, OLD
 from tests.dashboard.reading import add, chart, href, text
 from tests.support.databases import sqlite_only
-from tests.support.records import CHIP, make_workload
-from tiletune.api.dashboard.breakpoints import config_of, stretches
+from tests.support.records import CHIP, make_target, make_workload
+from tiletune.api.dashboard.breakpoints import served_beside
+from tiletune.core.breakpoints import served_spans, stretches
+from tiletune.core.config import Config
 from tiletune.core.serving import Wanted
 
 PAGE = "/operators/rms_norm?width=5120"
@@ -39,16 +41,49 @@ def test_times_and_breakpoints_are_shown_along_the_rows(client, store):
 def test_every_row_count_is_shown_with_the_config_that_is_served_for_it(store):
     chance = random.Random(0)
     for width in range(1, 9):
-        for rows in chance.sample(range(1, 200), width):
-            suits = {"min_rows": chance.randint(1, rows), "max_rows": rows + chance.randint(0, 90)}
-            add(store, make_workload(shape=(rows, width)), BT=chance.randint(1, 4), **suits)
+        for source in ("msprof", "estimate"):
+            for rows in chance.sample(range(1, 200), width):
+                suits = {"min_rows": chance.randint(1, rows), "max_rows": rows + chance.randint(0, 90)}
+                add(
+                    store, make_workload(shape=(rows, width)), source=source, BT=chance.randint(1, 4), **suits
+                )
     index = store.served.of(CHIP)
-    for _, ladder in index.ladders():
-        shown = [one.config for one in stretches(ladder) for _ in range(one.first, one.last + 1)]
-        served = [
-            index.best(make_workload(shape=(rows, ladder[0][2].width)), Wanted()) for rows in range(1, 301)
+    for (source, _), ladder in index.ladders():
+        parts = served_beside(champion := ladder[0][2], index)
+        shown = [one.config for one in parts for _ in range(one.first, min(one.last, 300) + 1)]
+        served = [index.best(make_workload(shape=(rows, champion.width)), Wanted()) for rows in range(1, 301)]
+        assert shown == [
+            one[0].config if one and one[0].source in (source, "msprof") else None for one in served
         ]
-        assert shown + [None] * (300 - len(shown)) == [one and config_of(one[0]) for one in served]
+
+
+@sqlite_only
+def test_among_estimates_a_measured_champion_is_shown_where_it_is_served(client, store):
+    add(
+        store,
+        NORM.with_rows(8),
+        make_target(cann=None, compiler="ir 1"),
+        "estimate",
+        1,
+        min_rows=4,
+        max_rows=99,
+    )
+    add(store, NORM, BT=8, min_rows=50, max_rows=2000)
+    table = text(client.get(f"{PAGE}&source=estimate"), "breakpoints")
+    assert re.findall(r"(\d+)(?:.\d+| and more) (?:whole_row (\d+)|Default)", table) == [
+        ("1", ""),
+        ("4", "1"),
+        ("50", "8"),
+        ("2001", ""),
+    ]
+    assert "1024 measured by msprof op triton 3.2.0, CANN 8.5.0" in table
+
+
+def test_only_multiples_of_the_step_are_row_counts():
+    ladder = ((8, 0, (5, 30)), (64, 0, (17, 70)), (128, 0, (100, 128)))
+    spans = served_spans([((False,) * 5, ladder)], lambda suits: suits, step=8)
+    assert [span[:2] for span in spans] == [(8, 16), (24, 64), (104, 128)]
+    assert [one[:2] for one in stretches(spans, lambda _: Config(BT=1), 8)] == [(8, 64), (72, 96), (104, 128)]
 
 
 def test_a_users_kernel_has_its_own_knobs(client, store):

@@ -9,6 +9,7 @@ from tiletune.kernels.operator import load_operator
 from tiletune.nightly.plan import make_plan
 from tiletune.nightly.retime import Unusable, retime
 from tiletune.tuner.budget import Budget
+from tiletune.tuner.try_config import try_config
 from tiletune.tuner.tune import tune
 
 DEFAULT = load_operator("rms_norm").default(WORKLOAD, device().chip)
@@ -94,11 +95,33 @@ def test_tuning_by_hand_brings_it_up_to_date(store, other_us, resolution):
     assert states(store) == [(resolution, other_us)]
 
 
-def test_a_rollback_brings_it_up_to_date(store):
+def test_only_a_new_time_judges_a_rollback(store):
     tuned(store, host({A: 10.5, B: 10.3}), fresh=True)
     night(store, host({A: 10.5, B: 12.6}))
     store.pins.roll_back(1)
-    assert states(store) == [("retuned", 10.5)]
+    store.pins.unpin(1)
+    assert states(store) == [(None, 12.6)]
+    night(store, host({A: 10.4, B: 12.6}))
+    assert states(store) == [("retuned", 10.4)]
+
+
+def test_a_pin_that_was_measured_brings_a_new_time(store):
+    night(store, slow := host({A: 12.6, B: 10.6}))
+    store.pins.pin(1, B, checked=try_config(WORKLOAD, B, slow, store)[1])
+    assert states(store) == [("retuned", 10.6)]
+
+
+@pytest.mark.parametrize("accepted_first", [False, True])
+def test_a_restored_config_is_judged_by_no_time_of_another_config_or_from_before(store, accepted_first):
+    tuned(store, host({A: 10.5, B: 8.0}), fresh=True)
+    night(store, host({A: 10.5, B: 8.0}))
+    opened = night(store, slow := host({A: 13.65, B: 10.4})).regression
+    steps = [lambda: store.pins.roll_back(1), lambda: store.regressions.accept(opened.id)]
+    for step in steps[:: -1 if accepted_first else 1]:
+        step()
+    assert [night(store, slow).regression for _ in range(2)] == [None, None]
+    assert states(store) == [("accepted", 10.4)]
+    assert night(store, host(18.0)).regression.baseline_us == pytest.approx(13.65)
 
 
 def test_only_its_own_target_judges_one_that_came_with_no_upgrade(store):

@@ -85,10 +85,10 @@ def test_a_dry_run_counts_what_then_goes(store, upgraded, calendar, tiletune, mo
     store.timings.confirm(5, of_width(256, NEW))
 
     before = sizes(store)
-    counted = tiletune("prune", "--dry-run", "--json").json
+    counted = tiletune("prune", "--expired", "--dry-run", "--json").json
     assert "Expired on Ascend910_9382: triton 3.2.0, CANN 8.5.0" in tiletune("prune", "--dry-run").out
     assert sizes(store) == before
-    assert tiletune("prune", "--json").json["rows"] == counted["rows"]
+    assert tiletune("prune", "--expired", "--json").json["rows"] == counted["rows"]
     gone = {name: count - sizes(store)[name] for name, count in before.items() if name in counted["rows"]}
     assert gone == counted["rows"]
     assert gone == {"champions": 2, "champion_events": 2, "runs": 2, "trials": 4} | dict.fromkeys(
@@ -96,7 +96,13 @@ def test_a_dry_run_counts_what_then_goes(store, upgraded, calendar, tiletune, mo
     )
     assert old_widths(store) == [256]
     assert store.nightly.report(nights[1].id) and store.regressions.page(is_open=True).total == 1
-    assert "nothing to remove" in tiletune("prune").out
+    assert "nothing to remove" in tiletune("prune", "--expired").out
+
+
+@sqlite_only
+def test_champions_go_only_on_request(store, upgraded, tiletune):  # noqa: F811
+    assert not any(tiletune("prune", "--json").json["rows"].values())
+    assert old_widths(store) == [128, 256, 512]
 
 
 def test_a_served_champion_keeps_its_past_its_search_and_its_bans(store, calendar):  # noqa: F811
@@ -127,7 +133,7 @@ def test_a_served_champion_keeps_its_past_its_search_and_its_bans(store, calenda
         )
 
     before = known()
-    removed = {name: count for name, count in store.pruner.prune(90).rows.items() if count}
+    removed = {name: count for name, count in store.pruner.prune(90, expired_too=True).rows.items() if count}
     assert removed == {"champion_events": 5, "runs": 1, "trials": 2}
     assert (known(), store.runs.get(superseded)) == (before, None)
     assert store.pins.roll_back(1).champion.config == make_config(4)
@@ -137,7 +143,7 @@ def test_an_expired_champion_stays_while_rest_serves_it(store, upgraded, calenda
     calendar.day = -200
     store_champion(store, of_width(1024), TRIALS)
     calendar.day = 0
-    assert store.pruner.prune(90).rows["champions"] == 3
+    assert store.pruner.prune(90, expired_too=True).rows["champions"] == 3
     query = {"op": "rms_norm", "chip": CHIP, "dtype": "fp16", "shape": "64x1024"}
     assert client.get("/v1/configs/best", params=query).json()["match"] == "exact"
 
@@ -146,7 +152,7 @@ def test_what_a_run_or_a_job_is_at_work_on_stays(store, upgraded):
     begin_run(store, of_width(256, NEW))
     with store.database.writing() as connection:
         jobs.add_or_join(connection, replace(make_order(), workload=make_workload(shape=(8, 512))))
-    assert store.pruner.prune(90).rows["runs"] == 1
+    assert store.pruner.prune(90, expired_too=True).rows["runs"] == 1
     assert old_widths(store) == [256, 512]
 
 
@@ -154,16 +160,13 @@ def test_what_a_run_or_a_job_is_at_work_on_stays(store, upgraded):
 def test_a_champion_that_is_pinned_meanwhile_stays(store, upgraded, monkeypatch):
     find = prune._find_old
     monkeypatch.setattr(prune, "_find_old", lambda *given: (find(*given), store.pins.pin(1))[0])
-    store.pruner.prune(90)
+    store.pruner.prune(90, expired_too=True)
     assert 128 in old_widths(store) and store.trials.page(1).total == 2
 
 
 def test_a_servers_index_notices(store, upgraded):
-    store.expiry.days, days = 0, store.expiry.days
     assert store.served.of(CHIP).snapshot().count(b"8.5.0") == 3
-    store.expiry.days = days
-    store.pruner.prune(90)
-    store.expiry.days = 0
+    store.pruner.prune(90, expired_too=True)
     assert b"8.5.0" not in store.served.of(CHIP).snapshot()
 
 
@@ -173,5 +176,5 @@ def test_a_servers_index_notices(store, upgraded):
     [(["--older-than", 0], "between 1 and"), (["--older-than", 10**30], "days"), (["--chip", ""], "chip")],
 )
 def test_bad_input_removes_nothing(store, upgraded, tiletune, flags, cause):  # noqa: F811
-    refused = tiletune("prune", *flags)
+    refused = tiletune("prune", "--expired", *flags)
     assert (refused.status, cause in refused.err, len(old_widths(store))) == (2, True, 3)

@@ -5,7 +5,6 @@ import math
 from tests.support.records import make_champion, make_target, make_workload, store_champion
 from tiletune.core.config import Config
 from tiletune.core.usage import ClientTarget
-from tiletune.store.champions.expiry import Expired
 from tiletune.tuner.patching.merging import breakpoints_of, merged
 from tiletune.tuner.patching.pieces import served_pieces, summary
 
@@ -41,7 +40,7 @@ def test_the_pieces_are_what_would_be_served(store):
     add(300, 250, 400, 4, kernel_hash="f" * 16)
     target = make_target()
     client, index = ClientTarget(target.toolchain, target.kernel_hash), store.served.of(target.chip)
-    measured, every = (served_pieces(index, make_workload(), client, one, Expired()) for one in (False, True))
+    measured, every = (served_pieces(index, make_workload(), client, one) for one in (False, True))
     assert [(one.rows, one.config["BT"]) for one in every] == [((8, 31), 1), ((32, 100), 2), ((101, 200), 3)]
     assert measured == every[:2]
     assert (

@@ -55,6 +55,7 @@ class ChampionsState(PagedState):
             descending=self.order == "desc",
             result=self.result,
             retired=self.targets == "retired",
+            chips=tuple(chips),
         )
 
 
@@ -64,7 +65,7 @@ def champions_page(request: Request, store: TheStore) -> Response:
     chips, dtypes = list(store.served.by_chip()), store.listing.dtypes()
     form = {"state": state, "chips": chips, "dtypes": dtypes, "operators": store.listing.operators()}
     try:
-        selection = state.selection(chips)
+        selection = store.listing.widened(state.selection(chips))
     except InputError as error:
         # The form stays as it was typed, so that one field can be corrected.
         return render("champions.html", 422, **form, only=state, problem=str(error))
@@ -74,6 +75,7 @@ def champions_page(request: Request, store: TheStore) -> Response:
         **form,
         only=selection.only,
         problem=None,
+        by_range=selection.by_range,
         champions=found.items,
         current=store.listing.current_among(found.items),
         pager=Pager(state.window(), found.total),
@@ -83,6 +85,6 @@ def champions_page(request: Request, store: TheStore) -> Response:
 @router.get("/champions.csv")
 def champions_file(request: Request, store: TheStore) -> Response:
     selection = ChampionsState.of(request).selection(list(store.served.by_chip()))
-    lines = champions_csv(store.listing, selection, str(request.base_url))
+    lines = champions_csv(store.listing, store.listing.widened(selection), str(request.base_url))
     headers = {**HEADERS, "Content-Disposition": 'attachment; filename="champions.csv"'}
     return StreamingResponse(lines, 200, headers, "text/csv")

@@ -1,17 +1,17 @@
 """What a search and a history show, ready to be listed or drawn."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
 from ...core.config import COMMON_KEYS, Config
-from ...core.results import Cause, Champion
+from ...core.results import Cause, Champion, Rejection, search_checks_all
 from ...store.champions.current import StoredChampion
 from ...store.champions.regressions import describe_change
-from ...store.reports.evidence import Attempt, Reading
+from ...store.reports.evidence import Attempt, Reading, Search
 
 CAUSES: dict[Cause, str] = {
     "wrong_output": "Wrong output",
@@ -23,6 +23,7 @@ CAUSES: dict[Cause, str] = {
     "measurement_error": "Could not be timed",
     "unchecked": "Its outputs could not be checked",
 }
+UNCHECKED = "unchecked"
 _BY_THE_SCREEN = ("ub_overflow", "compile_error", "compile_timeout")
 
 
@@ -46,14 +47,32 @@ class Outcomes:
     rejected: list[Attempt]
     duplicates: list[Attempt]
     """They compiled to the same code as another config, and were not timed."""
+    doubts: dict[Config, str]
+    """What speaks against each config that has a time, in the search or in a race."""
 
     @classmethod
-    def of(cls, attempts: Sequence[Attempt]) -> "Outcomes":
-        latest = {attempt.config.key: attempt for attempt in attempts}.values()
+    def of(cls, search: Search, champion: Champion, bans: Mapping[Config, Rejection]) -> "Outcomes":
+        """A ban overrules a time, though another run or another row count found the wrong output."""
+        latest = {one.config: one for one in search.attempts}
+        doubts: dict[Config, str] = {}
+        checks_all = search_checks_all(champion.source, search.method)
+        checked = {champion.config}
+        for one in search.trials:
+            if one.cause not in (None, "duplicate"):
+                doubts[one.config] = reason(one)
+            elif one.time_us and (checks_all or one.phase == "race"):
+                checked.add(one.config)
+                doubts.pop(one.config, None)
+        for config, ban in bans.items():
+            doubts[config] = CAUSES[ban.cause]
+            if config in latest and latest[config].cause != ban.cause:
+                latest[config] = Attempt(config, None, ban.cause, ban.detail)
+        timed = [Timed(one.config, one.time_us) for one in latest.values() if one.time_us and not one.cause]
         return cls(
-            [Timed(one.config, one.time_us) for one in latest if one.time_us and not one.cause],
-            [one for one in latest if one.cause not in (None, "duplicate")],
-            [one for one in latest if one.cause == "duplicate"],
+            timed,
+            [one for one in latest.values() if one.cause not in (None, "duplicate")],
+            [one for one in latest.values() if one.cause == "duplicate"],
+            {one.config: UNCHECKED for one in timed if one.config not in checked} | doubts,
         )
 
     @property

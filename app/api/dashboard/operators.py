@@ -14,11 +14,11 @@ from ...core.results import Source, is_estimate
 from ...core.serving import Ladder
 from ...core.target import Target
 from ...core.values import dtype_name
-from ...core.workload import MAX_ROWS, MAX_WIDTH
+from ...core.workload import MAX_WIDTH
 from ...store.champions.served import ChipIndex, Served
 from ...store.db.queries import NotFound
 from ..parameters import TheStore, Word
-from .breakpoints import config_of, rows_chart, stretches
+from .breakpoints import rows_chart, served_beside
 from .rendering import PageRoute, curve_link, render
 from .state import PagedState, Pager, State, chosen_chip
 
@@ -100,7 +100,8 @@ def operator_page(typed: Annotated[Word, Path()], request: Request, store: TheSt
     shown = next((one for one in curves if chip in ("", one.target.chip) and one.is_named_by(state)), None)
     if shown is None:
         raise NotFound(f"{op} has champions, but none for {quoted(request.url.query)}")
-    champions, parts = [one for _, _, one in shown.ladder], stretches(shown.ladder)
+    champions = [one for _, _, one in shown.ladder]
+    parts = served_beside(champions[0], indexes[shown.target.chip])
     window = state.window()
     return render(
         "operator.html",
@@ -110,8 +111,7 @@ def operator_page(typed: Annotated[Word, Path()], request: Request, store: TheSt
         switches=_switches(curves, shown),
         chart=rows_chart(champions, parts, shown.source),
         stretches=parts,
-        max_rows=MAX_ROWS,
-        knobs=list(dict.fromkeys(name for one in champions for name in config_of(one))),
+        knobs=list(dict.fromkeys(name for one in parts for name in one.config or ())),
         champions=champions[window.offset :][: window.limit],
         has_two_methods=len({one.method for one in champions}) > 1,
         pager=Pager(window, len(champions)),

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from ...core.results import Source
 from ...store import Store
+from ...store.champions.pins import Earlier
 from ...store.champions.regressions import Regression
 from ..parameters import TheStore, Word
 from .rendering import PageRoute, command, render
@@ -26,7 +27,9 @@ class RegressionsState(PagedState):
 class Remedy(NamedTuple):
     accept: str
     roll_back: str | None
-    """None if the champion has had no other config."""
+    restores: Earlier | None
+    why_not: str | None
+    """Why no rollback is offered."""
 
 
 @router.get("/regressions")
@@ -50,17 +53,22 @@ def regressions_page(request: Request, store: TheStore) -> Response:
 
 def remedies(request: Request, store: Store, regressions: Sequence[Regression]) -> dict[int, Remedy]:
     """By id, for the open ones."""
-    # After an upgrade, the champion that was found slow is the old target's. The new one's is now served.
-    champions = {}
-    for one in regressions:
-        if one.resolution is None:
-            served = store.champions.find(one.workload, one.target, one.source)
-            champions[one.id] = served.id if served else one.champion_id
-    reversible = store.findings.with_earlier_config(list(champions.values()))
-    return {
-        regression_id: Remedy(
-            command(request, f"regressions --accept {regression_id}"),
-            command(request, f"rollback --id {champion_id}") if champion_id in reversible else None,
-        )
-        for regression_id, champion_id in champions.items()
-    }
+    found = {}
+    for one in (one for one in regressions if one.resolution is None):
+        accept = command(request, f"regressions --accept {one.id}")
+        # After an upgrade, the champion that was found slow is the old target's, which is not slow there.
+        served = store.champions.find(one.workload, one.target, one.source)
+        earlier = store.pins.earlier(served.id, one.opened_at, one.method) if served else None
+        if not served:
+            why_not = "The toolchain on which it is slow has no champion of its own yet."
+        elif served.champion.config != one.latest_config and served.updated_at > one.opened_at:
+            why_not = f"{served.champion.config.key} is served now. The next nightly run times it."
+        elif not earlier:
+            why_not = "This champion has had no other config that is still usable."
+        elif earlier.config in (one.config, one.latest_config):
+            why_not = "The previous config is the one that was found slow."
+        else:
+            found[one.id] = Remedy(accept, command(request, f"rollback --id {served.id}"), earlier, None)
+            continue
+        found[one.id] = Remedy(accept, None, None, why_not)
+    return found

@@ -20,7 +20,7 @@ from ...core.errors import HostError, InputError
 from ...core.results import Method, Source, is_estimate, timed_by
 from ...core.target import Target, Toolchain
 from ...core.values import spell
-from ...core.workload import Workload
+from ...core.workload import MAX_ROWS, Workload
 from ...store.db.queries import NotFound
 from . import figures
 from .assets import asset_path, asset_text
@@ -117,6 +117,7 @@ def _environment() -> Environment:
         toolchain_of=Toolchain,
         speedup=figures.speedup,
         timed_by=timed_by,
+        MAX_ROWS=MAX_ROWS,
         sources=get_args(Source),
         methods=get_args(Method),
     )

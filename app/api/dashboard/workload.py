@@ -8,10 +8,9 @@ from ...core.curl import curl_line, curl_of
 from ...core.diagnosis import BOUND_BY
 from ...core.results import Champion
 from ...core.serving import Wanted
-from ...core.workload import MAX_ROWS
 from ...store import Store
 from ...store.champions.current import StoredChampion
-from ...store.champions.regressions import Regression
+from ...store.champions.regressions import TIMED_EVENTS, Regression
 from ...store.db.queries import NotFound, Window, existing
 from ...store.reports.evidence import MAX_EVENTS, MAX_TRIALS
 from ..parameters import MAX_INTEGER, Id, TheStore
@@ -49,7 +48,6 @@ def workload_page(champion_id: Id, request: Request, store: TheStore) -> Respons
         state=state,
         stored=stored,
         champion=champion,
-        any_more_rows=champion.max_rows >= MAX_ROWS,
         chip=CHIPS.get(champion.target.chip),
         current=current,
         successor=next((one for one in lineage.values() if one.id in current - {stored.id}), None),
@@ -98,7 +96,7 @@ def _request(store: Store, stored: StoredChampion, request: Request) -> dict[str
 def _search(store: Store, stored: StoredChampion, state: WorkloadState) -> dict[str, object]:
     champion = stored.champion
     search = store.evidence.search(champion, state.run)
-    outcomes = Outcomes.of(search.attempts)
+    outcomes = Outcomes.of(search, champion, store.bans.of(champion.workload, champion.target))
     race_id = state.run or stored.run_id
     race = store.trials.page(race_id, Window(MAX_TRIALS), phase="race").items if race_id else []
     runs = store.evidence.runs(champion, state.window(RUNS_A_PAGE))
@@ -119,10 +117,12 @@ def _history(store: Store, champion: Champion, lineage: dict[int, StoredChampion
     """Across the chip's toolchains and kernel versions, and never across sources."""
     readings = store.evidence.readings(list(lineage))
     changes = target_changes(list(lineage.values()), readings)
+    timed = [one for one in readings if one.kind in TIMED_EVENTS]
     return {
+        "timed": timed,
         "lineage": lineage,
         "readings": readings,
-        "history_has_two_methods": len({reading.method for reading in readings}) > 1,
+        "history_has_two_methods": len({reading.method for reading in timed}) > 1,
         "history_is_cut": len(readings) == MAX_EVENTS,
-        "history_chart": charts.history_chart(readings, list(lineage.values()), changes, champion.source),
+        "history_chart": charts.history_chart(timed, list(lineage.values()), changes, champion.source),
     }

@@ -1,6 +1,7 @@
 """The config to run for one workload."""
 
-from typing import Annotated, Literal
+from collections import defaultdict
+from typing import Annotated, Any, Literal
 
 from fastapi import HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -9,11 +10,15 @@ from pydantic_core import to_json
 
 from ...core.catalogue import known_spec
 from ...core.chips import chip_name
+from ...core.key_differences import difference
 from ...core.results import is_estimate
 from ...core.row_ranges import spell_range
 from ...core.serving import Wanted, is_stale
+from ...core.snapshot import Family, family_of
 from ...core.values import parse_assignments
 from ...core.workload import Workload
+from ...store import Store
+from ...store.champions.served import ChipIndex
 from ...store.demand.notes import notes
 from ..busy import busy_router
 from ..errors import error_replies
@@ -64,11 +69,8 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
         others = "nor for another row count"
         if nearest := index.best(workload, wanted, any_rows=True):
             others = f"so the default is to run; the nearest suits {spell_range(nearest[0].suits)} rows"
-        elif note := (await run_in_threadpool(notes, [index], [workload])).get(workload):
-            others += f"; {note}"
-        elif known_spec(query.op) is None:
-            # Only the database can tell an untuned function of a user's from a misspelt name.
-            await run_in_threadpool(lambda: request.app.state.store.calls.workload(*named))
+        else:
+            others += await run_in_threadpool(_near_misses, request.app.state.store, index, workload, named)
         raise HTTPException(404, f"no champion for {workload} on {chip}, {others}")
     served, fit = found
     # Measurements rank first, so an estimate comes back only where there is nothing else.
@@ -87,3 +89,23 @@ async def best_config(request: Request, query: Annotated[BestQuery, Query()]) ->
     # A `BestConfig`, written around the champion's snapshot entry without building one.
     body = b'{"workload":%s,%s,%s' % (to_json(served.workload_key), served.entry[1:-1], to_json(rest)[1:])
     return Response(body, media_type="application/json")
+
+
+def _near_misses(store: Store, index: ChipIndex, workload: Workload, named: tuple[Any, ...]) -> str:
+    if note := notes([index], [workload]).get(workload):
+        return f"; {note}"
+    alike = index.remember(_by_attributes).get(family_of(workload)[:3], ())
+    if note := difference(family_of(workload), alike, "a champion"):
+        return f"; {note}; each attribute is given as attr=KEY=VALUE"
+    if known_spec(workload.op) is None:
+        # Only the database can tell an untuned function of a user's from a misspelt name.
+        store.calls.workload(*named)
+    return ""
+
+
+def _by_attributes(index: ChipIndex) -> dict[tuple[str, str, int], set[Family]]:
+    """The families that differ only in their attributes."""
+    found = defaultdict(set)
+    for family in (rungs[0][2].family for _, rungs in index.ladders() if rungs):
+        found[family[:3]].add(family)
+    return dict(found)

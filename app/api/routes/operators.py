@@ -10,7 +10,7 @@ from ..parameters import TheStore
 
 router = APIRouter(tags=["operators"])
 
-_DESCRIBED = "A decorated function, known from the descriptions of its calls."
+_DESCRIBED = "A user's function, known from its champions or the descriptions of its calls."
 
 
 class AttributeReply(BaseModel, from_attributes=True):

@@ -29,11 +29,12 @@ class RegressionReply(Subject):
     id: int
     champion_id: int
     nightly_id: int | None
-    config: dict[str, Value]
+    config: dict[str, Value] = Field(description="The one that was found slow.")
     baseline_us: float
     baseline_target: TargetReply = Field(description="Under which the time was last normal.")
     time_us: float = Field(description="When the slowdown was found.")
     latest_us: float
+    latest_config: dict[str, Value] = Field(description="Of `latest_us`. Another may have been pinned since.")
     slowdown: float = Field(description="When it was found, as a fraction.")
     margin: float = Field(description="The largest slowdown that the history's noise explains.")
     change: str | None = Field(description="What differs between the two targets.")

@@ -15,9 +15,8 @@ from ...core.results import Source
 from ...core.target import Toolchain
 from ...core.usage import Why
 from ...core.values import Value
-from ...store.champions.expiry import Expired
 from ...store.champions.filtered import Audience, FilteredSnapshot
-from ...store.champions.served import NOTHING_EXPIRED, ChipIndex
+from ...store.champions.served import ChipIndex
 from ..busy import busy_router
 from ..errors import error_replies
 from ..parameters import Word
@@ -84,12 +83,12 @@ def _audience(chip: str, query: SnapshotQuery, triton: str) -> Audience:
     return Audience(policy, Toolchain(triton, query.cann or None, query.compiler or None), hashes)
 
 
-def _whole(index: ChipIndex, expired: Expired) -> bytes:
-    return gzip.compress(index.snapshot(expired), 1)
+def _whole(index: ChipIndex) -> bytes:
+    return gzip.compress(index.snapshot(), 1)
 
 
-def _filtered(index: ChipIndex, audience: Audience, expired: Expired) -> bytes:
-    return index.remember(FilteredSnapshot, audience, expired).compress()
+def _filtered(index: ChipIndex, audience: Audience) -> bytes:
+    return index.remember(FilteredSnapshot, audience).compress()
 
 
 async def _remembered(
@@ -119,15 +118,11 @@ async def snapshot(request: Request, query: Annotated[SnapshotQuery, Query()]) -
     tags = known.split('"')[1::2]
     arguments: tuple[Any, ...]
     if query.triton:
-        # What fits the client's own toolchain is sent even if it has expired.
-        expired = await watch.expired(index) if query.allow_stale else NOTHING_EXPIRED
-        arguments = _filtered, _audience(chip, query, query.triton), expired
+        arguments = _filtered, _audience(chip, query, query.triton)
         filtered = await _remembered(request, index, FilteredSnapshot, *arguments[1:])
         etag = filtered.revision
     else:
-        expired = await watch.expired(index)
-        arguments = _whole, expired
-        etag = index.etag_without(expired)
+        arguments, etag = (_whole,), index.etag
     headers = {"ETag": f'"{etag}"', "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
     if etag in tags or known == "*":
         return Response(status_code=304, headers=headers)

@@ -111,7 +111,12 @@ def _unloaded(name: str) -> LauncherSpec:
 def find_spec(name: str) -> OperatorSpec:
     if spec := known_spec(name):
         return spec
-    raise unknown("operator", name, _SPECS)
+    raise unknown_operator(name)
+
+
+def unknown_operator(name: str, stored: Iterable[str] = ()) -> InputError:
+    """`stored` are those that a database knows."""
+    return unknown("operator", name, dict.fromkeys([*_SPECS, *stored]))
 
 
 def _configured_plugins() -> list[str]:

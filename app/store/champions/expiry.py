@@ -1,7 +1,7 @@
-"""Which toolchains and kernel sources have gone out of use. Snapshots, nightly runs and `prune` ask here.
+"""Which toolchains and kernel sources have gone out of use. Nightly runs and `prune` ask here.
 
-One expires when the chip has been used with others for a set time, and not with it. A quiet installation
-therefore loses nothing. Nothing is marked, so one that is used again is back at once.
+One expires when the chip has been used with others for a set time, and not with it. Nothing is marked, so one
+that is used again is back at once. Serving never asks, since a host that reports nothing is not seen.
 """
 
 import json
@@ -39,7 +39,7 @@ expiry_starts = Table(
 
 @dataclass(frozen=True)
 class Expired:
-    """Of one chip. It is hashable, and equal for as long as the same champions are expired."""
+    """Of one chip."""
 
     toolchains: frozenset[tuple[Source, Toolchain]] = frozenset()
     kernels: frozenset[tuple[Source, str, str]] = frozenset()

@@ -10,11 +10,10 @@ from typing import NamedTuple
 from ...core import snapshot
 from ...core.policy import WITHHELD, Policy
 from ...core.results import Source
-from ...core.serving import Misfit, is_stale
+from ...core.serving import Misfit
 from ...core.snapshot import Family, Withheld
 from ...core.target import Target, Toolchain
 from ...core.usage import ClientTarget, Why
-from .expiry import Expired
 from .served import ChipIndex, Served
 
 
@@ -26,13 +25,13 @@ class Audience(NamedTuple):
 
 
 class FilteredSnapshot:
-    def __init__(self, index: ChipIndex, audience: Audience, expired: Expired) -> None:
+    def __init__(self, index: ChipIndex, audience: Audience) -> None:
         self._index = index
         self._usable: list[Served] = []
         """In rising precedence."""
         self._withheld: list[tuple[Why, Served]] = []
         """For each family that has no usable champion."""
-        self._select(audience, expired)
+        self._select(audience)
         digest = hashlib.sha256(index.chip.encode() + b"".join(served.digest for served in self._usable))
         # Reasons alone are worth a download only to a client that would otherwise never get one.
         if not self._usable:
@@ -47,7 +46,7 @@ class FilteredSnapshot:
         withheld = (Withheld(*reason, tuple(families)) for reason, families in groups.items())
         return gzip.compress(snapshot.assemble(self._index.chip, self.revision, entries, withheld), 5)
 
-    def _select(self, audience: Audience, expired: Expired) -> None:
+    def _select(self, audience: Audience) -> None:
         hashes = dict(audience.kernel_hashes)
 
         @cache
@@ -68,8 +67,6 @@ class FilteredSnapshot:
                     fit = judge(op, source, target, bans) if bans else unbanned
                     if isinstance(fit, str):
                         withheld.append((WITHHELD.index(fit), served.id, served))
-                    elif is_stale(fit) and expired.covers(op, source, target, served.pinned):
-                        withheld.append((WITHHELD.index("other_toolchain"), served.id, served))
                     else:
                         usable.append((standing, served))
             selected += usable

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from sqlalchemy import Connection, RowMapping, select
@@ -11,7 +12,7 @@ from sqlalchemy import Connection, RowMapping, select
 from ...core.catalogue import spec_of
 from ...core.config import Config
 from ...core.errors import InputError
-from ...core.results import Champion, Method, Rejection, Trial, is_estimate
+from ...core.results import Champion, Method, Rejection, Trial, is_estimate, search_checks_all
 from ...core.row_ranges import RowRange, range_from_one_time
 from ..db import rows
 from ..db.queries import existing, is_subject
@@ -20,6 +21,7 @@ from ..db.tables import champion_events, champions, runs, trials
 from .bans import read_bans, read_lifted
 from .current import StoredChampion, read_stored, record
 from .history import EventKind
+from .regressions import follow
 from .revisions import next_revision
 
 _BLAMELESS = ("duplicate", "measurement_error", "compile_timeout")
@@ -27,6 +29,11 @@ _BLAMELESS = ("duplicate", "measurement_error", "compile_timeout")
 _HOW_TO_GET_EVIDENCE = (
     "`tiletune pin --measure`, on a host with that chip and toolchain, checks and times it before pinning it"
 )
+
+
+class Earlier(NamedTuple):
+    config: Config
+    time_us: float | None
 
 
 class Pins(Resource):
@@ -41,7 +48,7 @@ class Pins(Resource):
     ) -> StoredChampion:
         """Serve the champion's config with `changes`, whatever tuning finds. It needs stored evidence.
 
-        `checked` says that the caller has just put it through a winner's checks, which covered those rows.
+        `checked` says that the caller has just timed it, and that a winner's checks covered those rows.
         """
         with self._editing(champion_id) as edit:
             served = edit.stored.champion
@@ -51,13 +58,16 @@ class Pins(Resource):
             if fault := edit.fault(config):
                 raise InputError(f"{config.key} cannot be pinned, as it was rejected on this target: {fault}")
             champion, run_id = served, edit.stored.run_id
-            if config != served.config or edit.stored.retired or edit.was_raced_by_other_method():
+            is_restored = config != served.config or edit.stored.retired or edit.was_raced_by_other_method()
+            if is_restored:
                 champion, run_id = edit.evidence(config, just_checked=checked is not None)
             if checked and edit.reign(config):
                 first, last = max(champion.min_rows, checked[0]), min(champion.max_rows, checked[1])
                 champion = replace(champion, min_rows=first, max_rows=last)
             if champion != served or edit.stored.retired or not edit.stored.pinned:
                 edit.record("pinned", champion, run_id, pinned=True, note=note)
+            if checked and is_restored:
+                follow(edit.connection, champion, "confirmed")  # It has just been timed.
             return edit.stored
 
     def former_range(self, champion_id: int, config: Config) -> RowRange | None:
@@ -77,15 +87,22 @@ class Pins(Resource):
     def roll_back(self, champion_id: int, pin: bool = True, note: str | None = None) -> StoredChampion:
         """Serve the config that this one replaced. Unless pinned, the next tuning may well undo that."""
         with self._editing(champion_id) as edit:
-            current = edit.stored.champion.config
-            for event in reversed(_succession(edit.events)):
-                if event["config"] != current and not edit.fault(Config(event["config"])):
-                    edit.record("rolled_back", *edit.restored(event), pinned=pin, note=note)
-                    return edit.stored
-            raise InputError(
-                f"champion {champion_id} has no earlier config that is still usable; "
-                "`tiletune pin --default` serves the default rule's"
-            )
+            if (event := edit.predecessor()) is None:
+                raise InputError(
+                    f"champion {champion_id} has no earlier config that is still usable; "
+                    "`tiletune pin --default` serves the default rule's"
+                )
+            edit.record("rolled_back", *edit.restored(event), pinned=pin, note=note)
+            return edit.stored
+
+    def earlier(self, champion_id: int, since: datetime, method: Method | None) -> Earlier | None:
+        """What `roll_back` would restore, with its latest time by that method if one was taken `since`."""
+        with self._database.reading() as connection:
+            evidence = _Evidence(connection, champion_id)
+            if (event := evidence.predecessor()) is None:
+                return None
+            config = Config(event["config"])
+            return Earlier(config, evidence.time_since(config, since, method))
 
     @contextmanager
     def _editing(self, champion_id: int) -> Iterator["_Edit"]:
@@ -106,29 +123,42 @@ class _Evidence:
     """One champion, with its history and its target's trials."""
 
     def __init__(self, connection: Connection, champion_id: int) -> None:
-        self._connection, self._id = connection, champion_id
+        self.connection, self._id = connection, champion_id
         self.stored = read_stored(self._row())
         served = self.stored.champion
         history = select(champion_events).where(champion_events.c.champion_id == champion_id)
         events = connection.execute(history.order_by(champion_events.c.id)).mappings().all()
-        withdrawals = [event["created_at"] for event in events if event["kind"] == "withdrawn"]
-        lifted = read_lifted(connection, served.workload, served.target)
+        self._withdrawals = [event["created_at"] for event in events if event["kind"] == "withdrawn"]
+        self._lifted = read_lifted(connection, served.workload, served.target)
+        self.events = [event for event in events if event["kind"] != "unbanned" and self._counts(event)]
+        self._bans = read_bans(connection, served.workload, served.target)
 
-        def counts(row: RowMapping) -> bool:
-            """A withdrawal voids what was checked before it, and so does the lifting of the config's ban."""
-            voided = [*withdrawals, lifted.get(Config(row["config"]))]
-            return all(row["created_at"] > moment for moment in voided if moment)
+    def _counts(self, row: RowMapping) -> bool:
+        """A withdrawal voids what was checked before it, and so does the lifting of the config's ban."""
+        voided = [*self._withdrawals, self._lifted.get(Config(row["config"]))]
+        return all(row["created_at"] > moment for moment in voided if moment)
 
-        self.events = [event for event in events if event["kind"] != "unbanned" and counts(event)]
+    @cached_property
+    def _trials(self) -> list[_Tried]:
+        """Newest first."""
+        served = self.stored.champion
         subject = is_subject(runs, served.workload, served.target, served.source)
         tried = select(trials, runs.c.method).join(runs).where(subject).order_by(trials.c.id.desc())
-        self._trials = [
+        return [
             _Tried(row["run_id"], row["method"], row["created_at"], rows.read_trial(row))
-            for row in connection.execute(tried).mappings()
-            if counts(row)
+            for row in self.connection.execute(tried).mappings()
+            if self._counts(row)
         ]
-        """Newest first."""
-        self._bans = read_bans(connection, served.workload, served.target)
+
+    def predecessor(self) -> RowMapping | None:
+        """The last event of the latest earlier config that is still usable."""
+        served = self.stored.champion.config
+        earlier = (event for event in reversed(_succession(self.events)) if event["config"] != served)
+        return next((event for event in earlier if not self.fault(Config(event["config"]))), None)
+
+    def time_since(self, config: Config, moment: datetime, method: Method | None) -> float | None:
+        later = (one for one in self._trials_of(config) if one.created_at >= moment and one.method == method)
+        return next((one.trial.time_us for one in later if one.trial.time_us), None)
 
     def known_configs(self) -> list[Config]:
         past = [Config(event["config"]) for event in self.events]
@@ -155,8 +185,7 @@ class _Evidence:
         served = self.stored.champion
         timed = [one for one in self._trials_of(config) if one.trial.time_us]
         raced = self._races_of(config)
-        # A race checks all that enter it. Only these searches check all that they time.
-        checked = raced + [one for one in timed if served.source == "cuda" or one.method == "op"]
+        checked = raced + [one for one in timed if search_checks_all(served.source, one.method)]
         reign = self.reign(config)
         if reign and not (raced and raced[0].run_id > (reign["run_id"] or 0)):
             return self.restored(reign)
@@ -217,7 +246,7 @@ class _Evidence:
         return [one for one in self._trials_of(config) if one.trial.phase == "race" and one.trial.time_us]
 
     def _row(self) -> RowMapping:
-        return self._connection.execute(select(champions).where(champions.c.id == self._id)).mappings().one()
+        return self.connection.execute(select(champions).where(champions.c.id == self._id)).mappings().one()
 
 
 class _Edit(_Evidence):
@@ -230,7 +259,7 @@ class _Edit(_Evidence):
     def record(
         self, kind: EventKind, champion: Champion, run_id: int | None, pinned: bool, note: str | None
     ) -> None:
-        record(self._connection, champion, kind, self._revision, run_id, pinned=pinned, note=note)
+        record(self.connection, champion, kind, self._revision, run_id, pinned=pinned, note=note)
         self.stored = read_stored(self._row())
 
 

@@ -81,6 +81,7 @@ class Regression(Slowdown):
             "target": self.target.to_json(),
             "baseline_target": self.baseline_target.to_json(),
             "config": dict(self.config),
+            "latest_config": dict(self.latest_config),
             **{name: moment and moment.isoformat() for name, moment in moments.items()},
         }
 
@@ -190,7 +191,12 @@ class Regressions(Resource):
 
 
 def follow(connection: Connection, champion: Champion, event: str) -> None:
-    """Bring the workload's open regressions up to date. Call it with every event of a champion."""
+    """Bring the workload's open regressions up to date. Call it with every event of a champion.
+
+    Only a new time judges one. The time that a pin or a rollback restores may be from before the slowdown.
+    """
+    if event not in (*TIMED_EVENTS, "retired"):
+        return
     for known in _open_for(connection, champion):
         if event == "retired":
             if (champion.config, champion.target) == (known.config, known.baseline_target):
@@ -201,7 +207,7 @@ def follow(connection: Connection, champion: Champion, event: str) -> None:
             resolution: Resolution = "recovered" if champion.config == known.config else "retuned"
             latest = {"latest_us": champion.time_us, "latest_config": dict(champion.config), "unjudged": 0}
             _change(connection, known.id, resolution if recovered else None, **latest)
-        elif event in TIMED_EVENTS:
+        else:
             count = known.unjudged + 1
             _change(connection, known.id, "superseded" if count >= SUPERSEDED_AFTER else None, unjudged=count)
 

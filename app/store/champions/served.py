@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
 from sqlalchemy import Connection, Text, select
 
 from ...core import serving, snapshot
+from ...core.breakpoints import Span, served_spans
+from ...core.config import Config
 from ...core.policy import Policy
 from ...core.results import TIMES, Method, Source, entry_json
 from ...core.row_ranges import RowRange
@@ -35,7 +37,6 @@ Conditions = tuple[Source, Target]
 
 _REMEMBERED = 64
 _ANY_CLIENT = ClientTarget(Toolchain(UNKNOWN))
-NOTHING_EXPIRED = Expired()
 
 
 class Served(NamedTuple):
@@ -62,6 +63,15 @@ class Served(NamedTuple):
     def family(self) -> snapshot.Family:
         entry = json.loads(self.entry)
         return self.op, entry["dtype"], self.width, tuple(sorted(entry["attrs"].items()))
+
+    @property
+    def workload(self) -> Workload:
+        op, dtype, width, attrs = self.family
+        return Workload(op, dtype, self.rows, width, attrs)
+
+    @property
+    def config(self) -> Config:
+        return Config(json.loads(self.entry)["config"])
 
 
 class ChipIndex:
@@ -104,6 +114,18 @@ class ChipIndex:
         )
         return found[0] if found else None
 
+    def spans(self, workload: Workload, client: ClientTarget, policy: Policy) -> list[Span[Served]]:
+        """Which champion a client runs at each row count of the workload's family."""
+        family = self._families.get(family_key(workload), {})
+        fits = ((policy.judge(client, *conditions, ()), rungs) for conditions, rungs in family.items())
+
+        def is_banned(one: Served) -> bool:
+            bans = self.banned_on(one)
+            return bool(bans) and policy.judge(client, one.source, one.target, bans) == "banned"
+
+        ladders = [(fit, rungs) for fit, rungs in fits if not isinstance(fit, str)]
+        return served_spans(ladders, _SUITS, is_banned, workload.row_multiple)
+
     def families(self) -> Mapping[str, Mapping[Conditions, Ladder[Served]]]:
         return self._families
 
@@ -114,20 +136,19 @@ class ChipIndex:
         """One is empty if all its champions are retired."""
         return (pair for family in self._families.values() for pair in family.items())
 
-    def unexpired(self, expired: Expired) -> list[Served]:
+    def champions(self) -> list[Served]:
         """In rising precedence."""
         rungs = sorted((rung for _, rungs in self.ladders() for rung in rungs), key=itemgetter(1))
-        if expired == NOTHING_EXPIRED:
-            return [one for _, _, one in rungs]
-        return [one for _, _, one in rungs if not expired.covers(one.op, one.source, one.target, one.pinned)]
+        return [one for _, _, one in rungs]
 
-    def snapshot(self, expired: Expired = NOTHING_EXPIRED) -> bytes:
-        entries = [self.entry(served) for served in self.unexpired(expired)]
-        return snapshot.assemble(self.chip, self.etag_without(expired), entries)
+    def unexpired(self, expired: Expired) -> list[Served]:
+        return [
+            one for one in self.champions() if not expired.covers(one.op, one.source, one.target, one.pinned)
+        ]
 
-    def etag_without(self, expired: Expired) -> str:
-        """The chip's revision does not move when a toolchain expires."""
-        return self.etag if expired == NOTHING_EXPIRED else f"{self.etag}-{_digest(expired)}"
+    def snapshot(self) -> bytes:
+        """With the expired champions too: a host that reads a file of it is never seen to use them."""
+        return snapshot.assemble(self.chip, self.etag, [self.entry(served) for served in self.champions()])
 
     def remember(
         self, compute: Callable[["ChipIndex", *Arguments], Result], *arguments: *Arguments
@@ -225,13 +246,6 @@ def _judged(
     client: ClientTarget, source: Source, target: Target, bans: tuple[Target, ...] = ()
 ) -> Why | Misfit:
     return Policy(target.chip, True, False).judge(client, source, target, bans)
-
-
-@lru_cache(maxsize=_REMEMBERED)
-def _digest(expired: Expired) -> str:
-    return hashlib.sha256(repr(sorted(map(repr, expired.toolchains | expired.kernels))).encode()).hexdigest()[
-        :8
-    ]
 
 
 _FIELDS = itemgetter(*Served._fields)

@@ -42,10 +42,10 @@ class Timings(Resource):
         """What a time on `target` is judged by: those by one method, on it or older targets, oldest first.
 
         They start anew where a person accepted a slowdown or chose another config. The times of a config
-        that proved wrong are left out.
+        that proved wrong are left out. So is a restored time that may be older than an accepted slowdown.
         """
         same = {"workload_key": workload.key, "chip": target.chip, "source": source}
-        event = champion_events.c
+        event, own_key = champion_events.c, rows.target_key(target)
         only = equalities(regressions, **same, method=method, resolution="accepted")
         accepted = select(regressions).where(*only).order_by(regressions.c.id.desc())
         query = (
@@ -54,18 +54,22 @@ class Timings(Resource):
             .where(*equalities(champions, **same), event.kind.not_in((*OUT_OF_SERVICE, "unbanned")))
         )
         timings: list[Timing] = []
+        configs: dict[Target, Config] = {}
         with self._database.reading() as connection:
             order = target_order(connection, workload, target.chip, source)
-            for known in map(read_regression, connection.execute(accepted).mappings()):
-                if order(known.target) <= order(target):
+            slowdowns = map(read_regression, connection.execute(accepted).mappings().all())
+            if known := next((one for one in slowdowns if order(one.target) <= order(target)), None):
+                before = query.where(event.created_at < known.closed_at, champions.c.target_key == own_key)
+                last = connection.execute(before.order_by(event.id.desc()).limit(1)).first()
+                # After a rollback, the accepted time is of a config that is no longer served.
+                if not last or last.kind in TIMED_EVENTS or last.config == known.latest_config:
                     timings = [Timing(known.latest_us, known.target, known.latest_config)]
-                    query = query.where(event.created_at >= known.closed_at)
-                    break
+                configs = dict.fromkeys((known.target, target), known.latest_config)
+                query = query.where(event.created_at >= known.closed_at)
             own = query.with_only_columns(event.id).where(*equalities(champion_events, method=method))
             ids = connection.scalars(own.order_by(event.id.desc()).limit(limit)).all()
             # The other method's events are read too: a person's choice may be among them.
             events = connection.execute(query.where(event.id >= min(ids, default=0)).order_by(event.id))
-            configs: dict[Target, Config] = {}
             for row in events.mappings():
                 if order(theirs := rows.read_target_key(row["target_key"])) > order(target):
                     continue
@@ -74,7 +78,7 @@ class Timings(Resource):
                 if row["kind"] in TIMED_EVENTS:
                     timings += new
                 elif config != configs.get(theirs):
-                    timings = new
+                    timings = [] if known else new
                 configs[theirs] = config
             bans = {one: read_bans(connection, workload, one) for one in {one.target for one in timings}}
         return [one for one in timings if one.config not in bans[one.target]][-limit:]

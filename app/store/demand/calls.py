@@ -3,10 +3,22 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Boolean, Column, Connection, Index, RowMapping, Table, delete, false, select, update
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Connection,
+    Index,
+    RowMapping,
+    Table,
+    delete,
+    false,
+    select,
+    union,
+    update,
+)
 
 from ...core.calls import Call, KnownCall, as_posted, is_posted
-from ...core.catalogue import canonical_name, known_spec
+from ...core.catalogue import canonical_name, known_spec, unknown_operator
 from ...core.workload import Workload
 from ..db import rows
 from ..db.columns import AnyText, Id, Moment, now
@@ -67,16 +79,22 @@ class Calls(Resource):
         return bool(self._one(select(recorded_calls).where(*own), is_same))
 
     def operators(self) -> list[str]:
-        query = select(recorded_calls.c.op).distinct().order_by(recorded_calls.c.op)
-        return self._all(query, lambda row: str(row["op"]))
+        """Those with a description or a champion."""
+        query = union(select(recorded_calls.c.op), select(champions.c.op))
+        with self._database.reading() as connection:
+            return sorted(connection.scalars(query))
 
     def workload(
         self, op: str, dtype: object, shape: str | Sequence[int], attrs: Mapping[str, object] | None = None
     ) -> Workload:
         """`Workload.create`, which also takes a decorated function that only the database knows."""
-        query = select(recorded_calls.c.id).where(recorded_calls.c.op == canonical_name(op)).limit(1)
-        is_known = known_spec(op) or self._one(query, lambda _: True)
-        return (Workload.named if is_known else Workload.create)(op, dtype, shape, attrs)
+        stored = (
+            select(one.c.id).where(one.c.op == canonical_name(op)).limit(1)
+            for one in (recorded_calls, champions)
+        )
+        if not (known_spec(op) or any(self._one(query, lambda _: True) for query in stored)):
+            raise unknown_operator(op, self.operators())
+        return Workload.named(op, dtype, shape, attrs)
 
 
 def keep_posted(connection: Connection, calls: Mapping[Workload, Call]) -> None:

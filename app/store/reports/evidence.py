@@ -31,12 +31,18 @@ class Attempt(NamedTuple):
     time_us: float | None
     cause: Cause | None
     detail: str | None
+    phase: str = "search"
+
+    @property
+    def is_searched(self) -> bool:
+        """A rejection in a race counts: it strikes out a config that the search had timed."""
+        return self.phase == "search" or self.cause is not None
 
 
 @dataclass(frozen=True)
 class Search:
-    attempts: list[Attempt]
-    """Oldest first."""
+    trials: list[Attempt]
+    """Oldest first, with the races' times."""
     is_complete: bool
     counts: SpaceCounts | None
     """Of the latest run that had the most candidates. They include the trials that it took up."""
@@ -44,6 +50,10 @@ class Search:
     """Of every time in it, and not always the champion's."""
     fresh_run_id: int | None = None
     """The run that began it anew, if that leaves earlier runs out."""
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [one for one in self.trials if one.is_searched]
 
 
 class RunSummary(NamedTuple):
@@ -79,10 +89,9 @@ class Evidence(Resource):
         return self._all(query, read_stored)
 
     def search(self, champion: Champion, run_id: int | None = None) -> Search:
-        """The search trials of one run, or else of the latest ones, since each takes up those before it.
+        """The trials of one run, or else of the latest ones, since each takes up those before it.
 
-        Those are the runs by the method of the latest search, from its latest fresh run on. A rejection
-        in a race is included: it strikes out a config that the search had timed.
+        Those are the runs by the method of the latest search, from its latest fresh run on.
         """
         subject = is_subject(runs, champion.workload, champion.target, champion.source)
         wanted = [subject, *equalities(runs, id=run_id)]
@@ -98,8 +107,10 @@ class Evidence(Resource):
             reported = (SpaceCounts(**run.counts) for run in unread if run.counts)
             counts = max(reported, key=lambda one: one.candidates, default=None)
             attempts: list[Attempt] = []
-            while unread and len(attempts) < ENOUGH_TRIALS:
-                run_ids, expected = [], len(attempts)
+            while unread and len(attempts) < MAX_TRIALS:
+                run_ids, expected = [], sum(one.is_searched for one in attempts)
+                if expected >= ENOUGH_TRIALS:
+                    break
                 while unread and expected < ENOUGH_TRIALS:
                     run = unread.pop(0)
                     run_ids.append(run.id)
@@ -129,8 +140,6 @@ class Evidence(Resource):
 
 def _newest_attempts(connection: Connection, run_ids: list[int], limit: int) -> list[Attempt]:
     column = trials.c
-    query = select(*column[Attempt._fields]).where(
-        column.run_id.in_(run_ids), (column.phase == "search") | column.cause.is_not(None)
-    )
+    query = select(*column[Attempt._fields]).where(column.run_id.in_(run_ids))
     rows = connection.execute(query.order_by(column.run_id.desc(), column.id.desc()).limit(limit)).all()
     return [Attempt(Config(config), *outcome) for config, *outcome in rows]

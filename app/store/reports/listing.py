@@ -1,7 +1,7 @@
 """Champions as people browse them: searched, sorted and paged."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Select, case, exists, func, select
@@ -10,7 +10,7 @@ from ..champions.current import StoredChampion, read_stored
 from ..db.queries import EVERYTHING, Filter, Page, Window, precedence_of
 from ..db.resource import Resource
 from ..db.tables import IS_ESTIMATE, IS_SERVED, champions
-from .words import finds, names_operator
+from .words import finds, has_rows, may_name_rows, names_operator
 
 SortKey = Literal["workload", "chip", "time", "default", "vendor", "updated"]
 """`default` and `vendor` are the speedups over those two."""
@@ -44,6 +44,10 @@ class Selection:
     result: Result | None = None
     retired: bool = False
     """Selects the retired champions in place of the others."""
+    chips: tuple[str, ...] = ()
+    """Those that a word may find by their family."""
+    by_range: bool = False
+    """A row count selects the champions that suit it, and not only those that were tuned at it."""
 
 
 class Listing(Resource):
@@ -62,6 +66,14 @@ class Listing(Resource):
         wanted = champions.c.id.in_([one.id for one in found])
         with self._database.reading() as connection:
             return set(connection.scalars(select(champions.c.id).where(wanted, IS_SERVED, _is_current())))
+
+    def widened(self, selection: Selection) -> Selection:
+        """By range, if that could find what the tuned row counts do not."""
+        if not (selection.rows or any(map(may_name_rows, selection.words))):
+            return selection
+        with self._database.reading() as connection:
+            found = connection.scalar(_ordered_ids(selection).order_by(None).limit(1))
+        return replace(selection, by_range=found is None)
 
     def page(self, selection: Selection, window: Window) -> Page[StoredChampion]:
         # Ids are sorted first, since whole rows are a kilobyte each.
@@ -87,11 +99,15 @@ def _ordered_ids(selection: Selection) -> Select[Any]:
     query = select(column.id).where(
         ~IS_SERVED if selection.retired else IS_SERVED,
         *selection.only.conditions(champions),
-        *map(finds, selection.words),
+        *(finds(word, selection.chips, selection.by_range) for word in selection.words),
     )
-    for extent, span in ((column.row_count, selection.rows), (column.width, selection.width)):
-        if span:
-            query = query.where(extent.between(*span))
+    if rows := selection.rows:
+        is_one = rows[0] == rows[1]
+        query = query.where(
+            has_rows(rows[0], selection.by_range) if is_one else column.row_count.between(*rows)
+        )
+    if selection.width:
+        query = query.where(column.width.between(*selection.width))
     if selection.current_only:
         query = query.where(_is_current())
     if selection.result:

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Text, func, select
+from sqlalchemy import func, select
 
 from ..champions.regressions import Regression, read_regression
 from ..db.resource import Resource
-from ..db.tables import champion_events
 from ..pool.tables import nightly_runs, nightly_steps, regressions
 
 
@@ -49,11 +48,3 @@ class NightFindings(Resource):
         """As they stand today, the worst first. Those that were pruned are missing."""
         found = self._all(select(regressions).where(regressions.c.id.in_(ids)), read_regression)
         return sorted(found, key=lambda one: -one.slowdown)
-
-    def with_earlier_config(self, champion_ids: Collection[int]) -> set[int]:
-        """The champions that have had more than one config, without which there is no rollback."""
-        event = champion_events.c
-        query = select(event.champion_id).where(event.champion_id.in_(champion_ids))
-        query = query.group_by(event.champion_id).having(func.count(event.config.cast(Text).distinct()) > 1)
-        with self._database.reading() as connection:
-            return set(connection.scalars(query))

@@ -1,23 +1,16 @@
 """A family's rows, divided as the serving rule divides them."""
 
-import json
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, pairwise
 
-from ...core import serving
 from ...core.config import Config
-from ...core.integers import round_up
 from ...core.policy import Policy
 from ...core.results import is_estimate
 from ...core.row_ranges import RowRange
 from ...core.target import Toolchain
 from ...core.usage import ClientTarget
 from ...core.workload import Workload
-from ...store.champions.expiry import Expired
 from ...store.champions.served import ChipIndex, Served
-from ...store.db.rows import family_key
 
 LEAST_GAIN = 1.01
 
@@ -45,35 +38,12 @@ class Piece:
         return self.pinned or any(one.ratio is None or one.ratio >= LEAST_GAIN for one in self.gains)
 
 
-def workload_of(served: Served) -> Workload:
-    op, dtype, width, attrs = served.family
-    return Workload(op, dtype, served.rows, width, attrs)
-
-
 def served_pieces(
-    index: ChipIndex, workload: Workload, client: ClientTarget, allow_estimates: bool, expired: Expired
+    index: ChipIndex, workload: Workload, client: ClientTarget, allow_estimates: bool
 ) -> list[Piece]:
     """In rising order. As for any client, a champion of another toolchain serves where no other does."""
-    policy, step = Policy(index.chip, allow_estimates, allow_stale=True), workload.row_multiple
-    family = index.families().get(family_key(workload), {})
-    judged = ((policy.judge(client, *conditions, ()), rungs) for conditions, rungs in family.items())
-    ladders = [(fit, rungs) for fit, rungs in judged if not isinstance(fit, str)]
-
-    def is_withheld(one: Served) -> bool:
-        is_banned = isinstance(policy.judge(client, one.source, one.target, index.banned_on(one)), str)
-        return is_banned or expired.covers(one.op, one.source, one.target, one.pinned)
-
-    # The choice changes only where a range ends, or halfway by ratio between two champions.
-    champions = [one for _, rungs in ladders for _, _, one in rungs]
-    starts = {start for one in champions for start in (one.suits[0], one.suits[1] + 1)}
-    starts |= {math.isqrt(a.rows * b.rows) + more for a, b in combinations(champions, 2) for more in (0, 1)}
-    spans: list[tuple[int, int, Served]] = []
-    for first, end in pairwise(sorted({round_up(one, step) for one in starts})):
-        if found := serving.choose(first, ladders, lambda one: one.suits, is_withheld):
-            if spans and spans[-1][1:] == (first - step, found[0]):
-                first = spans.pop()[0]
-            spans.append((first, end - step, found[0]))
-    return [piece_of(*span) for span in spans]
+    policy = Policy(index.chip, allow_estimates, allow_stale=True)
+    return [piece_of(*span) for span in index.spans(workload, client, policy)]
 
 
 def joined(pieces: Sequence[Piece], step: int) -> list[Piece]:
@@ -118,5 +88,6 @@ def piece_of(first: int, last: int, champion: Served) -> Piece:
         champion.default_time_us / champion.time_us if champion.default_time_us and champion.time_us else None
     )
     gain = Gain(ratio, is_estimate(champion.source), champion.target.toolchain)
-    config = Config(json.loads(champion.entry)["config"])
-    return Piece((first, last), config, min(max(champion.rows, first), last), (gain,), champion.pinned)
+    return Piece(
+        (first, last), champion.config, min(max(champion.rows, first), last), (gain,), champion.pinned
+    )
