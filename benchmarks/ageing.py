@@ -32,7 +32,7 @@ from tiletune.core.target import Toolchain
 from tiletune.core.usage import Usage
 from tiletune.core.workload import Workload
 from tiletune.jobs.device_health import DeviceHealth
-from tiletune.jobs.tuning_job import run_night
+from tiletune.jobs.runner import Runner
 from tiletune.nightly.plan import make_plan
 from tiletune.nightly.report import conclude
 from tiletune.nightly.step import environment_of
@@ -182,7 +182,7 @@ def simulate(store: Store, arguments: argparse.Namespace) -> Iterator[Night]:
             environment = environment_of(host)
             worker_id = store.workers.register(environment, 0, None, 86400, in_pool=False)
             night = store.nightly.begin(environment, limits, make_plan(host, store, (), limits), worker_id)
-            run_night(night.id, host, DeviceHealth(host, 0), store, worker_id)
+            Runner(host, DeviceHealth(host, 0), store, Settings()).run_night(night.id, worker_id)
             report = conclude(store, night)
             assert report
             store.workers.stop(worker_id)

@@ -17,6 +17,7 @@ from .output import JsonFlag
 if TYPE_CHECKING:
     from ..backends.base import Backend
     from ..nightly.options import NightlyOptions
+    from ..settings import Settings
     from ..store import Store
 
 Document = Mapping[str, Any]
@@ -44,6 +45,7 @@ def nightly(
     Prints a report in Markdown, and posts it to TILETUNE_NIGHTLY_WEBHOOK if that is set.
     Exit status 1 means that something failed, and 3 that a regression is open.
     """
+    from ..jobs.attempts import Attempts
     from ..logs import configure_logging
     from ..settings import load_settings
 
@@ -64,6 +66,7 @@ def nightly(
 
     with options.open_store(settings=settings) as store:
         if last:
+            Attempts(store, settings).recover()
             show(report := _last_report(store, chip and chip_name(chip), backend_name))
             raise typer.Exit(report["exit_status"])
         configure_logging(settings)
@@ -71,7 +74,7 @@ def nightly(
             if dry_run:
                 show(_plan(backend, store, chosen))
             else:
-                raise typer.Exit(_run(backend, device, store, chosen, settings.worker_lost_seconds, show))
+                raise typer.Exit(_run(backend, device, store, chosen, settings, show))
 
 
 def _plan(backend: "Backend", store: "Store", chosen: "NightlyOptions") -> Document:
@@ -95,25 +98,25 @@ def _run(
     number: int,
     store: "Store",
     chosen: "NightlyOptions",
-    lost_seconds: float,
+    settings: "Settings",
     show: Callable[[Document], None],
 ) -> int:
     from ..jobs.device_health import DeviceHealth
     from ..jobs.heartbeat import heartbeat
-    from ..jobs.tuning_job import run_night
+    from ..jobs.runner import Runner
     from ..nightly.plan import make_plan
     from ..nightly.report import conclude, deliver
     from ..nightly.step import environment_of
     from ..store.pool.nightly import NightEnding
 
     environment, device = environment_of(backend), DeviceHealth(backend, number)
-    worker_id = store.workers.register(environment, number, None, lost_seconds, in_pool=False)
-    with heartbeat(store, worker_id, lost_seconds), device.job_lock():
+    worker_id = store.workers.register(environment, number, None, settings.worker_lost_seconds, in_pool=False)
+    with heartbeat(store, worker_id, settings), device.job_lock():
         plan = make_plan(backend, store, chosen.suite, chosen.limits)
         night = store.nightly.begin(environment, chosen.limits, plan, worker_id)
         ending: tuple[NightEnding, str | None] = "interrupted", None
         try:
-            run_night(night.id, backend, device, store, worker_id)
+            Runner(backend, device, store, settings).run_night(night.id, worker_id)
             ending = "finished", None
         except HostError as error:
             ending = "failed", str(error)

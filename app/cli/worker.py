@@ -2,12 +2,15 @@
 
 import socket
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..core.errors import HostError, InputError, quoted
 from . import options, unattended
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 
 def worker(
@@ -40,11 +43,17 @@ def worker(
         migrate_queue(store.database)
         cron = _schedule(settings.nightly_cron if cron is None else cron)
         configure_logging(settings)
-        with open_backend(backend_name, chip, device, method, cann) as backend:
-            from ..jobs.schedule import Schedule
-            from ..jobs.worker import Worker
 
-            Worker(backend, device, store, settings, Schedule(cron, nightly, backend, store)).run()
+        def work(intake: "Connection") -> None:
+            with store, open_backend(backend_name, chip, device, method, cann) as backend:
+                from ..jobs.schedule import Schedule
+                from ..jobs.worker import Worker
+
+                Worker(backend, device, store, settings, Schedule(cron, nightly, backend, store)).run(intake)
+
+        from ..jobs.intake import supervise
+
+        supervise(work, store, settings)
 
 
 def worker_health(

@@ -1,5 +1,6 @@
-"""Procrastinate's tables. Its own command can neither run twice nor tell which migrations are due."""
+"""Procrastinate's tables. It ships SQL scripts, and leaves it to us to know which are due."""
 
+from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,9 +27,8 @@ def migrate_queue(database: Database) -> list[str]:
         )
     if find_spec("procrastinate") is None:
         raise HostError("the job queue needs Procrastinate: pip install 'tiletune[postgres]'")
-    from procrastinate.schema import SchemaManager
-
-    shipped = {path.name: path for path in sorted(Path(SchemaManager.get_migrations_path()).glob("*.sql"))}
+    folder = scripts_folder()
+    shipped = {path.name: path for path in sorted(folder.glob("migrations/*.sql"))}
     with database.reading() as connection:
         if _exists(connection, _APPLIED) and _applied(connection) >= shipped.keys():
             return []
@@ -45,12 +45,16 @@ def migrate_queue(database: Database) -> list[str]:
             )
         else:
             connection.exec_driver_sql(f"CREATE TABLE {_APPLIED} (name text PRIMARY KEY)")
-            scripts = {"schema.sql": SchemaManager.get_schema()}
+            scripts = {"schema.sql": (folder / "schema.sql").read_text()}
         for script in scripts.values():
             connection.exec_driver_sql(script, execution_options={"no_parameters": True})
         record = text(f"INSERT INTO {_APPLIED} VALUES (:name) ON CONFLICT DO NOTHING")
         connection.execute(record, [{"name": name} for name in shipped])
     return list(scripts)
+
+
+def scripts_folder() -> Path:
+    return Path(str(files("procrastinate"))) / "sql"
 
 
 def _exists(connection: Connection, table: str) -> bool:

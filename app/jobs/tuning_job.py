@@ -1,4 +1,4 @@
-"""What one attempt at a tuning job does, and the loop of a night that has no queue."""
+"""What one attempt at a tuning job does."""
 
 import time
 from collections.abc import Callable
@@ -6,17 +6,14 @@ from collections.abc import Callable
 from ..backends.base import Backend
 from ..backends.selection import with_method
 from ..core.catalogue import known_spec
-from ..core.errors import HostError, InputError
-from ..nightly.step import run_step
+from ..core.errors import InputError
 from ..store import Store
-from ..store.db.outage import is_outage
 from ..store.pool.jobs import Job
 from ..store.pool.nightly_steps import AttemptResult
 from ..tuner.budget import Budget
 from ..tuner.groups import spanning
 from ..tuner.ranges import tune_rows
 from ..tuner.tune import Progress, tune
-from .device_health import DeviceHealth
 
 
 def run_job(job: Job, backend: Backend, store: Store, report: Callable[..., None]) -> AttemptResult:
@@ -57,18 +54,3 @@ def run_job(job: Job, backend: Backend, store: Store, report: Callable[..., None
     )
     items = [result.to_json() for result in results]
     return AttemptResult("done", {**items[-1], "row_counts": items, "failures": failures})
-
-
-def run_night(nightly_id: int, backend: Backend, device: DeviceHealth, store: Store, worker_id: int) -> None:
-    """Until the steps or the budget run out. A broken device or database raises `HostError`."""
-    while step := store.nightly_steps.start_next(nightly_id, worker_id):
-        outcome = AttemptResult("waiting")
-        try:
-            if (outcome := run_step(step, backend, store)).status == "done":
-                device.worked()
-        except HostError as error:
-            if is_outage(error) or device.failed(step.id, error) or device.is_set_aside:
-                raise
-            outcome = AttemptResult("failed", error=str(error))
-        finally:
-            store.nightly_steps.end(step, outcome)

@@ -1,4 +1,4 @@
-"""Why a job waits, in words. It follows the conditions under which `queue.py` offers a job to a worker."""
+"""Why a job waits, in words. It follows the conditions under which `tickets.py` offers a job to a worker."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,7 +7,7 @@ from ..store.db.columns import now
 from ..store.db.queries import Window
 from ..store.pool.jobs import Job, Order
 from ..store.pool.workers import WorkerRecord
-from .queue import users_function
+from .tickets import users_function
 
 TOOLS = {"cann": "CANN", "triton": "triton", "compiler": "compiler"}
 _WHOLE_POOL = Window(10_000)

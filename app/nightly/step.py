@@ -33,7 +33,8 @@ def run_step(
     """`report` may raise a `BaseException` to stop it. A `HostError` is left for the caller to judge."""
     task, night, start = step.task, store.nightly.get(step.nightly_id), time.monotonic()
     assert night is not None
-    deadline = start + step.seconds
+    reserved = step.order.time_budget or 0
+    deadline = start + reserved
 
     def on_progress(_: object = None) -> None:
         report(stage=task.reason, workload=task.workload.key)
@@ -50,7 +51,7 @@ def run_step(
     except HostError:
         raise
     except Exception as error:
-        budget_ended = time.monotonic() >= deadline and step.seconds < night.limits.step_seconds
+        budget_ended = time.monotonic() >= deadline and reserved < night.limits.step_seconds
         if isinstance(error, CannotCall):
             outcome = AttemptResult("skipped", error=describe_error(error))
         else:

@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 from fastapi.testclient import TestClient
 
-from tests.support.orders import store_job
+from tests.support.orders import Consumer, store_job
 from tests.support.postgres import running_postgres
 from tests.support.records import (
     CHIP,
@@ -31,7 +31,6 @@ from tests.support.records import (
 from tiletune.api.app import create_app
 from tiletune.core.results import SpaceCounts
 from tiletune.core.usage import ConfigFailure, Usage
-from tiletune.jobs.consumer import Consumer
 from tiletune.jobs.queue import Queue
 from tiletune.nightly.report import conclude
 from tiletune.settings import Settings
@@ -104,9 +103,9 @@ def add_pool(store):
     queue = Queue(store)
     for order in orders:
         queue.submit(order)
-    first, second = (Consumer(store, ENVIRONMENT, one, Settings()) for one in workers)
+    first, second = (Consumer(store, ENVIRONMENT, one) for one in workers)
     first.end(first.take(), done)
-    second.fail(second.take(), "the device does not answer", pause=True)
+    second.fail(second.take(), AttemptResult("waiting", error="the device does not answer"), pause=True)
     second.report(second.take(), {"stage": "search", "measured": 2})
 
     tasks = [Task("retime", one) for one in (PINNED, RETIRED, SLOWED)] + [Task("demand", WANTED, "9 calls")]

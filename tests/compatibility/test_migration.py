@@ -16,9 +16,11 @@ from tiletune.core.errors import InputError
 from tiletune.core.row_ranges import cautious_range
 from tiletune.core.snapshot import Entry, decode
 from tiletune.core.usage import Usage
+from tiletune.jobs.attempts import Attempts
 from tiletune.jobs.queue import Queue
 from tiletune.jobs.schema import migrate_queue
 from tiletune.nightly.markdown import format_report
+from tiletune.settings import Settings
 from tiletune.store import open_store
 from tiletune.store.db import engines, schema
 from tiletune.store.db.move import move
@@ -96,7 +98,30 @@ def checked_calls(tables):
         one.update(retired=type(one["retired"])(True), revision=revision, updated_at=...)
 
 
-DECLARED = {"0009": one_queue, "0014": whole_rows, "0015": checked_calls}
+def steps_are_jobs(tables):
+    """Steps move, in their order, to the end of the jobs. What was running waits again, off the queue."""
+    jobs, nights = tables["jobs"], {night["id"]: night for night in tables["nightly_runs"]}
+    columns = list(jobs[0])
+    for step in sorted(tables["nightly_steps"], key=lambda step: step["id"]):
+        night = nights[step["nightly_id"]]
+        is_text = isinstance(night["toolchain"], str)
+        job = {name: night[name] for name in ("chip", "backend", "trials")} | {
+            "id": max(one["id"] for one in jobs) + 1,
+            "toolchain": "{}" if is_text else {},
+            "fresh": 0 if is_text else False,
+            "merge_key": "",
+            "submissions": 1,
+            "attempts": int(bool(step["started_at"])),
+            "created_at": night["started_at"],
+        }
+        jobs.append(dict.fromkeys(columns) | {"failures": 0} | step | job)
+    for job in jobs:
+        job["status"] = "waiting" if job["status"] == "running" else job["status"]
+    for name in {"nightly_steps", "procrastinate_jobs", "procrastinate_events"} & tables.keys():
+        tables[name] = []
+
+
+DECLARED = {"0009": one_queue, "0014": whole_rows, "0015": checked_calls, "0017": steps_are_jobs}
 """By revision, for each migration that moves, rewrites or drops released data on purpose.
 
 Each is a function that does the same to `{table: [row, ...]}`, where a row is a dict.
@@ -176,10 +201,17 @@ def test_every_row_survives_and_the_pool_goes_on(pool, database_url):
 
     with open_store(database_url) as store:
         assert store.champions.best(PINNED, CHIP).pinned
-        if pool == FIRST_POOL:  # Migration 0009 lets a running step wait again.
+        if pool == FIRST_POOL or not store.database.is_sqlite:  # The others have no second night.
+            steps = [
+                (one.task.reason, one.task.detail, one.seconds) for one in store.nightly_steps.page(2).items
+            ]
+            assert steps == [
+                ("retime", "", 5),
+                ("retime", "", 0.5),
+                ("retime", "", 0),
+                ("demand", "9 calls", 0),
+            ]
             assert store.nightly_steps.start_next(2).task.workload == SLOWED
-        elif not store.database.is_sqlite:  # The second night is the queue's.
-            assert store.nightly_steps.start_next(2).task.workload == WANTED
         assert store_champion(store, make_champion(WANTED), [make_trial()]) == store.runs.page().total
         if not store.database.is_sqlite:
             queued = len(contents(database_url)["procrastinate_jobs"])
@@ -253,6 +285,7 @@ def test_a_retired_champion_of_a_users_function_is_not_rolled_back_on_old_checks
 def test_the_steps_of_a_killed_nightly_command_are_deferred(sqlite_url):
     change_release(sqlite_url, "UPDATE nightly_runs SET scheduled_for = NULL")
     with open_store(sqlite_url) as store:
+        Attempts(store, Settings()).recover()
         assert [step.status for step in store.nightly_steps.page(2).items[2:]] == ["deferred"] * 2
 
 
@@ -332,9 +365,7 @@ def add_migration(tmp_path, monkeypatch):
 
 def test_a_destructive_migration_is_caught(database_url, add_migration):
     restore(FIRST_POOL, database_url)
-    emptied = ["nightly_steps", "jobs", "workers", "regressions", "demand"]
-    if not database_url.startswith("sqlite"):
-        emptied += ["procrastinate_events", "procrastinate_jobs"]
+    emptied = ["jobs", "workers", "regressions", "demand"]
     add_migration(
         "UPDATE champions SET vendor_time_us = NULL, pinned = false WHERE source = 'msprof'",
         "ALTER TABLE champion_events DROP COLUMN note",

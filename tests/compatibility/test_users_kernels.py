@@ -53,7 +53,8 @@ from tiletune.store.pool.workers import Environment
 
 with open_store() as store:
     own = Environment("{CHIP}", "offline", "estimate", Toolchain("3.2.0"))
-    order = consumer(store, own).take().work.order
+    (worker := consumer(store, own)).offer_again([])
+    order = worker.take().order
 print(order.workload.key, order.min_rows)
 """
 

@@ -51,6 +51,7 @@ def test_a_night_with_failures_and_regressions_is_never_plainly_finished(client,
 @sqlite_only
 def test_a_night_that_lost_its_process_says_so(client, store):
     store.nightly.begin(ENVIRONMENT, Limits(60, 60, 4), [])
+    consumer(store).recover()
     assert "No running process can continue" in text(client.get("/nightly/1"))
     assert [client.get(one).status_code for one in ("/nightly/2", "/jobs/1", "/jobs/x")] == [404] * 3
 
@@ -81,7 +82,7 @@ def test_a_job_says_why_it_waits_and_the_queue_agrees(client, store):
     attempt = worker.take()
     assert f"Job {job.id} is tuning the same workload" in why(queue.submit(job.order))
     assert "is busy" in why(queue.submit(make_order(128, toolchain={"cann": "8.5.0"})))
-    worker.fail(attempt, "the device hung", pause=True)
+    worker.fail(attempt, AttemptResult("waiting", error="the device hung"), pause=True)
     assert "An attempt failed, and the next may start at" in why(job)
     assert "the device hung" in text(client.get(f"/jobs/{job.id}"))
     store.workers.stop(3)

@@ -6,11 +6,14 @@ import signal
 from datetime import UTC, datetime
 
 import pytest
+from fastapi.testclient import TestClient
 from sqlalchemy import text
 
-from tests.support.orders import make_order, postgres_only
+from tests.support.orders import consumer, lose, make_order, postgres_only
 from tests.support.records import CHIP, make_workload
+from tiletune.api.app import create_app
 from tiletune.jobs.queue import Queue
+from tiletune.settings import Settings
 from tiletune.tuner.suite import write_suite
 
 
@@ -28,6 +31,13 @@ def tonight(suite):
 
 
 @pytest.fixture
+def client(database_url):
+    """It looks for lost workers often."""
+    with TestClient(create_app(Settings(database_url=database_url, worker_lost_seconds=1))) as opened:
+        yield opened
+
+
+@pytest.fixture
 def statuses(client, monkeypatch):
     """As a server on another host replies, which cannot look for the processes."""
     monkeypatch.setattr("socket.gethostname", lambda: "the server")
@@ -39,11 +49,12 @@ def test_a_worker_that_was_presumed_lost_leaves_the_step_to_its_successor(pool, 
     pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "2"
     late = pool.worker(*tonight, held=[11])
     pool.until(lambda: late.is_held)
-    os.kill(late.process.pid, signal.SIGSTOP)
+    tuning = store.workers.get(1).pid
+    os.kill(tuning, signal.SIGSTOP)
     successor = pool.worker(held=[11])
     pool.until(lambda: successor.is_held)
     late.script()
-    os.kill(late.process.pid, signal.SIGCONT)
+    os.kill(tuning, signal.SIGCONT)
     pool.until(lambda: "job withdrawn" in late.log.read_text())
     assert store.nightly_steps.page(1).items[0].status == "running"
     successor.script()
@@ -60,13 +71,13 @@ def test_replies_tell_the_truth_with_no_worker_alive(pool, store, tonight, clien
     paths = "/v1/jobs", "/v1/runs", "/v1/nightly", "/v1/nightly/1/steps"
     at_work = [["running"] * 2, ["running"] * 2, ["running"], ["running", "waiting"]]
     pool.until(lambda: list(map(statuses, paths)) == at_work)
-    assert {one.job_id for one in store.workers.page().items} == {1, 2}
+    assert {one.job_id for one in store.workers.page().items} == {one.id for one in store.jobs.page().items}
     for worker in workers:
         worker.kill()
     pool.until(lambda: store.workers.page(state="lost").total == 2)
 
     abandoned = [["waiting"] * 2, ["interrupted"] * 2, ["interrupted"], ["waiting"] * 2]
-    assert list(map(statuses, paths)) == abandoned
+    pool.until(lambda: list(map(statuses, paths)) == abandoned, 5)
     assert not any(statuses(f"{path}?status=running") for path in paths if path != "/v1/nightly")
     assert "stopped answering" in client.get(f"/v1/jobs/{job.id}").json()["error"]
     assert [one["job_id"] for one in client.get("/v1/workers").json()["items"]] == [None, None]
@@ -121,3 +132,33 @@ def test_only_a_step_that_succeeds_clears_a_devices_faults(pool, store, tmp_path
     flags = "--backend", "msprof", "--suite", tmp_path / "suite.toml", "--trials", 1
     assert pool.start("nightly", *flags, faulting=[11, 13, 14], crashing=[12]).wait() == 1
     assert store.nightly.get(1).status == "failed"
+
+
+@postgres_only
+def test_a_new_worker_takes_a_lost_job_at_once(pool, store):
+    pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "600"
+    job = Queue(store).submit(make_order(11))
+    lose(store, consumer(store).take().worker_id)
+    pool.worker()
+    pool.until(lambda: store.jobs.get(job.id).status == "succeeded", 20)
+
+
+@postgres_only
+def test_a_ticket_that_a_dead_worker_took_is_replaced(pool, store):
+    job = Queue(store).submit(make_order(11))
+    assert consumer(store).take_ticket()
+    pool.worker()
+    pool.until(lambda: store.jobs.get(job.id).status == "succeeded", 20)
+    with store.database.reading() as connection:
+        assert connection.scalar(text("SELECT count(*) FROM procrastinate_jobs WHERE id = 1")) == 0
+
+
+@postgres_only
+def test_a_tuning_process_that_is_killed_gives_its_job_up_at_once(pool, store):
+    pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "600"
+    job, worker = Queue(store).submit(make_order(11)), pool.worker(held=[11])
+    pool.until(lambda: worker.is_held)
+    os.kill(store.workers.get(1).pid, signal.SIGKILL)
+    assert worker.wait() == 128 + signal.SIGKILL
+    job = store.jobs.get(job.id)
+    assert (job.status, job.failures, store.workers.get(1).state) == ("waiting", 1, "lost")

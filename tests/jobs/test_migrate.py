@@ -3,14 +3,13 @@ import subprocess
 import sys
 
 import pytest
-from procrastinate.schema import SchemaManager
 
-from tests.compatibility.test_migration import FIRST_POOL, restore
+from tests.compatibility.test_migration import FIRST_POOL, SECOND_POOL, execute, restore
 from tests.support.databases import sqlite_only
 from tests.support.orders import make_order, postgres_only
 from tiletune.core.errors import HostError
 from tiletune.jobs.queue import Queue
-from tiletune.jobs.schema import migrate_queue
+from tiletune.jobs.schema import migrate_queue, scripts_folder
 from tiletune.store import open_store
 
 
@@ -30,7 +29,7 @@ def test_a_new_worker_finishes_what_the_first_release_left(pool, database_url):
     restore(FIRST_POOL, database_url)
     with psycopg.connect(database_url) as connection:
         # Job 3's pause is over. Job 4 was running, and its Procrastinate job was lost.
-        connection.execute("UPDATE procrastinate_jobs SET scheduled_at = NULL")
+        connection.execute("UPDATE jobs SET not_before = NULL")
         connection.execute("DELETE FROM procrastinate_jobs WHERE id = 4")
         connection.execute("UPDATE jobs SET status = 'running', worker_id = 1, attempts = 1 WHERE id = 4")
         connection.execute("UPDATE jobs SET trials = 3")
@@ -40,16 +39,34 @@ def test_a_new_worker_finishes_what_the_first_release_left(pool, database_url):
         pool.until(lambda: store.jobs.counts() == {"succeeded": 4})
         assert [(job.attempts, job.failures) for job in map(store.jobs.get, (3, 4))] == [(2, 1), (2, 0)]
         assert pool.until(lambda: store.nightly.report(2))["status"] == "finished"
-        steps = {step.id: step.status for step in store.nightly_steps.page(2).items}
-        assert {3: "failed", 4: "skipped", 5: "done", 6: "done"}.items() <= steps.items()
+        planned = sorted(store.nightly_steps.page(2).items, key=lambda step: step.id)[:4]
+        assert [step.status for step in planned] == ["failed", "skipped", "done", "done"]
+
+
+@postgres_only
+def test_a_new_worker_finishes_what_the_second_release_left(pool, database_url):
+    restore(SECOND_POOL, database_url)
+    execute(database_url, "UPDATE jobs SET trials = 3, not_before = NULL; UPDATE nightly_runs SET trials = 3")
+    pool.worker(cann="9.0.0", compiler="bishengir 1.1.0")
+    with open_store(database_url) as store:
+        # The last job is for the offline backend.
+        pool.until(lambda: store.jobs.counts() == {"succeeded": 5, "waiting": 1})
+        assert [(job.attempts, job.failures) for job in map(store.jobs.get, (2, 3, 4))] == [
+            (2, 1),
+            (2, 0),
+            (1, 0),
+        ]
+        assert pool.until(lambda: store.nightly.report(2))["counts"]["demand"]["done"] == 1
 
 
 @postgres_only
 def test_a_newer_procrastinate_has_only_its_new_migrations_applied(store, tmp_path, monkeypatch):
     assert migrate_queue(store.database) == ["schema.sql"]
-    newer = shutil.copytree(SchemaManager.get_migrations_path(), tmp_path / "migrations")
-    (newer / "03.99.00_01_new.sql").write_text("ALTER TABLE procrastinate_jobs ADD new text DEFAULT '100%';")
-    monkeypatch.setattr(SchemaManager, "get_migrations_path", lambda: str(newer))
+    newer = shutil.copytree(scripts_folder(), tmp_path / "sql")
+    (newer / "migrations/03.99.00_01_new.sql").write_text(
+        "ALTER TABLE procrastinate_jobs ADD new text DEFAULT '100%';"
+    )
+    monkeypatch.setattr("tiletune.jobs.schema.scripts_folder", lambda: newer)
     assert migrate_queue(store.database) == ["03.99.00_01_new.sql"]
     assert migrate_queue(store.database) == []
 

@@ -118,6 +118,7 @@ def test_a_cancelled_job_stops_and_keeps_its_trials(pool, store, submit, ended):
     assert store.workers.page().items[0].job_id == job.id
     assert store.jobs.get(job.id).progress["measured"] == 2
     Queue(store).cancel(job)
+    assert (store.workers.get(1).state, store.workers.get(1).job_id) == ("busy", job.id)
     worker.script()
     assert ended(submit(12)).status == "succeeded"
     assert store.jobs.get(job.id).status == "cancelled"
@@ -259,3 +260,9 @@ def test_a_range_is_one_job_and_a_users_function_waits_for_a_worker_that_has_it(
     result = ended(store.jobs.get(ranged["id"])).result
     assert [item["shape"][0] for item in result["row_counts"]] == [2, 4, 8]
     assert store.jobs.get(theirs["id"]).attempts == 0
+
+
+def test_a_backend_that_cannot_be_opened_is_a_plain_error(database_url):
+    command = [*TILETUNE, "worker", "--backend", "offline", "--chip", "Ascend9"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "Ascend9" in done.stderr, "Traceback" in done.stderr) == (2, True, False)

@@ -1,10 +1,9 @@
 """Several devices drawing on one night."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-
-from sqlalchemy import text
 
 from tests.support.orders import ENVIRONMENT, consumer, lose, make_order, postgres_only
 from tests.support.records import make_workload
@@ -29,13 +28,18 @@ def endings(store):
 def test_devices_together_are_never_granted_more_than_the_budget(store):
     Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 9), DUE)
     workers = [consumer(store) for _ in range(5)]
+
+    def poll(worker):
+        return next(filter(None, (worker.take() or time.sleep(0.05) for _ in range(20))), None)
+
     with ThreadPoolExecutor(5) as devices:
-        granted = [attempt for attempt in devices.map(lambda one: one.take(), workers) if attempt]
-    assert sorted(attempt.work.seconds for attempt in granted) == [20, 40, 40]
-    assert len({attempt.work.id for attempt in granted}) == 3
-    workers[0].end(max(granted, key=lambda attempt: attempt.work.seconds), AttemptResult("done", seconds=10))
-    assert workers[0].take().work.seconds == 30
-    assert workers[0].take() is None
+        granted = [attempt for attempt in devices.map(poll, workers) if attempt]
+    assert sorted(attempt.order.time_budget for attempt in granted) == [20, 40, 40]
+    assert len({attempt.id for attempt in granted}) == 3
+    first, second = consumer(store), consumer(store)
+    first.end(max(granted, key=lambda attempt: attempt.order.time_budget), AttemptResult("done", seconds=10))
+    assert first.take().order.time_budget == 30
+    assert second.take() is None
     assert endings(store) == []
 
 
@@ -57,9 +61,9 @@ def test_the_pool_takes_steps_by_the_same_rule_and_ahead_of_jobs(store):
     for follow_up in (*tasks("regression", 1), None, None, None, None):
         attempt = worker.take()
         worker.end(attempt, AttemptResult("done", follow_up=follow_up, seconds=20))
-        order.append(attempt.work.task.reason)
+        order.append(attempt.task.reason)
     assert order == ["retime", "retime", "retime", "regression", "retime"]
-    assert worker.take().work.order == job.order
+    assert worker.take().order == job.order
     assert endings(store) == [(night.id, "finished")]
 
 
@@ -97,7 +101,7 @@ def test_a_night_that_no_worker_can_take_does_not_block_the_next(store):
 def test_a_lost_step_is_charged_and_fails_once_it_has_killed_too_many_workers(store):
     night = Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 1), DUE)
     for expected in ("waiting", "failed"):
-        lose(store, consumer(store).take().work.worker_id)
+        lose(store, consumer(store).take().worker_id)
         consumer(store, job_attempts=2).recover()
         (step,) = store.nightly_steps.page(night.id).items
         assert (step.status, "stopped answering" in step.error) == (expected, True)
@@ -111,7 +115,8 @@ def test_a_night_is_not_a_waiting_job_between_two_steps(store, client):
     worker.end(attempt := worker.take(), AttemptResult("done"))
     assert store.jobs.counts() == {"running": 1}
     assert "oldest_waiting_job_timestamp_seconds{" not in client.get("/metrics").text
-    lose(store, attempt.work.worker_id)
+    lose(store, attempt.worker_id)
+    worker.recover()
     assert store.jobs.counts() == {"waiting": 1}
 
 
@@ -119,18 +124,29 @@ def test_a_night_is_not_a_waiting_job_between_two_steps(store, client):
 def test_last_prints_the_report_before_a_night_that_waits_for_a_worker(store, tiletune):
     earlier = store.nightly.begin(ENVIRONMENT, LIMITS, [])
     store.nightly.end(earlier.id, "finished", None, {"exit_status": 3})
-    assert Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 1), DUE).status == "interrupted"
+    waiting = Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 1), DUE)
     last = tiletune("nightly", "--backend", "msprof", "--last", "--json")
     assert (last.status, last.out and last.json) == (3, {"exit_status": 3})
+    assert store.nightly.get(waiting.id).status == "interrupted"
 
 
 @postgres_only
-def test_the_queue_forgets_a_silent_worker_which_can_still_come_back(store):
+def test_a_silent_worker_can_still_come_back(store):
     Queue(store).submit(make_order())
     silent = consumer(store)
-    lose(store, silent.take().work.worker_id)
+    lose(store, silent.take().worker_id)
     consumer(store).recover()
-    with store.database.reading() as connection:
-        old = "SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat < now() - interval '1 hour'"
-        assert connection.scalar(text(old)) == 0
-    assert silent.take().work.attempts == 2
+    assert silent.take().attempts == 2
+
+
+def test_a_nightly_command_that_was_presumed_lost_goes_on(store):
+    command = consumer(store)
+    night = store.nightly.begin(ENVIRONMENT, LIMITS, tasks("suite", 2), command.id)
+    step = store.nightly_steps.start_next(night.id, command.id)
+    lose(store, command.id)
+    command.recover()
+    assert store.nightly_steps.page(night.id, status="deferred").total == 2
+    assert not command.report(step, {})
+    assert store.nightly_steps.start_next(night.id, command.id).id == step.id
+    assert [one.status for one in store.nightly_steps.page(night.id).items] == ["running", "waiting"]
+    assert store.nightly.get(night.id).status == "running"

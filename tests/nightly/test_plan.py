@@ -171,7 +171,7 @@ def test_the_pool_keeps_the_plans_order_and_a_regression_takes_over_a_search(sto
     Queue(store).begin_night(ENVIRONMENT, LIMITS, [*tasks, Task("retime", norm(64))], datetime.now(UTC))
     worker, taken, slower = consumer(store), [], Task("regression", norm(512))
     while attempt := worker.take():
-        taken.append(attempt.work.task)
+        taken.append(attempt.task)
         worker.end(attempt, AttemptResult("done", follow_up=slower if taken[-1] == tasks[1] else None))
     assert taken == [*tasks[:3], replace(slower, other_rows=(8, 16)), Task("retime", norm(64))]
 

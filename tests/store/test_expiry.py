@@ -108,8 +108,8 @@ def test_an_upgraded_database_counts_from_its_upgrade(store, tuned):
         for dropped in ("TABLE expiry_starts", "TABLE champion_removals", "INDEX ix_champions_run"):
             connection.exec_driver_sql(f"DROP {dropped}")
         connection.exec_driver_sql("DROP INDEX ix_champion_events_run")
-        connection.exec_driver_sql("ALTER TABLE nightly_steps ADD COLUMN job_id BIGINT")
-        connection.exec_driver_sql("ALTER TABLE nightly_steps DROP COLUMN other_rows")
+        steps = "id BIGINT, nightly_id BIGINT, job_id BIGINT, status TEXT, seconds FLOAT, result JSON"
+        connection.exec_driver_sql(f"CREATE TABLE nightly_steps ({steps})")
         command.stamp(schema.alembic_config(connection), "0012")
         command.upgrade(schema.alembic_config(connection), "0014")
     tuned(NEW, 29)

@@ -5,7 +5,7 @@ from typing import get_args
 from fastapi import APIRouter, Request, Response
 
 from ...store.db.queries import Window, existing
-from ...store.pool.nightly_steps import StepStatus
+from ...store.pool.jobs import StepStatus
 from ..parameters import Id, TheStore, Word
 from .regressions import remedies
 from .rendering import PageRoute, render

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from ...backends.registry import NAMES, SPECS, find_backend
@@ -103,6 +103,7 @@ class JobReply(BaseModel):
     submissions: int = Field(description="More than 1 if duplicates joined it.")
     attempts: int
     failures: int = Field(description="The attempts that count towards its limit.")
+    seconds: float = Field(description="What its ended attempts took together.")
     worker_id: int | None
     progress: dict[str, Any] | None
     result: dict[str, Any] | None = Field(
@@ -127,9 +128,9 @@ def _conflict(description: str) -> dict[int | str, dict[str, Any]]:
     dependencies=[Depends(require_admin)],
     responses=error_replies(401, 403) | _conflict("The database is SQLite, which has no queue."),
 )
-def submit_job(post: JobPost, store: TheStore, response: Response) -> JobReply:
+def submit_job(post: JobPost, store: TheStore, request: Request, response: Response) -> JobReply:
     """A duplicate of a waiting job joins it, and that job is returned."""
-    job = Queue(store).submit(post.order(store.calls.workload))
+    job = Queue(store, request.app.state.settings).submit(post.order(store.calls.workload))
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return _explained(store, job)
 
@@ -153,10 +154,10 @@ def get_job(job_id: Id, store: TheStore) -> JobReply:
     dependencies=[Depends(require_admin)],
     responses=error_replies(401, 403, 404) | _conflict("The job has already succeeded or failed."),
 )
-def cancel_job(job_id: Id, store: TheStore) -> JobReply:
+def cancel_job(job_id: Id, store: TheStore, request: Request) -> JobReply:
     """A running job stops after its current batch of configs. Its trials are kept."""
     job = existing(store.jobs.get(job_id), "job", job_id)
-    Queue(store).cancel(job)
+    Queue(store, request.app.state.settings).cancel(job)
     job = existing(store.jobs.get(job_id), "job", job_id)
     if job.status != "cancelled":
         raise HTTPException(409, f"job {job_id} has already {job.status}")

@@ -12,8 +12,9 @@ from ...core.values import Value
 from ...nightly.markdown import format_report
 from ...store import Store
 from ...store.db.queries import existing
+from ...store.pool.jobs import StepStatus
 from ...store.pool.nightly import Night, NightStatus
-from ...store.pool.nightly_steps import Reason, StepStatus
+from ...store.pool.nightly_steps import Reason
 from ..errors import error_replies
 from ..parameters import Id, Paging, Parameters, TheStore
 from ..replies import Listing, WorkloadReply, listing

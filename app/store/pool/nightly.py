@@ -5,22 +5,25 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, case, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, RowMapping, exists, select, update
 
 from ..db.clock import shared_now
 from ..db.database import upsert
-from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
 from ..db.rows import from_row
-from .jobs import UNFINISHED
-from .nightly_steps import Task, step_values
-from .tables import jobs, nightly_runs, nightly_steps
-from .workers import Environment, any_alive, attends_night, read_environment
+from . import jobs as job_store
+from .nightly_steps import Task, add_steps, defer_steps
+from .tables import IS_LISTED, jobs, nightly_runs
+from .workers import Environment, attends_night, is_gone, read_environment
 
 NightEnding = Literal["finished", "failed", "interrupted"]
 NightStatus = Literal["running", NightEnding]
 
-_UNDER_WAY = exists().where(jobs.c.nightly_id == nightly_runs.c.id, jobs.c.status.in_(UNFINISHED))
+_UNDER_WAY = exists().where(
+    jobs.c.nightly_id == nightly_runs.c.id, IS_LISTED, jobs.c.status.in_(job_store.UNFINISHED)
+)
+_NIGHTS = select(*(column for column in nightly_runs.c if column.name != "report"))
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Nightly(Resource):
     def end(self, nightly_id: int, status: NightEnding, error: str | None, report: Mapping[str, Any]) -> bool:
         """False if another process ended it first."""
         with self._database.writing() as connection:
-            statement = update(nightly_runs).where(*equalities(nightly_runs, id=nightly_id, status="running"))
+            statement = update(nightly_runs).filter_by(id=nightly_id, ended_at=None)
             values = {"status": status, "error": error, "report": report, "ended_at": shared_now(connection)}
             return bool(connection.execute(statement.values(**values)).rowcount)
 
@@ -91,10 +94,8 @@ class Nightly(Resource):
         source: str | None = None,
     ) -> Page[Night]:
         """Newest first."""
-        with self._database.reading() as connection:
-            only = equalities(nightly_runs, chip=chip, backend=backend, source=source)
-            query = _select(connection).where(*only).order_by(nightly_runs.c.id.desc())
-            return fetch_page(connection, query, window, _read)
+        only = equalities(nightly_runs, chip=chip, backend=backend, source=source)
+        return self._page(_NIGHTS.where(*only).order_by(nightly_runs.c.id.desc()), window, _read)
 
     def ready_to_end(self, environment: Environment) -> list[tuple[Night, NightEnding, str | None]]:
         """The pool's runs whose job has ended, and how."""
@@ -115,6 +116,23 @@ def under_way(connection: Connection, environment: Environment) -> list[Night]:
     return _unreported(connection, environment, _UNDER_WAY)
 
 
+def deserted(connection: Connection, *conditions: ColumnElement[bool]) -> list[Night]:
+    """The runs that no living process could go on with."""
+    attended = exists().where(attends_night(), ~is_gone(connection)).correlate(nightly_runs)
+    return _find(connection, ~attended, *conditions)
+
+
+def interrupt(connection: Connection, night: Night) -> None:
+    """Until its next step starts. The pool's steps wait for that, and a command's are left to later runs."""
+    job_store.lock_key(connection, night.id)
+    if deserted(connection, *equalities(nightly_runs, id=night.id, status="running")):
+        statement = update(nightly_runs).filter_by(id=night.id, status="running")
+        connection.execute(statement.values(status="interrupted"))
+        job_store.update_unfinished(connection, job_store.of_night(night.id), status="waiting")
+        if not night.scheduled_for:
+            defer_steps(connection, night.id)
+
+
 def add_night(
     connection: Connection, environment: Environment, limits: Limits, tasks: Sequence[Task], **origin: object
 ) -> Night | None:
@@ -130,26 +148,20 @@ def add_night(
     nightly_id = connection.scalar(statement.on_conflict_do_nothing().returning(nightly_runs.c.id))
     if nightly_id is None:
         return None
-    if tasks:
-        values = [step_values(nightly_id, task, place) for place, task in enumerate(tasks)]
-        connection.execute(insert(nightly_steps), values)
+    add_steps(connection, nightly_id, tasks)
     return _find(connection, nightly_runs.c.id == nightly_id)[0]
 
 
 def _unreported(connection: Connection, pool: Environment, condition: ColumnElement[bool]) -> list[Night]:
-    same_pool = equalities(nightly_runs, chip=pool.chip, backend=pool.backend, status="running")
+    same_pool = (
+        *equalities(nightly_runs, chip=pool.chip, backend=pool.backend),
+        nightly_runs.c.ended_at.is_(None),
+    )
     return _find(connection, *same_pool, nightly_runs.c.scheduled_for.is_not(None), condition)
 
 
-def _select(connection: Connection) -> Select[Any]:
-    """A run reads as interrupted while no process is alive that could go on with it."""
-    night, attended = nightly_runs.c, any_alive(shared_now(connection), attends_night())
-    status = case(((night.status == "running") & ~attended, "interrupted"), else_=night.status)
-    return select(*(one for one in night if one.name not in ("report", "status")), status.label("status"))
-
-
 def _find(connection: Connection, *conditions: ColumnElement[bool]) -> list[Night]:
-    query = _select(connection).where(*conditions).order_by(nightly_runs.c.id)
+    query = _NIGHTS.where(*conditions).order_by(nightly_runs.c.id)
     return [_read(row) for row in connection.execute(query).mappings()]
 
 

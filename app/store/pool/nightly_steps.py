@@ -1,25 +1,22 @@
-"""The steps of a nightly run, and the budget that any number of devices share."""
+"""The jobs that are steps of a nightly run, and the budget that any number of devices share."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, RowMapping, case, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, RowMapping, Select, delete, func, insert, select, update
 
 from ...core.workload import Workload
 from ..db import rows
 from ..db.clock import shared_now
-from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
+from ..db.queries import FIRST_PAGE, Page, Window, equalities
 from ..db.resource import Resource
-from .tables import nightly_runs, workers
-from .tables import nightly_steps as steps
-from .workers import any_alive
+from . import jobs as job_store
+from .jobs import Job, StepStatus
+from .tables import IS_STEP, jobs, nightly_runs
 
 Reason = Literal["retime", "regression", "changed", "unfinished", "demand", "suite"]
 """In their order where demand does not decide it. All but the first are reasons to tune."""
-StepEnding = Literal["done", "failed", "skipped"]
-StepStatus = Literal["waiting", "running", "deferred", StepEnding]
 
 RETIME_SHARE = 0.5
 """Past this part of the budget, tuning goes first, so that a large store cannot starve it."""
@@ -48,28 +45,19 @@ class Task:
 class AttemptResult:
     """Of one attempt at a step or a job. `waiting` leaves the work to another attempt."""
 
-    status: StepEnding | Literal["waiting"]
+    status: Literal["done", "failed", "skipped", "waiting"]
     result: Mapping[str, Any] | None = None
     error: str | None = None
     follow_up: Task | None = None
     """A tuning that a step found the need for."""
     seconds: float | None = None
-    """What a step took. If nobody knows, it is charged the time since its start, up to what it reserved."""
+    """By default the time since its start, and for a step no more than it reserved."""
 
 
 @dataclass(frozen=True)
-class Step:
-    id: int
+class Step(Job):
     nightly_id: int
     task: Task
-    status: StepStatus
-    seconds: float
-    """What it may take while it runs, and what it took afterwards."""
-    result: Mapping[str, Any] | None
-    error: str | None
-    failures: int
-    worker_id: int | None
-    broken_worker_id: int | None
 
     def results(self) -> dict[Workload, dict[str, Any]]:
         """Of a step that is done. A row count that failed, or that the time did not reach, has none."""
@@ -82,142 +70,129 @@ class Step:
         return {**self.task.to_json(), **outcome, "seconds": round(self.seconds, 3)}
 
 
-FollowUp = tuple[Step, list[int]]
-"""A new step, and the ids of the waiting tunings of the same workload that it replaces."""
-
-
 class NightlySteps(Resource):
     def start_next(self, nightly_id: int, worker_id: int | None = None) -> Step | None:
-        """For a run without the queue. None if the steps or the budget have run out."""
         with self._database.writing() as connection:
-            seconds, reasons = allowance(connection, nightly_id)
-            for reason in reasons:
-                waiting = equalities(steps, nightly_id=nightly_id, status="waiting", reason=reason)
-                first = select(steps.c.id).where(*waiting).order_by(steps.c.stage, steps.c.id).limit(1)
-                if step_id := connection.scalar(first):
-                    return start_step(connection, step_id, seconds, worker_id)
-            return None
+            return start_step(connection, nightly_id, worker_id)
 
     def end(self, step: Step, outcome: AttemptResult) -> None:
-        """For a run without the queue."""
         with self._database.writing() as connection:
-            end_step(connection, step, outcome)
+            end_attempt(connection, step, outcome)
 
     def close(self, nightly_id: int) -> list[Step]:
         """Defer what is left to a later night, and return every step."""
         with self._database.writing() as connection:
-            lock_night(connection, nightly_id)
-            left = steps.c.status.in_(("waiting", "running"))
-            statement = update(steps).where(steps.c.nightly_id == nightly_id, left)
-            connection.execute(statement.values(status="deferred", seconds=0))
-            return steps_of(connection, nightly_id)
+            defer_steps(connection, nightly_id)
+            return [read_step(row) for row in connection.execute(_steps(nightly_id)).mappings()]
 
     def page(
         self, nightly_id: int, window: Window = FIRST_PAGE, status: StepStatus | None = None
     ) -> Page[Step]:
-        """In the order of the plan. The step of a lost worker waits for another, if there is a pool."""
-        with self._database.reading() as connection:
-            moment, left = shared_now(connection), steps.c.status.in_(("waiting", "running"))
-            night = connection.execute(select(nightly_runs).where(nightly_runs.c.id == nightly_id)).first()
-            alone = night and not night.scheduled_for
-            owner = night.worker_id if night and alone else steps.c.worker_id
-            lost = left & ~any_alive(moment, workers.c.id == owner)
-            shown = case((lost, "deferred" if alone else "waiting"), else_=steps.c.status)
-            query = select(
-                *(column for column in steps.c if column.name not in ("status", "seconds")),
-                shown.label("status"),
-                case((lost, 0.0), else_=steps.c.seconds).label("seconds"),
-            ).where(steps.c.nightly_id == nightly_id, *([shown == status] if status else []))
-            return fetch_page(connection, query.order_by(steps.c.stage, steps.c.id), window, read_step)
+        """In the order of the plan."""
+        return self._page(_steps(nightly_id, status), window, read_step)
 
 
-def lock_night(connection: Connection, nightly_id: int) -> Row[Any]:
-    """Whatever changes a run's steps takes this lock before any other."""
-    query = select(nightly_runs).where(nightly_runs.c.id == nightly_id)
-    return connection.execute(query.with_for_update(key_share=True)).one()
+def next_step(connection: Connection, nightly_id: int) -> tuple[int, float] | None:
+    """Its id, and the seconds that it may reserve. None if the steps or the budget have run out."""
+    night = _night(connection, nightly_id)
 
+    def total(column: Any, **only: str) -> float:
+        query = select(func.sum(column)).where(*equalities(jobs, nightly_id=nightly_id, **only), IS_STEP)
+        return connection.scalar(query) or 0.0
 
-def allowance(connection: Connection, nightly_id: int) -> tuple[float, list[Reason]]:
-    """The seconds that the next step may reserve, and the reasons to look for it under, in order."""
-    night = lock_night(connection, nightly_id)
-    running = steps.c.status == "running"
-    spent = select(func.coalesce(func.sum(steps.c.seconds), 0.0)).where(steps.c.nightly_id == nightly_id)
-    free = night.budget_seconds - night.used_seconds - connection.scalar(spent.where(running))
-    if night.status != "running" or free < SMALLEST_SHARE * min(night.step_seconds, night.budget_seconds):
-        return 0, []
-    waiting = equalities(steps, nightly_id=nightly_id, status="waiting")
-    heads = select(steps.c.reason, func.min(steps.c.stage)).where(*waiting).group_by(steps.c.reason)
-    places = {head[0]: head[1] for head in connection.execute(heads)}
-    reasons: list[Reason] = sorted(get_args(Reason), key=lambda reason: places.get(reason, math.inf))
-    retiming = connection.scalar(spent.where(~running, steps.c.reason == "retime"))
-    if retiming > RETIME_SHARE * night.budget_seconds:
-        reasons.sort(key=lambda reason: reason == "retime")
-    return min(free, night.step_seconds), reasons
-
-
-def start_step(connection: Connection, step_id: int, seconds: float, worker_id: int | None) -> Step:
-    started = {"status": "running", "error": None, "started_at": shared_now(connection)}
-    statement = update(steps).where(steps.c.id == step_id)
-    statement = statement.values(**started, seconds=seconds, worker_id=worker_id)
-    return read_step(connection.execute(statement.returning(steps)).mappings().one())
-
-
-def end_step(connection: Connection, step: Step, outcome: AttemptResult, **noted: int) -> FollowUp | None:
-    """Record the outcome, charge the budget and add the follow-up, unless the run was closed meanwhile."""
-    night, running = lock_night(connection, step.nightly_id), equalities(steps, id=step.id, status="running")
-    if not (started_at := connection.scalar(select(steps.c.started_at).where(*running))):
+    free = night.budget_seconds - night.used_seconds - total(jobs.c.time_budget, status="running")
+    if night.ended_at or free < SMALLEST_SHARE * min(night.step_seconds, night.budget_seconds):
         return None
-    elapsed = min(step.seconds, (shared_now(connection) - started_at).total_seconds())
-    seconds = elapsed if outcome.seconds is None else outcome.seconds
-    ending = {"status": outcome.status, "result": outcome.result, "error": outcome.error}
-    connection.execute(update(steps).where(*running).values(**ending, **noted, seconds=seconds))
-    charge = update(nightly_runs).where(nightly_runs.c.id == night.id)
-    connection.execute(charge.values(used_seconds=night.used_seconds + seconds))
-    return _follow_up(connection, step, outcome.follow_up) if outcome.follow_up else None
+    waiting = _steps(nightly_id, "waiting").limit(1)
+    if total(jobs.c.seconds, reason="retime") > RETIME_SHARE * night.budget_seconds:
+        waiting = waiting.order_by(None).order_by(jobs.c.reason == "retime", jobs.c.stage, jobs.c.id)
+    step = connection.execute(waiting).first()
+    return (step.id, min(free, night.step_seconds)) if step else None
 
 
-def _follow_up(connection: Connection, after: Step, task: Task) -> FollowUp:
-    """It takes the place and the row counts of a waiting tuning of its workload, or else comes next."""
-    workload = task.workload
-    near = equalities(steps, nightly_id=after.nightly_id, op=workload.op, width=workload.width)
-    waiting = select(steps).where(*near, steps.c.status == "waiting", steps.c.reason != "retime")
-    replaced = [row for row in connection.execute(waiting).mappings() if workload in _task(row).workloads]
-    row_counts = {one.rows for row in replaced for one in _task(row).workloads} - {workload.rows}
-    places = [row["stage"] for row in replaced]
-    places = places or list(connection.scalars(select(steps.c.stage).where(steps.c.id == after.id)))
-    ids = [row["id"] for row in replaced]
-    connection.execute(delete(steps).where(steps.c.id.in_(ids)))
-    values = step_values(after.nightly_id, replace(task, other_rows=tuple(sorted(row_counts))), min(places))
-    return read_step(connection.execute(insert(steps).values(values).returning(steps)).mappings().one()), ids
+def is_at_work(connection: Connection, nightly_id: int) -> bool:
+    """A running step may yet return some of the budget, or add a tuning."""
+    return connection.execute(_steps(nightly_id, "running")).first() is not None
 
 
-def get_step(connection: Connection, step_id: int) -> Step:
-    return read_step(connection.execute(select(steps).where(steps.c.id == step_id)).mappings().one())
+def start_step(connection: Connection, nightly_id: int, worker_id: int | None) -> Step | None:
+    """A run that was interrupted goes on. One that has nothing left to do ends its job."""
+    job_store.lock_key(connection, nightly_id)
+    night, own = _night(connection, nightly_id), job_store.of_night(nightly_id)
+    if night.status == "interrupted" and not night.ended_at:
+        connection.execute(update(nightly_runs).filter_by(id=nightly_id).values(status="running"))
+        deferred = update(jobs).filter_by(nightly_id=nightly_id, status="deferred")
+        connection.execute(deferred.values(status="waiting", ended_at=None))
+    if found := next_step(connection, nightly_id):
+        since = func.coalesce(jobs.c.started_at, shared_now(connection))
+        started = {"status": "running", "attempts": 1, "worker_id": worker_id, "started_at": since}
+        job_store.update_unfinished(connection, own, **started)
+        return read_step(job_store.start(connection, found[0], worker_id, time_budget=found[1], error=None))
+    if not is_at_work(connection, nightly_id):
+        job_store.update_unfinished(connection, own, status="succeeded")
+    return None
 
 
-def steps_of(connection: Connection, nightly_id: int, status: StepStatus | None = None) -> list[Step]:
-    query = select(steps).where(*equalities(steps, nightly_id=nightly_id, status=status))
-    return [
-        read_step(row) for row in connection.execute(query.order_by(steps.c.stage, steps.c.id)).mappings()
+def end_attempt(connection: Connection, job: Job, outcome: AttemptResult, **noted: Any) -> None:
+    """Of any job, and safe to repeat. One that was cancelled or deferred meanwhile is only let go."""
+    job_store.lock(connection, job.order)
+    if not job_store.find(connection, job_store.is_attempt(job)):
+        return
+    assert job.started_at
+    nightly_id, seconds = job.order.nightly_id, outcome.seconds
+    if seconds is None:
+        seconds = (shared_now(connection) - job.started_at).total_seconds()
+        seconds = min(seconds, job.order.time_budget or 0) if nightly_id else seconds
+    ending = {"result": outcome.result, "error": outcome.error, **noted}
+    ending["status"] = "succeeded" if outcome.status == "done" and not nightly_id else outcome.status
+    counts = job_store.update_unfinished(connection, jobs.c.id == job.id, **ending)
+    row = job_store.change(connection, job.id, held=False, seconds=jobs.c.seconds + seconds)
+    if counts and nightly_id:
+        charge = update(nightly_runs).filter_by(id=nightly_id)
+        connection.execute(charge.values(used_seconds=nightly_runs.c.used_seconds + seconds))
+        if outcome.follow_up:
+            _follow_up(connection, nightly_id, row["stage"], outcome.follow_up)
+
+
+def defer_steps(connection: Connection, nightly_id: int) -> None:
+    job_store.lock_key(connection, nightly_id)
+    job_store.update_unfinished(connection, (jobs.c.nightly_id == nightly_id) & IS_STEP, status="deferred")
+
+
+def add_steps(connection: Connection, nightly_id: int, tasks: Sequence[Task], first_place: int = 0) -> None:
+    night = _night(connection, nightly_id)
+    shared = {"nightly_id": nightly_id, "chip": night.chip, "backend": night.backend, "trials": night.trials}
+    shared |= {"toolchain": {}, "fresh": False, "merge_key": "", "created_at": shared_now(connection)}
+    values = [
+        {**job_store.NEW, **shared, **rows.workload_values(task.workload), "stage": place}
+        | {"reason": task.reason, "detail": task.detail, "other_rows": list(task.other_rows) or None}
+        for place, task in enumerate(tasks, first_place)
     ]
-
-
-def step_values(nightly_id: int, task: Task, place: int) -> dict[str, Any]:
-    return {
-        **rows.workload_values(task.workload),
-        "nightly_id": nightly_id,
-        "reason": task.reason,
-        "other_rows": list(task.other_rows) or None,
-        "stage": place,
-        "detail": task.detail,
-        "status": "waiting",
-        "seconds": 0,
-    }
+    if values:
+        connection.execute(insert(jobs), values)
 
 
 def read_step(row: RowMapping) -> Step:
-    return rows.from_row(Step, row, task=_task(row))
+    task = rows.from_row(Task, row, other_rows=tuple(row["other_rows"] or ()))
+    return Step(**vars(job_store.read_job(row)), nightly_id=row["nightly_id"], task=task)
 
 
-def _task(row: RowMapping) -> Task:
-    return rows.from_row(Task, row, other_rows=tuple(row["other_rows"] or ()))
+def _follow_up(connection: Connection, nightly_id: int, place: int, task: Task) -> None:
+    """It takes the place and the row counts of a waiting tuning of its workload, or else comes next."""
+    workload = task.workload
+    near = _steps(nightly_id, "waiting").filter_by(op=workload.op, width=workload.width)
+    tunings = connection.execute(near.where(jobs.c.reason != "retime")).mappings()
+    replaced = [row for row in tunings if workload in read_step(row).task.workloads]
+    row_counts = {one.rows for row in replaced for one in read_step(row).task.workloads} - {workload.rows}
+    connection.execute(delete(jobs).where(jobs.c.id.in_([row["id"] for row in replaced])))
+    place = min((row["stage"] for row in replaced), default=place)
+    add_steps(connection, nightly_id, [replace(task, other_rows=tuple(sorted(row_counts)))], place)
+
+
+def _steps(nightly_id: int, status: StepStatus | None = None) -> Select[Any]:
+    query = select(jobs).where(IS_STEP, *equalities(jobs, nightly_id=nightly_id, status=status))
+    return query.order_by(jobs.c.stage, jobs.c.id)
+
+
+def _night(connection: Connection, nightly_id: int) -> Row[Any]:
+    return connection.execute(select(nightly_runs).filter_by(id=nightly_id)).one()

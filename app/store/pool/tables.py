@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, true
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, false, true
 
 from ..db.columns import AnyText, Id, Json, Moment
 from ..db.tables import metadata, workload_columns
@@ -68,11 +68,16 @@ jobs = Table(
     Column("backend", AnyText, nullable=False),
     # The versions that a worker must have. Those not named are open.
     Column("toolchain", Json, nullable=False),
-    # A job tunes one workload, or else stands for a nightly run on the pool.
+    # Null for the job that stands for a whole nightly run on the pool.
     *(Column(column.name, column.type) for column in workload_columns()),
     # Set if it tunes every row count from here to `row_count`.
     Column("min_rows", BigInteger),
     Column("nightly_id", Id, ForeignKey("nightly_runs.id")),
+    # These four are set for a step of that run. `stage` is its place in the plan.
+    Column("reason", AnyText),
+    Column("stage", Integer),
+    Column("detail", AnyText),
+    Column("other_rows", Json),
     Column("trials", Integer, nullable=False),
     Column("time_budget", Double),
     Column("fresh", Boolean, nullable=False),
@@ -81,6 +86,11 @@ jobs = Table(
     Column("merge_key", AnyText, nullable=False),
     Column("submissions", Integer, nullable=False),
     Column("status", AnyText, nullable=False),
+    # The Procrastinate job that may start its next attempt.
+    Column("ticket_id", BigInteger),
+    # While an attempt goes on, which it does for a moment after the job is cancelled.
+    Column("held", Boolean, nullable=False, server_default=false()),
+    Column("seconds", Double, nullable=False, server_default="0"),
     Column("attempts", Integer, nullable=False),
     Column("failures", Integer, nullable=False),
     Column("worker_id", Id, ForeignKey("workers.id")),
@@ -96,32 +106,14 @@ jobs = Table(
     Index("ix_jobs_status", "status", "id"),
     Index("ix_jobs_merge", "merge_key", "status"),
     Index("ix_jobs_chip", "chip", "id"),
-    Index("ix_jobs_nightly", "nightly_id"),
+    Index("ix_jobs_nightly", "nightly_id", "status", "stage", "id"),
+    Index("ix_jobs_reason", "reason", "id"),
+    Index("ix_jobs_held", "held", "worker_id"),
 )
 
-nightly_steps = Table(
-    "nightly_steps",
-    metadata,
-    Column("id", Id, primary_key=True),
-    Column("nightly_id", Id, ForeignKey("nightly_runs.id"), nullable=False),
-    *workload_columns(),
-    # The family's other row counts that the same search tunes.
-    Column("other_rows", Json),
-    Column("reason", AnyText, nullable=False),
-    # Its place in the plan.
-    Column("stage", Integer, nullable=False),
-    Column("detail", AnyText, nullable=False),
-    Column("status", AnyText, nullable=False),
-    Column("failures", Integer, nullable=False, server_default="0"),
-    Column("worker_id", Id, ForeignKey("workers.id")),
-    Column("broken_worker_id", Id, ForeignKey("workers.id")),
-    # Set apart from the budget while the step runs, and what it took afterwards.
-    Column("seconds", Double, nullable=False),
-    Column("result", Json),
-    Column("error", AnyText),
-    Column("started_at", Moment),
-    Index("ix_nightly_steps_order", "nightly_id", "status", "stage", "id"),
-)
+IS_STEP = jobs.c.reason.is_not(None)
+IS_LISTED = jobs.c.reason.is_(None)
+"""Among the jobs that users see. A step is listed with its night."""
 
 regressions = Table(
     "regressions",

@@ -14,7 +14,7 @@ from ..db.clock import shared_now
 from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
 from ..db.resource import Resource
 from ..db.rows import from_row
-from .tables import jobs, nightly_runs, nightly_steps, workers
+from .tables import IS_LISTED, jobs, nightly_runs, workers
 
 WorkerState = Literal["idle", "busy", "set_aside", "stopped", "lost"]
 
@@ -119,18 +119,17 @@ class Workers(Resource):
 
 
 def any_alive(moment: datetime, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    """Whether a worker that meets the conditions is alive. No stored `running` is true without one."""
+    """Whether a worker that meets the conditions is alive."""
     return exists().where(workers.c.expires_at > moment, *conditions).correlate_except(workers)
 
 
-def works_on_job() -> ColumnElement[bool]:
-    """Of a worker and a job. Several workers share the job of a nightly run, a step each."""
-    step = nightly_steps.c
-    on_a_step = exists().where(
-        step.nightly_id == jobs.c.nightly_id, step.status == "running", step.worker_id == workers.c.id
-    )
-    tunes = jobs.c.nightly_id.is_(None) & (jobs.c.worker_id == workers.c.id)
-    return (jobs.c.status == "running") & (tunes | on_a_step.correlate_except(nightly_steps))
+def is_gone(connection: Connection) -> ColumnElement[bool]:
+    """Of a worker. Its silence counts from the database's start, as no heartbeat could arrive before."""
+    moment, worker = shared_now(connection), workers.c
+    gone = worker.expires_at <= moment
+    if connection.dialect.name == "sqlite":
+        return gone
+    return gone & (func.pg_postmaster_start_time() + (worker.expires_at - worker.alive_at) <= moment)
 
 
 def attends_night() -> ColumnElement[bool]:
@@ -157,9 +156,12 @@ def _change(connection: Connection, worker_id: int, **values: Any) -> None:
     connection.execute(workers.update().where(workers.c.id == worker_id).values(**values))
 
 
-def _job_id(moment: datetime) -> ColumnElement[int]:
-    running = select(func.max(jobs.c.id)).where(works_on_job(), workers.c.expires_at > moment)
-    return running.scalar_subquery()
+def _job_id() -> ColumnElement[int]:
+    """For a step, that of its night."""
+    held = jobs.alias()
+    night = select(func.max(jobs.c.id)).where(jobs.c.nightly_id == held.c.nightly_id, IS_LISTED)
+    query = select(func.coalesce(night.scalar_subquery(), held.c.id))
+    return query.where(held.c.held, held.c.worker_id == workers.c.id).limit(1).scalar_subquery()
 
 
 def _state(moment: datetime) -> ColumnElement[str]:
@@ -167,13 +169,13 @@ def _state(moment: datetime) -> ColumnElement[str]:
         (workers.c.state == "stopped", "stopped"),
         (workers.c.expires_at <= moment, "lost"),
         (workers.c.state == "set_aside", "set_aside"),
-        (_job_id(moment).is_(None), "idle"),
+        (_job_id().is_(None), "idle"),
         else_="busy",
     )
 
 
 def _select(moment: datetime) -> Select[Any]:
-    return select(workers, _state(moment).label("shown_state"), _job_id(moment).label("job_id"))
+    return select(workers, _state(moment).label("shown_state"), _job_id().label("job_id"))
 
 
 def _read(row: RowMapping) -> WorkerRecord:

@@ -14,7 +14,7 @@ from ..db.tables import workload_columns
 from ..demand.tables import EVERY_CHIP, demand
 from ..pool.nightly import Nightly
 from ..pool.nightly_steps import Step, read_step
-from ..pool.tables import nightly_steps
+from ..pool.tables import IS_STEP, jobs
 from ..pool.workers import Environment
 
 
@@ -28,7 +28,7 @@ class Planning(Resource):
 
     def was_tuned(self, workload: Workload, target: Target, source: Source, since: datetime) -> bool:
         """By a night's step. A user's function may have got its champion under another key."""
-        step = nightly_steps.c
+        step = jobs.c
         done = step.workload_key == workload.key, step.status == "done", step.reason != "retime"
         query = select(step.nightly_id).where(*done, step.started_at > since)
         nights = map(Nightly(self._database).get, self._all(query, lambda row: row["nightly_id"]))
@@ -40,10 +40,11 @@ class Planning(Resource):
     def troubled_steps(self, environment: Environment, nights: int) -> list[Step]:
         """The last nights' ended steps on each operator and width where one went wrong, oldest first."""
         latest = Nightly(self._database).page(Window(nights), environment.chip, environment.backend)
-        step = nightly_steps.c
+        step = jobs.c
         recent = step.nightly_id.in_([one.id for one in latest.items if one.environment == environment])
-        troubled = select(step.op, step.width).where(recent, step.error.is_not(None))
-        query = select(nightly_steps).where(
+        troubled = select(step.op, step.width).where(recent, IS_STEP, step.error.is_not(None))
+        query = select(jobs).where(
+            IS_STEP,
             recent,
             step.status.in_(("done", "failed", "skipped")),
             tuple_(step.op, step.width).in_(troubled.correlate(None)),
