@@ -63,6 +63,8 @@ def test_buffers_and_scalar_loops(faults):
     assert (fits["fits"], fits["multibuffer"], fits["scalar_fallback"]) == (True, True, False)
     assert 2 * 2 * 1024 * 4 <= fits["ub_bytes"] < fits["ub_capacity_bytes"]
     assert scalar["fits"] and scalar["scalar_fallback"]
+    assert [(one["kind"], one["severity"]) for one in scalar["findings"]] == [("scalar_loop", "warning")]
+    assert fits["findings"] == []
 
 
 def test_an_autotuners_configs_are_launches_of_their_own(faults):
@@ -73,9 +75,11 @@ def test_an_autotuners_configs_are_launches_of_their_own(faults):
 def test_an_overflow_names_the_arguments_at_fault(faults):
     [row] = faults.at("overflows")
     assert (row["fits"], row["cause"]) == (False, "ub_overflow") and row["ub_bytes"] >= 64 * 1024 * 4
+    # The older releases of CANN need room for two buffers.
     assert row["at_fault"] == [
-        {"name": "N", "value": 1024, "fits_at": 512},
-        {"name": "BT", "value": 64, "fits_at": 32},
+        {"name": "N", "value": 1024, "fits_at": 256},
+        {"name": "BT", "value": 64, "fits_at": 16},
+        {"name": "multibuffer", "value": True, "fits_at": None},
     ]
 
 
