@@ -1,5 +1,6 @@
 """What the tuner asks of a backend."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,12 +26,14 @@ Subject = Config | Literal["vendor"]
 
 
 class Request(NamedTuple):
-    """The arguments of `Backend.measure`."""
+    """The arguments of `Backend.measure`, and what will be compiled next."""
 
     workload: Workload
     subjects: Sequence[Subject]
     repeats: int
     deadline: float | None = None
+    ahead: Sequence[Config] = ()
+    """A backend may compile these whenever that cannot disturb its readings."""
 
 
 class Backend(ABC):
@@ -71,6 +74,12 @@ class Backend(ABC):
         """Compile without running."""
         return self._screen.screen(workload, configs, deadline)
 
+    def compiling(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Within it, call only `check`. A backend may compile the configs meanwhile."""
+        return contextlib.nullcontext()
+
     @abstractmethod
     def check(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
@@ -85,7 +94,7 @@ class Backend(ABC):
 
     def measure_rows(self, requests: Sequence[Request]) -> list[list[Measurement]]:
         """`measure`, for several row counts of one family."""
-        return [self.measure(*request) for request in requests]
+        return [self.measure(one.workload, one.subjects, one.repeats, one.deadline) for one in requests]
 
     def estimate(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None

@@ -64,6 +64,11 @@ class DeviceBackend(Backend):
         """A backend of another method on this one's child processes. Closing this one ends both."""
         return other(self.worker, self.time_limit, self._screen)
 
+    def compiling(
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None
+    ) -> contextlib.AbstractContextManager[None]:
+        return self._screen.meanwhile([(workload, config) for config in configs], deadline)
+
     def check(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
     ) -> list[Rejection | None]:

@@ -30,6 +30,8 @@ class Repeats:
     """How many readings cost about the same as one."""
     compiles_at_once: int = 1
     """Where compiles are most of the cost, the search compiles a multiple of this many."""
+    ahead: int = 0
+    """How many configs can be compiled while the profiler parses a batch's readings."""
     seconds_per_config: float | None = None
     """A guess that sizes the first batch under a time budget, where a batch of one would be wasteful."""
     between: int = 0
@@ -105,6 +107,7 @@ TRACE = replace(
         final=((500, 3.0), (500, 2.6)),
         at_once=1000,
         compiles_at_once=8,
+        ahead=16,
         seconds_per_config=2.0,
         between=20,
     ),
@@ -117,6 +120,7 @@ TRACE = replace(
         final=((120, 3.0), (180, 2.6)),
         at_once=200,
         compiles_at_once=8,
+        ahead=16,
         seconds_per_config=4.0,
         between=20,
     ),

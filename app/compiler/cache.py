@@ -45,10 +45,15 @@ def load(key: CacheKey) -> Compiled | None:
         return None
 
 
-def save(key: CacheKey, compiled: Compiled) -> None:
-    """Keeps only what another try would repeat. A full or read-only disk just costs compiles."""
+def keeps(compiled: Compiled) -> bool:
+    """Only what another try would repeat."""
     rejection = compiled.verdict.rejection
-    if rejection and rejection.cause != "ub_overflow":
+    return rejection is None or rejection.cause == "ub_overflow"
+
+
+def save(key: CacheKey, compiled: Compiled) -> None:
+    """A full or read-only disk just costs compiles."""
+    if not keeps(compiled):
         return
     with contextlib.suppress(OSError):
         key.path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ import torch
 from ..core.chips import Chip
 from ..core.config import Config
 from ..core.deadline import ensure_time_left, seconds_left
-from ..core.errors import HostError, InputError
+from ..core.errors import HostError, InputError, TiletuneError
 from ..core.kernel_hash import kernel_hash
 from ..core.paths import cache_folder
 from ..core.results import Rejection, Verdict
@@ -32,6 +32,8 @@ from .compiled import Compiled, died, digest, ensure_disk_had_room, with_printed
 from .jit import Compiler
 
 MAX_PROCESSES = 8
+ROUNDS_MEANWHILE = 2
+"""The most compiles of each process beside one other step, whose caller holds a device until they end."""
 _REMEMBERED = 256
 # With the second on, Triton answers a compile that failed before with no cause.
 # The third keeps the stand-in device out, where this process is itself a program under `--run`.
@@ -81,6 +83,8 @@ class Screen:
         processes = min(MAX_PROCESSES, len(os.sched_getaffinity(0)))
         self._children = [Child(self._compiler.start, env) for _ in range(processes)]
         self._recent: dict[cache.CacheKey, Compiled] = {}
+        self._ahead: dict[cache.CacheKey, Compiled] = {}
+        """Failures that the cache does not keep. Each answers once, and is then tried again."""
 
     def screen(
         self,
@@ -112,6 +116,21 @@ class Screen:
     def compile_ahead(self, configs: Mapping[Workload, Config]) -> None:
         """Fill the cache for several workloads at once, which keeps every worker busy."""
         self._build(list(configs.items()), None)
+
+    @contextlib.contextmanager
+    def meanwhile(self, jobs: Sequence[tuple[Workload, Config]], deadline: float | None) -> Iterator[None]:
+        """Compile the first few that are new while the body runs, which must itself compile nothing.
+
+        No compile outlasts the body's end. One that cannot be made is left to whoever asks for it.
+        """
+        planned = (self._requests(workload, config) for workload, config in jobs)
+        wanted = dict(pair for item in planned if not isinstance(item, Rejection) for pair in item)
+        missing = [key for key in wanted if not (key in self._ahead or self._cached(key))]
+        first = {key: wanted[key] for key in missing[: ROUNDS_MEANWHILE * len(self._children)]}
+        with self._compiling(first, deadline) as results:
+            yield
+            with contextlib.suppress(TiletuneError):
+                self._ahead.update((key, one) for key, one in results if not cache.keeps(one))
 
     def close(self) -> None:
         for child in self._children:
@@ -171,14 +190,29 @@ class Screen:
     def _compiled(
         self, requests: dict[cache.CacheKey, KernelRequest], deadline: float | None
     ) -> dict[cache.CacheKey, Compiled]:
-        found = {key: hit for key in requests if (hit := self._recent.get(key) or cache.load(key))}
-        missing = [key for key in requests if key not in found]
-        if missing and self.on_host:
+        found = {key: hit for key in requests if (hit := self._ahead.pop(key, None) or self._cached(key))}
+        with self._compiling({key: requests[key] for key in requests if key not in found}, deadline) as new:
+            found.update(new)
+        if len(self._recent) > _REMEMBERED:
+            self._recent.clear()
+            self._ahead.clear()
+        self._recent.update({key: result for key, result in found.items() if result.verdict.fits})
+        return found
+
+    def _cached(self, key: cache.CacheKey) -> Compiled | None:
+        return self._recent.get(key) or cache.load(key)
+
+    @contextlib.contextmanager
+    def _compiling(
+        self, requests: dict[cache.CacheKey, KernelRequest], deadline: float | None
+    ) -> Iterator[Iterator[tuple[cache.CacheKey, Compiled]]]:
+        """Starts them all. What has not begun when the body ends is dropped, and the rest is waited for."""
+        if requests and self.on_host:
             # There a start takes many seconds, so a small first batch starts the workers of later ones too.
             for child in self._children:
                 child.start()
         idle: SimpleQueue[Child] = SimpleQueue()
-        for child in self._children[: len(missing)]:
+        for child in self._children[: len(requests)]:
             idle.put(child)
 
         def compile_one(key: cache.CacheKey) -> Compiled:
@@ -195,17 +229,19 @@ class Screen:
             cache.save(key, result)
             return result
 
-        with ThreadPoolExecutor(len(self._children)) as pool:
-            try:
-                found.update(zip(missing, pool.map(compile_one, missing), strict=True))
-            except KeyboardInterrupt:
-                for child in self._children:
-                    child.interrupt()
-                raise
-        if len(self._recent) > _REMEMBERED:
-            self._recent.clear()
-        self._recent.update({key: result for key, result in found.items() if result.verdict.fits})
-        return found
+        pool = ThreadPoolExecutor(len(self._children))
+        try:
+            yield zip(requests, pool.map(compile_one, requests), strict=True)
+        except KeyboardInterrupt:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for child in self._children:
+                child.interrupt()
+            pool.shutdown()
+            # Or an idle one's death would be blamed on its next kernel.
+            self.close()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _compile_in(
         self, child: Child, request: KernelRequest, judges: tuple[Judge, ...], deadline: float | None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..backends.base import Backend, Request, Subject
 from ..backends.registry import Repeats
+from ..core.config import Config
 from ..core.results import Measurement
 from ..core.workload import Workload
 from .lockstep import Steps
@@ -35,9 +36,10 @@ class Pace:
         subjects: Sequence[Subject],
         repeats: int,
         deadline: float | None,
+        ahead: Sequence[Config] = (),
     ) -> Steps[list[Measurement]]:
         start = time.monotonic()
-        measured = yield Request(workload, subjects, repeats, deadline)
+        measured = yield Request(workload, subjects, repeats, deadline, ahead)
         self._readings = self.repeats_of(backend).at_once
         self._seconds = (time.monotonic() - start) / math.ceil(len(subjects) * repeats / self._readings)
         return measured

@@ -1,7 +1,7 @@
 """An Optuna sampler for a space that is a list of candidates."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from optuna import Study
@@ -33,6 +33,8 @@ class CandidateSampler(BaseSampler):
         if len(self._index) < len(candidates):
             raise ValueError("candidates must differ from each other")
         self._acquisition = Acquisition(features, hints, seed)
+        self.preferred: Collection[int] = ()
+        """The candidates, by index, that it chooses from for as long as one of them is untried."""
 
     def params(self, index: int) -> dict[str, Any]:
         """A candidate as a trial holds it, with None for the parameters that it lacks."""
@@ -61,7 +63,7 @@ class CandidateSampler(BaseSampler):
                 results[index] = sign * other.value
             else:
                 results[index] = None
-        if (choice := self._acquisition.choose(results, running)) is None:
+        if (choice := self._acquisition.choose(results, running, self.preferred)) is None:
             raise ValueError("every candidate has been tried")
         return self.params(choice)
 

@@ -1,6 +1,6 @@
 """The choice of the next candidate: the one with the largest expected improvement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 
@@ -48,12 +48,16 @@ class Acquisition:
         if lessons:
             self._start_from(*zip(*lessons, strict=True))
 
-    def choose(self, results: Mapping[int, float | None], running: Sequence[int]) -> int | None:
+    def choose(
+        self, results: Mapping[int, float | None], running: Sequence[int], preferred: Collection[int] = ()
+    ) -> int | None:
         """A candidate that is in neither, if one is left. `results` are by candidate, oldest first."""
         untried = np.ones(len(self._odd_sizes), dtype=bool)
         untried[[*results, *running]] = False
         if not untried.any():
             return None
+        if (left := untried & np.isin(np.arange(len(untried)), [*preferred])).any():
+            untried = left
         with _one_thread():
             return int(np.where(untried, self._merit(results, running), -np.inf).argmax())
 

@@ -1,7 +1,7 @@
 """Chooses which of a list of candidates to try next. It knows nothing of kernels, chips or storage."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import optuna
 from optuna.trial import TrialState
@@ -29,8 +29,9 @@ class Search:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._study = optuna.create_study(sampler=self._sampler)
 
-    def ask(self, count: int) -> list[int]:
-        """Up to `count` candidates that were neither asked for nor told of before."""
+    def ask(self, count: int, preferred: Collection[int] = ()) -> list[int]:
+        """Up to `count` candidates that were neither asked for nor told of before, the `preferred` first."""
+        self._sampler.preferred = preferred
         batch: list[int] = []
         while len(batch) < count and self._untried:
             if self._first:

@@ -27,6 +27,8 @@ from .rows import Block, attribute, read_trace
 
 Arguments = TypeVarTuple("Arguments")
 
+_Ahead = Sequence[tuple[Workload, Config]]
+
 WARM_UPS = (200, 1000, 5000)
 """Launches of the kernel that clears L2, which reads some hundred megabytes each time."""
 BLOCKS = 64
@@ -90,9 +92,10 @@ class TraceBackend(DeviceBackend, spec=TRACE):
         ]
         deadlines = [request.deadline or math.inf for request in requests]
         deadline = None if math.inf in deadlines else max(deadlines, default=None)
+        ahead = [(request.workload, config) for request in requests for config in request.ahead]
         with self._exclusive(deadline):
             for batch in _batches([list(some.values()) for some in tasks if some]):
-                self._fill(batch, deadline)
+                self._fill(batch, ahead, deadline)
         families = {request.workload.with_rows(1) for request in requests}
         self._pipes = {
             key: pipes for key, pipes in self._pipes.items() if key[0].with_rows(1) in families
@@ -112,7 +115,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             self.measure(workload, [config], 1)
         return self._pipes[workload, config]
 
-    def _fill(self, tasks: list[_Task], deadline: float | None) -> None:
+    def _fill(self, tasks: list[_Task], ahead: _Ahead, deadline: float | None) -> None:
         profiler_works = False
         attempts = 0
         while attempts < (1 if self._probing else ATTEMPTS) and (
@@ -122,7 +125,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
         ):
             before = sum(len(one.tally.samples) for one in short)
             calls, limit = _next_calls(short, self.calls_per_trace), self.calls_per_trace
-            self._take_trace(calls, deadline)
+            self._take_trace(calls, ahead, deadline)
             gained = sum(len(one.tally.samples) for one in short) - before
             if any(one.tally.ended for one in short):
                 continue
@@ -132,11 +135,11 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             # A trace that was too long, or too short for all the calls, is no failed attempt.
             attempts += gained < ENOUGH * len(calls) and self.calls_per_trace >= limit
 
-    def _take_trace(self, calls: list[_Task], deadline: float | None) -> None:
+    def _take_trace(self, calls: list[_Task], ahead: _Ahead, deadline: float | None) -> None:
         try:
             with scratch_folder(self.keep_in, "trace") as folder:
                 try:
-                    blocks = self._record(calls, folder, deadline)
+                    blocks = self._record(calls, folder, ahead, deadline)
                 finally:
                     (folder / "worker.log").write_text(self.worker.child.output())
         except _Lost as error:
@@ -160,7 +163,9 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             _log.warning("The speed of %s drifted by %.0f%% within a trace", self.device, 100 * max(drift))
             self.warm_up = next((count for count in WARM_UPS if count > self.warm_up), self.warm_up)
 
-    def _record(self, calls: list[_Task], folder: Path, deadline: float | None) -> list[Block[_Task]]:
+    def _record(
+        self, calls: list[_Task], folder: Path, ahead: _Ahead, deadline: float | None
+    ) -> list[Block[_Task]]:
         # Site by site, since the worker keeps the inputs of one at a time.
         tasks = sorted(dict.fromkeys(calls), key=lambda task: task.site.workload.rows)
         step = partial(self._profiler_step, tasks[0].site, deadline)
@@ -183,7 +188,10 @@ class TraceBackend(DeviceBackend, spec=TRACE):
                     self._end(task.tally, rejection, deadline)
         step(recorder.control)
         try:
-            step(recorder.stop)
+            # Every call has ended, and only the parser is left. Earlier, a busy host would lengthen the gaps
+            # between launches, in which the chip may lower its clock.
+            with self._screen.meanwhile(ahead, deadline):
+                step(recorder.stop)
         except _Lost:
             # The profiler's parser may have choked on the size, so long traces are halved.
             if len(calls) > SHORT_TRACE:
