@@ -12,9 +12,10 @@ from ..core.catalogue import spec_of
 from ..core.chips import chip_name
 from ..core.config import Config
 from ..core.errors import InputError, quoted
+from ..core.row_ranges import RowRange
 from ..core.target import Toolchain
 from ..core.usage import ConfigFailure, Post, Ran, Usage, Why, model_name
-from ..core.workload import Workload
+from ..core.workload import MAX_ROWS, Workload
 from .parameters import MAX_INTEGER, Parameters, Word
 
 MAX_ITEMS = 1000
@@ -46,6 +47,11 @@ class PostedWorkload(BaseModel):
 
 class PostedCalls(PostedWorkload):
     calls: StrictInt = Field(ge=1, description="Since the client's last post, tuned or not.")
+    rows: tuple[StrictInt, StrictInt] | None = Field(
+        default=None,
+        description="The least and the most rows of the calls, within a factor of 2 of those of `shape`. "
+        "Without it, every call had exactly that shape.",
+    )
     kernel_hash: Word | None = Field(default=None, description="Of the client's source of this operator.")
     ran: Word | None = Field(
         default=None, description=f"What the calls ran: {', '.join(get_args(Ran))}. Another word is ignored."
@@ -144,12 +150,14 @@ class PostReader:
         one = PostedCalls.model_validate(item)
         attrs = one.attrs
         workload = _workload(one.call is not None, one.op, one.dtype, one.shape, *attrs, *attrs.values())
+        if one.rows:
+            _ensure_near(workload, one.rows)
         if one.call is not None:
             _ensure_valid(call_text(one.call))
             self._calls[workload] = one.call
         ran = _RAN.get(one.ran)
         why = _WHY.get(one.why) if ran == "default" else None
-        return Usage(workload, one.calls, 0, 0.0, one.kernel_hash or None, ran, why)
+        return Usage(workload, one.calls, 0, 0.0, one.kernel_hash or None, ran, why, one.rows)
 
 
 @lru_cache(_REMEMBERED_WORKLOADS, typed=True)
@@ -160,6 +168,15 @@ def _workload(is_described: bool, op: str, dtype: str, shape: Any, *names_and_va
     if not is_described:
         return Workload.create(op, dtype, shape, attrs)
     return Workload.of(spec_of(op, import_plugins=True).for_a_described_call(), dtype, shape, attrs)
+
+
+def _ensure_near(workload: Workload, rows: RowRange) -> None:
+    """A wider range would have a night tune far more than one item stands for."""
+    (least, most), own, multiple = rows, workload.rows, workload.row_multiple
+    if not own <= 2 * least <= 2 * most <= 2 * min(2 * own, MAX_ROWS):
+        raise InputError(f"`rows` must be the least and then the most, both within a factor of 2 of {own}")
+    if multiple > 1 and (least % multiple or most % multiple):
+        raise InputError(f"`rows` must be multiples of {multiple}")
 
 
 @lru_cache(_REMEMBERED_CALLS)

@@ -36,12 +36,14 @@ def models(
     rows = table(title, "Model", "Calls", "Ran", "Saved vs default", unwrapped=("Calls",))
     for one in page["items"]:
         tally, name = one["daily" if daily else "total"], printable(one["model"] or "(unnamed)")
-        rows.add_row(f"{name}\n{one['chip']}", f"{tally['calls']:,}", _ran(tally), _saved(tally))
+        rows.add_row(
+            f"{name}\n{one['chip'] or 'every chip'}", f"{tally['calls']:,}", _ran(tally), _saved(tally)
+        )
     if not page["items"]:
         stdout().print("No such calls have been reported.")
         return
     stdout().print(rows)
-    stdout().print("Savings are approximate: each call counts at the power of two nearest its row count.")
+    stdout().print("Savings are approximate: a call counts with its champion's gain in one race.")
 
 
 def _ran(tally: Mapping[str, Any]) -> str:
@@ -57,6 +59,8 @@ def _saved(tally: Mapping[str, Any]) -> str:
         for basis, label in _BASES.items()
         if (one := tally["savings"][basis])["calls"]
     ]
+    if earlier := tally["earlier_calls"]:
+        lines.append(f"not known for {earlier:,} calls from before an upgrade")
     return "\n".join(lines) or "none known"
 
 

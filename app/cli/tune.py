@@ -13,6 +13,7 @@ from rich import progress
 from ..backends.registry import SPECS, BackendSpec, find_backend, find_method
 from ..core.chips import OFFLINE_CHIP, chip_name
 from ..core.errors import InputError
+from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from ..launchers.calls import call_cache
 from ..tuner.budget import DEFAULT_TRIALS, Budget
@@ -112,7 +113,7 @@ def tune(
 
         program: ProgramCalls | None = None
         if demand:
-            groups = by_family(_demanded(store, backend, top))
+            groups = _demanded(store, backend, top)
         elif run is not None:
             from .program_calls import calls_of_program
 
@@ -155,13 +156,14 @@ def _device_spec(backend_name: str, method: str | None, chip: str | None) -> Bac
     return next(present, None) or next(spec for spec, _ in devices if spec.serves(name))
 
 
-def _demanded(store: "Store", backend: "Backend", top: int | None) -> list[Workload]:
-    """The most costly of the untuned demand that this process has the operators for."""
+def _demanded(store: "Store", backend: "Backend", top: int | None) -> list[Group]:
+    """Groups that cover the most costly of the untuned demand that this process has the operators for."""
     from ..nightly.needs import host_targets
 
-    workloads: list[Workload] = []
+    called: dict[Workload, RowRange] = {}
     unusable: dict[str, str] = {}
-    chip, hashes = backend.chip.name, {op: one.kernel_hash for op, one in host_targets(backend).items()}
+    chip, targets = backend.chip.name, host_targets(backend)
+    hashes = {op: one.kernel_hash for op, one in targets.items()}
     ours = store.demand.untuned(chip, backend.source, None, backend.toolchain, hashes)
     everyones = store.demand.untuned(chip, backend.source)
     if others := {item.workload for item in everyones} - {item.workload for item in ours}:
@@ -171,17 +173,28 @@ def _demanded(store: "Store", backend: "Backend", top: int | None) -> list[Workl
     for item in ours:
         stored = item.workload
         try:
-            workloads.append(Workload.create(stored.op, stored.dtype, stored.shape, dict(stored.attrs)))
+            workload = Workload.create(stored.op, stored.dtype, stored.shape, dict(stored.attrs))
+            targets[workload.op] = targets.get(workload.op) or backend.target(workload.op)
+            called[workload] = item.rows
         except InputError as error:
             unusable.setdefault(stored.op, str(error))
     for op, reason in unusable.items():
         note(f"Left out demand for {op}, which may need --plugin: {reason}")
+    gaps = store.demand.gaps(chip, called, targets, backend.source)
+    left = {one for gap in gaps if gap.group for one in gap.demanded}
+    if failing := {one for gap in gaps for one in gap.demanded} - left:
+        note(
+            f"Workloads left out, since their tuning failed twice in the last week: {len(failing)}. "
+            "Name one with OP and --shape to try it again."
+        )
+    workloads = [one for one in called if one in left]
     chosen = workloads[: top or DEFAULT_TOP]
     if len(chosen) < len(workloads):
         note(f"Tuning the {len(chosen)} most costly of {len(workloads)} untuned workloads; --top sets that.")
     elif not chosen:
         note(f"No demand for {chip} is left to tune. Running models and `tiletune import` add to it.")
-    return chosen
+    gaps = store.demand.gaps(chip, {one: called[one] for one in chosen}, targets, backend.source)
+    return by_family(one for gap in gaps for one in gap.group)
 
 
 def _deadline(seconds: float | None) -> float | None:

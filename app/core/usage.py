@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from .calls import Call
 from .config import Config
 from .errors import InputError, quoted
+from .row_ranges import RowRange
 from .serving import Wanted
 from .target import Target, Toolchain
 from .workload import Workload
@@ -14,6 +15,8 @@ from .workload import Workload
 UNKNOWN = "unknown"
 """Stands for what nobody reported, and for the version of Triton on a host that has none."""
 MAX_MODEL_LENGTH = 200
+MAX_CALLS = 10**14
+"""Where a count stops. A full table of demand still sums to less than 2**63."""
 
 Ran = Literal["measured", "estimate", "stale", "default", "vendor"]
 """What a call ran. `stale` is a measured champion of another toolchain."""
@@ -60,6 +63,8 @@ class Usage:
     kernel_hash: str | None = None
     ran: Ran | None = None
     why: Why | None = None
+    rows: RowRange | None = None
+    """The least and the most rows of the calls, where the workload only names their bucket."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -70,12 +75,22 @@ class Usage:
             self.kernel_hash,
             self.ran,
             self.why,
+            (self.rows or other.rows) and hull([self.called, other.called]),
         )
+
+    @property
+    def called(self) -> RowRange:
+        return self.rows or (self.workload.rows, self.workload.rows)
 
     @property
     def time_us(self) -> float | None:
         """The mean of one profiled call."""
         return round(self.profiled_us / self.profiled_calls, 6) if self.profiled_calls else None
+
+
+def hull(ranges: Iterable[RowRange]) -> RowRange:
+    firsts, lasts = zip(*ranges, strict=True)
+    return min(firsts), max(lasts)
 
 
 def summed(usages: Iterable[Usage]) -> list[Usage]:

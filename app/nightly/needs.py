@@ -2,20 +2,22 @@
 
 import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import product
 from statistics import fmean
 
 from ..backends.base import Backend
 from ..core import serving
 from ..core.catalogue import specs
 from ..core.errors import describe_error
-from ..core.results import Champion, is_estimate
-from ..core.row_ranges import TOLERANCE
+from ..core.results import Champion
+from ..core.row_ranges import TOLERANCE, RowRange
 from ..core.snapshot import Family, family_of
 from ..core.target import Target
+from ..core.usage import hull
 from ..core.workload import Workload
 from ..store import Store
 from ..store.champions.current import StoredChampion, champion_for
@@ -31,8 +33,6 @@ LEFT_TO_SAVE = 0.2
 NIGHTLY_RISK = 0.001
 """Of a champion's time, for each day since it was timed: a slowdown of a tenth, once in a hundred days."""
 IDLE_TIMING = timedelta(days=6.5)
-NEAR = 1.25
-"""Of untuned row counts within this ratio, one is tuned."""
 NEAR_CHAMPION = 1.5
 """A row count within this ratio of a champion that suits it gets none of its own."""
 
@@ -83,12 +83,18 @@ class Needs:
         for champion in filter(self._is_own, champions):
             rungs[family_of(champion.workload)].append((champion.workload.rows, 0, champion))
         self._own = {family: serving.ladder(own) for family, own in rungs.items()}
+        self._by_family: dict[Family, list[Workload]] = defaultdict(list)
+        for workload in self._served:
+            self._by_family[family_of(workload)].append(workload)
+        self._called: dict[Workload, RowRange] = {}
+        for share in store.demand.today(chip):
+            if (workload := share.workload) in self._traffic.loads:
+                self._called[workload] = hull([share.rows, self._called.get(workload, share.rows)])
         self._carried: dict[Workload, Load] = defaultdict(Load)
         """By the workload of a champion: all that it serves."""
-        for workload, load in self._traffic.loads.items():
-            serves = self._own_champion(workload)
-            for carrier in {workload, serves.workload if serves else workload}:
-                self._carried[carrier] += load
+        for workload in self._called:
+            for carrier in (carriers := self._carriers(workload)):
+                self._carried[carrier] += _part(self._traffic.loads[workload], len(carriers))
 
     def tunings(self) -> list[Need]:
         """A workload has one need, for its first reason."""
@@ -163,25 +169,28 @@ class Needs:
                 yield Need("unfinished", workload, "its last tuning was cut short", load, saving)
 
     def _demanded(self, changed: Mapping[Workload, Need]) -> Iterator[Need]:
-        """The most costly row count of each neighbourhood, which carries the others' calls."""
-        chosen: dict[Family, list[Need]] = defaultdict(list)
-        measured = is_estimate(self._backend.source) and self._store.served.of(self._backend.chip.name)
-        for workload, load in sorted(self._traffic.loads.items(), key=_busiest_first):
-            family = family_of(workload)
-            if family in self._abandoned or self._has_near(workload):
-                continue
-            found = measured and workload not in changed and measured.best(workload, serving.Wanted())
-            if found and not is_estimate(found[0].source):
-                continue
-            saving = self._saving(workload) * (LEFT_TO_SAVE if self._own_champion(workload) else 1)
-            for place, other in enumerate(needs := chosen[family]):
-                if workload not in changed and _ratio(other.workload, workload) < NEAR:
-                    needs[place] = replace(other, load=other.load + load)
-                    break
-            else:
-                need = changed.get(workload) or Need("demand", workload, "", load, saving)
-                needs.append(replace(need, load=load, saving=saving))
-        return (need for needs in chosen.values() for need in needs)
+        """The row counts of a gap get equal parts of its calls, so that they stay together in the plan."""
+        called = {one: rows for one, rows in self._called.items() if family_of(one) not in self._abandoned}
+        chip, source = self._backend.chip.name, self._backend.source
+        gaps = self._store.demand.gaps(chip, called, self._targets, source, NEAR_CHAMPION)
+        shared_by = Counter(one for gap in gaps for one in gap.demanded)
+        loads: dict[Workload, Load] = defaultdict(Load)
+        for gap in gaps:
+            for workload, one in product(gap.group, gap.demanded):
+                loads[workload] += _part(self._traffic.loads[one], shared_by[one] * len(gap.group))
+        for workload, load in loads.items():
+            # A champion that is tuned again stands for the rows beside it, which it does not serve.
+            is_served = (champion := self._own_champion(workload)) and champion.workload != workload
+            saving = self._saving(workload) * (LEFT_TO_SAVE if is_served else 1)
+            need = changed.get(workload) or Need("demand", workload, "", load, saving)
+            yield replace(need, load=load, saving=saving)
+
+    def _carriers(self, workload: Workload) -> set[Workload]:
+        """The champions that serve its calls. Those of another target count at their own row counts."""
+        first, last = self._called[workload]
+        ends = (self._own_champion(workload.with_rows(rows)) for rows in {first, last})
+        inside = (one for one in self._by_family[family_of(workload)] if first <= one.rows <= last)
+        return {*inside, *(champion.workload for champion in ends if champion)}
 
     def _champions(self, retired: bool) -> dict[Workload, StoredChampion]:
         """The one timed longest ago first, so that all get their turn when a night is too short."""
@@ -241,5 +250,5 @@ def _ratio(one: Workload, other: Workload) -> float:
     return max(one.rows / other.rows, other.rows / one.rows)
 
 
-def _busiest_first(pair: tuple[Workload, Load]) -> tuple[Rank, float]:
-    return pair[1].rank, -pair[1].time_us
+def _part(load: Load, parts: int) -> Load:
+    return Load(load.rank, load.calls / parts, load.time_us / parts)

@@ -13,7 +13,7 @@ from ..core.client import Client, Reply, Silence
 from ..core.errors import quoted
 from ..core.integers import next_power_of_two
 from ..core.usage import ConfigFailure, Ran, Why
-from ..core.workload import Workload
+from ..core.workload import MAX_ROWS, Workload
 from .sources import refusal
 from .table import host_toolchain, own_hash
 
@@ -52,6 +52,16 @@ class Counter:
     posted: int = 0
     captured: bool = False
     """A graph holds the call. Its replays cannot be counted, so each post has at least one."""
+    least: int = MAX_ROWS
+    most: int = 0
+    """The row counts of its calls lie between these two, so that a tuning can cover them."""
+
+    def widen(self, rows: int) -> None:
+        """Call it for each new row count, before the call is counted."""
+        if rows < self.least:
+            self.least = rows
+        if rows > self.most:
+            self.most = rows
 
     @property
     def unposted(self) -> int:
@@ -83,9 +93,10 @@ class Demand:
     def counter(self, workload: Workload, outcome: Handling) -> Counter:
         """While there is no room, a new bucket gets a counter that nobody reads."""
         key = bucket(workload), outcome
-        if self.is_full:
-            return self._counters.get(key) or Counter(*key)
-        return self._counters.setdefault(key, Counter(*key))
+        if (counter := self._counters.get(key)) is None:
+            counter = Counter(*key) if self.is_full else self._counters.setdefault(key, Counter(*key))
+        counter.widen(workload.rows)
+        return counter
 
     def capture(self, counter: Counter) -> None:
         self._counters.setdefault((counter.workload, counter.outcome), counter).captured = True
@@ -153,11 +164,14 @@ class Demand:
             yield document
 
     def _take(self, counter: Counter) -> Document:
-        workload, described = counter.workload, {}
+        workload, described = counter.workload, Document()
+        rows = counter.least, counter.most
         if found := self._descriptions.get(workload):
             described["call"] = found[1]
             if not found[1].get("any_rows"):
-                workload = found[0]
+                workload, rows = found[0], (found[0].rows,) * 2
+        if counter.most and rows != (workload.rows,) * 2:
+            described["rows"] = rows
         calls = counter.calls - counter.posted
         counter.posted += calls
         ran, why = counter.outcome

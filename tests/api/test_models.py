@@ -42,6 +42,7 @@ def test_savings_come_from_the_clients_own_target_and_estimates_stay_apart(fleet
         "calls": 1200,
         "ran": {"measured": 1100, "estimate": 10, "stale": 20, "default": 70, "vendor": 0, "unknown": 0},
         "why_default": {"other_toolchain": 70},
+        "earlier_calls": 0,
         "savings": {
             "measured": {"calls": 1000, "default_us": 20_000, "saved_us": 5000},
             "extrapolated": {"calls": 100, "default_us": 1000, "saved_us": 250},

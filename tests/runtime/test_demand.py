@@ -34,6 +34,7 @@ def test_calls_are_posted_in_buckets_as_increments(service, connect):
         "op": "rms_norm",
         "dtype": "bf16",
         "shape": [64, 512],
+        "rows": [46, 90],
         "attrs": {"param_dtype": "fp32"},
         "calls": 1,
         "ran": "default",

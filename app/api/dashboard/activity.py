@@ -42,9 +42,8 @@ def activity_page(request: Request, store: TheStore) -> Response:
     jobs = store.jobs.page(state.window(JOBS), state.status, chip)
     nights = store.nightly.page(Window(NIGHTS), chip)
     # Demand that names no chip is tuned or untuned on each chip separately.
-    demand = {
-        one: store.demand.untuned(one, "msprof", DEMAND + 1) for one in ([chip] if chip else chips or [""])
-    }
+    sources = {one: store.demand.best_source(one) for one in ([chip] if chip else chips or [""])}
+    demand = {one: store.demand.untuned(one, source, DEMAND + 1) for one, source in sources.items()}
     example_chip = shlex.quote(chip or next(iter(chips), OFFLINE_CHIP))
     return render(
         "activity.html",
@@ -61,6 +60,7 @@ def activity_page(request: Request, store: TheStore) -> Response:
         idle=store.workers.page(Window(1), chip, state="idle").total,
         nights=nights,
         demand={one: waiting for one, waiting in demand.items() if waiting},
+        demand_sources=sources,
         demand_listed=DEMAND,
     )
 

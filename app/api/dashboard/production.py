@@ -7,6 +7,7 @@ from typing import Literal, cast, get_args
 
 from fastapi import APIRouter, Request, Response
 
+from ...core.results import Source
 from ...core.usage import Ran
 from ...store import Store
 from ...store.reports.models import Basis, Saving, Tally
@@ -18,6 +19,7 @@ router = APIRouter(route_class=PageRoute)
 
 Kind = Literal["measured", "estimate", "untuned", "stale", "vendor", "unknown"]
 """What calls ran. Where tuning exists but not for their toolchain, they are stale and not untuned."""
+_LACKS: dict[str | None, Source] = {"unmeasured": "msprof", "none": "estimate"}
 _TUNED_ELSEWHERE = ("other_toolchain", "other_kernel")
 
 
@@ -34,19 +36,23 @@ class Worth:
     calls: float
     kinds: dict[Kind, float]
     savings: dict[Basis, Saving]
+    earlier_calls: float
 
     @classmethod
     def of(cls, tallies: Iterable[Tally]) -> "Worth":
         kinds: dict[Kind, float] = dict.fromkeys(get_args(Kind), 0)
         savings: dict[Basis, Counter[str]] = {basis: Counter() for basis in get_args(Basis)}
+        earlier = 0.0
         for tally in tallies:
+            earlier += tally.earlier_calls
             for ran, calls in tally.ran.items():
                 kinds[kind_of(ran)] += 0 if ran == "default" else calls
             for why, calls in tally.why_default.items():
                 kinds[kind_of("default", why)] += calls
             for basis, saving in tally.savings.items():
                 savings[basis].update(vars(saving))
-        return cls(sum(kinds.values()), kinds, {basis: Saving(**sums) for basis, sums in savings.items()})
+        summed = {basis: Saving(**sums) for basis, sums in savings.items()}
+        return cls(sum(kinds.values()), kinds, summed, earlier)
 
     @property
     def basis(self) -> Basis | None:
@@ -69,7 +75,7 @@ class CallsState(ChipState):
 
 
 class DemandState(ChipState):
-    champion: Literal["unmeasured"] | None = None
+    champion: Literal["unmeasured", "none"] | None = None
 
 
 @router.get("/models")
@@ -111,7 +117,7 @@ def calls_page(request: Request, store: TheStore) -> Response:
 def demand_page(request: Request, store: TheStore) -> Response:
     state, chips = DemandState.of(request), known_chips(store)
     chip = _one_chip(store, state.chip, chips)
-    found = store.demand.page(chip or None, state.window(), untuned_for="msprof" if state.champion else None)
+    found = store.demand.page(chip or None, state.window(), untuned_for=_LACKS.get(state.champion))
     pager = Pager(state.window(), found.total)
     notes = store.demand.notes(chip or None, (one.workload for one in found.items))
     shown = {"demand": found.items, "notes": notes}

@@ -54,6 +54,7 @@ class Seen(WorkloadReply):
 
 
 class DemandReply(Seen):
+    rows: tuple[int, int] = Field(description="The least and the most that were called.")
     calls: int
     daily_calls: float = Field(description="Today's rate, in which older calls count less.")
     cost_us: float = Field(description="The calls times the time of one: a weight, not a measurement.")
@@ -61,7 +62,12 @@ class DemandReply(Seen):
         description="Whether that time is a profile's mean, or estimated from the tensor's size."
     )
     champion: Tuned | None = Field(
-        description="What serves this row count, on the target that calls it most today."
+        description="What serves these rows, on the target that calls them most today. "
+        "It is `estimate` if an estimate serves any."
+    )
+    served: float = Field(description="The part of the row counts that champions serve, from 0 to 1.")
+    tuned: Tuned | None = Field(
+        description="Set if none is left to tune, though the default may have won at some."
     )
     note: str | None = Field(
         description="For your own function: the argument in which the call differs from a tuned one."
@@ -82,6 +88,9 @@ class CoverageReply(BaseModel):
     ran: dict[str, int] = Field(description="All calls by what they ran; `unknown` where no client said.")
     today: dict[str, float] = Field(description="The same as today's calls a day.")
     defaults_today: dict[str, float] = Field(description="Today's calls a day that ran the default, by why.")
+    champions_today: dict[Tuned, float] = Field(
+        description="Today's calls a day by the champion that they have now, whatever they ran."
+    )
 
 
 @router.post("", response_model_exclude_defaults=True)

@@ -34,13 +34,16 @@ class TallyReply(BaseModel):
     )
     why_default: dict[str, Calls]
     savings: dict[Basis, SavingReply] = Field(
-        description="Calls times the latest race of today's champions. `measured` is a race at the calls' "
-        "bucket, which is the nearest power of two of their rows, so it is approximate too."
+        description="Added up as calls are reported, from the latest race of the champion that they ran. "
+        "`measured` is a race at the calls' own row count."
+    )
+    earlier_calls: Calls = Field(
+        description="They ran a champion before this database added up savings, and are in none."
     )
 
 
 class ModelReply(BaseModel):
-    chip: str
+    chip: str | None = Field(description="Null for a profile that names no chip, while no chip is known.")
     model: str | None = Field(description="Null for the processes and profiles that name none.")
     last_seen_at: datetime
     total: TallyReply

@@ -23,24 +23,28 @@ from sqlalchemy import (
 
 from ...core.catalogue import spec_of
 from ...core.config import Config
-from ...core.results import Source
-from ...core.target import Toolchain
-from ...core.usage import ConfigFailure, Post, Usage
+from ...core.results import Source, is_estimate
+from ...core.row_ranges import RowRange
+from ...core.target import Target, Toolchain
+from ...core.usage import MAX_CALLS as MAX_CALLS
+from ...core.usage import ConfigFailure, Post, Usage, hull
 from ...core.values import DTYPE_BYTES
 from ...core.workload import Workload
-from ..champions.served import ServedChampions
+from ..champions.served import ChipIndex, ServedChampions
 from ..db import rows
 from ..db.columns import now
 from ..db.database import Database, upsert
-from ..db.queries import FIRST_PAGE, Page, Window, equalities
+from ..db.queries import FIRST_PAGE, Page, Window, equalities, fetch_page
 from ..db.resource import Resource
 from . import decay, production, ranking
 from .calls import KEYS_AT_ONCE, forget_calls, keep_posted
+from .gaps import Gap, Gaps
 from .notes import notes
 from .production import CallCount, Share, Sighting, call_us
 from .ranking import Coverage as Coverage
 from .ranking import Demanded as Demanded
 from .ranking import Tuned as Tuned
+from .savings import add_savings
 from .senders import take_new
 from .tables import EVERY_CHIP, ORIGIN, config_failures, demand, demand_imports
 
@@ -48,8 +52,6 @@ MAX_WORKLOADS = 50_000
 """Rows over all chips. Past it, those that cost least today are dropped."""
 MAX_FAILURES = 2_000
 """Past it, those that were reported longest ago are dropped."""
-MAX_CALLS = 10**14
-"""Where a count stops. A full table of these still sums to less than 2**63."""
 MAX_REASON_LENGTH = 2_000
 
 _IMPORT_LOCK = int.from_bytes(b"ttdemand")
@@ -113,8 +115,10 @@ class Demand(Resource):
 
     def add_posts(self, posts: Sequence[Post]) -> list[PostOutcome]:
         """In one transaction, which writes each row once and locks only the rows that it writes."""
+        chips = {post.chip for post in posts if post.chip and post.toolchain}
+        indexes = {chip: self._served.of(chip) for chip in chips}
         with self._database.writing() as connection:
-            return _add_posts(connection, posts)
+            return _add_posts(connection, posts, indexes)
 
     def add_profile(
         self,
@@ -137,7 +141,8 @@ class Demand(Resource):
                 return ImportOutcome(EarlierImport(row.name, row.chip or None, row.created_at))
             record = {"fingerprint": fingerprint, "chip": chip or EVERY_CHIP, "name": name}
             connection.execute(insert(demand_imports).values(**record, created_at=now()))
-            return ImportOutcome(dropped=_add_posts(connection, [Post(chip, usages, model=model)])[0].dropped)
+            (outcome,) = _add_posts(connection, [Post(chip, usages, model=model)], {})
+            return ImportOutcome(dropped=outcome.dropped)
 
     def today(self, chip: str, by_model: bool = False) -> list[Share]:
         """A chip's demand with that for every chip, the most costly today first."""
@@ -160,11 +165,29 @@ class Demand(Resource):
         With the backend's `toolchain` and its `kernel_hashes` by operator, the calls of clients that could
         not use its champions are left out.
         """
-        tuned = self._tuned(chip)
-        query = ranking.ranked(chip, None, toolchain, kernel_hashes)
+        indexes, query = self._served.by_chip(chip), ranking.ranked(chip, None, toolchain, kernel_hashes)
         with self._database.reading() as connection:
-            left = ranking.untuned(connection.execute(query).mappings(), tuned, source)
-            return [ranking.read(tuned, row) for row in islice(left, limit)]
+            judge = ranking.Judge(connection, indexes, chip)
+            left = judge.untuned(connection.execute(query).mappings(), source)
+            return list(map(judge.read, islice(left, limit)))
+
+    def gaps(
+        self,
+        chip: str,
+        called: Mapping[Workload, RowRange],
+        targets: Mapping[str, Target],
+        source: Source,
+        reach: float | None = None,
+    ) -> list[Gap]:
+        """What a host should tune so that these calls are covered. See `Gaps.to_tune`."""
+        index = self._served.of(chip)
+        with self._database.reading() as connection:
+            return Gaps(connection, index).to_tune(called, targets, source, reach)
+
+    def best_source(self, chip: str) -> Source:
+        """What to hold the chip's demand against: without a device, an estimate is all that it can get."""
+        sources = {source for (source, _), _ in self._served.of(chip).ladders()}
+        return next((source for source in sorted(sources) if not is_estimate(source)), "estimate")
 
     def page(
         self,
@@ -175,11 +198,13 @@ class Demand(Resource):
         untuned_for: Source | None = None,
     ) -> Page[Demanded]:
         """In the same order. A chip's demand includes that for every chip; with no chip, none is merged."""
-        tuned, query = self._tuned(chip), ranking.ranked(chip, op)
-        if not untuned_for:
-            return self._page(query, window, partial(ranking.read, tuned))
-        left = list(ranking.untuned(self._all(query, lambda row: row), tuned, untuned_for))
-        return Page([ranking.read(tuned, row) for row in left[window.offset :][: window.limit]], len(left))
+        indexes, query = self._served.by_chip(chip), ranking.ranked(chip, op)
+        with self._database.reading() as connection:
+            judge = ranking.Judge(connection, indexes, chip)
+            if not untuned_for:
+                return fetch_page(connection, query, window, judge.read)
+            left = list(judge.untuned(connection.execute(query).mappings(), untuned_for))
+            return Page(list(map(judge.read, left[window.offset :][: window.limit])), len(left))
 
     def notes(self, chip: str | None, workloads: Iterable[Workload]) -> dict[Workload, str]:
         """Which argument tells each from the calls that were tuned."""
@@ -211,9 +236,6 @@ class Demand(Resource):
         query = query.order_by(config_failures.c.last_seen_at.desc(), config_failures.c.id)
         return self._page(query, window, partial(rows.from_row, ReportedFailure))
 
-    def _tuned(self, chip: str | None) -> ranking.IsTuned:
-        return partial(ranking.serving_kind, self._served.by_chip(chip), chip)
-
 
 def nominal_time_us(workload: Workload) -> float:
     """A launch that reads and writes the first tensor once."""
@@ -227,12 +249,15 @@ def nominal_time_us(workload: Workload) -> float:
     return _LAUNCH_US + 2 * elements * DTYPE_BYTES.get(workload.dtype, 4) / _BYTES_PER_US
 
 
-def _add_posts(connection: Connection, posts: Sequence[Post]) -> list[PostOutcome]:
+def _add_posts(
+    connection: Connection, posts: Sequence[Post], indexes: Mapping[str, ChipIndex]
+) -> list[PostOutcome]:
     """Tables, and the rows of each, are always written in one order, so that writers cannot deadlock."""
     news = take_new(connection, posts)
     new_posts = [post for post, is_new in zip(posts, news, strict=True) if is_new]
     _add_failures(connection, new_posts)
     has_grown = _add_usages(connection, new_posts)
+    add_savings(connection, new_posts, indexes)
     keep_posted(connection, {workload: call for post in new_posts for workload, call in post.calls.items()})
     gone = _make_room(connection) if has_grown else set()
 
@@ -270,6 +295,8 @@ def _add_usages(connection: Connection, posts: Iterable[Post]) -> bool:
     old, new = demand.c, statement.excluded
     changes = {
         "calls": _capped(old.calls + new.calls),
+        "least_rows": case((new.least_rows < old.least_rows, new.least_rows), else_=old.least_rows),
+        "most_rows": case((new.most_rows > old.most_rows, new.most_rows), else_=old.most_rows),
         "log_weight": decay.log_sum(old.log_weight, new.log_weight),
         "profiled_calls": _capped(old.profiled_calls + new.profiled_calls),
         "profiled_us": old.profiled_us + new.profiled_us,
@@ -277,12 +304,15 @@ def _add_usages(connection: Connection, posts: Iterable[Post]) -> bool:
     values = []
     for (chip, origin, workload), usages in totals.items():
         calls = min(sum(usage.calls for usage in usages), MAX_CALLS)
+        least, most = hull({usage.called for usage in usages})
         values.append(
             {
                 **rows.workload_values(workload),
                 **dict(zip(ORIGIN, origin, strict=True)),
                 "chip": chip,
                 "origin_key": _origin_key(origin),
+                "least_rows": least,
+                "most_rows": most,
                 "calls": calls,
                 "log_weight": decay.log_weight(calls, moment),
                 "profiled_calls": min(sum(usage.profiled_calls for usage in usages), MAX_CALLS),

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, RowMapping, Select, case, func, null, select
 
+from ...core.row_ranges import RowRange
 from ...core.target import Toolchain
 from ...core.usage import ClientTarget, Ran, Why
 from ...core.workload import Workload
@@ -25,6 +26,8 @@ class Share:
     """The calls of one workload that came from one target and ran one thing."""
 
     workload: Workload
+    rows: RowRange
+    """The least and the most that were called."""
     model: str | None
     client: ClientTarget | None
     """None for a profile, and for a client that does not say."""
@@ -72,6 +75,8 @@ def shares(chip: str, by_model: bool) -> Select[Any]:
     total = (
         select(
             func.min(column.id).label("id"),
+            func.min(column.least_rows).label("least"),
+            func.max(column.most_rows).label("most"),
             func.sum(column.calls).label("calls"),
             func.sum(daily_calls(column.log_weight, now())).label("daily_calls"),
             func.max(column.last_seen_at).label("last_seen_at"),
@@ -84,7 +89,7 @@ def shares(chip: str, by_model: bool) -> Select[Any]:
     time = call_us(total.c.profiled_calls, total.c.profiled_us, column.nominal_us)
     return (
         select(
-            *total.c["calls", "daily_calls", "last_seen_at"],
+            *total.c["least", "most", "calls", "daily_calls", "last_seen_at"],
             *column[(*(one.name for one in workload_columns()), *CLIENT, "ran", "why")],
             column.model if by_model else null().label("model"),
             time.label("call_us"),
@@ -95,9 +100,8 @@ def shares(chip: str, by_model: bool) -> Select[Any]:
 
 
 def read_share(row: RowMapping) -> Share:
-    return rows.from_row(
-        Share, row, client=read_client(row), calls=int(row["calls"]), call_us=float(row["call_us"])
-    )
+    counts = {"rows": (row["least"], row["most"]), "calls": int(row["calls"])}
+    return rows.from_row(Share, row, client=read_client(row), call_us=float(row["call_us"]), **counts)
 
 
 def outcomes() -> Select[Any]:

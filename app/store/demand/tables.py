@@ -18,6 +18,8 @@ demand = Table(
     # A hash of the seven columns after it, or empty if they all are. Each is NULL where nobody said.
     Column("origin_key", AnyText, nullable=False, server_default=""),
     *(Column(name, AnyText) for name in ORIGIN),
+    # Of the calls. A client counts all row counts around a power of two under that one.
+    *(Column(name, BigInteger, nullable=False, server_default="0") for name in ("least_rows", "most_rows")),
     Column("calls", BigInteger, nullable=False),
     # See `decay.py`.
     Column("log_weight", Double, nullable=False, server_default="0"),
@@ -29,6 +31,22 @@ demand = Table(
     Column("first_seen_at", Moment, nullable=False),
     Column("last_seen_at", Moment, nullable=False),
     Index("uq_demand_origin", "workload_key", "chip", "origin_key", unique=True),
+)
+
+savings = Table(
+    "savings",
+    metadata,
+    Column("chip", AnyText, primary_key=True),
+    # Empty for the processes that name none.
+    Column("model", AnyText, primary_key=True),
+    Column("basis", AnyText, primary_key=True),
+    Column("calls", Double, nullable=False),
+    # What the calls would have taken, and what they took. Then the three sums as weights that fade.
+    *(
+        Column(name, Double, nullable=False, server_default="0")
+        for name in ("default_us", "champion_us", "log_calls", "log_default_us", "log_champion_us")
+    ),
+    Column("last_seen_at", Moment, nullable=False),
 )
 
 demand_senders = Table(

@@ -2,24 +2,21 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from sqlalchemy import Select, func, select
 
-from ...core.results import is_estimate
 from ...core.usage import UNKNOWN, Ran
-from ..champions.served import Served, ServedChampions
+from ..champions.served import ServedChampions
 from ..db.columns import now
 from ..db.database import Database
 from ..db.queries import FIRST_PAGE, Page, Window
 from ..db.resource import Resource
 from ..demand.counts import Demand
 from ..demand.decay import daily_calls
-from ..demand.ranking import CALLER, champion_finder
-from ..demand.tables import EVERY_CHIP, demand
-
-Basis = Literal["measured", "extrapolated", "estimated"]
-"""The champion was measured at the calls' bucket of rows, measured at another, or only estimated."""
+from ..demand.savings import AMOUNTS, EARLIER
+from ..demand.savings import Basis as Basis
+from ..demand.tables import EVERY_CHIP, demand, savings
 
 
 @dataclass
@@ -36,7 +33,9 @@ class Tally:
     ran: dict[str, float] = field(default_factory=lambda: dict.fromkeys((*get_args(Ran), UNKNOWN), 0))
     why_default: dict[str, float] = field(default_factory=dict)
     savings: dict[Basis, Saving] = field(default_factory=lambda: {one: Saving() for one in get_args(Basis)})
-    """They are never added up. A call is in none if no stored race holds for its client's target."""
+    """They are never added up. A call is in none if no stored race held for it when it was reported."""
+    earlier_calls: float = 0
+    """They ran a champion before savings were added up, so what they saved is not known."""
 
     def count(self, ran: str | None, why: str | None, calls: float) -> None:
         self.calls += calls
@@ -44,21 +43,14 @@ class Tally:
         if ran == "default":
             self.why_default[why or UNKNOWN] = self.why_default.get(why or UNKNOWN, 0) + calls
 
-    def save(self, champion: Served, rows: int, calls: float) -> None:
-        if not champion.default_time_us:
-            return
-        basis: Basis = "measured" if champion.rows == rows else "extrapolated"
-        saving = self.savings["estimated" if is_estimate(champion.source) else basis]
-        # Fewer rows are taken to save less in proportion, and more rows to save no more.
-        races = calls * min(rows / champion.rows, 1)
-        saving.calls += calls
-        saving.default_us += races * champion.default_time_us
-        saving.saved_us += races * (champion.default_time_us - champion.time_us)
+    def save(self, basis: Basis, calls: float, default_us: float, champion_us: float) -> None:
+        self.savings[basis] = Saving(calls, default_us, default_us - champion_us)
 
 
 @dataclass
 class ModelReport:
-    chip: str
+    chip: str | None
+    """None for a profile that names no chip, while no chip is known."""
     model: str | None
     """None for the processes and profiles that name none."""
     last_seen_at: datetime
@@ -76,28 +68,29 @@ class Models(Resource):
         self, window: Window = FIRST_PAGE, chip: str | None = None, model: str | None = None
     ) -> Page[ModelReport]:
         """An item for each model and chip, the most called today first."""
-        chips = [chip] if chip else sorted({*self._demand.chips(), *self._served.by_chip()})
+        chips = [chip] if chip else sorted({*self._demand.chips(), *self._served.by_chip()}) or [EVERY_CHIP]
         reports = [one for name in chips for one in self._of(name) if model in (None, one.model)]
         reports.sort(key=lambda one: -one.daily.calls)
         return Page(reports[window.offset : window.offset + window.limit], len(reports))
 
     def _of(self, chip: str) -> list[ModelReport]:
-        find = champion_finder(self._served.of(chip))
         with self._database.reading() as connection:
-            tuned = connection.execute(_tuned_calls(chip)).all()
+            saved = connection.execute(_savings(chip)).all()
             outcomes = connection.execute(_outcomes(chip)).all()
         reports: dict[str | None, ModelReport] = {}
         for model, ran, why, calls, daily, last_seen_at in outcomes:
-            report = reports.setdefault(model, ModelReport(chip, model, last_seen_at))
+            report = reports.setdefault(model, ModelReport(chip or None, model, last_seen_at))
             report.last_seen_at = max(report.last_seen_at, last_seen_at)
             report.total.count(ran, why, int(calls))
             report.daily.count(ran, why, daily)
-        for model, ran, calls, daily, *caller in tuned:
-            # Today's, if it is of the kind that the calls ran. Demand may change between the two reads.
-            champion = find(tuple(caller))
-            if champion and is_estimate(champion.source) == (ran == "estimate") and model in reports:
-                reports[model].total.save(champion, caller[1], calls)
-                reports[model].daily.save(champion, caller[1], daily)
+        for model, basis, last_seen_at, *amounts in saved:
+            # A saving outlives its demand, which may have made room for other.
+            report = reports.setdefault(model or None, ModelReport(chip, model or None, last_seen_at))
+            if basis == EARLIER:
+                report.total.earlier_calls = amounts[0]
+            else:
+                report.total.save(basis, *amounts[: len(AMOUNTS)])
+                report.daily.save(basis, *amounts[len(AMOUNTS) :])
         return list(reports.values())
 
 
@@ -109,13 +102,7 @@ def _outcomes(chip: str) -> Select[*tuple[Any, ...]]:
     return query.group_by(*split).order_by(func.min(column.id))
 
 
-def _tuned_calls(chip: str) -> Select[*tuple[Any, ...]]:
-    """A stale champion's times do not hold for its client, so its calls are left out."""
-    column = demand.c
-    return select(
-        *column["model", "ran", "calls"], daily_calls(column.log_weight, now()), *column[CALLER]
-    ).where(
-        column.chip.in_([chip, EVERY_CHIP]),
-        column.ran.in_(("measured", "estimate")),
-        column.triton.is_not(None),
-    )
+def _savings(chip: str) -> Select[*tuple[Any, ...]]:
+    column = savings.c
+    daily = (daily_calls(column[f"log_{name}"], now()) for name in AMOUNTS)
+    return select(*column[("model", "basis", "last_seen_at", *AMOUNTS)], *daily).where(column.chip == chip)
