@@ -150,7 +150,8 @@ def test_a_workload_shows_its_race_search_and_history(client, store):
     history = chart(page, "history")
     assert history["data"][-1]["y"] == [12.0, 10.0, None, 11.0]
     assert [note["text"] for note in history["layout"]["annotations"]] == ["CANN 8.5.0 → 9.0.0"]
-    assert chart(client.get(f"/champions/1?run={run}"), "progress")["data"][1]["y"] == [30.0, 8.0]
+    alone = client.get(f"/champions/1?run={run}")
+    assert chart(alone, "progress")["data"][1]["y"] == [30.0] and "y differs" in text(alone, "rejected")
     assert client.get(f"/champions/2?run={run}").status_code == 404
 
 
