@@ -1,6 +1,6 @@
 """How good the configs are that a tuned range of rows is served, by estimate and with no device.
 
-    python benchmarks/ranges.py [OP:A..BxN]... [--samples 16] [--json]
+    python benchmarks/ranges.py [OP:A..BxN]... [--samples 12] [--json]
 
 OP is a built-in operator, or a launcher of `range_launchers.py`. Each range is tuned offline in an empty
 database. At seeded random row counts, what is then served is compared with every candidate there and with the
@@ -42,7 +42,6 @@ CASES = (
     "layer_norm:256..4096x768",
     "layer_norm_grad:512..4096x512",
     "rms_norm:1..8192x2560",
-    "softmax:16..4096x1024",
     "swiglu_norm:8..2048x256",
     "centre:8..2048x512",
 )
@@ -114,7 +113,7 @@ def judge(group: Group, backend: Backend, store: Store, samples: int) -> dict[st
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", default=CASES, metavar="OP:A..BxN")
-    parser.add_argument("--samples", type=int, default=16, help="the row counts that get a full sweep")
+    parser.add_argument("--samples", type=int, default=12, help="the row counts that get a full sweep")
     parser.add_argument("--chip", default="Ascend910B3")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()

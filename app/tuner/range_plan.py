@@ -8,16 +8,17 @@ from itertools import groupby
 
 from ..core.checked_rows import SPECIALISED_MULTIPLE
 from ..core.config import Config
+from ..core.deadline import OutOfTime
 from ..core.errors import InputError
 from ..core.integers import cdiv
 from ..core.results import is_estimate
 from ..core.row_ranges import RowRange
 from ..operators.protocol import tunable_of
-from .few_configs import Losses, by_breakpoints
+from .few_configs import by_breakpoints
 from .row_times import MOST_AT_A_PROBE, RowTimes
 from .tile_sizes import even_tiles
 
-BREAKPOINT_GAIN = 0.0015
+BREAKPOINT_GAIN = 0.001
 """A further breakpoint must save this part of the mean time over the range, since it costs a compile."""
 SAME_SPEED = 1.01
 """At a tuned row count, a config within this many times the best is as good."""
@@ -86,9 +87,8 @@ class RangePlan:
         """
         stretches = [one for one in self._estimates if adds_rows or one[1] in tuned]
         times = {one: self._corrected(one, tuned.get(one[1]), banned) for one in stretches}
-        choices = by_breakpoints([self._losses(one, times[one], tuned.get(one[1])) for one in stretches])
-        best = choices[min(choices, key=lambda count: choices[count].loss + count * BREAKPOINT_GAIN)]
-        chosen, found = dict(zip(stretches, best.configs, strict=True)), {}
+        losses = {one: self._losses(one, times[one], tuned.get(one[1])) for one in stretches}
+        chosen, found = self._cheapest(losses), {}
         for config, group in groupby(stretches, chosen.__getitem__):
             run = list(group)
             counts = [rows for _, rows in run if rows in tuned]
@@ -96,6 +96,25 @@ class RangePlan:
                 counts = [min(run, key=lambda one: self._doubt(config, one, times[one]))[1]]
             found |= dict.fromkeys(counts, config)
         return found
+
+    def _cheapest(self, losses: dict[RowRange, dict[Config | None, float]]) -> dict[RowRange, Config | None]:
+        """A stretch was estimated at its end only, so a chosen config must then keep up all over it."""
+        while True:
+            choices = by_breakpoints([one or {None: 0.0} for one in losses.values()])
+            count = min(choices, key=lambda count: choices[count].loss + count * BREAKPOINT_GAIN)
+            chosen = dict(zip(losses, choices[count].configs, strict=True))
+            try:
+                slow = [
+                    (first, last)
+                    for (first, last), config in chosen.items()
+                    if config and first < last and not self._times.keeps_up(config, (first, last), last)
+                ]
+            except OutOfTime:
+                return chosen
+            if not slow:
+                return chosen
+            for stretch in slow:
+                del losses[stretch][chosen[stretch]]
 
     def _best_known(self, rows: int, searched: Mapping[int, Times]) -> list[Config]:
         """Of the nearest search's configs, which are compiled already."""
@@ -145,10 +164,10 @@ class RangePlan:
         out = tuned.rejected if tuned else ()
         return {one: us for one, us in found.items() if one not in banned and one not in out}
 
-    def _losses(self, stretch: RowRange, times: Times, tuned: Tuned | None) -> Losses:
+    def _losses(self, stretch: RowRange, times: Times, tuned: Tuned | None) -> dict[Config | None, float]:
         """Half of a stretch's weight is its share of the row counts, and half its share of the doublings."""
         if not times:
-            return {None: 0.0}
+            return {}
         (first, last), (low, high), step = stretch, self._span, self._times.step
         weight = (last - first + step) / (high - low + step)
         weight = (weight + math.log((last + step) / first, (high + step) / low)) / 2

@@ -6,7 +6,7 @@ are divided into stretches that end at multiples of the cores, and a few dozen t
 
 import logging
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -29,13 +29,13 @@ _DOUBT = 1.05
 """A config that the device has not timed may be this much slower than its estimate, or faster."""
 _OVERFLOW_US = 1e9
 """Stands for the time of a default that overflows, since anything that runs is better."""
-# The binary digits of the rows on one core at the end of a stretch. Four give eight ends in each doubling.
-_FINE, _COARSE = 4, 2
+# The binary digits of the rows on one core at the end of a stretch. Five give 16 ends in each doubling.
+_FINE, _COARSE = 5, 2
 
 _log = logging.getLogger(__name__)
 
 
-def round_size(size: int, digits: int = _FINE) -> int:
+def round_size(size: int, digits: int) -> int:
     """Up to the next of 1, 2, ... 16, 18, ... 32, 36, ... for four digits."""
     return round_up(size, 1 << max(size.bit_length() - digits, 0))
 
@@ -67,10 +67,9 @@ class RowTimes:
         """They fill the span, and some end at `ends`. Where each costs a compile, there are fewer."""
         step, cores = self.step, self.backend.chip.vector_cores
         digits = _COARSE if self.compiles_each_count else _FINE
-        found, size = {*ends, span[1]}, 1
-        while size < span[1]:
-            found |= {size * cores, size if size < cores << digits - 1 else 0}
-            size = round_size(size + 1, digits)
+        # With few rows on a core, the number of cores that start counts too.
+        few = _sizes(cores << digits - 2, max(digits - 1, _COARSE))
+        found = {*ends, span[1], *few, *(cores * size for size in _sizes(span[1] // cores, digits))}
         before = round_up(span[0], step) - step
         inside = {end for rows in found if before < (end := rows - rows % step) <= span[1]}
         return [(low + step, high) for low, high in pairwise([before, *sorted(inside)])]
@@ -163,3 +162,10 @@ class RowTimes:
             return self.backend.default(workload) if workload else None
         except InputError:
             return None
+
+
+def _sizes(most: int, digits: int) -> Iterator[int]:
+    size = 1
+    while size <= most:
+        yield size
+        size = round_size(size + 1, digits)

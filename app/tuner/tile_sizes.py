@@ -9,6 +9,8 @@ from .row_times import round_size
 
 _NO_TILES = ("num_warps", "num_stages")
 _SMALL = 8
+_DIGITS = 4
+"""A rounded tile is at most an eighth too large."""
 
 
 def even_tiles(
@@ -30,7 +32,7 @@ def even_tiles(
         own = size if type(size := base.get(knob)) is int and size > 0 else cdiv(max(*by_size, 1), 2)
         for trips in (max(per_core // own, 1), cdiv(per_core, own)):
             if sizes := sorted(one for one in by_size if one * trips >= per_core):
-                most = round_size(sizes[0]) if rounded else sizes[0]
+                most = round_size(sizes[0], _DIGITS) if rounded else sizes[0]
                 alike = by_size[max(one for one in sizes if one <= most)]
                 found.append(min(alike, key=lambda one: sum(one[key] != base.get(key) for key in one)))
     return list(dict.fromkeys(found))
