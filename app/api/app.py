@@ -7,6 +7,7 @@ from fastapi import FastAPI
 
 from ..core.catalogue import specs
 from ..core.target import package_version
+from ..jobs.heartbeat import watching
 from ..settings import Settings, load_settings
 from ..store import open_store
 from . import dashboard, description
@@ -67,7 +68,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with store:
+        with store, watching(store, settings, store.database.check):
             store.served.by_chip()  # Read now, so that no request waits for all of it.
             yield
 

@@ -13,7 +13,6 @@ import typer
 from ..backends.host import has_gpu, has_npu
 from ..core.catalogue import import_plugins_with, load_plugins
 from ..core.chips import OFFLINE_CHIP
-from ..core.errors import InputError
 from ..core.target import package_version
 from .bans import bans
 from .bench import bench
@@ -29,12 +28,11 @@ from .msprof_report import msprof_report
 from .nightly import nightly
 from .ops import ops
 from .options import with_flag_groups
-from .output import print_error
+from .output import exit_on_error
 from .patch import patch
 from .pins import history, pin, rollback, unpin
 from .prune import prune
 from .regressions import regressions
-from .requirements import explained
 from .serve import serve
 from .tune import tune
 from .worker import worker, worker_health
@@ -81,10 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     import_plugins_with(_import_plugin)
     previous = signal.signal(signal.SIGTERM, terminate)
     try:
-        _program()(arguments, prog_name="tiletune")
-    except Exception as error:
-        print_error(explained(error))
-        raise SystemExit(2 if isinstance(error, InputError) else 1) from error
+        with exit_on_error():
+            _program()(arguments, prog_name="tiletune")
     finally:
         signal.signal(signal.SIGTERM, previous)
         if terminated:

@@ -3,13 +3,16 @@
 import json
 import os
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
-from ..core.errors import TiletuneError, quoted
+from ..core.errors import InputError, TiletuneError, quoted
+from .requirements import explained
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
@@ -44,3 +47,12 @@ def print_error(error: Exception, subject: object = None) -> None:
     elif not isinstance(error, TiletuneError | OSError):
         message = f"{type(error).__name__}: {error} (TILETUNE_DEBUG=1 shows where)"
     note(f"error: {subject}: {message}" if subject else f"error: {message}")
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        print_error(explained(error))
+        raise SystemExit(2 if isinstance(error, InputError) else 1) from error

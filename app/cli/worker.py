@@ -8,6 +8,7 @@ import typer
 
 from ..core.errors import HostError, InputError, quoted
 from . import options, unattended
+from .output import exit_on_error
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -45,7 +46,7 @@ def worker(
         configure_logging(settings)
 
         def work(intake: "Connection") -> None:
-            with store, open_backend(backend_name, chip, device, method, cann) as backend:
+            with exit_on_error(), store, open_backend(backend_name, chip, device, method, cann) as backend:
                 from ..jobs.schedule import Schedule
                 from ..jobs.worker import Worker
 

@@ -1,7 +1,7 @@
 """A worker's first process. It runs Procrastinate's worker, and passes each ticket to a child that tunes.
 
-The child first sends its worker's id and queues, or the error that kept it from starting. Then it sends True
-whenever it can take a ticket, and False when its device is set aside.
+The child first sends its worker's id and queues. Then it sends True whenever it can take a ticket, and False
+when its device is set aside.
 """
 
 import asyncio
@@ -45,9 +45,8 @@ def supervise(work: Callable[[Connection], object], store: Store, settings: Sett
     thread = None
     try:
         with contextlib.suppress(EOFError):
-            if isinstance(started := pipe.recv(), TiletuneError):
-                raise started
-            intake = _Intake(pipe, store, settings, started[1])
+            worker_id, queues = pipe.recv()
+            intake = _Intake(pipe, store, settings, queues)
             thread = threading.Thread(target=asyncio.run, args=[intake.run(child.sentinel)], daemon=True)
             thread.start()
         child.join()
@@ -58,7 +57,7 @@ def supervise(work: Callable[[Connection], object], store: Store, settings: Sett
             thread.join(5)
             with contextlib.suppress(TiletuneError):
                 # If it was killed, nobody need wait for its silence.
-                store.workers.beat(started[0], 0)
+                store.workers.beat(worker_id, 0)
                 Attempts(store, settings).recover()
     status = child.exitcode or 0
     raise SystemExit(status if status >= 0 else 128 - status)
@@ -81,9 +80,6 @@ def _child(work: Callable[[Connection], object], pipe: Connection) -> None:
         work(pipe)
     except KeyboardInterrupt:
         raise SystemExit(128 + signal.SIGTERM) from None
-    except TiletuneError as error:
-        pipe.send(error)
-        raise SystemExit(1) from None
 
 
 class _Intake:
@@ -98,7 +94,7 @@ class _Intake:
 
     async def run(self, sentinel: int) -> None:
         """Procrastinate's worker stops in an outage, and is stopped while the device is set aside."""
-        ended = asyncio.create_task(asyncio.to_thread(wait, [sentinel]))
+        ended: asyncio.Task[Any] = asyncio.create_task(asyncio.to_thread(wait, [sentinel]))
         while not ended.done():
             try:
                 if self._ready or await self._hear():
@@ -157,7 +153,5 @@ class _Intake:
                 await app.job_manager.finish_job(ticket, Status.FAILED, delete_job=True)
 
     async def _hear(self) -> bool:
-        if isinstance(said := await asyncio.to_thread(self._pipe.recv), TiletuneError):
-            _log.error("the worker failed", extra={"error": said})
-        self._ready = said is True
+        self._ready = bool(await asyncio.to_thread(self._pipe.recv))
         return self._ready

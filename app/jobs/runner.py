@@ -51,8 +51,9 @@ class Runner:
 
     def attempt(self, job: Job) -> bool:
         """False if the device is broken."""
-        fields = log_fields(job)
-        _log.info("job started", extra=fields)
+        # A step logs its own end.
+        fields, level = log_fields(job), logging.DEBUG if isinstance(job, Step) else logging.INFO
+        _log.log(level, "job started", extra=fields)
         # A retry starts on a device that is known to work, so that it alone is to blame for breaking it.
         if job.attempts > 1 and (broken := self._device.probe()):
             self._end(
@@ -72,7 +73,7 @@ class Runner:
             return self._fail(job, error)
         else:
             self._end(job, outcome)
-            _log.info("job succeeded" if outcome.status == "done" else "job ended", extra=fields)
+            _log.log(level, "job succeeded" if outcome.status == "done" else "job ended", extra=fields)
             if outcome.status == "done":
                 self._device.worked()
         return True

@@ -13,7 +13,7 @@ from itertools import combinations, product
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from ..core.catalogue import spec_of, specs
+from ..core.catalogue import BUILTIN_SPECS, spec_of, specs
 from ..store import Store
 from ..store.pool import jobs, nightly_steps
 from ..store.pool.jobs import Job, Order
@@ -62,7 +62,7 @@ def offer(connection: Connection, job: Job) -> None:
         jobs.change(connection, job.id, ticket_id=ticket.defer(job_id=job.id))
     except exceptions.ConnectorException as error:
         # So that an outage is known for one.
-        raise DBAPIError.instance(None, None, error.__cause__, psycopg.Error) from error  # type: ignore[call-overload]
+        raise DBAPIError.instance(None, None, error.__cause__ or error, psycopg.Error) from error
 
 
 def may_start(connection: Connection, job: Job) -> bool:
@@ -75,10 +75,12 @@ def may_start(connection: Connection, job: Job) -> bool:
 
 
 def queues(environment: Environment) -> list[str]:
-    """One for each part of the worker's toolchain that a job may name, and each decorated function it has."""
+    """One for each part of the worker's toolchain that a job may name, and each user's operator it has."""
     own = versions(environment)
     subsets = [dict(subset) for size in range(len(own) + 1) for subset in combinations(own.items(), size)]
-    needs = [*product(subsets, dict.fromkeys(spec.own_queue for spec in specs())), (own, _NIGHT)]
+    # A process that lacks a plugin's operator takes it for a decorated function, when it makes a ticket.
+    users = [spec.name for spec in specs() if spec not in BUILTIN_SPECS]
+    needs = [*product(subsets, [None, *users]), (own, _NIGHT)]
     return [_queue(environment.chip, environment.backend, *one) for one in needs]
 
 

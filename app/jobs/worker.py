@@ -69,8 +69,9 @@ class Worker:
             intake.send(True)
             while not intake.poll(poll_seconds(self._settings)):
                 self._tend_nights()
+            job_id, ticket_id = intake.recv()
             with self._device.job_lock():
-                if job := self._patiently(partial(attempts.claim, *intake.recv(), self._id)):
+                if job := self._patiently(partial(attempts.claim, job_id, ticket_id, self._id)):
                     self._runner.attempt(job)
 
     def _tend_nights(self) -> None:

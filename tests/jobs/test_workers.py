@@ -262,6 +262,7 @@ def test_a_range_is_one_job_and_a_users_function_waits_for_a_worker_that_has_it(
     assert store.jobs.get(theirs["id"]).attempts == 0
 
 
+@pytest.mark.slow
 def test_a_backend_that_cannot_be_opened_is_a_plain_error(database_url):
     command = [*TILETUNE, "worker", "--backend", "offline", "--chip", "Ascend9"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)

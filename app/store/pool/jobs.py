@@ -98,8 +98,9 @@ class Jobs(Resource):
 
     def counts(self, chip: str | None = None) -> dict[JobStatus, int]:
         """Without the statuses that no job has."""
-        query = select(jobs.c.status, func.count().label("n")).where(IS_LISTED, *equalities(jobs, chip=chip))
-        return dict(self._all(query.group_by(jobs.c.status), lambda row: (row["status"], row["n"])))
+        query = select(jobs.c.status, func.count()).where(IS_LISTED, *equalities(jobs, chip=chip))
+        with self._database.reading() as connection:
+            return {row[0]: row[1] for row in connection.execute(query.group_by(jobs.c.status))}
 
 
 def lock(connection: Connection, order: Order) -> None:
