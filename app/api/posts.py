@@ -172,10 +172,10 @@ def _workload(is_described: bool, op: str, dtype: str, shape: Any, *names_and_va
 
 def _ensure_near(workload: Workload, rows: RowRange) -> None:
     """A wider range would have a night tune far more than one item stands for."""
-    (least, most), own, multiple = rows, workload.rows, workload.row_multiple
-    if not own <= 2 * least <= 2 * most <= 2 * min(2 * own, MAX_ROWS):
+    (least, most), own = rows, workload.rows
+    if not own <= 2 * least <= 2 * most <= 4 * own or most > MAX_ROWS:
         raise InputError(f"`rows` must be the least and then the most, both within a factor of 2 of {own}")
-    if multiple > 1 and (least % multiple or most % multiple):
+    if workload.attrs and (multiple := workload.row_multiple) > 1 and (least % multiple or most % multiple):
         raise InputError(f"`rows` must be multiples of {multiple}")
 
 

@@ -23,7 +23,9 @@ from ..store import Store
 from ..store.champions.current import StoredChampion, champion_for
 from ..store.champions.regressions import Regression, describe_change
 from ..store.db.columns import now
+from ..store.demand.gaps import FAILURES, REST
 from ..store.pool.nightly_steps import Reason, Task
+from ..store.pool.workers import Environment
 from .traffic import Load, Rank, Traffic
 
 ASSUMED_SAVING = 0.1
@@ -175,8 +177,9 @@ class Needs:
         gaps = self._store.demand.gaps(chip, called, self._targets, source, NEAR_CHAMPION)
         shared_by = Counter(one for gap in gaps for one in gap.demanded)
         loads: dict[Workload, Load] = defaultdict(Load)
+        uncallable = self._uncallable()
         for gap in gaps:
-            for workload, one in product(gap.group, gap.demanded):
+            for workload, one in product([one for one in gap.group if one not in uncallable], gap.demanded):
                 loads[workload] += _part(self._traffic.loads[one], shared_by[one] * len(gap.group))
         for workload, load in loads.items():
             # A champion that is tuned again stands for the rows beside it, which it does not serve.
@@ -184,6 +187,14 @@ class Needs:
             saving = self._saving(workload) * (LEFT_TO_SAVE if is_served else 1)
             need = changed.get(workload) or Need("demand", workload, "", load, saving)
             yield replace(need, load=load, saving=saving)
+
+    def _uncallable(self) -> set[Workload]:
+        """They rest as failed tunings do. A skipped step begins no run, so only the nights know of them."""
+        backend = self._backend
+        environment = Environment(backend.chip.name, backend.name, backend.source, backend.toolchain)
+        steps = self._store.planning.troubled_steps(environment, REST.days)
+        skips = Counter(one for step in steps if step.status == "skipped" for one in step.task.workloads)
+        return {workload for workload, count in skips.items() if count >= FAILURES}
 
     def _carriers(self, workload: Workload) -> set[Workload]:
         """The champions that serve its calls. Those of another target count at their own row counts."""

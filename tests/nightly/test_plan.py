@@ -116,15 +116,15 @@ def test_a_widths_demand_is_one_search_and_then_needs_no_more(store, night, clie
     for rows, calls in ((8, 500), (100, 900), (101, 800), (4096, 10)):
         call(store, norm(1024, rows), calls)
     (task,) = make_plan(device(method="trace"), store)
-    assert (task.workload.rows, task.other_rows) == (100, (8, 4096))
-    assert len(make_plan(OLD, store)) == 3  # By `op`, one row count fills a step.
+    assert sorted(one.rows for one in task.workloads) == [8, 100, 101, 4096]
+    assert len(make_plan(OLD, store)) == 4  # By `op`, one row count fills a step.
     report = night(device(method="trace", estimator=lambda config: 10.0), "--json").json
-    assert [(one["shape"][0], one["result"]["shape"][0]) for one in report["tuned"]] == [
-        (rows, rows) for rows in (100, 8, 4096)
-    ]
-    assert "3 tuned" in report["text"]
-    assert client.get("/v1/nightly/1/steps").json()["items"][0]["other_rows"] == [8, 4096]
-    assert plan(store) == [("retime", 1024)] * 3
+    tuned_rows = [one["shape"][0] for one in report["tuned"]]
+    assert tuned_rows == [one["result"]["shape"][0] for one in report["tuned"]]
+    assert tuned_rows[0] == task.workload.rows == 100 and {8, 101, 4096} <= set(tuned_rows)
+    assert f"{len(tuned_rows)} tuned" in report["text"]
+    assert client.get("/v1/nightly/1/steps").json()["items"][0]["other_rows"] == [8, 101, 4096]
+    assert plan(store) == [("retime", 1024)] * 4
 
 
 def fail(store, workload, status="failed", other_rows=()):

@@ -3,9 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Literal, cast
 
-from sqlalchemy import Connection, delete, select, tuple_
+from sqlalchemy import Connection, Executable, delete, select, tuple_
 
 from ...core import serving
 from ...core.policy import Policy
@@ -28,6 +28,7 @@ AMOUNTS = ("calls", "default_us", "champion_us")
 MAX_SAVINGS = 50_000
 """Rows over all chips and models. Past it, those that were added to longest ago are dropped."""
 
+_KEY = "chip", "model", "basis"
 _GAINS_KEPT = 60_000
 
 Gain = tuple[Basis, float, float]
@@ -38,22 +39,30 @@ def add_savings(connection: Connection, posts: Iterable[Post], indexes: Mapping[
     totals = _totals(posts, indexes)
     if not totals:
         return
-    statement, moment = upsert(connection, savings), now()
-    old, new, weight = savings.c, statement.excluded, decay.log_weight(1, moment)
-    changes = {name: old[name] + new[name] for name in AMOUNTS}
-    changes |= {f"log_{name}": decay.log_sum(old[f"log_{name}"], new[f"log_{name}"]) for name in AMOUNTS}
+    moment, column = now(), savings.c
+    key, weight = column[_KEY], decay.log_weight(1, moment)
     values = [
-        dict(zip(("chip", "model", "basis", *AMOUNTS), (*key, *sums), strict=True))
+        dict(zip((*_KEY, *AMOUNTS), (*whose, *sums), strict=True))
         | {f"log_{name}": weight + math.log(one) for name, one in zip(AMOUNTS, sums, strict=True)}
         | {"last_seen_at": moment}
-        for key, sums in sorted(totals.items())
+        for whose, sums in sorted(totals.items())
     ]
-    key = old["chip", "model", "basis"]
-    merged = statement.on_conflict_do_update(index_elements=key, set_=changes | {"last_seen_at": moment})
-    stored = connection.execute(merged.returning(*key, old.calls), values).all()
+    stored = connection.execute(_merging(connection), values).all()
     if any(calls == totals[chip, model, basis][0] for chip, model, basis, calls in stored):  # A row is new.
-        oldest = select(*key).order_by(old.last_seen_at.desc()).offset(MAX_SAVINGS)
+        oldest = select(*key).order_by(column.last_seen_at.desc()).offset(MAX_SAVINGS)
         connection.execute(delete(savings).where(tuple_(*key).in_(oldest.correlate(None))))
+
+
+def _merging(connection: Connection) -> Executable:
+    """To build the statement takes longer than to run it, so the connection keeps it."""
+    if "savings" not in connection.info:
+        statement = upsert(connection, savings)
+        old, new = savings.c, statement.excluded
+        changes = {name: old[name] + new[name] for name in AMOUNTS} | {"last_seen_at": new.last_seen_at}
+        changes |= {f"log_{name}": decay.log_sum(old[f"log_{name}"], new[f"log_{name}"]) for name in AMOUNTS}
+        merged = statement.on_conflict_do_update(index_elements=_KEY, set_=changes)
+        connection.info["savings"] = merged.returning(*old[_KEY], old.calls)
+    return cast(Executable, connection.info["savings"])
 
 
 def _totals(
