@@ -1,12 +1,14 @@
 """What a call costs the host, from the public function down to a driver that does nothing.
 
-    python benchmarks/dispatch.py [calls | decorators | lookups]
+    python benchmarks/dispatch.py [calls | decorators | prefill | lookups]
 
 `calls` compares with a plain launcher of the same kernel, which allocates the results and calls
 `kernel[grid](...)`, and checks nothing. Both sides leave out the C launcher and the device's runtime, and
 allocate on the CPU.
 
 `decorators` compares what `tunable` and `autotune` add to a call with what `triton.autotune` adds.
+
+`prefill` makes the same two comparisons with each call at a row count that the process has not had before.
 
 `lookups` compares `Dispatcher.lookup` alone with the cached path of `triton.autotune`, around a launch that
 does nothing.
@@ -15,6 +17,7 @@ Exit status 1 if a target is missed.
 """
 
 import argparse
+import random
 import subprocess
 import sys
 import tempfile
@@ -34,10 +37,13 @@ from null_driver import CHIP, SOURCE
 from tiletune.core.kernel_hash import kernel_hash
 from tiletune.core.snapshot import encode, write_atomically
 from tiletune.core.target import Target, Toolchain, triton_version
-from tiletune.runtime import Dispatcher, use
+from tiletune.runtime import Dispatcher, Workload, use
 
 SIZES = (10, 100_000)
 MOST = 1 / 3
+MOST_AT_NEW_ROWS = 1.0
+PREFILL_WIDTH, PREFILL_ROWS, PREFILL_ROUND = 64, 12_000, 200
+"""Rows are short, since the CPU's allocator would otherwise take most of the time on both sides."""
 MOST_FOR_A_FUNCTION, MOST_FOR_A_MODULE = 0.5, 0.75
 ROUNDS = 25
 DECODE_SHAPE = (8, 1, 4096)
@@ -112,7 +118,7 @@ def best_ns(subjects: dict[str, Callable[[], object]], calls: int, rounds: int) 
     return dict(zip(subjects, (min(one) / calls * 1e9 for one in zip(*readings, strict=True)), strict=True))
 
 
-def plain_launcher(x: torch.Tensor, gamma: torch.Tensor) -> Callable[[], object]:
+def plain_launcher(x: torch.Tensor, gamma: torch.Tensor) -> "partial[object]":
     """As one writes it by hand. Its source is made from the kernel's parameters, so that it follows them."""
     from tiletune.kernels.calling import served_plan, workload_of
     from tiletune.kernels.devices import chip_of
@@ -207,6 +213,58 @@ def decorated_calls(folder: Path) -> bool:
     return met
 
 
+def at_new_rows(subjects: dict[str, Callable[..., object]], calls: list[tuple[Any, ...]]) -> dict[str, Any]:
+    """Each subject's nanoseconds a call, in its quickest round and over all. It gets each call once."""
+    rounds: dict[str, list[float]] = {name: [] for name in subjects}
+    for start in range(0, len(calls), PREFILL_ROUND):
+        some = calls[start : start + PREFILL_ROUND]
+        for name, subject in subjects.items():
+            began = time.thread_time_ns()
+            for arguments in some:
+                subject(*arguments)
+            rounds[name].append((time.thread_time_ns() - began) / len(some))
+    return {name: torch.tensor([min(times), sum(times) / len(times)]) for name, times in rounds.items()}
+
+
+def report(name: str, times: torch.Tensor, baseline: torch.Tensor) -> bool:
+    least, mean = (times / baseline).tolist()
+    print(f"{name:<54}{times[0]:8.0f} ns{least:7.2f}   over all calls{mean:6.2f}")
+    return bool(least <= MOST_AT_NEW_ROWS)
+
+
+@torch.no_grad()
+def prefill(folder: Path) -> bool:
+    driver = null_driver.install()
+    from tiletune import kernels, nn
+
+    counts = random.Random(0).sample(range(1, PREFILL_ROWS + 1), PREFILL_ROWS)
+    x, gamma = torch.ones(PREFILL_ROWS, PREFILL_WIDTH).half(), torch.ones(PREFILL_WIDTH).half()
+    config = {"variant": "whole_row", "BT": 32, "BLOCK_N": PREFILL_WIDTH, "grid_multiple": 1}
+    config |= {"multibuffer": True, "num_warps": 4, "num_stages": 2}
+    decorators.serve(folder / "prefill.json", {Workload.create("rms_norm", "fp16", x.shape): config}, True)
+    modules = torch.nn.ModuleList([torch.nn.RMSNorm(PREFILL_WIDTH), LlamaRMSNorm(PREFILL_WIDTH)])
+    nn.swap_norms(modules.half())
+    plain, wide = plain_launcher(x, gamma).func, gamma.float()
+    subjects: dict[str, Callable[..., object]] = {
+        "plain launcher of rms_norm": lambda x: plain(x, gamma),
+        "kernels.rms_norm": lambda x: kernels.rms_norm(x, gamma),
+        "kernels.rms_norm, untuned": lambda x: kernels.rms_norm(x, wide),
+        "swapped torch.nn.RMSNorm": modules[0],
+        "swapped LlamaRMSNorm": modules[1],
+    }
+    times = at_new_rows(subjects, [(x[:count],) for count in counts])
+    assert driver.launches == len(subjects) * len(counts), "a call did not reach the driver once"
+    print(f"Each call at a new row count of 1..{PREFILL_ROWS}, Triton {triton.__version__}")
+    results = [report(name, one, times["plain launcher of rms_norm"]) for name, one in times.items()]
+    for size, (arguments, group) in decorators.prefill_subjects(folder).items():
+        sides = {f"{name} {side}": call for name, pair in group.items() for side, call in enumerate(pair)}
+        times = at_new_rows(sides, list(map(arguments, counts)))
+        added = {name: times[f"{name} 0"] - times[f"{name} 1"] for name in group}
+        results += [report(f"{name}, {size}", one, added[decorators.BASELINE]) for name, one in added.items()]
+    print(f"The target for ours is at most {MOST_AT_NEW_ROWS:.2f}")
+    return all(results)
+
+
 def lookups(folder: Path) -> bool:
     baseline = "triton.autotune, cached"
     subjects = {baseline: autotuned_launch()}
@@ -237,7 +295,7 @@ def lookups(folder: Path) -> bool:
 
 
 if __name__ == "__main__":
-    parts = {"lookups": lookups, "calls": whole_calls, "decorators": decorated_calls}
+    parts = {"lookups": lookups, "calls": whole_calls, "decorators": decorated_calls, "prefill": prefill}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=parts)
     chosen = parser.parse_args().part

@@ -31,5 +31,6 @@ class Policy:
             return "banned"
         if is_estimate(source) and not self.allow_estimates:
             return "estimate"
-        fit = misfit(source, target, client.wanted(target.toolchain))
+        wanted = client.wanted(target.toolchain)
+        fit = misfit(source, target, wanted._replace(cann=host.cann) if is_estimate(source) else wanted)
         return "other_toolchain" if is_stale(fit) and not self.allow_stale else fit

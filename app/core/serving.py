@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .results import Source, is_estimate
 from .row_ranges import RowRange
-from .target import Target
+from .target import Target, release
 
 Item = TypeVar("Item")
 
@@ -44,7 +44,12 @@ class Wanted(NamedTuple):
 
 
 def misfit(source: Source, target: Target, wanted: Wanted) -> Misfit:
-    return is_estimate(source), *wanted.differences(target)
+    kernel, cann, triton, compiler = wanted.differences(target)
+    if is_estimate(source):
+        # It was compiled without CANN, to fit under every release unless one was named.
+        named = target.toolchain.named_cann
+        cann = bool(named and wanted.cann and release(named)[:2] != release(wanted.cann)[:2])
+    return is_estimate(source), kernel, cann, triton, compiler
 
 
 def is_banned(target: Target, banned_on: Iterable[Target], wanted: Wanted) -> bool:
@@ -53,8 +58,11 @@ def is_banned(target: Target, banned_on: Iterable[Target], wanted: Wanted) -> bo
 
 
 def is_stale(found: Misfit) -> bool:
-    """Whether the champion's target is not the caller's."""
-    return any(found[1:])
+    """Whether the champion's target is not the caller's.
+
+    An estimate's toolchain is never a real host's, so its Triton and its compiler only rank it.
+    """
+    return any(found[1:3] if found[0] else found[1:])
 
 
 def precedence(pinned: Any, revision: Any) -> Any:

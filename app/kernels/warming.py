@@ -18,7 +18,7 @@ def chip_in_use(device: Device) -> str:
     return chip_of(current_device(device)).name
 
 
-def compiler_for(chip_name: str, device: Device) -> Callable[[Choice], None] | None:
+def compiler_for(chip_name: str, device: Device) -> Callable[[Choice], bool] | None:
     """None if there is no such chip here to compile for."""
     place = current_device(device)
     if place.type == "cpu":
@@ -29,5 +29,6 @@ def compiler_for(chip_name: str, device: Device) -> Callable[[Choice], None] | N
     return partial(_compile, chip, place)
 
 
-def _compile(chip: Chip, device: torch.device, choice: Choice) -> None:
+def _compile(chip: Chip, device: torch.device, choice: Choice) -> bool:
     tunable_of(choice.workload.op).warm_up(choice.workload, choice.config, chip, device)
+    return True

@@ -30,6 +30,8 @@ Arguments = dict[str, Any]
 """What a caller passed, by parameter."""
 Settings = Mapping[str, Any]
 """A config as the function takes it."""
+Admission = Callable[[tuple[Any, ...], dict[str, Any]], bool]
+"""Takes a call at a new row count, and says whether it may run as one at another did."""
 
 OWN_RULE = "default"
 """Stands for None in a config: the launcher works the value out."""
@@ -58,6 +60,8 @@ class Options:
 class Tuned(ABC):
     any_config_is_right = False
     """Whether its author vouches for each config at every call, so that only `key` tells calls apart."""
+    choices_follow_the_call = False
+    """Whether a function of the user's decides which configs a call has."""
     recorded: Mapping[str, Any] = {}
     """In the tuner, the values that its closure and globals had in the call that is being made again."""
 
@@ -117,6 +121,16 @@ class Tuned(ABC):
     @abstractmethod
     def invoke(self, arguments: Arguments, config: Config) -> object:
         """Run exactly this config, without a lookup."""
+
+    def rehearse(self, arguments: Arguments, config: Config | None) -> None:
+        """Make a call as a model would, for a recording that launches nothing. None is the default."""
+        bound = inspect.BoundArguments(self.signature, dict(arguments))
+        settings = {} if config is None else self.settings(arguments, config)
+        self.with_settings(settings)(*bound.args, **bound.kwargs)
+
+    def admissions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Admission]:
+        """For calls like this one, which has run. Raises `InputError` if each needs a start of its own."""
+        return []
 
     def settings_may_escape(self, arguments: Arguments) -> bool:
         """Whether a number that it returns or stores may follow the config, as its author knows."""

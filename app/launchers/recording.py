@@ -52,6 +52,12 @@ class RecordedLaunch:
             compiled = self._warm_up()
         return str(compiled.hash) if compiled else digest(self.request.specialisation())
 
+    def load(self) -> None:
+        """Compile, build the launcher and load the binary, none of which a graph's capture could do."""
+        with _unrecorded():
+            if compiled := self._warm_up():
+                compiled[self.request.axes]
+
 
 Around = Callable[[RecordedLaunch], contextlib.AbstractContextManager[object]]
 

@@ -66,6 +66,7 @@ class Launcher(Tuned):
     def __init__(self, function: Callable[..., Any], choices: Any, options: Options, decorating: Any) -> None:
         super().__init__(function, options, decorating)
         self._choices = choices if callable(choices) else self._checked(choices)
+        self.choices_follow_the_call = callable(choices)
         for name in self.key or ():
             if name not in inspect.unwrap(function).__globals__:
                 self.require_parameter("key", name)

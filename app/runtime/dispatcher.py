@@ -5,31 +5,37 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from ..core.addresses import server_url
 from ..core.calls import Call, call_text
+from ..core.catalogue import spec_of
+from ..core.catalogue.launcher import LauncherSpec
 from ..core.chips import chip_name
 from ..core.client import Client
 from ..core.config import Config
 from ..core.policy import Policy
+from ..core.row_ranges import RowRange
 from ..core.snapshot import MAX_BYTES, Family, family_of
 from ..core.target import triton_version
 from ..core.usage import ConfigFailure, Why
 from ..core.workload import Workload
 from . import settings
+from .answers import Answer, UsersCall, reach_of, workload_in
 from .background import Background
 from .choice import Choice
-from .compilers import Compiler, compilers
+from .compilers import Compiler, UsersFunction, compilers, users_functions
 from .demand import Counter, Demand, bucket
 from .feed import Feed
 from .problems import Problems, describe
 from .settings import log
 from .sources import FileSource, ServerSource
 from .table import Table
+from .warming import checked_rows, to_warm
 
 FIRST_WAIT_SECONDS = 1.5
 WAIT_SECONDS = 10.0
@@ -41,16 +47,7 @@ _WARNINGS: dict[Why | None, str] = {
     "other_toolchain": "calls run the default, since their champions are for another toolchain",
     "other_kernel": "calls run the default, since their champions are for other kernels",
 }
-_VENDOR = object()
-
-
-class UsersCall(Protocol):
-    """A call of a decorated function."""
-
-    any_config_is_right: bool
-
-    def fits(self, workload: Workload) -> bool:
-        """Whether it is also a call of another workload."""
+_VENDOR, _USERS = object(), object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +56,7 @@ class _View:
 
     table: Table
     answers: dict[object, tuple[Choice, Counter]] = field(default_factory=dict)
+    stamp: object = field(default_factory=object)
 
 
 class Dispatcher:
@@ -135,11 +133,39 @@ class Dispatcher:
         counter.calls += calls
         return choice
 
-    def answer(self, key: Hashable, workload: Workload, call: UsersCall | None = None) -> Choice:
-        """`choose` for a caller that has a cheaper key, which must stand for this call alone."""
-        choice, counter = self._view.answers.get(key) or self._answer(key, workload, call)
-        counter.calls += 1
-        return choice
+    def answer(self, workload: Workload, call: UsersCall | None = None) -> Answer:
+        """For a caller that keeps the answer, and passes it to `count` at each call."""
+        view = self._view
+        known = None if call else view.answers.get(workload)
+        key = (_USERS, workload) if call else workload
+        return Answer(*(known or self._answer(key, workload, call, view)), view.stamp)
+
+    def count(self, answer: Answer) -> bool:
+        """Count a call, unless the answer no longer holds."""
+        if answer.stamp is not self._view.stamp:
+            return False
+        answer.counter.calls += 1
+        return True
+
+    def reach(self, workload: Workload, call: UsersCall | None = None) -> RowRange:
+        """The row counts that get the same answer. Tell its counter of each before it is counted.
+
+        The caller must know that the call fits the same families at each of them.
+        """
+        table, is_any = self._view.table, bool(call and call.any_config_is_right)
+        readings = [workload, *(_other_readings(table, workload, call) if call else ())]
+        reaches = (
+            reach_of(
+                one, table.cuts(family_of(one)), partial(self._resolve, table, any_config_is_right=is_any)
+            )
+            for one in readings
+        )
+        firsts, lasts = zip(*reaches, strict=True)
+        return max(firsts), min(lasts)
+
+    def families(self, op: str) -> list[Family]:
+        """Those that have a champion in effect."""
+        return self._view.table.families(op)
 
     def count_vendor(self, workload: Workload) -> None:
         """Count a call that ran the vendor's operator."""
@@ -148,20 +174,22 @@ class Dispatcher:
             answer = answers[key] = self.choose(workload, 0), self._demand.counter(workload, ("vendor", None))
         answer[1].calls += 1
 
+    def takes_description(self, workload: Workload) -> bool:
+        """A bucket keeps its first workload, or its demand would scatter over many row counts."""
+        return self._descriptions.get(bucket(workload), (workload,))[0] == workload
+
     def describe(self, workload: Workload, call: Call) -> None:
         """Post this description of a decorated function's call with its demand, so that it can be tuned."""
         with self._problems.tolerating(f"the calls of {workload.op} cannot be described to the service"):
             call_text(call)
-            key = bucket(workload)
-            # A bucket keeps its first workload, or its demand would scatter over many row counts.
-            if self._descriptions.get(key, (workload,))[0] == workload:
-                self._descriptions[key] = workload, call
+            if self.takes_description(workload):
+                self._descriptions[bucket(workload)] = workload, call
             if len(self._descriptions) > MAX_ANSWERS:
                 self._descriptions.pop(next(iter(self._descriptions)), None)
 
     def captured(self, workload: Workload) -> None:
         """Count a workload at least once in each post from now on: a graph's replays run no Python."""
-        self._demand.capture((self._view.answers.get(workload) or self._answer(workload, workload))[1])
+        self._demand.capture(self.answer(workload).counter)
 
     def reject(self, choice: Choice, error: Exception) -> Choice:
         """Stop serving a config that does not compile here, and give the choice that takes its place."""
@@ -188,24 +216,29 @@ class Dispatcher:
         return self._poster.run(timeout) and _POSTING not in self._problems.causes
 
     def warmup(
-        self, workloads: Iterable[Workload] = (), *, device: Any = None, timeout: float = WAIT_SECONDS
+        self,
+        workloads: Iterable[Workload] = (),
+        *,
+        rows: Iterable[int] = (),
+        device: Any = None,
+        timeout: float = WAIT_SECONDS,
     ) -> list[Choice]:
         """Fetch the newest champions, compile them and switch to them, even while frozen.
 
-        It covers `workloads` and those called so far, with every tuned row count of each; with neither,
-        every champion. A process without torch or Triton has no kernels, and only switches.
+        It covers `workloads` and those called so far, each also at its tuned row counts and at `rows`; with
+        neither, every champion. It returns the choices that it compiled. A process without torch or Triton
+        has no kernels, and only switches.
         """
-        has_kernels = "torch" in sys.modules and triton_version()
+        sizes, has_kernels = checked_rows(list(rows)), "torch" in sys.modules and triton_version()
         compiler = compilers().compiler_for(self.chip, device) if has_kernels else None
-        wanted = [*workloads, *(choice.workload for choice, _ in self._view.answers.copy().values())]
-        counted = (counter.workload for counter in self._demand.counters())
-        families = {family_of(workload) for workload in (*wanted, *counted)}
+        known = [*workloads, *(choice.workload for choice, _ in self._view.answers.copy().values())]
+        counted = [counter.workload for counter in self._demand.counters()]
         was_frozen, self._frozen = self._frozen, True
         try:
-            self.feed.refresh(timeout)
+            self.feed.refresh(timeout, names_all=True)
             table = self.feed.latest
-            wanted += table.workloads(families or None)
-            choices = [self._warm(table, workload, compiler) for workload in dict.fromkeys(wanted)]
+            wanted = to_warm(table, known, counted, sizes, self._problems)
+            choices = list(filter(None, (self._warm(table, workload, compiler) for workload in wanted)))
             with self._lock:
                 self._switch_to(table)
         finally:
@@ -287,25 +320,22 @@ class Dispatcher:
                 self._problems.causes.pop(_WARNINGS[why], None)
 
     def _answer(
-        self, key: object, workload: Workload, call: UsersCall | None = None
+        self, key: object, workload: Workload, call: UsersCall | None = None, view: _View | None = None
     ) -> tuple[Choice, Counter]:
-        view = self._view
+        view = view or self._view
         if len(view.answers) >= MAX_ANSWERS:
             view.answers.clear()
         choice = self._resolve(view.table, workload, bool(call and call.any_config_is_right))
         if call and not choice.champion:
-            families = view.table.families(workload.op)
-            others = (
-                Workload(op, dtype, workload.rows, width, attrs) for op, dtype, width, attrs in families
-            )
-            choices = (self._resolve(view.table, other) for other in filter(call.fits, others))
+            others = _other_readings(view.table, workload, call)
+            choices = (self._resolve(view.table, other) for other in others)
             choice = next((one for one in choices if one.champion), choice)
             workload = choice.workload
         _, why = outcome = view.table.outcome(choice)
         answer = view.answers[key] = choice, self._demand.counter(workload, outcome)
         if why and why in _WARNINGS and self._warned_of.setdefault(why, workload) is workload:
             self._problems.note(_WARNINGS[why], f"{workload}: {choice.reason}")
-        self.feed.cover(workload.op)
+        self.feed.operators.add(workload.op)
         self._start()
         return answer
 
@@ -314,18 +344,21 @@ class Dispatcher:
         reason = self._failed.get((family_of(workload), choice.config)) if choice.config else None
         return choice if reason is None else _after_failure(choice, reason)
 
-    def _warm(self, table: Table, workload: Workload, compiler: Compiler | None) -> Choice:
-        choice = self._resolve(table, workload)
+    def _warm(self, table: Table, workload: Workload, compiler: Compiler | None) -> Choice | None:
+        functions = [one for one in users_functions if one.name == workload.op]
+        choice = self._resolve(table, workload, any(one.any_config_is_right for one in functions))
+        if isinstance(spec_of(workload.op, import_plugins=True), LauncherSpec):
+            compiler = partial(_warm_functions, functions, self.chip)
         try:
-            if compiler:
-                compiler(choice)
+            return choice if compiler is None or compiler(choice) else None
         except Exception as error:
             if choice.config is None or compiler is None:
                 raise
             # If the default fails too, the host is at fault and the config is not.
-            compiler(_after_failure(choice, ""))
-            return self.reject(choice, error)
-        return choice
+            if compiler(_after_failure(choice, "")):
+                return self.reject(choice, error)
+            self._problems.note(f"{workload.op} is not warmed up", describe(error))
+            return None
 
     def _post(self) -> float | None:
         return self._problems.attempt(_POSTING, self._send_demand)
@@ -342,6 +375,16 @@ class Dispatcher:
             self._demand.make_room()
             with self._lock:
                 self._view = _View(self._view.table)
+
+
+def _other_readings(table: Table, workload: Workload, call: UsersCall) -> Iterator[Workload]:
+    others = (workload_in(family, workload.rows) for family in table.families(workload.op))
+    return (one for one in others if one != workload and call.fits(one))
+
+
+def _warm_functions(functions: list[UsersFunction], chip: str, choice: Choice) -> bool:
+    """A factory's functions share one name."""
+    return sum(one.warm_up(chip, choice) for one in functions) > 0
 
 
 def _after_failure(choice: Choice, reason: str) -> Choice:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from ..core.catalogue import BUILTIN_SPECS, registered_names, specs
+from ..core.catalogue import registered_names
 from ..core.policy import Policy
 from ..core.snapshot import Snapshot
 from .background import Background
@@ -31,7 +31,9 @@ class Feed:
         self._interval = interval
         self._problems = problems
         self._on_change = on_change
-        self._operators = {spec.name for spec in BUILTIN_SPECS}
+        self.operators: set[str] = set()
+        """Those that the process has asked about. To hash the kernels of all would delay its first call."""
+        self._names_all = False
         self._fetched: Snapshot | None = None
         self.latest = Table(None, policy)
         self.begin_process()
@@ -48,6 +50,7 @@ class Feed:
     def start(self, wait: float = 0) -> None:
         """With a `wait`, a file is read by the caller, and a service gets that long to answer."""
         if self._server:
+            self._names_all |= wait > 0
             self._thread.run(wait)
         elif self._file and wait > 0:
             self._load()
@@ -55,16 +58,15 @@ class Feed:
                 self._thread.start()
         elif self._file:
             self._thread.run()
-        if wait > 0:
-            self._index_plugins()
 
-    def refresh(self, timeout: float) -> bool:
+    def refresh(self, timeout: float, names_all: bool = False) -> bool:
+        """With `names_all`, the revision no longer depends on which operators the process has called."""
+        self._names_all |= names_all
         source = self._server or self._file
         if source is None:
             return True
         self._must_fetch = True
         ended = self._thread.run(timeout)
-        self._index_plugins()
         return ended and not {_not_used(source), _INDEXING} & set(self._problems.causes)
 
     def preload(self, file: FileSource, snapshot: Snapshot) -> None:
@@ -72,13 +74,6 @@ class Feed:
         file.chip = self._policy.chip
         self._file, self._fetched, self._must_fetch = file, snapshot, False
         self._index()
-
-    def cover(self, op: str) -> None:
-        """Have the champions of a plugin indexed in the background, if it was registered after they came."""
-        if op not in self._operators:
-            self._operators.add(op)
-            if self.has_source:
-                self._thread.run()
 
     def stop(self) -> None:
         self._thread.stop()
@@ -98,12 +93,16 @@ class Feed:
         return hold
 
     def _ask(self, server: ServerSource) -> float | None:
-        server.named |= self.latest.hashed
+        server.named |= self.operators & self.latest.operators
         hold = self._fetch(_not_used(server), server.fetch)
         # At once, and not at the next poll, so that all ranks hold one revision from the start.
-        if not hold and self.latest.has_other_kernels and self.latest.hashed - server.named:
-            server.named |= self.latest.hashed
+        known = registered_names() if self._names_all else self.operators
+        unnamed = (self.latest.operators & known) - server.named
+        if not hold and any(map(self.latest.has_other_kernels, unnamed)):
+            server.named |= unnamed
             hold = self._fetch(_not_used(server), server.fetch)
+        elif not hold:
+            server.named |= unnamed
         if hold:
             self._must_fetch = True
         return hold
@@ -121,18 +120,9 @@ class Feed:
 
     def _index(self) -> None:
         with self._indexing, self._problems.tolerating(_INDEXING):
-            operators = registered_names() | self._operators
-            if self._fetched is not self.latest.snapshot or self.latest.unindexed & operators:
-                self.latest = Table(self._fetched, self._policy, operators)
+            if self._fetched is not self.latest.snapshot:
+                self.latest = Table(self._fetched, self._policy)
                 self._on_change()
-
-    def _index_plugins(self) -> None:
-        """On the owner's thread: importing a plugin from another could meet the model's own imports."""
-        if self.latest.unindexed:
-            with self._problems.tolerating("plugins get no champions"):
-                self._operators.update([spec.name for spec in specs()])
-            if self.latest.unindexed & self._operators:
-                self._index()
 
 
 def _not_used(source: object) -> str:

@@ -67,11 +67,15 @@ def preload() -> None:
 
 
 def warmup(
-    workloads: Iterable[Workload] = (), *, device: Any = None, timeout: float = WAIT_SECONDS
+    workloads: Iterable[Workload] = (),
+    *,
+    rows: Iterable[int] = (),
+    device: Any = None,
+    timeout: float = WAIT_SECONDS,
 ) -> list[Choice]:
     """`Dispatcher.warmup` for the chip of `device`, by default the current one."""
     chip = compilers().chip_in_use(device)
-    return dispatcher_for(chip).warmup(workloads, device=device, timeout=timeout)
+    return dispatcher_for(chip).warmup(workloads, rows=rows, device=device, timeout=timeout)
 
 
 def freeze() -> None:

@@ -233,7 +233,7 @@ def test_indexing_leaves_few_objects_to_bring_on_a_full_collection():
     """Python runs one, and stops every thread for it, once enough objects have outlived the young ones."""
     families, entry, old = 4000, champion().to_json(), []
     snapshot = decode(snapshot_of(*({**entry, "shape": [64, 1 + width]} for width in range(families))))
-    Table(snapshot, policy := Policy(CHIP, False, False), {"rms_norm"})
+    Table(snapshot, policy := Policy(CHIP, False, False))
     gc.collect()
     before = len(gc.get_objects(2))
 
@@ -243,10 +243,11 @@ def test_indexing_leaves_few_objects_to_bring_on_a_full_collection():
 
     gc.callbacks.append(count)
     try:
-        table = Table(snapshot, policy, {"rms_norm"})
+        table = Table(snapshot, policy)
     finally:
         gc.callbacks.remove(count)
-    assert len(table.workloads()) == families and max(old, default=0) < families / 2
+    assert len(table.workloads(table.families("rms_norm"))) == families
+    assert max(old, default=0) < families / 2
 
 
 def test_a_dropped_dispatcher_leaves_no_thread(service):

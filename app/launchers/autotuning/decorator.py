@@ -1,5 +1,6 @@
 """`tiletune.autotune`: its arguments, and its kernel as the tuner and the dispatcher see it."""
 
+import copy
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
@@ -11,7 +12,7 @@ from ...core.triton_release import Release, installed
 from ...core.workload import Workload
 from ..batching import unbatched
 from ..calls.kinds import is_tensor
-from ..decorated import Arguments, Options, Settings, Tuned
+from ..decorated import Admission, Arguments, Options, Settings, Tuned
 from . import launching
 from .ascend import require_hints
 from .configs import bind, declared, heuristics_of, knobs_of, offered, options_of, require_configs
@@ -119,6 +120,13 @@ class Kernel(Tuned):
     def with_settings(self, settings: Settings) -> Callable[..., Any]:
         return unbatched(launching.launcher(self._tuner, settings[CHOSEN]))
 
+    @property
+    def choices_follow_the_call(self) -> bool:  # type: ignore[override]
+        return bool(self._tuner.generates_configs or self._tuner.early_config_prune or self._tuner.perf_model)
+
+    def admissions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Admission]:
+        return launching.key_keepers(self._tuner, args, kwargs)
+
     def invoke(self, arguments: Arguments, config: Config) -> None:
         grid = arguments.get("grid")
         grid = grid.get(config.key) if isinstance(grid, dict) else grid
@@ -126,6 +134,12 @@ class Kernel(Tuned):
             raise InputError(f"the call has no grid for [{config.key}]; run the program again")
         run = launching.prepared(self._tuner, self._tritons(arguments, config), arguments)
         unbatched(run)(**{**arguments, "grid": grid})
+
+    def rehearse(self, arguments: Arguments, config: Config | None) -> None:
+        """No binary depends on the grid, and a config's hook belongs to a real launch."""
+        tritons = copy.copy(self._tritons(arguments, config or self.default(arguments)))
+        tritons.pre_hook = None
+        unbatched(launching.prepared(self._tuner, tritons, arguments))(**{**arguments, "grid": (1,)})
 
     def portable(self, arguments: Arguments) -> Arguments:
         """A grid that is a function becomes its value under each config."""

@@ -4,10 +4,12 @@ import weakref
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
+from ...core.errors import InputError
 from ..calls.kinds import is_tensor
-from ..decorated import Arguments
+from ..decorated import Admission, Arguments
 from .configs import bind, heuristics_of, offered, options_of
 
 
@@ -102,6 +104,31 @@ def launcher(tuner: Any, wanted: str) -> Callable[..., Any]:
         return result
 
     return launch
+
+
+def key_keepers(tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Admission]:
+    """What files a call like this one under its own key of Triton's, with the config that this one ran."""
+    arguments = bind(tuner.arg_names, args, kwargs)
+    key, tensors = _key_of(tuner, arguments)
+    names = [name for name in tuner.keys if name in arguments and name in tuner.arg_names]
+    if tensors or kwargs.get("warmup") or not all(isinstance(arguments[name], Hashable) for name in names):
+        raise InputError("its key of Triton's is not made of its values")
+    if not names or key not in tuner.cache:
+        return []
+    cache, config, dtypes = tuner.cache, tuner.cache[key], key[len(names) :]
+    has_reset = bool(tuner.user_defined_pre_hook or tuner.reset_to_zero)
+    places = list(map(tuner.arg_names.index, names))
+    by_place = itemgetter(*places) if len(places) > 1 else lambda given: (given[places[0]],)
+    is_positional = max(places) < len(args)
+
+    def keep(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        given = args if is_positional else (*args, *map(kwargs.get, tuner.arg_names[len(args) :]))
+        if has_reset:  # The first launch of a key has more to do.
+            return by_place(given) + dtypes in cache
+        cache[by_place(given) + dtypes] = config
+        return True
+
+    return [keep]
 
 
 def _first_launch(

@@ -73,7 +73,7 @@ class Context:
         """Whether its Python has any operation that can change a tensor in place."""
         self.changes_objects = False
         """Whether it may change an object among its arguments in a way that no key shows."""
-        self._counts_up = self._reads_all = False
+        self._counts_up = self._reads_all = self._sets_attributes = False
         known, learnt = -1, (self._attributes, self._optional, self._changed, self._assigned)
         # A method that is found late may read more of an object that was visited early.
         while known < (known := sum(map(len, learnt)) + self._reads_all):
@@ -85,6 +85,8 @@ class Context:
             for name, value in arguments.items():
                 self._enter(Read(name, paths.get(name, name), value, "argument"), 0)
         self.changes_objects |= self._counts_up and any(map(is_object, arguments.values()))
+        self.keeps_state = bool(self._changed or self._assigned or self._sets_attributes)
+        """Whether it may leave something behind in a global, a closure or an object."""
         self.reads_grad = not self._attributes.isdisjoint({"requires_grad", "needs_input_grad"})
         if "is_grad_enabled" in self._attributes:
             mode = _GradMode()
@@ -196,6 +198,7 @@ class Context:
         self._assigned |= names.assigned
         self._reads_all |= not _READING_ALL.isdisjoint(names.variables | names.attributes)
         self._counts_up |= names.counts_up
+        self._sets_attributes |= names.sets_attributes and code.co_name not in _CONSTRUCTORS
         self.may_write |= names.may_write and not read.in_kernel
         # A variable that the function sets itself, as a cache, differs between its first call and the rest.
         variables = names.variables - self._assigned

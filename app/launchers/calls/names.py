@@ -36,6 +36,8 @@ class Names:
     may_write: bool
     counts_up: bool
     """Whether it has a statement like `self.step += 1`."""
+    sets_attributes: bool
+    """Other than those of a `ctx`."""
     modules: tuple[str, ...]
 
     def imports(self, scope: Mapping[str, Any]) -> Iterator[str]:
@@ -83,6 +85,10 @@ def names_in(code: CodeType) -> Names:
         frozenset(changed),
         may_write,
         any(one.opname == "LOAD_ATTR" and one.positions in stored for one in steps),
+        any(
+            (after.opname in ("STORE_ATTR", "DELETE_ATTR") and one.argval != "ctx") or one.argval == "setattr"
+            for one, after in pairwise(steps)
+        ),
         tuple(modules),
     )
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from .sites import OPTIONS, PROGRAMS
@@ -12,30 +13,42 @@ class Launches:
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
-        self._known: dict[tuple[int, str], tuple[Any, Any, dict[str, Any]]] = {}
+        self._sites: dict[tuple[int, str], _Site] = {}
 
     def __call__(self, kernel: Any, grid: Any, label: str) -> Any:
-        if not is_kernel(kernel):
-            return kernel[grid]
-        if (known := self._known.get((id(kernel), label))) is None:
-            given = settings_for(kernel, label, self._settings)
-            # It keeps the kernel, whose id could otherwise pass to another.
-            known = self._known[id(kernel), label] = (
-                kernel,
-                unwrapped(kernel, given.keys() - {PROGRAMS}),
-                given,
-            )
-        _, target, given = known
-        if PROGRAMS in given:
-            given = dict(given)
-            grid = _with_programs(grid, given.pop(PROGRAMS))
+        if (site := self._sites.get((id(kernel), label))) is None:
+            if not is_kernel(kernel):
+                return kernel[grid]
+            site = self._sites[id(kernel), label] = _Site(kernel, settings_for(kernel, label, self._settings))
+        if site.programs is not None:
+            grid = _with_programs(grid, site.programs)
+        return partial(site.launch, site.target[grid])
 
-        def launch(*args: Any, **kwargs: Any) -> Any:
-            named = kernel.arg_names[: len(args)]
-            replaced = [given.get(name, value) for name, value in zip(named, args, strict=True)]
-            return target[grid](*replaced, **kwargs | {one: given[one] for one in given if one not in named})
 
-        return launch
+class _Site:
+    """It keeps the kernel, whose id could otherwise pass to another."""
+
+    def __init__(self, kernel: Any, given: dict[str, Any]) -> None:
+        self.programs = given.pop(PROGRAMS, None)
+        self._kernel, self._given, self.target = kernel, given, unwrapped(kernel, given)
+        self._splits: dict[int, tuple[list[tuple[int, Any]], dict[str, Any]]] = {}
+        """By the number of positional arguments: the settings that replace one, and the other settings."""
+
+    def launch(self, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        placed, keywords = self._splits.get(len(args)) or self._split(len(args))
+        kwargs.update(keywords)
+        if not placed:
+            return run(*args, **kwargs)
+        replaced = list(args)
+        for at, value in placed:
+            replaced[at] = value
+        return run(*replaced, **kwargs)
+
+    def _split(self, count: int) -> tuple[list[tuple[int, Any]], dict[str, Any]]:
+        named, given = self._kernel.arg_names[:count], self._given
+        placed = [(at, given[name]) for at, name in enumerate(named) if name in given]
+        self._splits[count] = placed, {name: given[name] for name in given if name not in named}
+        return self._splits[count]
 
 
 def is_kernel(value: Any) -> bool:
