@@ -2,6 +2,7 @@
 
     python benchmarks/device_time.py [--suite quick] [--runs 100] [--noise 0.05] [--method NAME]... [--json]
     python benchmarks/device_time.py --suite qwen3-32b [--runs 3] [--model-error 0]
+    python benchmarks/device_time.py --launcher [ROWS | A..B]
 
 The tuner, the backends' logic, the store and the compiler's verdicts are real, and their time counts as it
 passes. Output checks cost what they were measured to cost here. The other costs are stated in
@@ -10,28 +11,40 @@ with its processes warm, misses an aim.
 
 A suite with ranges of row counts is tuned whole in each run. What is then served is compared with the default
 at row counts between the tuned ones, at each breakpoint, and outside the ranges.
+
+`--launcher` tunes `examples/gated_norm.py` in place of a suite, as `tune --run` does. Its planning and its
+watch run for real, and its output checks cost what those of the built-in gated norm do. No aim applies to it.
 """
 
 import argparse
 import json
 import os
 import random
+import shlex
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from simulated_npu import START_SECONDS, Facts, Noise, SimulatedNpu
+from host_facts import Facts
+from simulated_npu import START_SECONDS, Noise, SimulatedNpu
 
 from tiletune.backends.base import Backend
 from tiletune.backends.registry import METHODS
+from tiletune.backends.selection import open_backend
+from tiletune.cli.program_calls import calls_of_program
+from tiletune.cli.program_flags import ProgramOptions
 from tiletune.compiler.screen import Screen
 from tiletune.core.chips import OFFLINE_CHIP, Chip, find_chip
 from tiletune.core.row_ranges import TOLERANCE
+from tiletune.core.values import parse_shape_range
+from tiletune.core.workload import Workload
+from tiletune.launchers.calls import call_cache
 from tiletune.store import Store, open_store
 from tiletune.tuner.cost import expected_seconds
 from tiletune.tuner.groups import spell_group
@@ -40,14 +53,15 @@ from tiletune.tuner.search.space import Space
 from tiletune.tuner.suite import load_groups
 from tiletune.tuner.tune import tune
 
-AIM_SECONDS = 60.0
+AIM_SECONDS = 30.0
 AIM_WITHIN = 1.02
 AIM_SHARE = 0.95
-AIM_MODEL_SECONDS = 20 * 60.0
+AIM_MODEL_SECONDS = 7 * 60.0
 SAMPLED_ROWS = 150
 COMMAND_START_SECONDS = 2 * START_SECONDS
 """The device's worker, and then the compile workers and the process for host times together."""
-PURPOSES = ("compiles", "profiler", "launches", "checks")
+PURPOSES = ("compiles", "profiler", "launches", "checks", "planning", "watch", "restarts")
+LAUNCHER = Path(__file__).parents[1] / "examples" / "gated_norm.py"
 
 
 @dataclass(frozen=True)
@@ -75,15 +89,14 @@ def new_host(
 
 def simulate(facts: Facts, chip: Chip, method: str, seed: int, arguments: argparse.Namespace) -> Run:
     [workload] = facts.group
-    configs = Space(workload, chip).configs
-    facts.builds(workload, configs)
     with new_host(facts, chip, method, seed, arguments) as (npu, backend, store):
         result = tune(workload, backend, store)
         trials = store.runs.search_trials(workload, result.champion.target, "msprof", backend.method)
-    champion_us = npu.true_us(workload, result.champion.config)
-    best_tried_us = min(npu.true_us(workload, trial.config) for trial in trials if trial.time_us)
-    best_us = min(npu.true_us(workload, config) for config in configs)
-    spent = {purpose: float(npu.spent[purpose]) for purpose in PURPOSES}
+        spent = {purpose: float(npu.spent[purpose]) for purpose in PURPOSES}
+        facts.builds(workload, configs := Space(workload, chip).configs)
+        champion_us = npu.true_us(workload, result.champion.config)
+        best_tried_us = min(npu.true_us(workload, trial.config) for trial in trials if trial.time_us)
+        best_us = min(npu.true_us(workload, config) for config in configs)
     return Run(result.seconds, spent, champion_us / best_tried_us, champion_us / best_us)
 
 
@@ -171,6 +184,7 @@ def summarise(runs: list[Run]) -> dict[str, Any]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--suite", default="quick")
+    parser.add_argument("--launcher", nargs="?", const="32768", metavar="ROWS")
     parser.add_argument("--chip", default=OFFLINE_CHIP)
     parser.add_argument("--runs", type=int, help="100, shared among the suite's workloads, or 3 of ranges")
     parser.add_argument("--noise", type=float, default=0.05, help="the standard deviation of one reading")
@@ -180,11 +194,29 @@ def main() -> int:
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     chip = find_chip(arguments.chip)
-    with Screen(chip) as screen, tempfile.TemporaryDirectory() as locks:
+    with Screen(chip) as screen, tempfile.TemporaryDirectory() as locks, ExitStack() as stack:
         os.environ["TILETUNE_LOCK_DIR"] = locks
-        facts = [Facts(group, screen) for group in load_groups(arguments.suite)]
+        if arguments.launcher:
+            stack.enter_context(call_cache.scratch(keeps_nothing=False))
+            group = launchers_group(arguments.launcher, chip, locks)
+            like = Workload.create("layer_norm_fwd_1pass", "bf16", group[-1].shape, {"gate": "after_norm"})
+            facts = [stack.enter_context(closing(Facts(group, screen, like)))]
+        else:
+            facts = [Facts(group, screen) for group in load_groups(arguments.suite)]
         run = run_ranges if any(len(one.group) > 1 for one in facts) else run_shapes
-        return 0 if run(facts, chip, arguments) else 1
+        return 0 if run(facts, chip, arguments) or arguments.launcher else 1
+
+
+def launchers_group(rows: str, chip: Chip, folder: str) -> list[Workload]:
+    """The program's first run, which records its call, is real and is not counted."""
+    first, last, _ = parse_shape_range(f"{rows}x1")
+    options = ProgramOptions(shlex.join([sys.executable, str(LAUNCHER)]), (), {}, (first, last))
+    with (
+        open_backend("offline", chip.name) as backend,
+        open_store(f"sqlite:///{folder}/tiletune.db") as store,
+        calls_of_program(options, backend, store, None, False, True) as calls,
+    ):
+        return [one for one in calls.prepare(calls.families[0]).group if first <= one.rows <= last]
 
 
 def run_shapes(facts: list[Facts], chip: Chip, arguments: argparse.Namespace) -> bool:
@@ -202,7 +234,7 @@ def run_shapes(facts: list[Facts], chip: Chip, arguments: argparse.Namespace) ->
         show(report, arguments.noise)
     trace = report.get("trace", {}).get("all")
     return not trace or (
-        trace["worst_seconds"] <= AIM_SECONDS and trace["within_2_percent"] >= AIM_SHARE * trace["runs"]
+        trace["mean_seconds"] <= AIM_SECONDS and trace["within_2_percent"] >= AIM_SHARE * trace["runs"]
     )
 
 

@@ -8,18 +8,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 from unittest.mock import patch
 
-import torch
+from host_facts import Facts
 
-from tiletune.backends import on_device
-from tiletune.backends.base import Subject
+from tiletune.backends import in_program, on_device
+from tiletune.backends.base import VENDOR, Jobs, Subject
 from tiletune.backends.device_backend import DeviceBackend
-from tiletune.backends.estimating import estimate_of
 from tiletune.backends.msprof.op import sampling
 from tiletune.backends.msprof.op.backend import OpBackend
 from tiletune.backends.msprof.op.collection import Collection, Settings
@@ -30,67 +28,32 @@ from tiletune.backends.msprof.trace import recorder
 from tiletune.backends.msprof.trace.backend import TraceBackend
 from tiletune.backends.msprof.trace.rows import CONTROL, MARKER
 from tiletune.backends.worker import Device, Identity
-from tiletune.compiler.screen import Build, Screen, verdict_of
+from tiletune.compiler.screen import Build, verdict_of
 from tiletune.core.chips import Chip
 from tiletune.core.config import Config
+from tiletune.core.errors import InputError
 from tiletune.core.results import HostTimes, Rejection, Verdict
 from tiletune.core.target import Toolchain
 from tiletune.core.workload import Workload
-from tiletune.isolation import Child
-from tiletune.kernels.built_in import kept_reference
-from tiletune.kernels.operator import load_operator
-from tiletune.kernels.tensors import Tensors
-from tiletune.operators.plan import Plan
+from tiletune.launchers import operator as launchers
+from tiletune.launchers.checking.verdict import watch_in_interpreter
+from tiletune.launchers.programs.stopped import StoppedProgram
+from tiletune.operators.protocol import tunable_of
 
 START_SECONDS = 10.0
 TRACE_SECONDS = 5.0
 OP_LAUNCH_SECONDS = 9.0
 COMPILE_SECONDS = 3.0
-COMPILE_CORES = 8
+HOST_CORES = 8
+SHARED_CORES = 2
+"""What the profiler's parser, or an output check, keeps busy. Beside compiles, all share the host's cores."""
+PROGRAM_SECONDS = 30.0
+"""For a user's program to come to its call, each time that it is started again."""
 LAUNCH_SECONDS = 50e-6
 """What a launch and the wait for it cost the host."""
 CONTROL_US = 30.0
-_MOST_CHECKED = 1 << 24
-"""Elements. The cost of checking a range's larger row counts is extrapolated."""
 _OTHER_COLUMNS = 32
 """So that a trace's file costs as much to read as a real one."""
-
-
-class HostWork(NamedTuple):
-    """The seconds that this host takes for one workload's test data."""
-
-    first_check: float
-    later_check: float
-    inputs: float
-
-
-class Facts:
-    """What is real about a family of workloads: its compiled code, and what checking it costs this host."""
-
-    def __init__(self, group: Sequence[Workload], screen: Screen) -> None:
-        self.group, self._screen = group, screen
-        self._builds: dict[tuple[Workload, Config], Build | Rejection] = {}
-        self.estimate_us = cache(
-            lambda *key: estimate_of(self.builds(key[0], key[1:])[0], screen.chip).time_us
-        )
-        small = [one for one in group if one.rows * one.width <= _MOST_CHECKED] or group
-        self._checked = {one.rows: _host_work(one, screen.chip) for one in {small[0], small[-1]}}
-        default = load_operator(group[0].op).default(group[0], screen.chip)
-        self.request_seconds = _request_seconds(group[0], default, screen.chip)
-
-    def builds(self, workload: Workload, configs: Sequence[Config]) -> list[Build | Rejection]:
-        new = [one for one in configs if (workload, one) not in self._builds]
-        self._builds.update(
-            zip([(workload, one) for one in new], self._screen.build(workload, new), strict=True)
-        )
-        return [self._builds[workload, one] for one in configs]
-
-    def host_work(self, rows: int) -> HostWork:
-        """On the line through the two row counts at which it was measured."""
-        low, high = min(self._checked), max(self._checked)
-        part = (rows - low) / max(high - low, 1)
-        ends = zip(self._checked[low], self._checked[high], strict=True)
-        return HostWork(*(first + part * max(last - first, 0) for first, last in ends))
 
 
 @dataclass(frozen=True)
@@ -102,42 +65,6 @@ class Noise:
     """Of a factor that all readings of one trace share."""
     model: float
     """Of true times about their estimates."""
-
-
-def _host_work(workload: Workload, chip: Chip) -> HostWork:
-    """The real check, of a kernel that copies the right answer."""
-    operator, answers = load_operator(workload.op), []
-    config, start = operator.default(workload, chip), time.perf_counter()
-    operator.make_inputs(workload, 0)
-    input_seconds = time.perf_counter() - start
-    for seed in (0, 1):
-        inputs = {name: one.double() for name, one in operator.make_inputs(workload, seed).items()}
-        answers.append(operator.reference(workload, inputs, range(workload.rows)))
-    turns = iter(answers * 2)
-
-    def answer(plan: Plan, tensors: Tensors) -> None:
-        right = next(turns)
-        for name in plan.outputs:
-            tensors[name].copy_(right[name].view_as(tensors[name]))
-
-    reference, seconds = kept_reference(workload), []
-    with patch.object(Plan, "run", answer), torch.no_grad():
-        for _ in range(2):
-            start = time.perf_counter()
-            if problem := reference.verify(config, chip, "cpu"):
-                raise RuntimeError(problem)
-            seconds.append(time.perf_counter() - start)
-    return HostWork(seconds[0], seconds[1], input_seconds)
-
-
-def _request_seconds(workload: Workload, config: Config, chip: Chip) -> float:
-    """A round trip to a real child process, with a call's arguments."""
-    with contextlib.closing(Child()) as child:
-        child.call(len, (workload, chip, config), timeout=60)
-        start = time.perf_counter()
-        for _ in range(200):
-            child.call(len, (workload, chip, config), timeout=60)
-        return (time.perf_counter() - start) / 200
 
 
 class SimulatedNpu:
@@ -163,22 +90,31 @@ class SimulatedNpu:
         self._has_reference = False
         self._paused = 0.0
         self._level = 1.0
+        self._rounds: list[tuple[int, float]] = []
+        """Of the compiles under way: how many run together, and the seconds that they still need."""
+        self._is_paused = False
 
     @contextlib.contextmanager
     def backend(self, method: str) -> Iterator[DeviceBackend]:
-        device, real = Device("npu", 0), time.monotonic
-        identity = Identity(self._chip, Toolchain("3.2.0", "8.5.0"), "simulated")
-        worker: Any = SimpleNamespace(
-            device=device, unmasked=device, identity=identity, child=self, untraced=self
-        )
-        untraced = SimpleNamespace(is_running=True, call=self._call_untraced)
+        device, identity = Device("npu", 0), Identity(self._chip, Toolchain("3.2.0", "8.5.0"), "simulated")
+        worker: Any = SimpleNamespace(device=device, unmasked=device, seen=device, identity=identity)
+        worker.child, worker.untraced, worker.close = self, self, self.close
+        untraced = SimpleNamespace(is_running=True, call=self.call)
         worker.allow_traces = lambda: setattr(worker, "untraced", untraced)
         screen: Any = self
+        self._method = method
+        launchers._known.cache_clear()
         with (
-            patch.object(time, "monotonic", lambda: real() - self._paused + self.spent.total()),
+            patch.object(time, "monotonic", lambda: time.process_time() - self._paused + self.spent.total()),
             patch.object(sampling, "collect", self._collect),
+            patch.object(in_program, "ProgramChild", self._program),
+            (TraceBackend if method == "trace" else OpBackend)(worker, screen=screen) as backend,
+            contextlib.ExitStack() as stack,
         ):
-            yield (TraceBackend if method == "trace" else OpBackend)(worker, screen=screen)
+            if self._facts.is_launcher:
+                program = StoppedProgram("", {}, PROGRAM_SECONDS, None, lambda _: None)
+                stack.enter_context(in_program.in_program(backend, program))
+            yield backend
 
     def true_us(self, workload: Workload, config: Config) -> float:
         """Infinite for a config that does not compile."""
@@ -195,14 +131,21 @@ class SimulatedNpu:
         return float(estimate * random.Random(f"{self._seed} {code}").lognormvariate(0, self._noise.model))
 
     def build(
-        self, workload: Workload, configs: Sequence[Config], _: float | None
+        self, workload: Workload, configs: Sequence[Config], deadline: float | None = None
     ) -> list[Build | Rejection]:
+        self._begin_compiles([(workload, config) for config in configs])
+        self._end_compiles()
         with self._off_the_clock():
-            builds = self._facts.builds(workload, configs)
-        kernels = {one.specialisation() for build in builds if isinstance(build, list) for one, _ in build}
-        self._spend("compiles", math.ceil(len(kernels - self._compiled) / COMPILE_CORES) * COMPILE_SECONDS)
-        self._compiled |= kernels
-        return builds
+            return self._facts.builds(workload, configs)
+
+    @contextlib.contextmanager
+    def meanwhile(self, jobs: Jobs, deadline: float | None, rounds: int | None = None) -> Iterator[None]:
+        self._begin_compiles(jobs, rounds and rounds * HOST_CORES)
+        yield
+        self._end_compiles()
+
+    def close(self) -> None:
+        pass
 
     def screen(self, workload: Workload, configs: Sequence[Config], deadline: float | None) -> list[Verdict]:
         builds = self.build(workload, configs, deadline)
@@ -213,15 +156,30 @@ class SimulatedNpu:
 
     def call(self, function: Callable[..., object], site: Any, *args: Any, timeout: float) -> object:
         self._spend("launches", self._facts.request_seconds)
+        if self._rounds and function not in (on_device.check, on_device.release_memory, recorder.stop):
+            raise RuntimeError(f"{function.__name__} ran beside a compile")
         match function:
+            case _ if function.__module__.startswith("tiletune.launchers"):
+                with self._off_the_clock():
+                    answer, seconds = self._facts.answer(function, site, *args)
+                self._spend("watch" if function is watch_in_interpreter else "planning", seconds)
+                return answer
             case on_device.check:
+                if not self._rounds:  # The worker compiles what nobody has.
+                    self.build(site.workload, args[:1])
                 work = self._facts.host_work(site.workload.rows)
                 again = self._kept == site.workload and self._has_reference
                 self._spend("checks", work.later_check if again else work.first_check)
                 self._kept, self._has_reference = site.workload, True
+            case on_device.host_times if self._method == "trace":
+                # Its process starts beside the compile workers, and makes inputs of its own.
+                self._spend("checks", self._facts.host_work(site.workload.rows).inputs)
+                return self._host_times(site.workload, args[0])
             case on_device.host_times:
                 self._make_inputs(site.workload)
                 return self._host_times(site.workload, args[0])
+            case recorder.rehearse if args[0] == VENDOR and self._facts.is_launcher:
+                return False
             case recorder.rehearse:
                 self._make_inputs(site.workload)
                 self._launch(*self._kernels(site.workload, args[0]))
@@ -238,15 +196,32 @@ class SimulatedNpu:
                 self._write_trace()
         return None
 
-    def _call_untraced(
-        self, function: Callable[..., object], site: Any, *args: Any, timeout: float
-    ) -> object:
-        """The process for host times starts beside the compile workers, and makes inputs of its own."""
-        self._spend("launches", self._facts.request_seconds)
-        if function is not on_device.host_times:
-            return None
-        self._spend("checks", self._facts.host_work(site.workload.rows).inputs)
-        return self._host_times(site.workload, args[0])
+    def _program(self, *_: object) -> SimpleNamespace:
+        """A copy of the user's program, which starts when it is first asked for something."""
+
+        def call(*args: Any, timeout: float) -> object:
+            if not (copy.is_running or self._is_paused):
+                self._spend("restarts", PROGRAM_SECONDS)
+                copy.is_running = True
+            return self.call(*args, timeout=timeout)
+
+        copy = SimpleNamespace(is_running=False, call=call, output=self.output)
+        copy.close = lambda: setattr(copy, "is_running", False)
+        return copy
+
+    def _begin_compiles(self, jobs: Jobs, most: int | None = None) -> None:
+        kernels: dict[str, None] = {}
+        for workload, config in jobs:
+            with contextlib.suppress(InputError):
+                requests = tunable_of(workload.op).requests(workload, config, self._chip)
+                kernels |= dict.fromkeys(one.specialisation() for one in requests)
+        new = [one for one in kernels if one not in self._compiled][:most]
+        self._compiled.update(new)
+        self._rounds += [(min(left, HOST_CORES), COMPILE_SECONDS) for left in range(len(new), 0, -HOST_CORES)]
+
+    def _end_compiles(self) -> None:
+        waited, self._rounds = sum(seconds for _, seconds in self._rounds), []
+        self._spend("compiles", waited)
 
     def _host_times(self, workload: Workload, config: Config) -> HostTimes:
         # 15 bursts of 20, of four kinds of call.
@@ -256,9 +231,14 @@ class SimulatedNpu:
     @contextlib.contextmanager
     def _off_the_clock(self) -> Iterator[None]:
         """For the simulation's own work, such as the real compiles behind the simulated ones."""
-        start = time.perf_counter()
-        yield
-        self._paused += time.perf_counter() - start
+        if self._is_paused:
+            yield
+            return
+        start, self._is_paused = time.process_time(), True
+        try:
+            yield
+        finally:
+            self._paused, self._is_paused = self._paused + time.process_time() - start, False
 
     def _make_inputs(self, workload: Workload) -> None:
         if self._kept != workload:
@@ -267,7 +247,7 @@ class SimulatedNpu:
 
     def _kernels(self, workload: Workload, subject: Subject) -> list[tuple[str, int, float]]:
         if (workload, subject) not in self._calls:
-            default = load_operator(workload.op).default(workload, self._chip)
+            default = tunable_of(workload.op).default(workload, self._chip)
             kernels = [("Vendor", self._chip.vector_cores, self.true_us(workload, default))]
             if isinstance(subject, Config):
                 [build] = self.build(workload, [subject], None)
@@ -326,4 +306,13 @@ class SimulatedNpu:
         yield Collection(journal, readings, "", seconds, None)
 
     def _spend(self, purpose: str, seconds: float) -> None:
-        self.spent.update({purpose: seconds})
+        """Compiles under way advance with it. Both are slower where the cores do not suffice."""
+        while self._rounds and seconds > 0:
+            compiles, left = self._rounds.pop(0)
+            both = min(seconds, left)
+            self.spent.update({purpose: both * max(1, (compiles + SHARED_CORES) / HOST_CORES)})
+            seconds -= both
+            if left > both:
+                self._rounds.insert(0, (compiles, left - both))
+        if not self._is_paused:
+            self.spent.update({purpose: seconds})

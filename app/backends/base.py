@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple, Self
 
@@ -23,6 +23,8 @@ PROBE_WORKLOAD = Workload.create("rms_norm", "fp16", (8, 128))
 VENDOR: Final = "vendor"
 Subject = Config | Literal["vendor"]
 """What can be timed: one of our configs, or the vendor's call."""
+Jobs = Iterable[tuple[Workload, Config]]
+"""Configs to compile."""
 
 
 class Request(NamedTuple):
@@ -34,6 +36,15 @@ class Request(NamedTuple):
     deadline: float | None = None
     ahead: Sequence[Config] = ()
     """A backend may compile these whenever that cannot disturb its readings."""
+
+
+def jobs_ahead(requests: Sequence[Request]) -> Jobs:
+    return [(request.workload, config) for request in requests for config in request.ahead]
+
+
+def last_deadline(requests: Sequence[Request]) -> float | None:
+    deadlines = [request.deadline for request in requests]
+    return None if None in deadlines else max(filter(None, deadlines), default=None)
 
 
 class Backend(ABC):
@@ -74,11 +85,13 @@ class Backend(ABC):
         """Compile without running."""
         return self._screen.screen(workload, configs, deadline)
 
-    def compiling(
-        self, workload: Workload, configs: Sequence[Config], deadline: float | None
-    ) -> contextlib.AbstractContextManager[None]:
+    def compiling(self, jobs: Jobs, deadline: float | None) -> contextlib.AbstractContextManager[None]:
         """Within it, call only `check`. A backend may compile the configs meanwhile."""
         return contextlib.nullcontext()
+
+    def compile_together(self, jobs: Jobs, deadline: float | None) -> None:
+        with self.compiling(jobs, deadline):
+            pass
 
     @abstractmethod
     def check(

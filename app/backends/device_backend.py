@@ -18,7 +18,7 @@ from ..isolation import Child, ChildTimeout
 from ..operators import processes
 from ..operators.protocol import tunable_of
 from . import on_device
-from .base import Backend
+from .base import Backend, Jobs
 from .device_lock import device_lock
 from .estimating import estimate_of, slowest_launch
 from .on_device import Site
@@ -64,10 +64,8 @@ class DeviceBackend(Backend):
         """A backend of another method on this one's child processes. Closing this one ends both."""
         return other(self.worker, self.time_limit, self._screen)
 
-    def compiling(
-        self, workload: Workload, configs: Sequence[Config], deadline: float | None
-    ) -> contextlib.AbstractContextManager[None]:
-        return self._screen.meanwhile([(workload, config) for config in configs], deadline)
+    def compiling(self, jobs: Jobs, deadline: float | None) -> contextlib.AbstractContextManager[None]:
+        return self._screen.meanwhile(jobs, deadline)
 
     def check(
         self, workload: Workload, configs: Sequence[Config], deadline: float | None = None

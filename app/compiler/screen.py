@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -32,8 +32,6 @@ from .compiled import Compiled, died, digest, ensure_disk_had_room, with_printed
 from .jit import Compiler
 
 MAX_PROCESSES = 8
-ROUNDS_MEANWHILE = 2
-"""The most compiles of each process beside one other step, whose caller holds a device until they end."""
 _REMEMBERED = 256
 # With the second on, Triton answers a compile that failed before with no cause.
 # The third keeps the stand-in device out, where this process is itself a program under `--run`.
@@ -118,15 +116,17 @@ class Screen:
         self._build(list(configs.items()), None)
 
     @contextlib.contextmanager
-    def meanwhile(self, jobs: Sequence[tuple[Workload, Config]], deadline: float | None) -> Iterator[None]:
-        """Compile the first few that are new while the body runs, which must itself compile nothing.
+    def meanwhile(
+        self, jobs: Iterable[tuple[Workload, Config]], deadline: float | None, rounds: int | None = None
+    ) -> Iterator[None]:
+        """Compile while the body runs, which must itself compile nothing. No compile outlasts this block.
 
-        No compile outlasts the body's end. One that cannot be made is left to whoever asks for it.
+        `rounds` limits the compiles of each process. What is not compiled is left to whoever asks for it.
         """
         planned = (self._requests(workload, config) for workload, config in jobs)
         wanted = dict(pair for item in planned if not isinstance(item, Rejection) for pair in item)
         missing = [key for key in wanted if not (key in self._ahead or self._cached(key))]
-        first = {key: wanted[key] for key in missing[: ROUNDS_MEANWHILE * len(self._children)]}
+        first = {key: wanted[key] for key in missing[: rounds and rounds * len(self._children)]}
         with self._compiling(first, deadline) as results:
             yield
             with contextlib.suppress(TiletuneError):

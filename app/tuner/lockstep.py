@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping
 from typing import TypeVar, cast
 
-from ..backends.base import Backend, Request
+from ..backends.base import Backend, Request, jobs_ahead, last_deadline
 from ..core.errors import InputError, TiletuneError
 from ..core.results import Measurement
 
@@ -11,7 +11,10 @@ Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 Steps = Generator[Request, list[Measurement], Result]
-"""Work that yields whenever it needs readings. An error in taking them is raised where it yielded."""
+"""Work that yields whenever it needs readings. An error in taking them is raised where it yielded.
+
+A request with no subjects asks only for its compiles, so that several can fill the compilers together.
+"""
 _Reply = list[Measurement] | TiletuneError | None
 
 
@@ -34,6 +37,12 @@ def together(backend: Backend, work: Mapping[Key, Steps[Result]]) -> dict[Key, R
     for key in work:
         resume(key, None)
     while waiting:
+        if keys := [key for key, request in waiting.items() if request.ahead and not request.subjects]:
+            requests = [waiting.pop(key) for key in keys]
+            backend.compile_together(jobs_ahead(requests), last_deadline(requests))
+            for key in keys:
+                resume(key, [])
+            continue
         # Where no trace is shared, one request at a time loses least to a deadline.
         keys = list(waiting)[: None if backend.shares_traces else 1]
         for key, reply in zip(keys, _replies(backend, [waiting.pop(key) for key in keys]), strict=True):

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 
 from ..backends.base import Backend, Request
@@ -37,7 +37,12 @@ def divide_rows(times: RowTimes, winners: Sequence[Champion], repeats: int) -> l
     ranges: list[RowRange | None] = [None] * len(winners)
     with contextlib.suppress(OutOfTime):
         if any(times.estimates(rows[-1], [winners[-1].config]).values()):
-            gaps = zip(pairwise([limits[0], *rows, limits[1]]), pairwise([None, *winners, None]), strict=True)
+            gaps = [
+                *zip(pairwise([limits[0], *rows, limits[1]]), pairwise([None, *winners, None]), strict=True)
+            ]
+            # Other row counts are specialised to other code, which the splits would compile one by one.
+            jobs = (job for between, sides in gaps for job in _needed(times, between, sides))
+            times.backend.compile_together(jobs, times.deadline)
             splits = [_split(times, between, *sides) for between, sides in gaps]
             ranges = [(below[1], above[0]) for below, above in pairwise(splits)]
     if repeats:
@@ -46,6 +51,17 @@ def divide_rows(times: RowTimes, winners: Sequence[Champion], repeats: int) -> l
         with contextlib.suppress(OutOfTime, InputError):
             return [*_confirmed(times, dict(zip(rows, claims, strict=True)), winners, all(ranges), repeats)]
     return ranges
+
+
+def _needed(
+    times: RowTimes, between: RowRange, sides: Sequence[Champion | None]
+) -> Iterator[tuple[Workload, Config]]:
+    """The estimates that a split starts from. None, where each row count would cost a compile."""
+    gap = [] if times.compiles_each_count else times.stretches((between[0] + 1, between[1] - 1))
+    for rows in dict.fromkeys(rows for stretch in gap for rows in stretch):
+        if default := times.default(rows):
+            for config in {default, *(one.config for one in sides if one)}:
+                yield times.family.with_rows(rows), config
 
 
 def _split(times: RowTimes, between: RowRange, lower: Champion | None, upper: Champion | None) -> RowRange:

@@ -1,5 +1,6 @@
 """The method `trace`, with its real child process, on a stand-in profiler and device."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -306,3 +307,24 @@ def test_several_row_counts_share_a_trace_and_keep_their_own_times(backend, host
     monkeypatch.setattr("tiletune.backends.msprof.trace.backend.SHARED_BYTES", 1)
     assert [outcomes(measured) for measured in backend.measure_rows(requests)] == expected
     assert len(host.traces) == 3
+
+
+def test_compiles_run_beside_the_parser_and_beside_no_launch(backend, host, monkeypatch):
+    events, call = [], backend.worker.child.call
+
+    @contextlib.contextmanager
+    def meanwhile(jobs, deadline, rounds):
+        events.append(jobs)
+        yield
+        events.append("compiled")
+
+    def noted(function, *args, timeout):
+        events.append(function.__name__)
+        return call(function, *args, timeout=timeout)
+
+    monkeypatch.setattr(backend._screen, "meanwhile", meanwhile)
+    monkeypatch.setattr(backend.worker.child, "call", noted)
+    timed, ahead = tiles(backend, 1, 2)
+    [measured] = backend.measure_rows([Request(RMS_NORM, [timed], 3, None, [ahead])])
+    assert outcomes(measured) == [(11.0,) * 3]
+    assert events[-5:] == ["control", [(RMS_NORM, ahead)], "stop", "compiled", "release_memory"]

@@ -1,6 +1,8 @@
 """Stored neighbours and the estimate guide a search of an operator's real space."""
 
+import contextlib
 import time
+from collections import Counter
 from statistics import median
 
 import pytest
@@ -9,6 +11,8 @@ from tests.support import landscape
 from tests.support.fake_backend import FakeBackend
 from tests.support.records import make_workload
 from tiletune.core.chips import find_chip
+from tiletune.core.results import Rejection
+from tiletune.store import open_store
 from tiletune.tuner.budget import Budget
 from tiletune.tuner.search.space import Space
 from tiletune.tuner.search.warm import ESTIMATES
@@ -94,3 +98,66 @@ def test_estimates_take_a_tenth_of_a_time_budget(store, monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: float(len(backend.estimated)))
     result = tune(WORKLOAD, backend, store, Budget(4, deadline=80))
     assert (result.warm_start.estimates, result.stopped_by) == (8, "trials")
+
+
+class Tracing(FakeBackend):
+    """Notes beside what each config was first compiled."""
+
+    def __init__(self, estimator=landscape.time_us, **options):
+        options |= {"verdict": landscape.verdict, "estimator": estimator, "method": "trace", "batch_size": 16}
+        super().__init__(lambda config, n: landscape.time_us(config), **options)
+        self.beside = {}
+
+    def note(self, configs, place):
+        self.beside = dict.fromkeys(configs, place) | self.beside
+
+    def screen(self, workload, configs, deadline=None):
+        self.note(configs, "nothing")
+        return super().screen(workload, configs, deadline)
+
+    def estimate(self, workload, configs, deadline=None):
+        self.note(configs, "nothing")
+        return super().estimate(workload, configs, deadline)
+
+    def measure_rows(self, requests):
+        self.note([config for one in requests for config in one.ahead], "the parser")
+        return super().measure_rows(requests)
+
+    @contextlib.contextmanager
+    def compiling(self, jobs, deadline):
+        before = len(self.checked)
+        yield
+        self.note([config for _, config in jobs], "checks" if self.checked[before:] else "nothing")
+
+
+def test_most_compiles_of_a_traced_search_run_beside_other_work_and_its_choices_repeat(store, tmp_path):
+    first, second = Tracing(), Tracing()
+    result = tune(WORKLOAD, first, store, fresh=True)
+    assert (result.counts.measured, regret(result) <= 1.01) == (30, True)
+    assert [len(subjects) for subjects, repeats in first.batches if repeats == 30] == [12, 18]
+    places = Counter(first.beside.values())
+    # Half of the prior, and one more round at most, in place of those that overflow.
+    assert 16 <= places["nothing"] <= 24
+    assert places["the parser"] == 16
+    assert 0 < places["checks"] <= 8
+    with open_store(f"sqlite:///{tmp_path}/other.db") as other:
+        tune(WORKLOAD, second, other, fresh=True)
+    assert second.batches == first.batches
+
+
+def test_traced_measurements_overrule_an_estimate_that_is_backwards(store):
+    assert regret(tune(WORKLOAD, Tracing(lambda config: 1 / landscape.time_us(config)), store)) <= 1.03
+
+
+def test_a_leader_that_fails_its_check_beside_compiles_is_timed_once_and_does_not_win(store):
+    backend = Tracing()
+    default = backend.default(WORKLOAD)
+
+    def fastest():
+        return min(set(backend.batches[0][0]) - {default}, key=landscape.time_us)
+
+    backend.fault = lambda config: Rejection("wrong_output", "off") if config == fastest() else None
+    result = tune(WORKLOAD, backend, store)
+    assert (result.counts.failed, result.counts.measured) == (1, 30)
+    assert result.champion.config != fastest()
+    assert len(backend.searched) == len(set(backend.searched))

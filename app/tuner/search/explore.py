@@ -61,25 +61,25 @@ class Explorer:
         self._index = {config: index for index, config in enumerate(self._configs)}
         self._first = [self._index[config] for config in (space.default, *early)]
         self._estimated = warm.estimated
-        self._prior = prior = Prior(workload, backend, self._configs, self._first, warm)
+        self._prior = Prior(workload, backend, self._configs, self._first, warm)
         has_two_batches = budget - len(trial_log.ranking()) > backend.batch_size
         self._ahead = min(self._repeats.ahead, warm.most // 2) if has_two_batches else 0
-        prior.run(leaving=self._ahead)
         self._sizes: list[int] = []
         """The limits of the coming batches that are chosen from what the prior has compiled."""
-        if self._ahead and prior.goes_on and (size := min(FIRST_BATCH, len(prior.compiled))):
-            self._sizes = [size, 2 * backend.batch_size - size]
         self._spare: list[Trial] = []
         """Compiled beyond the last batch's need."""
         self._compiles_left = max(COMPILES_PER_TRIAL * budget, MIN_COMPILES)
         self._failures_left = max(budget, MIN_FAILURES)
         self._seconds_per_config = 0.0
-        self._start_search()
 
     def steps(
         self, deadline: float | None, last_resort: float | None, after_batch: Callable[[], None]
     ) -> Steps[Stop]:
         """Search until `deadline`, or until `last_resort` for as long as nothing has a time."""
+        yield from self._prior.run(leaving=self._ahead)
+        if self._ahead and self._prior.goes_on and (size := min(FIRST_BATCH, len(self._prior.compiled))):
+            self._sizes = [size, 2 * self._backend.batch_size - size]
+        self._start_search()
         try:
             while (stop := self._stop()) is None:
                 if self._has_a_start() and self._pace.affords(deadline) < 1:
@@ -164,7 +164,7 @@ class Explorer:
         timed = yield from self._measure(trials, deadline, ahead)
         prior.estimate(ahead, deadline)
         favoured = self._favoured(timed)
-        with self._backend.compiling(self._workload, favoured, deadline):
+        with self._backend.compiling([(self._workload, config) for config in favoured], deadline):
             done = self._check_leaders(timed, deadline)
         prior.estimate(favoured, deadline)
         self._start_search()

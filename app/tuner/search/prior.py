@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Sequence
 
-from ...backends.base import Backend
+from ...backends.base import Backend, Request
 from ...core.config import Config
 from ...core.deadline import OutOfTime
 from ...core.workload import Workload
+from ..lockstep import Steps
 from .acquisition import Hint
 from .study import Search
 from .warm import WarmStart
@@ -44,9 +45,10 @@ class Prior:
         """The candidates that it found to fit."""
         return {self._index[config] for config, time_us in self._warm.estimated.items() if time_us}
 
-    def run(self, leaving: int) -> None:
+    def run(self, leaving: int) -> Steps[None]:
         """Until only so many of its estimates are left to make."""
         while asked := self.ask(min(_AT_ONCE, self._warm.most - leaving - self._warm.estimates)):
+            yield Request(self._workload, (), 0, self._warm.deadline, asked)
             self.estimate(asked, self._warm.deadline)
 
     def ask(self, count: int) -> list[Config]:

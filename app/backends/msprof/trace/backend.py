@@ -13,7 +13,7 @@ from ....core.config import Config
 from ....core.results import Measurement, Rejection
 from ....core.workload import Workload
 from ....operators.protocol import tunable_of
-from ...base import Request, Subject
+from ...base import Jobs, Request, Subject, jobs_ahead, last_deadline
 from ...device_backend import TIME_LIMIT, DeviceBackend
 from ...on_device import Site
 from ...registry import TRACE
@@ -27,8 +27,6 @@ from .rows import Block, attribute, read_trace
 
 Arguments = TypeVarTuple("Arguments")
 
-_Ahead = Sequence[tuple[Workload, Config]]
-
 WARM_UPS = (200, 1000, 5000)
 """Launches of the kernel that clears L2, which reads some hundred megabytes each time."""
 BLOCKS = 64
@@ -41,6 +39,8 @@ MIN_REPEATS = 3
 """With fewer, a row that the profiler lost from the vendor's call could pass for the call's usual form."""
 ENOUGH = 0.9
 """Of the readings asked for. The last few are not worth another trace."""
+ROUNDS_BESIDE_PARSER = 2
+"""Of compiles, which then take about as long as it does. The device's lock is held until they end."""
 SHARED_BYTES = 2 << 30
 """The most that the tensors of several workloads may take on the device together."""
 
@@ -90,9 +90,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             for request in requests
             for site in [self._site(request.workload)]
         ]
-        deadlines = [request.deadline or math.inf for request in requests]
-        deadline = None if math.inf in deadlines else max(deadlines, default=None)
-        ahead = [(request.workload, config) for request in requests for config in request.ahead]
+        ahead, deadline = jobs_ahead(requests), last_deadline(requests)
         with self._exclusive(deadline):
             for batch in _batches([list(some.values()) for some in tasks if some]):
                 self._fill(batch, ahead, deadline)
@@ -115,7 +113,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             self.measure(workload, [config], 1)
         return self._pipes[workload, config]
 
-    def _fill(self, tasks: list[_Task], ahead: _Ahead, deadline: float | None) -> None:
+    def _fill(self, tasks: list[_Task], ahead: Jobs, deadline: float | None) -> None:
         profiler_works = False
         attempts = 0
         while attempts < (1 if self._probing else ATTEMPTS) and (
@@ -135,7 +133,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             # A trace that was too long, or too short for all the calls, is no failed attempt.
             attempts += gained < ENOUGH * len(calls) and self.calls_per_trace >= limit
 
-    def _take_trace(self, calls: list[_Task], ahead: _Ahead, deadline: float | None) -> None:
+    def _take_trace(self, calls: list[_Task], ahead: Jobs, deadline: float | None) -> None:
         try:
             with scratch_folder(self.keep_in, "trace") as folder:
                 try:
@@ -164,7 +162,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
             self.warm_up = next((count for count in WARM_UPS if count > self.warm_up), self.warm_up)
 
     def _record(
-        self, calls: list[_Task], folder: Path, ahead: _Ahead, deadline: float | None
+        self, calls: list[_Task], folder: Path, ahead: Jobs, deadline: float | None
     ) -> list[Block[_Task]]:
         # Site by site, since the worker keeps the inputs of one at a time.
         tasks = sorted(dict.fromkeys(calls), key=lambda task: task.site.workload.rows)
@@ -190,7 +188,7 @@ class TraceBackend(DeviceBackend, spec=TRACE):
         try:
             # Every call has ended, and only the parser is left. Earlier, a busy host would lengthen the gaps
             # between launches, in which the chip may lower its clock.
-            with self._screen.meanwhile(ahead, deadline):
+            with self._screen.meanwhile(ahead, deadline, ROUNDS_BESIDE_PARSER):
                 step(recorder.stop)
         except _Lost:
             # The profiler's parser may have choked on the size, so long traces are halved.
