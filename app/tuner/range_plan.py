@@ -18,10 +18,13 @@ from .few_configs import by_breakpoints
 from .row_times import MOST_AT_A_PROBE, RowTimes
 from .tile_sizes import even_tiles
 
-BREAKPOINT_GAIN = 0.001
-"""A further breakpoint must save this part of the mean time over the range, since it costs a compile."""
+BREAKPOINT_GAIN, MEASURED_BREAKPOINT_GAIN = 0.001, 0.002
+"""A further breakpoint must save this part of the mean time over the range.
+
+It may cost a model a compile. On a device it costs a race too, and a smaller gain would be lost in the noise.
+"""
 SAME_SPEED = 1.01
-"""At a tuned row count, a config within this many times the best is as good."""
+"""At a row count that was asked for, a config within this many times the best is as good."""
 _LEAST_GAIN = 1.005
 """Over the default, which needs no checks."""
 GUIDES = 3
@@ -45,19 +48,21 @@ class Tuned:
 
 
 class RangePlan:
-    def __init__(self, times: RowTimes, tuned: Collection[int]) -> None:
+    def __init__(self, times: RowTimes, asked: Collection[int], earlier: Mapping[int, Config]) -> None:
+        """`earlier` are the configs of earlier champions, whose row counts race too."""
+        tuned, self._asked, self._earlier = {*asked, *earlier}, asked, earlier
         self._times, self._span = times, (min(tuned), max(tuned))
         self._estimates: dict[RowRange, Times] = {(rows, rows): {} for rows in sorted(tuned)}
 
-    def estimate(self, searched: Mapping[int, Times], incumbents: Mapping[int, Config]) -> None:
+    def estimate(self, searched: Mapping[int, Times]) -> None:
         """Estimate the contenders of each stretch. `searched` has the full searches' times, fastest first."""
         times, tuned = self._times, [rows for rows, _ in self._estimates]
         stretches = times.stretches(self._span, [*tuned, *(rows - times.step for rows in tuned)])
         table: dict[RowRange, Times] = {one: {} for one in stretches}
         own = {one: self._contenders(one, searched) for one in stretches}
-        for rows in tuned:
+        for rows in self._asked:
             own[rows, rows] += self._best_known(rows, searched)
-        for rows, config in incumbents.items():
+        for rows, config in self._earlier.items():
             own[rows, rows].append(config)
         if not times.compiles_each_count:
             # All compiles at once, which keeps every worker busy.
@@ -99,9 +104,10 @@ class RangePlan:
 
     def _cheapest(self, losses: dict[RowRange, dict[Config | None, float]]) -> dict[RowRange, Config | None]:
         """A stretch was estimated at its end only, so a chosen config must then keep up all over it."""
+        price = BREAKPOINT_GAIN if is_estimate(self._times.backend.source) else MEASURED_BREAKPOINT_GAIN
         while True:
             choices = by_breakpoints([one or {None: 0.0} for one in losses.values()])
-            count = min(choices, key=lambda count: choices[count].loss + count * BREAKPOINT_GAIN)
+            count = min(choices, key=lambda count: choices[count].loss + count * price)
             chosen = dict(zip(losses, choices[count].configs, strict=True))
             try:
                 slow = [
@@ -178,7 +184,8 @@ class RangePlan:
             held = sorted((one for one in tuned.holders if one and one in times), key=times.__getitem__)[:1]
             margin = 1.0 if is_estimate(self._times.backend.source) else SAME_SPEED
             wins = [one for one in times if all(times[one] * margin < times[other] for other in held)]
-            allowed = [one for one in (*held, *wins) if times[one] <= SAME_SPEED * best]
+            limit = SAME_SPEED * best if last in self._asked else limit
+            allowed = [one for one in (*held, *wins) if times[one] <= limit]
         return {
             one: weight * math.log(times[one] / best * _LEAST_GAIN ** (one != default)) for one in allowed
         }

@@ -27,7 +27,7 @@ from .lockstep import Steps, together
 from .race.decision import NoWinner
 from .range_plan import GUIDES, RangePlan
 from .range_summary import summarise
-from .row_times import RowTimes
+from .row_times import DOUBT, RowTimes
 from .stages import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
 from .tune import tune
 
@@ -126,7 +126,7 @@ class _Family:
         self.times = RowTimes(session.backend, workloads[-1], session.budget.deadline)
         self._earlier = _earlier_champions(workloads, session) if scales else {}
         self._counts = sorted({*(one.rows for one in workloads), *self._earlier})
-        self._plan = RangePlan(self.times, self._counts)
+        self._plan = RangePlan(self.times, [one.rows for one in workloads], self._earlier)
         self._share = search_share(session.backend, workloads[0].op)
         # Where no trace is shared, a further race would take minutes.
         self._adds_rows = is_estimate(session.backend.source) or session.backend.shares_traces
@@ -145,7 +145,7 @@ class _Family:
         )
         leaders = self._tunings
         if self._scales and self._estimate(leaders):
-            self._compare_contenders(leaders)
+            self._compare_contenders()
         else:
             self._search_followers(leaders)
         with contextlib.suppress(OutOfTime):
@@ -164,7 +164,7 @@ class _Family:
             if not times.estimates(largest, [best])[best]:
                 return False
             times.find_cost(largest, [best, *filter(None, [times.default(largest)])])
-            self._plan.estimate(guides, self._earlier)
+            self._plan.estimate(guides)
             for one in leaders:
                 times.learn(one.workload.rows, one.times_us)
         except OutOfTime:
@@ -173,20 +173,23 @@ class _Family:
             times.deadline = self._session.budget.deadline
         return True
 
-    def _compare_contenders(self, leaders: Sequence[Tuning]) -> None:
+    def _compare_contenders(self) -> None:
         """On a device, each row count times what estimates favour at it and around it."""
         session = self._session
         self._begin(self._counts, follower_trials(session.budget.trials), configs=())
-        favourites = self._favourites(set(), self._adds_rows)
+        banned = _bans(self._tunings)
         wanted: dict[int, list[Config | None]] = {rows: [self._earlier.get(rows)] for rows in self._counts}
+        # These readings are to remove the doubt, so it must keep no config from them.
+        self.times.doubt = 1.0
+        favourites, self.times.doubt = self._favourites(banned), DOUBT
         for rows, config in favourites.items():
             if rows in wanted or not is_estimate(session.backend.source):
                 wanted[min(wanted, key=lambda one: max(one / rows, rows / one))].append(config)
         for rows in () if is_estimate(session.backend.source) else wanted:
             wanted[rows] += self._plan.fastest_at(rows)[:GUIDES]
-        deadline = session.budget.deadline
+        timed = {rows: [one for one in some if one and one not in banned] for rows, some in wanted.items()}
         self._run(
-            {one: one.compare([*filter(None, wanted[one.workload.rows])], deadline) for one in self._tunings}
+            {one: one.compare(timed[one.workload.rows], session.budget.deadline) for one in self._tunings}
         )
 
     def _search_followers(self, leaders: Sequence[Tuning]) -> None:
@@ -211,18 +214,17 @@ class _Family:
         """A winner may fail at a row count of its range, and a wrong output at one bans a config at all."""
         racing, rounds = self._tunings, _PLANS if self._adds_rows else 0
         while racing:
-            banned = set[Config]().union(*(one.learn_bans() for one in racing))
-            favourites = self._favourites(banned, self._adds_rows)
+            banned = _bans(racing)
+            favourites = self._favourites(banned)
             with contextlib.suppress(OutOfTime):
                 ensure_time_left(self._session.moment(1))
                 racing += self._begin(favourites if (rounds := rounds - 1) >= 0 else (), 1, configs=())
             self._run({one: one.race(favourites.get(one.workload.rows)) for one in racing})
             racing = self._with_banned_winners(banned) or self._unsettled(banned)
 
-    def _favourites(self, banned: set[Config], adds_rows: bool) -> Mapping[int, Config | None]:
-        return self._plan.favourites(
-            {one.workload.rows: one.known for one in self._tunings}, banned, adds_rows
-        )
+    def _favourites(self, banned: set[Config]) -> Mapping[int, Config | None]:
+        known = {one.workload.rows: one.known for one in self._tunings}
+        return self._plan.favourites(known, banned, self._adds_rows)
 
     def _with_banned_winners(self, known: set[Config]) -> list[Tuning]:
         return [one for one in self._tunings if one.winner.config in one.learn_bans() - known]
@@ -266,6 +268,10 @@ class _Family:
 
     def _fail(self, tuning: Tuning, error: TiletuneError) -> None:
         self.failures[tuning.workload], tuning.run.error = error, str(error)
+
+
+def _bans(tunings: Iterable[Tuning]) -> set[Config]:
+    return set[Config]().union(*(one.learn_bans() for one in tunings))
 
 
 def _guides(follower: Tuning, leaders: Sequence[Tuning]) -> list[Tuning]:

@@ -62,6 +62,18 @@ class RowChecks:
             self._watch(workload, config, covered.suits)
         return covered
 
+    def cover_part(
+        self, workload: Workload, config: Config, wanted: RowRange, whole: tuple[Workload, RowRange] | None
+    ) -> Covered:
+        """`cover`, for a part of the config's `whole` range, which is checked once for all its parts."""
+        try:
+            if whole and self.cover(whole[0], config, whole[1]) == Covered(whole[1]):
+                return Covered(wanted)
+        except Faulty as fault:
+            if fault.rejection.cause == "wrong_output":
+                raise
+        return self.cover(workload, config, wanted)
+
     def fault(self, workload: Workload, config: Config) -> Rejection | None:
         """At one row count. Raises `OutOfTime`."""
         found = self._finding(workload, config)

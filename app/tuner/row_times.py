@@ -25,7 +25,7 @@ from ..operators.protocol import tunable_of
 # Of a config's time to the default's.
 MOST_AT_A_PROBE = 1.04
 _MOST_BETWEEN = 1.08
-_DOUBT = 1.05
+DOUBT = 1.05
 """A config that the device has not timed may be this much slower than its estimate, or faster."""
 _OVERFLOW_US = 1e9
 """Stands for the time of a default that overflows, since anything that runs is better."""
@@ -56,7 +56,7 @@ class RowTimes:
 
     def __init__(self, backend: Backend, family: Workload, deadline: float | None = None) -> None:
         self.backend, self.family, self.deadline, self.step = backend, family, deadline, family.row_multiple
-        self.compiles_each_count = False
+        self.compiles_each_count, self.doubt = False, DOUBT
         self.default = cache(self._default)
         self._estimates: dict[tuple[int, Config], float] = {}
         self._is_readable = True
@@ -129,7 +129,7 @@ class RowTimes:
         """From the config's readings nearest to a row count. With none, the doubt favours the default."""
         if errors := self._errors.get(config):
             return errors[min(errors, key=lambda rows: max(rows / near, near / rows))]
-        return 1.0 if not self._errors else 1 / _DOUBT if is_default else _DOUBT
+        return 1.0 if not self._errors else 1 / self.doubt if is_default else self.doubt
 
     def ratio(self, config: Config, rows: int, near: int) -> float:
         """Of the config's time to the default's."""

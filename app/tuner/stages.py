@@ -26,7 +26,7 @@ from .pace import Pace
 from .race.decision import Decision
 from .range_plan import Tuned
 from .range_summary import RangeSummary
-from .row_checks import Covered, Faulty, RowChecks
+from .row_checks import Faulty, RowChecks
 from .search.explore import Explorer, Stop
 from .search.space import Space
 from .search.warm import ESTIMATES, WarmStart, warm_start
@@ -238,11 +238,7 @@ class Tuning:
         held = self.incumbent if self.incumbent and self.incumbent.config == champion.config else champion
         wanted = suits or held.suits
         try:
-            cover = self._session.row_checks.cover
-            if whole and cover(whole[0], champion.config, whole[1]) == Covered(whole[1]):
-                covered = Covered(wanted)
-            else:
-                covered = cover(self.workload, champion.config, wanted)
+            covered = self._session.row_checks.cover_part(self.workload, champion.config, wanted, whole)
         except Faulty as fault:
             self._notes.append(f"[{champion.config.key}] won a race, but was rejected: {fault.rejection}")
             untimed = Trial(champion.config, champion.verdict, Measurement())

@@ -9,11 +9,13 @@ import torch
 from tests.launchers.conftest import _own_operators, _own_records, recorded, user  # noqa: F401
 from tests.launchers.mutant_tuning import ROWS, WIDTH, mutants, offline  # noqa: F401
 from tests.support.records import make_champion, store_champion
+from tiletune.core.checked_rows import rows_to_check
 from tiletune.core.config import Config
 from tiletune.core.deadline import OutOfTime
 from tiletune.core.results import Rejection
 from tiletune.core.usage import Post, Usage
 from tiletune.launchers.calls import call_cache
+from tiletune.operators.protocol import tunable_of
 from tiletune.tuner.calls import ready
 from tiletune.tuner.ranges import tune_rows
 from tiletune.tuner.row_checks import Faulty, RowChecks
@@ -163,3 +165,18 @@ def test_witnesses_spare_the_large_counts_and_no_fault(offline, recorded, monkey
         with pytest.raises(Faulty) as raised:
             cover()
         assert 640 <= raised.value.seen_at.rows <= 1536
+
+
+@pytest.mark.slow
+def test_neighbours_with_one_config_are_checked_as_one_range(offline, store, recorded, elsewhere):
+    workload, seen = recorded("row_softmax", X), set()
+    elsewhere(
+        lambda rows, config: (
+            seen.add(rows) or (Rejection("wrong_output", "off") if config["fault"] != "none" else None)
+        )
+    )
+    champions = [one.champion for one in tune_rows([workload.with_rows(32), workload], offline, store)]
+    assert champions[0].config == champions[-1].config != champions[0].default_config
+    whole, tiles = (16, 2 * ROWS), tunable_of(workload.op).tiles(workload, champions[0].config, offline.chip)
+    assert seen >= set(rows_to_check(workload.with_rows(32), whole, tiles, offline.chip)) - {ROWS}
+    assert champions[0].max_rows not in seen or champions[-1].min_rows not in seen
