@@ -78,6 +78,25 @@ def test_a_variable_is_set_after_its_rule_and_before_its_first_use(body, lines):
     assert [one.lineno - 1 for one in sites.variable(function, "BT").after] == lines
 
 
+@pytest.mark.parametrize(
+    ("keeping", "is_knob"),
+    [
+        ("CACHE[a] = BT", False),
+        ("grid = (a // BT,)\nif a not in CACHE: CACHE[a] = grid", False),
+        ("CACHE.setdefault(a, a // BT)", False),
+        ("global LAST\nLAST = BT", False),
+        ("STATE.tasks = a // BT", False),
+        ("STATE.tile = BT", True),
+        ("CACHE[a] = a", True),
+        ("options = {}\noptions['BT'] = BT", True),
+        ("a[:] = empty(a // BT).sum()", True),
+    ],
+)
+def test_a_variable_that_later_calls_would_see_is_no_knob(keeping, is_knob):
+    body = textwrap.indent(f"BT = 8\n{keeping}\nuse(BT)", " ")
+    assert bool(sites.variable(ast.parse(f"def launcher(a):\n{body}").body[0], "BT")) == is_knob
+
+
 def test_only_constants_that_shape_a_tile_are_tile_sizes():
     assert tiles.tile_parameters(kernels.many_tiles) == ["BT", "BLOCK"]
     assert (tiles.looping_axes(kernels.many_tiles), tiles.looping_axes(kernels.one_tile)) == ({0}, set())

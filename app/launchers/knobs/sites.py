@@ -20,6 +20,7 @@ OPTIONS = ("multibuffer", "num_warps", "num_stages")
 
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
 _ASSIGNMENTS = ast.Assign, ast.AnnAssign, ast.AugAssign
+_FILLING = ("setdefault", "update", "append")
 
 
 @dataclass(frozen=True)
@@ -81,16 +82,16 @@ def parameters_of(function: ast.FunctionDef) -> list[str]:
 
 def variable(function: ast.FunctionDef, name: str) -> Variable | None:
     """None unless the launcher reads a variable of that name that a knob can set."""
-    nodes = [one for statement in function.body for one in ast.walk(statement)]
-    if any(isinstance(one, ast.Global | ast.Nonlocal) and name in one.names for one in nodes):
-        return None
-    if not any(_reads(statement, name) for statement in function.body):
+    if name in _declared(function) or not any(_reads(statement, name) for statement in function.body):
         return None
     is_parameter = name in parameters_of(function)
     is_outer = not is_parameter and not any(_sets(statement, name) for statement in function.body)
     places = list(_places(function.body, name, [None] if is_parameter or is_outer else []))
     escapes = [one for statement in function.body for one in _escapes(statement) if one.id == name]
-    return Variable(is_outer, places, escapes) if places else None
+    kept = (one for one in _kept(function) if one not in escapes)
+    if not places or any(name in sources_of(function, one) for one in kept):
+        return None
+    return Variable(is_outer, places, escapes)
 
 
 def values_of(function: ast.FunctionDef, name: str) -> list[ast.expr]:
@@ -185,6 +186,29 @@ def _escapes(statement: ast.stmt) -> Iterator[ast.Name]:
         )
         if (is_stored or isinstance(node, ast.Return)) and (value := getattr(node, "value", None)):
             yield from (one for one in _items(value) if isinstance(one, ast.Name))
+
+
+def _declared(function: ast.FunctionDef) -> set[str]:
+    statements = (one for one in ast.walk(function) if isinstance(one, ast.Global | ast.Nonlocal))
+    return {name for one in statements for name in one.names}
+
+
+def _kept(function: ast.FunctionDef) -> Iterator[ast.expr]:
+    """What it puts into globals, as a cache of grids. Later calls would see a knob that is not theirs."""
+    stored = (one for one in ast.walk(function) if isinstance(getattr(one, "ctx", None), ast.Store))
+    own = {*parameters_of(function), *(getattr(one, "id", None) for one in stored)} - _declared(function)
+
+    def is_global(place: ast.expr) -> bool:
+        while isinstance(place, ast.Attribute | ast.Subscript | ast.Starred):
+            place = place.value
+        return isinstance(place, ast.Name) and place.id not in own
+
+    for node in ast.walk(function):
+        if isinstance(node, _ASSIGNMENTS) and node.value:
+            if any(is_global(part) for target in _targets(node) for part in _items(target)):
+                yield from _items(node.value)
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _FILLING:
+            yield from [*node.args, *(one.value for one in node.keywords)] if is_global(node.func) else ()
 
 
 def _items(node: ast.expr) -> Iterator[ast.expr]:
