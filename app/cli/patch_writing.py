@@ -17,7 +17,7 @@ from ..launchers.patches import trying
 from ..launchers.patches.conditions import condition_of
 from ..launchers.patches.diffs import path_in_diff, unified
 from ..launchers.patches.plain import patched
-from ..launchers.patches.plan import Case, Unwritable
+from ..launchers.patches.plan import Case, Unwritable, number
 from ..launchers.patches.routes import choice_of
 from ..launchers.patches.served import Decoration, choices_for, decorated
 from ..store import Store
@@ -214,7 +214,5 @@ def _ensure_plain(config: Config, record: Record) -> None:
     for name, value in config.items():
         if name not in record.choices:
             raise Unwritable(f"a champion sets {quoted(name)}, which this host did not tune")
-        if value != OWN_RULE and type(value) not in (int, bool):
-            raise Unwritable(
-                f"a champion gives {name} the value {quoted(value)}, and a patch holds only numbers"
-            )
+        if value != OWN_RULE:
+            number(name, value)

@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import itertools
+import runpy
 import shutil
 import subprocess
 import sys
@@ -229,6 +230,19 @@ def test_only_a_tensor_that_is_changed_must_not_share_its_storage(tmp_path):
     assert [tile_of(norm, *pair, None) for pair in pairs] == [4, 4, 4, 32]
 
 
+def test_a_call_in_place_is_told_from_one_that_is_not(tmp_path):
+    source = """
+        def norm(x, other, out):
+            BT = 32
+            one_tile[(triton.cdiv(len(x), BT),)](x, out, *x.shape, BT=BT, BLOCK=64)
+        """
+    x, both = X + 0, torch.randn(49, 64)
+    file = File(tmp_path, source).tune({(1, 48): {"BT": 4}}, x, X, x)
+    calls = (x, X, x[:]), (x, X, X + 1), (x, X, X), (x, x, x), (both[:48], X, both[1:])
+    assert [tile_of(file.patch().norm, *call) for call in calls] == [4, 32, 32, 32, 32]
+    assert file.after.count(b"other.untyped_storage()") == 1
+
+
 def test_a_backward_unpacks_its_saved_tensors_once_and_an_object_counts_by_its_attributes(tmp_path):
     source = f"""
         def norm(ctx, x, config):
@@ -254,6 +268,42 @@ def test_widths_and_chips_share_what_they_have_in_common(tmp_path):
     norm = file.patch().norm
     assert [tile_of(norm, torch.empty(9, n), torch.empty(n), (n,)) for n in (64, 32, 16)] == [4, 8, 32]
     assert file.after.count(b"weight.shape == (width,)") == file.after.count(b"eps == 1e-06") == 1
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_optional_argument_has_a_config_with_each_kind_of_value(tmp_path, step):
+    file = File(tmp_path, f"def norm(x, bias, scale):\n BT = 32\n {LAUNCH}\n")
+    calls = {2: (X[0], X[1]), 4: (None, X[1]), 8: (X[0], 0.5), 12: ((1, 2), 3), 16: (None, None)}
+    for tile, others in list(calls.items())[::step]:
+        file.tune({(1, 48): {"BT": tile}}, X + 0, *others)
+    norm = file.patch().norm
+    assert [tile_of(norm, X + 0, *others) for others in calls.values()] == list(calls)
+
+
+def test_a_launcher_of_one_width_gets_about_a_dozen_lines(tmp_path):
+    file = File(tmp_path, f"def norm(x, weight, eps=1e-6):\n BT = 32\n {LAUNCH}\n")
+    file.tune({(1, 8): {"BT": 1}, (9, 20): {"BT": 2}, (21, 48): {"BT": 4}}, X, X[0] + 0).patch()
+    own = file.after[file.after.index(b"def _tuned_norm") :]
+    assert len([*filter(None, own.splitlines())]) - 3 <= 13 and b"except" not in own
+
+
+@pytest.mark.slow
+def test_a_compiled_graph_keeps_the_launchers_rule(tmp_path):
+    source = f"def norm(x, go=True):\n BT = 32\n if go:\n  {LAUNCH}\n return x + BT\n"
+    file = File(tmp_path, source)
+    file.tune({(1, 48): {"BT": 4}}, X, False)
+    norm = file.patch().norm
+    assert torch.equal(norm(X, False), X + 4)
+    assert torch.equal(torch.compile(norm, backend="eager", fullgraph=True)(X, False), X + 32)
+
+
+def test_a_file_that_may_lack_triton_is_still_imported_without_it(tmp_path):
+    source = f"import torch\ntry:\n import triton\n{textwrap.indent(HEAD, ' ')}"
+    source += textwrap.indent(PLACES["a heuristic"], " ") + "\nexcept ImportError:\n norm = None\n"
+    file = File(tmp_path, source.encode()).tune({(1, 48): {"BT": 4, "multibuffer": False}})
+    assert tile_of(file.patch().norm, X) == 4
+    with mock.patch.dict(sys.modules, triton=None):
+        assert file.patch().norm is None
 
 
 def test_a_call_of_two_families_may_get_the_config_of_either(tmp_path):
@@ -380,3 +430,19 @@ def test_the_decorator_goes_right_above_the_def():
     first, ours = ast.parse(after).body[-1].body[0].decorator_list
     assert first.id == "staticmethod"
     assert ast.literal_eval(ours.args[0]) == {name: list(one) for name, one in choices.items()}
+
+
+def test_a_custom_operator_with_postponed_annotations_takes_the_decorator(tmp_path):
+    source = f"""from __future__ import annotations
+{HEAD}
+@torch.library.custom_op("theirs::postponed", mutates_args=())
+def norm(x: torch.Tensor) -> torch.Tensor:
+    BT = 32
+    {LAUNCH}
+    return x + 1
+"""
+    after = decorated(
+        source.encode(), {ast.parse(source).body[-1].lineno: Decoration("postponed", "x", {"BT": (4,)})}
+    )
+    (file := tmp_path / "postponed.py").write_bytes(after)
+    assert torch.equal(runpy.run_path(file)["norm"](X), X + 1)

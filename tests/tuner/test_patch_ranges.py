@@ -45,7 +45,7 @@ def test_the_pieces_are_what_would_be_served(store):
     assert measured == every[:2]
     assert (
         summary("Chip", measured, False)
-        == "Chip with triton 3.2.0, CANN 8.5.0: 2.00 times as fast. Measured."
+        == "Chip, triton 3.2.0, CANN 8.5.0: 2.00 times as fast. Measured."
     )
     assert "estimate" in summary("Chip", every, False)
     assert "times" not in summary("Chip", every, True)

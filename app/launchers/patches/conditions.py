@@ -54,6 +54,10 @@ class _Call:
         """Those of its arguments."""
         self.places = {path: places[one.untyped_storage()._cdata] for path, one in self.tensors.items()}
 
+    def view(self, path: str) -> tuple[object, ...]:
+        one = self.tensors[path]
+        return self.places[path], one.storage_offset(), one.dtype, one.shape, one.stride()
+
 
 def condition_of(workload: Workload, counts: Sequence[int], config: Config, device: str) -> Condition:
     """`config` runs at the first of the row counts. Raises `Unwritable`."""
@@ -77,8 +81,9 @@ def condition_of(workload: Workload, counts: Sequence[int], config: Config, devi
         terms.append(Term(path, f"{'not ' * (not tensor.requires_grad)}{path}.requires_grad"))
     if len(first.tensors) > 1:
         terms += _aliasing(calls, _changed(first, config, device))
-    if len(terms := list(dict.fromkeys(terms))) > _MAX_TERMS:
-        raise Unwritable(f"its key has {len(terms)} parts, which is too many to spell. --served needs none")
+    terms = list(dict.fromkeys(terms))
+    if (count := sum(not one.is_guard for one in terms)) > _MAX_TERMS:
+        raise Unwritable(f"its key has {count} parts, which is too many to spell. --served needs none")
     used = {one.id for term in terms for one in ast.walk(ast.parse(term.text)) if isinstance(one, ast.Name)}
     unpacks = first.reads.unpacks
     inputs = tuple(one for one in (*variables, *(unpacks or ())[1:]) if one in used)
@@ -115,6 +120,8 @@ class _Writer:
 
     def terms(self, path: str, values: Sequence[Any]) -> Iterator[Term]:
         first = values[0]
+        if guard := _guard(path, first):
+            yield Term(path, guard, is_guard=True)
         if is_tensor(first):
             yield from (Term(path, text) for text in self._of_tensor(path, values))
         elif isinstance(first, tuple | list | dict) and not first:
@@ -171,6 +178,16 @@ class _Writer:
         return self.rows + f" * {times}" * (times != 1) + f" // {parts}" * (parts != 1)
 
 
+def _guard(path: str, value: Any) -> str | None:
+    if is_tensor(value):
+        return f"torch.is_tensor({path})"
+    if isinstance(value, tuple | list | dict):
+        return f"isinstance({path}, {'dict' if isinstance(value, dict) else '(tuple, list)'})"
+    texts = _of_constant(path, value)
+    read = texts[0].removeprefix(f"{path}.") if texts and texts[0].startswith(f"{path}.") else None
+    return read and f"hasattr({path}, {literal(read.split()[0].partition('.')[0])})"
+
+
 def _of_constant(path: str, value: Any) -> list[str]:
     """A number's type counts too: Triton compiles apart for 1 and 1.0, and a tensor must not be read."""
     if value is None or type(value) is bool:
@@ -213,13 +230,17 @@ def _changed(call: _Call, config: Config, device: str) -> Collection[str]:
 
 
 def _aliasing(calls: Sequence[_Call], changed: Collection[str]) -> Iterator[Term]:
-    """Tensors that are only read may overlap in any way."""
+    """Tensors that are only read may overlap in any way. One that is passed twice is compared once."""
+    repeated: set[str] = set()
     for one, other in combinations(calls[0].tensors, 2):
-        if one not in changed and other not in changed:
+        if (one not in changed and other not in changed) or one in repeated or other in repeated:
             continue
         pair, gap = [calls[0].tensors[one], calls[0].tensors[other]], f"{other}.data_ptr() - {one}.data_ptr()"
         text = f"{one}.untyped_storage() is not {other}.untyped_storage()"
-        if overlap := overlaps(pair):
+        if all(call.view(one) == call.view(other) for call in calls):
+            text = f"{other}.data_ptr() == {one}.data_ptr()"
+            repeated.add(other)
+        elif overlap := overlaps(pair):
             text = f"{gap} == {overlap[1][1]}"
         elif any(call.places[one] == call.places[other] for call in calls):
             if not all(tensor.is_contiguous() for tensor in pair):

@@ -4,18 +4,38 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from .plan import WITHOUT_HEURISTICS, Case, Term
+from .plan import Case, Term
 from .spelling import INDENT, LINE, bracketed, comment, literal
 
 Settings = Mapping[str, object]
 """What a lookup returns."""
 
-HEURISTICS = f"""
+
+def look_up_text(name: str) -> list[str]:
+    return f'''
+
+def {name}(table, *arguments):
+    """The settings that were tuned and checked for such a call. Any other call gets none."""
+    if torch.compiler.is_compiling():
+        return {{}}
+    try:
+        for suits, settings in table(*arguments):
+            if suits:
+                return settings
+    except Exception:  # Another kind of call, such as one with None for a tensor.
+        pass
+    return {{}}
+'''.splitlines()
+
+
+def heuristics_text(name: str) -> list[str]:
+    """The file may import Triton only where it is installed."""
+    return f"""
 
 @functools.cache
-def {WITHOUT_HEURISTICS}(kernel, *names, inner=None):
+def {name}(kernel, *names, inner=None):
     rules = {{name: rule for name, rule in kernel.values.items() if name not in names}}
-    return triton.heuristics(rules)(inner or kernel.fn)
+    return type(kernel)(inner or kernel.fn, kernel.arg_names, rules)
 """.splitlines()
 
 
@@ -30,48 +50,47 @@ def chip_name_text(name: str, chips: Collection[str]) -> list[str]:
     return [*lines, "    return None"]
 
 
-def lookup_text(
+def table_text(
     name: str,
     inputs: Sequence[str],
     cases: Sequence[Case],
     settings: Sequence[Sequence[Settings]],
     chip_name: str,
 ) -> list[str]:
-    """`settings` has those of each choice of each case."""
+    """A generator for `look_up_text`. `settings` has those of each choice of each case."""
     first = cases[0].condition
     terms = [[*one.condition.terms, Term("", f"{chip_name}() == {literal(one.chip)}")] for one in cases]
-    shared = [term for term in terms[0] if all(term in others for others in terms)]
+    common = [term for term in terms[0] if all(term in others for others in terms)]
+    shared = [term for term in common if not term.is_guard]
     lines = ["", "", *bracketed(f"def {name}(", inputs, "):", 0)]
-    lines += ['    """The settings that were tuned and checked for such a call, if there are any."""']
-    lines += ["    if torch.compiler.is_compiling():", "        return {}", "    try:"]
-    lines += [
-        f"        {first.rows}, {first.width} = {first.main}.shape[:-1].numel(), {first.main}.shape[-1]"
-    ]
-    if len(cases) > 1 and shared:
-        lines += [*_test("if not (", shared, "):"), "            return {}"]
+    lines += [f"    {first.rows}, {first.width} = {first.main}.shape[:-1].numel(), {first.main}.shape[-1]"]
+    lines += _test(shared, 1)
     for case, own, values in zip(cases, terms, settings, strict=True):
-        rest = [term for term in own if len(cases) == 1 or term not in shared]
-        lines += [*comment(case.comment, 2), *(_test("if ", rest, ":") if rest else ())]
-        depth = 2 + bool(rest)
+        rest, depth = [term for term in own if term not in common], 1 + bool(shared)
+        lines += [*comment(case.comment, depth), *_test(rest, depth)]
         for choice, given in zip(case.choices, values, strict=True):
             low, high = map(literal, choice.rows)
             test = f"{first.rows} == {low}" if low == high else f"{low} <= {first.rows} <= {high}"
             items = [f"{literal(key)}: {literal(value)}" for key, value in given.items()]
-            lines += [f"{INDENT * depth}if {test}:", *bracketed("return {", items, "}", depth + 1)]
-    ending = "    except Exception:  # Another kind of call, such as one with None for a tensor."
-    return [*lines, ending, "        pass", "    return {}"]
+            lines += bracketed(f"yield {test}, {{", items, "}", depth + bool(rest))
+    return lines
 
 
-def _test(start: str, terms: Sequence[Term], end: str) -> list[str]:
-    indent = INDENT * 2
-    if len(line := f"{indent}{start}{' and '.join(one.text for one in terms)}{end}") <= LINE:
-        return [line]
+def _test(terms: Sequence[Term], depth: int) -> list[str]:
+    """The terms about one value are parted only if they do not fit on a line."""
+    indent, inner = INDENT * depth, INDENT * (depth + 1)
+    if len(line := f"{indent}if {_all_of(terms)}:") <= LINE and "\n" not in line:
+        return [line] if terms else []
     lines: list[str] = []
-    for _, alike in groupby(terms, attrgetter("subject")):
-        for at, term in enumerate(alike):
-            if at and len(longer := f"{lines[-1]} and {term.text}") <= LINE:
+    for alike in ([*some] for _, some in groupby(terms, attrgetter("subject"))):
+        is_short = len(f"{inner}and {_all_of(alike)}") <= LINE
+        for text in [_all_of(alike)] if is_short else [one.text for one in alike]:
+            if lines and len(longer := f"{lines[-1]} and {text}") <= LINE:
                 lines[-1] = longer
             else:
-                lines.append(f"{indent}{INDENT}{'and ' * bool(lines)}{term.text}")
-    lines = [one.replace("\n ", f"\n{indent}{INDENT * 2}") for one in lines]
-    return [f"{indent}{start.removesuffix('(')}(", *lines, f"{indent}):"]
+                lines.append(f"{inner}{'and ' * bool(lines)}{text}")
+    return [f"{indent}if (", *(one.replace("\n ", f"\n{inner}{INDENT}") for one in lines), f"{indent}):"]
+
+
+def _all_of(terms: Sequence[Term]) -> str:
+    return " and ".join(one.text for one in terms)

@@ -1,4 +1,4 @@
-"""The plain patch of one file: a lookup above each launcher, whose result sets the launcher's knobs.
+"""The plain patch of one file: a table above each launcher, whose entries set the launcher's knobs.
 
 Each knob is set where `knobs/rewriting.py` and `knobs/launching.py` set it while it was tuned.
 """
@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..knobs import sites
 from .editing import OWN, Editor
-from .lookup_text import HEURISTICS, Settings, chip_name_text, lookup_text
-from .plan import CHIP_NAME, SAVED, WITHOUT_HEURISTICS, Case, Choice, Route, Unwritable
+from .lookup_text import Settings, chip_name_text, heuristics_text, look_up_text, table_text
+from .plan import CHIP_NAME, LOOK_UP, SAVED, WITHOUT_HEURISTICS, Case, Choice, Route, Unwritable
 from .reads import saved_tensors_in
 from .spelling import INDENT, bracketed, fresh, literal
 
@@ -20,19 +20,21 @@ def patched(source: bytes, launchers: Mapping[int, Sequence[Case]]) -> bytes:
     """`launchers` are by the line of their `def`. Raises `Unwritable`."""
     editor = Editor(source)
     # An earlier patch may have brought them.
-    chip_name, heuristics = (fresh(one, editor.names) for one in (CHIP_NAME, WITHOUT_HEURISTICS))
+    chip_name, look_up, heuristics = (
+        fresh(one, editor.names) for one in (CHIP_NAME, LOOK_UP, WITHOUT_HEURISTICS)
+    )
     cases = [case for some in launchers.values() for case in some]
     targets = [one.target for case in cases for choice in case.choices for one in choice.routes.values()]
-    has_heuristics = any(WITHOUT_HEURISTICS in one for one in targets)
     top = editor.outermost(editor.function_at(min(launchers)))
     has_modules = any("sys.modules[" in term.text for case in cases for term in case.condition.terms)
-    for module in ("functools", *["sys"] * has_modules, "torch", *["triton"] * has_heuristics):
+    for module in ("functools", *["sys"] * has_modules, "torch"):
         editor.require(module, top)
     editor.before(top, chip_name_text(chip_name, {one.chip for one in cases}))
-    if has_heuristics:
-        editor.before(top, [one.replace(WITHOUT_HEURISTICS, heuristics) for one in HEURISTICS])
+    editor.before(top, look_up_text(look_up))
+    if any(WITHOUT_HEURISTICS in one for one in targets):
+        editor.before(top, heuristics_text(heuristics))
     for line in sorted(launchers):
-        _Launcher(editor, editor.function_at(line), launchers[line], heuristics).edit(chip_name)
+        _Launcher(editor, editor.function_at(line), launchers[line], heuristics).edit(chip_name, look_up)
     return editor.result()
 
 
@@ -48,7 +50,7 @@ class _Launcher:
         self._taken = {getattr(one, "id", None) or getattr(one, "arg", "") for one in ast.walk(function)}
         self._tuned = fresh("tuned", self._taken)
 
-    def edit(self, chip_name: str) -> None:
+    def edit(self, chip_name: str, look_up: str) -> None:
         editor, function, conditions = self._editor, self._function, [one.condition for one in self._cases]
         if len({one.main for one in conditions}) > 1:
             raise Unwritable("its calls have their rows in different tensors")
@@ -58,13 +60,13 @@ class _Launcher:
         editor.names.add(name := fresh(name, editor.names))
         inputs = list(dict.fromkeys(name for one in conditions for name in one.inputs))
         settings = [[self._settings(choice) for choice in case.choices] for case in self._cases]
-        editor.before(top, lookup_text(name, inputs, self._cases, settings, chip_name))
+        editor.before(top, table_text(name, inputs, self._cases, settings, chip_name))
         for ctx, saved in {one.unpacks for one in conditions if one.unpacks}:
             editor.at_start(function, [f"{saved} = {ctx}.{SAVED}"])
             for node in saved_tensors_in(function, ctx):
                 editor.replace(node, saved)
         margin = function.body[0].col_offset
-        editor.at_start(function, bracketed(f"{self._tuned} = {name}(", inputs, ")", 0, margin))
+        editor.at_start(function, bracketed(f"{self._tuned} = {look_up}(", [name, *inputs], ")", 0, margin))
         for variable in self._variables:
             self._set_variable(variable)
         for at in self._edited:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...core.errors import TiletuneError
+from ...core.errors import TiletuneError, quoted
 from ...core.row_ranges import RowRange
 
 CHIP_NAME = "_chip_name"
+LOOK_UP = "_look_up"
 WITHOUT_HEURISTICS = "_without_heuristics"
 SAVED = "saved_tensors"
 
@@ -16,10 +17,19 @@ class Unwritable(TiletuneError):
     """The argument says what plain Python cannot express, or what the source does not confirm."""
 
 
+def number(name: str, value: object) -> int:
+    """A knob's value, which may come from the database."""
+    if not isinstance(value, int):
+        raise Unwritable(f"a champion gives {name} the value {quoted(value)}, and a patch holds only numbers")
+    return value
+
+
 class Term(NamedTuple):
     subject: str
     """Terms about one value share a line."""
     text: str
+    is_guard: bool = False
+    """It only keeps the next terms from raising, which would hide a case with another kind of value."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ..knobs.launching import layers, settings_for, unwrapped
 from ..loading import call_of
 from ..recording import RecordedLaunch, recording
 from ..running import accepted_storages, copied_to
-from .plan import WITHOUT_HEURISTICS, Choice, Route, Unwritable
+from .plan import WITHOUT_HEURISTICS, Choice, Route, Unwritable, number
 from .spelling import literal
 
 
@@ -34,9 +34,7 @@ def choice_of(
         own = function.parameters[name].default if name in function.parameters else None
         if value == OWN_RULE or (type(value) is type(own) and value == own):
             continue
-        if not isinstance(value, int):
-            raise Unwritable(f"{quoted(name)} is {quoted(value)}, and a patch holds only numbers")
-        (variables if sites.variable(definition, name) else others)[name] = value
+        (variables if sites.variable(definition, name) else others)[name] = number(name, value)
     watcher = _Watcher(code, sites.launches_in(definition), others)
     for count in counts if others else ():
         _run(workload.with_rows(count), config, device, watcher)

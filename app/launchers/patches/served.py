@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...core.config import Config
-from ...core.errors import quoted
 from ...core.values import Value
 from ..decorated import OWN_RULE
 from ..tunable import MAX_CANDIDATES
 from .editing import Editor
-from .plan import Unwritable
+from .plan import Unwritable, number
 from .spelling import INDENT, LINE, bracketed, literal
 
 Choices = Mapping[str, tuple[int, ...]]
@@ -27,9 +26,7 @@ def choices_for(configs: Sequence[Config], tried: Mapping[str, Sequence[Value]])
     """The champions' values, and as far as the limit allows, the tried ones next to them."""
     needed: dict[str, set[int]] = {name: set() for config in configs for name in config}
     for name, value in (pair for config in configs for pair in config.items() if pair[1] != OWN_RULE):
-        if not isinstance(value, int):
-            raise Unwritable(f"{quoted(name)} is {quoted(value)}, and a patch holds only numbers")
-        needed[name].add(value)
+        needed[name].add(number(name, value))
     for name, values in needed.items():
         numbers = sorted({*values, *(one for one in tried[name] if isinstance(one, int))})
         places = [numbers.index(one) for one in values] or [len(numbers) // 2]

@@ -73,14 +73,8 @@ def summary(chip: str, pieces: Sequence[Piece], replaces_autotuner: bool) -> str
     if len(ratios) < len(gains) and not replaces_autotuner:
         claims.append("runs where the launcher's own config does not")
     kinds = {one.is_estimate for one in gains}
-    how = (
-        "Partly an estimate"
-        if len(kinds) > 1
-        else "An estimate, not run on a device"
-        if any(kinds)
-        else "Measured"
-    )
-    return f"{chip} with {toolchains}: {', and '.join(claims)}. {how}."
+    how = "Partly an estimate" if len(kinds) > 1 else "An estimate" if any(kinds) else "Measured"
+    return f"{chip}, {toolchains}: {', and '.join(claims)}. {how}."
 
 
 def piece_of(first: int, last: int, champion: Served) -> Piece:
