@@ -5,7 +5,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import islice, product
 from typing import Any, ParamSpec, TypeVar
 
@@ -57,6 +57,9 @@ def tunable(
         def tuned(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
             return call(args, kwargs)  # type: ignore[no-any-return]
 
+        # `torch.library.custom_op` would look postponed annotations up in this module.
+        with suppress(Exception):  # Some name what is defined later, or only for a type checker.
+            vars(tuned)["__signature__"] = inspect.signature(function, eval_str=True)
         return tuned
 
     return decorate
