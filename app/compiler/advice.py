@@ -17,7 +17,7 @@ from ..operators.request import KernelRequest
 from . import hivm
 from .estimate import estimate_us
 from .tile_arguments import Role, TileArgument, tile_arguments
-from .work import Load, Quantity, ScalarLoop, Steps, Trace, Work
+from .work import Load, Quantity, ScalarLoop, Steps, Trace, Work, is_busy
 
 _LEAST_GAIN = 1.15
 """A smaller one is within the estimate's error."""
@@ -135,7 +135,7 @@ class Adviser:
                 f"Start {cores} programs, one for each core, in place of {started:,}, and loop inside each.",
                 self._time_us(work, cores, idle=0),
             )
-        elif self._busy < started:
+        elif self._busy < started and not any(map(is_busy, self.traced.programs[self._busy :])):
             yield _Change(
                 f"Shrink the grid from {started:,} to {self._busy:,}, since the other programs have no work.",
                 self._time_us(self._work, idle=0),
@@ -166,7 +166,8 @@ class Adviser:
         tasks, spare = self._work["tasks"], self.chip.vector_cores // self._busy
         if (factor := min(tasks, spare)) > 1:
             yield _Change(
-                f"Start {self._busy * factor} programs in place of {self._busy}, to use the idle cores.",
+                f"Start {self._busy * factor} programs in place of {self._busy}, and share the loop's trips "
+                "among them all, to use the idle cores.",
                 self._time_us(
                     _scaled(self._work, dict.fromkeys(self._work, 1 / factor)), self._busy * factor
                 ),
@@ -209,6 +210,9 @@ class Adviser:
             if not (argument := next((one for one in sizing if one.value == size), None)):
                 continue
             if argument.role == "whole":
+                # Too low a value would leave data out, so there must be no doubt which axis it sizes.
+                if sum(one.value == size for one in self._arguments) > 1 or tile.count(size) > 1:
+                    continue
                 needed = max(load.filled[axis] for load in alike)
             else:
                 needed = cdiv(sum(load.filled[axis] * n for load, n in alike.items()), sum(alike.values()))
@@ -249,7 +253,8 @@ def _how_to_vectorise(loop: hivm.Loop) -> str:
 
 
 def _setting(argument: TileArgument, value: int) -> str:
-    return f"{argument.name} from {argument.value} to {value}"
+    follows = ", with a grid to match" * (argument.role == "tasks")
+    return f"{argument.name} from {argument.value} to {value}{follows}"
 
 
 def _power_of_two(most: float) -> int:

@@ -82,8 +82,11 @@ class Trace:
     @property
     def busy_programs(self) -> int:
         """Those that write something. All, if the code does not tell."""
-        busy = (count for work, count in self.kinds if work["store_bytes"] or work["scalar_memory_accesses"])
-        return sum(busy) or len(self.programs)
+        return sum(count for work, count in self.kinds if is_busy(work)) or len(self.programs)
+
+
+def is_busy(work: Work) -> bool:
+    return bool(work["store_bytes"] or work["scalar_memory_accesses"])
 
 
 _parse = lru_cache(maxsize=32)(hivm.parse)
@@ -246,7 +249,10 @@ class _Tracer:
             counts: dict[_Counted, int] = {"loads": 1, "load_bytes": size}
             if size and len(sized) > 1:
                 tile = call.buffers[1].tile
-                counts[Load(_shape(tile, variables) if tile else sized[1][0], *sized[1])] = 1
+                whole = _shape(tile, variables) if tile else sized[1][0]
+                # A mask that depends on a tensor's contents may leave all of the tile.
+                is_known = all(evaluate(one, variables) is not None for one in call.buffers[1].extents)
+                counts[Load(whole, sized[1][0] if is_known else whole, sized[1][1])] = 1
             return counts
         if "to_gm" in call.name or call.name.startswith("fixpipe"):
             return {"stores": 1, "store_bytes": size}

@@ -13,6 +13,7 @@ BOUND_BY: dict[Bound, str] = {
     "launch": "starting its programs",
 }
 _NOTABLE_PADDING = 0.1
+_FAR_FROM_THE_LIMIT = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,14 @@ class Diagnosis:
         """The estimate first, and the advice last."""
         found = [
             f"Estimated at {self.estimate_us:,.1f} us, bound by {BOUND_BY[self.bound]}, "
-            f"at {self.memory_share:.0%} of the memory limit."
+            f"at {_percent(self.memory_share)} of the memory limit."
         ]
+        if self.bound == "memory" and self.memory_share < _FAR_FROM_THE_LIMIT:
+            found.append("Its transfers are too small, repeated or on too few cores to fill the bandwidth.")
         if self.idle_cores:
             found.append(f"{self.idle_cores} {'core is' if self.idle_cores == 1 else 'cores are'} idle.")
         if self.padded_share >= _NOTABLE_PADDING:
-            found.append(f"Padding fills {self.padded_share:.0%} of its tiles.")
+            found.append(f"Padding fills {_percent(self.padded_share)} of its tiles.")
         if self.scalar_loop_location:
             found.append(f"The statement at {self.scalar_loop_location} runs as a scalar loop.")
         return [*found, self.advice]
@@ -69,3 +72,7 @@ class SlowestLaunch:
     def sentences(self) -> list[str]:
         which = [f"The slowest of its {self.launches} launches is {self.kernel}."] * (self.launches > 1)
         return [*which, *self.diagnosis.sentences()]
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"

@@ -13,7 +13,7 @@ from tests.compiler.compilers import compiler
 from tests.support.fake_host.host import cann  # noqa: F401
 from tests.support.releases import under_3_6, with_separate_compiler
 from tiletune.compiler.compiled import Compiled
-from tiletune.compiler.diagnosis import diagnose
+from tiletune.compiler.diagnosis import Diagnosis, diagnose
 from tiletune.compiler.screen import Screen
 from tiletune.core.chips import find_chip
 from tiletune.core.results import Rejection, Verdict
@@ -214,3 +214,67 @@ def test_without_an_estimate_there_is_no_diagnosis(screen):
     request, compiled = built(screen, scale, 32768, N=1 << 22, BLOCK=128)
     rejected = replace(compiled, verdict=Verdict(Rejection("compile_error", "too many programs")))
     assert [diagnose(request, one, CHIP) for one in (rejected, Compiled(Verdict()))] == [None, None]
+
+
+@triton.jit
+def normalise(x_ptr, y_ptr, M, N: tl.constexpr, BT: tl.constexpr):
+    rows = tl.program_id(0) * BT + tl.arange(0, BT)[:, None]
+    at = rows * N + tl.arange(0, N)[None, :]
+    x = tl.load(x_ptr + at, rows < M, 0.0)
+    tl.store(y_ptr + at, x * tl.rsqrt(tl.sum(x * x, 1))[:, None], rows < M)
+
+
+@triton.jit
+def centre_row(x_ptr, y_ptr, M, N: tl.constexpr):
+    at = tl.program_id(0) * N + tl.arange(0, N)
+    x = tl.load(x_ptr + at)
+    tl.store(y_ptr + at, tl.exp(x - tl.max(x, 0)))
+
+
+@triton.jit
+def weigh_row(x_ptr, y_ptr, M, N: tl.constexpr):
+    start, cols = tl.program_id(0) * N, tl.arange(0, N)
+    tl.store(y_ptr + start + cols, tl.exp(tl.load(x_ptr + start + cols) * tl.load(x_ptr + cols)))
+
+
+@triton.jit
+def group_maxima(x_ptr, y_ptr, M, N, GROUP: tl.constexpr):
+    for start in range(0, M * N, GROUP):
+        tl.store(y_ptr + start // GROUP, tl.max(tl.load(x_ptr + start + tl.arange(0, GROUP)), 0))
+
+
+@triton.jit
+def ragged(x_ptr, y_ptr, M, N, WIDTH: tl.constexpr):
+    cols = tl.arange(0, WIDTH)
+    for row in range(tl.program_id(0), M, tl.num_programs(0)):
+        x = tl.load(x_ptr + row * N + cols, cols < tl.load(y_ptr + row).to(tl.int32), 0.0)
+        tl.store(y_ptr + row * N + cols, tl.exp(tl.exp(tl.exp(x - tl.max(x, 0)))))
+
+
+@triton.jit
+def last_writes(x_ptr, y_ptr, N, BLOCK: tl.constexpr):
+    if tl.program_id(0) == 39:
+        tl.store(y_ptr + tl.arange(0, BLOCK), tl.load(x_ptr + tl.arange(0, BLOCK)))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "grid", "values", "kept"),
+    [
+        (normalise, 2, {"M": 100, "N": 128, "BT": 64}, "N"),
+        (centre_row, 2, {"M": 2, "N": 16384}, "N"),
+        (weigh_row, 2, {"M": 2, "N": 8192}, "N"),
+        (group_maxima, 1, {"M": 1, "N": 8192, "GROUP": 128}, "GROUP"),
+        (ragged, 40, {"M": 4000, "N": 4096, "WIDTH": 4096}, "WIDTH"),
+        (last_writes, 40, {"N": 64, "BLOCK": 64}, "the grid"),
+    ],
+    ids=["a stride", "a reduced row", "a weight's width", "a group", "loaded lengths", "a late program"],
+)
+def test_advice_leaves_alone_what_the_results_depend_on(screen, kernel, grid, values, kept):
+    found = diagnosed(screen, kernel, grid, **values)
+    assert f" {kept} from" not in found.advice and found.padded_share < 0.5
+    assert ("Lower BT from 64" in found.advice) == (kernel is normalise)
+
+
+def test_shares_are_not_rounded_to_nothing_or_to_everything():
+    text = " ".join(Diagnosis(9.0, "memory", 0.002, 0, 0.998, None, "").sentences())
+    assert "under 1% of the memory limit" in text and "over 99%" in text and "too small" in text

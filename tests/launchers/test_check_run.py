@@ -81,6 +81,7 @@ def test_an_overflow_names_the_arguments_at_fault(faults):
         {"name": "BT", "value": 64, "fits_at": 16},
         {"name": "multibuffer", "value": True, "fits_at": None},
     ]
+    assert "A lower N may change the results" in row["findings"][0]["message"]
 
 
 def test_a_kernel_that_cannot_run_still_gets_its_verdict(faults):

@@ -8,16 +8,9 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
+from ...compiler.tile_arguments import LOOPS, argument_of, callee, tile_shape
 from . import sites
 from .launching import is_kernel, layers
-
-_SHAPES = {
-    "arange": (1, "end"),
-    "make_block_ptr": (4, "block_shape"),
-    "make_tensor_descriptor": (3, "block_shape"),
-}
-"""The position and the name of the argument that gives a tile its shape."""
-_LOOPS = ("range", "static_range")
 
 
 def tile_parameters(kernel: Any) -> list[str]:
@@ -26,13 +19,13 @@ def tile_parameters(kernel: Any) -> list[str]:
         return []
     found: set[str] = set()
     for call in _calls(function):
-        if (name := _name(call)) in _SHAPES and (shape := _argument(call, *_SHAPES[name])):
+        if shape := tile_shape(call):
             found |= sites.sources_of(function, shape)
         elif helper := _helper(kernel, call):
             for tile in tile_parameters(helper):
-                given = _argument(call, helper.arg_names.index(tile), tile)
+                given = argument_of(call, helper.arg_names.index(tile), tile)
                 found |= sites.sources_of(function, given) if given else set()
-    loops = (call for call in _calls(function) if _name(call) in _LOOPS and len(call.args) < 3)
+    loops = (call for call in _calls(function) if callee(call) in LOOPS and len(call.args) < 3)
     found |= _times_the_program(function) & {
         one for call in loops for one in sites.sources_of(function, call)
     }
@@ -45,15 +38,15 @@ def tile_parameters(kernel: Any) -> list[str]:
 def looping_axes(kernel: Any) -> set[int]:
     """The axes of the grid whose size the kernel asks for, as one does that loops over its share."""
     function = _definition(kernel)
-    calls = (call for call in _calls(function) if _name(call) == "num_programs") if function else ()
-    return {getattr(_argument(call, 0, "axis"), "value", 0) for call in calls}
+    calls = (call for call in _calls(function) if callee(call) == "num_programs") if function else ()
+    return {getattr(argument_of(call, 0, "axis"), "value", 0) for call in calls}
 
 
 def loop_steps(kernel: Any) -> set[str]:
     """The names that its loops step by. A kernel may be told its number of programs."""
     if (function := _definition(kernel)) is None:
         return set()
-    steps = (call.args[2] for call in _calls(function) if _name(call) in _LOOPS and len(call.args) > 2)
+    steps = (call.args[2] for call in _calls(function) if callee(call) in LOOPS and len(call.args) > 2)
     return {name for step in steps for name in sites.sources_of(function, step)}
 
 
@@ -84,12 +77,3 @@ def _helper(kernel: Any, call: ast.Call) -> Any:
 
 def _calls(function: ast.FunctionDef) -> Iterator[ast.Call]:
     return (one for statement in function.body for one in ast.walk(statement) if isinstance(one, ast.Call))
-
-
-def _name(call: ast.Call) -> str:
-    return ast.unparse(call.func).rpartition(".")[2]
-
-
-def _argument(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
-    named = (one.value for one in call.keywords if one.arg == keyword)
-    return call.args[position] if position < len(call.args) else next(named, None)

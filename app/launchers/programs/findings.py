@@ -10,6 +10,7 @@ from ...compiler.compiled import Compiled
 from ...compiler.diagnosis import diagnose
 from ...compiler.overflow import Culprit, culprits, overflows
 from ...compiler.screen import Screen
+from ...compiler.tile_arguments import tile_arguments
 from ...compiler.work import work_by_program
 from ...core.diagnosis import Diagnosis
 from ...core.results import Rejection
@@ -82,13 +83,21 @@ def _rejected(
             + ("(not enough alone)" if one.fits_at is None else f"(fits with {one.fits_at})")
             for one in at_fault
         )
-        lines.append(f"At fault: {', '.join(causes)}.")
+        lines.append(f"At fault: {', '.join(causes)}.{_caution(seen.request, at_fault)}")
     elif at_fault is not None:
         lines.append(
             "Halving no single constexpr lowers that need. Look at the sizes in the kernel's own text."
         )
     kind = "ub_overflow" if rejection.cause == "ub_overflow" else "compile_error"
     return Finding(kind, "warning" if skipped else "error", seen.location, "\n".join(lines))
+
+
+def _caution(request: KernelRequest, at_fault: list[Culprit]) -> str:
+    tiles = {one.name for one in tile_arguments(request) if one.role != "whole"}
+    names = [one.name for one in at_fault if one.name in request.arguments and one.name not in tiles]
+    return f" A lower {' or '.join(names)} may change the results, unless a loop covers the rest." * bool(
+        names
+    )
 
 
 def _from_the_watch(fault: Fault) -> Finding:
