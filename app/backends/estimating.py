@@ -1,9 +1,8 @@
 """From what a config compiled to, to its estimated time and the reasons for it."""
 
 from ..compiler.diagnosis import diagnose
-from ..compiler.estimate import estimate_us
+from ..compiler.estimate import launches_us
 from ..compiler.screen import Build, verdict_of
-from ..compiler.work import work_by_program
 from ..core.chips import Chip
 from ..core.diagnosis import SlowestLaunch
 from ..core.results import Measurement, Rejection
@@ -15,13 +14,8 @@ def estimate_of(build: Build | Rejection, chip: Chip) -> Measurement:
         return Measurement(rejection=build)
     if rejection := verdict_of(build).rejection:
         return Measurement(rejection=rejection)
-    if not all(compiled.readable for _, compiled in build):
-        return Measurement()
-    times = (
-        estimate_us(work_by_program(compiled, request), chip, bool(compiled.verdict.multibuffer))
-        for request, compiled in build
-    )
-    return Measurement((round(sum(times), 2),))
+    time_us = launches_us(build, chip)
+    return Measurement(() if time_us is None else (round(time_us, 2),))
 
 
 def slowest_launch(build: Build | Rejection, chip: Chip) -> SlowestLaunch | None:

@@ -14,6 +14,7 @@ from ..compiler.overflow import overflows
 from ..compiler.screen import Screen, save_code
 from ..core.errors import InputError, quoted
 from ..core.target import package_version
+from ..launchers.programs.autotuners import CANN
 from ..launchers.programs.baseline import Comparison, compare, parse_slowdown, read_baseline
 from ..launchers.programs.findings import EXPLAINED_OVERFLOWS, CheckedLaunch, judge
 from ..launchers.programs.launches import ProgramLaunches, find_launches
@@ -68,6 +69,7 @@ def _run(screen: Screen, command: str, interpret: bool) -> ProgramLaunches:
         variables = (
             held.enter_context(lent_lock(screen.serial, None)) if isinstance(screen, DeviceScreen) else {}
         )
+        variables = {**variables, CANN: screen.toolchain.named_cann or ""}
         return find_launches(command, None if screen.on_host else screen.chip.name, interpret, variables)
 
 

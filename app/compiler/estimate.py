@@ -7,7 +7,9 @@ from typing import NamedTuple
 from ..core.chips import Chip
 from ..core.diagnosis import Bound
 from ..core.integers import cdiv
-from .work import Work
+from ..operators.request import KernelRequest
+from .compiled import Compiled
+from .work import Work, work_by_program
 
 _ASSUMED_BANDWIDTH = 1.6e12
 """For chips with no published figure."""
@@ -112,6 +114,16 @@ def estimate_us(
     programs: Sequence[Work], chip: Chip, double_buffered: bool, constants: Constants = FITTED
 ) -> float:
     return estimate(programs, chip, double_buffered, constants).time_us
+
+
+def launches_us(launches: Sequence[tuple[KernelRequest, Compiled]], chip: Chip) -> float | None:
+    """One after another. None where the code of one is missing or cannot be read."""
+    if not all(compiled.readable for _, compiled in launches):
+        return None
+    return sum(
+        estimate_us(work_by_program(compiled, request), chip, bool(compiled.verdict.multibuffer))
+        for request, compiled in launches
+    )
 
 
 def memory_limit_us(moved_bytes: int, chip: Chip) -> float:

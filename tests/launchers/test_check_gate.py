@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.launchers.test_check_run import PROGRAMS, PYTHON, WITH_ONE_WORKER, place
+from tiletune.launchers.programs.baseline import read_baseline
 
 FIRST = PROGRAMS / "two_commits.py"
 
@@ -88,6 +89,24 @@ double[1,](x, torch.empty_like(x), 1 << 15, 1 << 15)
     done = check(program, "--cann", "9.1", "--json")
     kinds = [[one["kind"] for one in row["findings"]] for row in json.loads(done.stdout)]
     assert (done.returncode, kinds) == (0, [["single_buffered"], [], []])
+
+
+@pytest.mark.slow
+def test_an_autotuner_picks_among_the_configs_that_fit_under_the_named_cann(tmp_path):
+    launch = """
+tuned = triton.autotune([triton.Config({"B": 1 << 15}), triton.Config({"B": 64})], ["n"])(double)
+x = torch.ones(1 << 17, device="npu")
+tuned[1,](x, torch.empty_like(x), 1 << 17)
+"""
+    (program := tmp_path / "tuned.py").write_text(FIRST.read_text().partition("for n in (")[0] + launch)
+    rows = json.loads(check(program, "--cann", "9.1", "--skip-kernels", "--json").stdout)
+    assert [row["config"]["B"] for row in rows if not row["autotune_trial"]] == [1 << 15]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_baseline_may_start_with_a_byte_order_mark(first, tmp_path, encoding):
+    (file := tmp_path / "base.json").write_text(first.stdout, encoding=encoding)
+    assert len(read_baseline(file, "Ascend910B3")) == len(first.rows)
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,11 @@ from ...core.chips import Chip
 from ...core.errors import HostError
 
 if TYPE_CHECKING:
-    from ...compiler.screen import Build, Screen
+    from ...compiler.screen import Screen
     from ...operators.request import KernelRequest
 
+CANN = "TILETUNE_PROGRAM_CANN"
+"""The variable by which `check --cann` names its release to the program."""
 COMPARED = 16
 """The configs that are compiled at a time, until one fits. That bounds the wait for a long list."""
 _PICKED, _PASSED_OVER = 1.0, 2.0
@@ -85,6 +87,8 @@ def _times(configs: Sequence[Any], run: Callable[[Any], object]) -> dict[Any, fl
 
 def _pick(requests: Mapping[Any, list["KernelRequest"]]) -> Any:
     """If none fits under every CANN, the first of those that fit under most, since the user may have one."""
+    from ...compiler.estimate import launches_us
+
     configs = list(requests)
     refusals = {configs[0]: 0}
     for start in range(0, len(configs), COMPARED) if len(configs) > 1 else ():
@@ -101,20 +105,8 @@ def _pick(requests: Mapping[Any, list["KernelRequest"]]) -> Any:
             failed = (one for _, one in build if not one.verdict.fits)
             refusals[config] = sum(len(one.overflows or screen.judges) for one in failed)
         if fitting := [config for config in batch if not refusals[config]]:
-            return min(fitting, key=lambda config: _estimate_us(builds[config]))
+            return min(fitting, key=lambda config: launches_us(builds[config], standin.chip()) or math.inf)
     return min(refusals, key=refusals.__getitem__)
-
-
-def _estimate_us(build: "Build") -> float:
-    from ...compiler.estimate import estimate_us
-    from ...compiler.work import work_by_program
-
-    if not all(compiled.readable for _, compiled in build):
-        return math.inf
-    return sum(
-        estimate_us(work_by_program(compiled, request), standin.chip(), bool(compiled.verdict.multibuffer))
-        for request, compiled in build
-    )
 
 
 @functools.cache
@@ -122,7 +114,7 @@ def _screen(chip: Chip, process: int) -> "Screen":
     """A forked process must not share its parent's compilers."""
     from ...compiler.screen import Screen
 
-    screen = Screen(chip, every_cann=True)
+    screen = Screen(chip, cann=os.environ.get(CANN) or None, every_cann=True)
     atexit.register(lambda: screen.close() if os.getpid() == process else None)
     return screen
 
