@@ -185,7 +185,7 @@ def remembered(function: Callable[P, R], otherwise: Callable[P, R] | None = None
             if (found := memory.patterns.find(key, _at_new_rows)) is None:
                 is_plain = route(values) == LAUNCH and not any_private(tensors)
                 return learn(key, tensors, None, args, kwargs) if is_plain else fallback(*args, **kwargs)
-            memory.keep(key, found)
+            memory.patterns.keep(memory.calls, key, found)
         elif found is None:
             return ordinary(*args, **kwargs)
         known, sizes, rows = found

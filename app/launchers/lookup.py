@@ -118,17 +118,13 @@ class Lookup:
     def _at_new_rows(
         self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Shape | None:
-        if (
-            observers
-            or len(self._shapes) >= MAX_SHAPES
-            or not (found := self._patterns.find(key, _with_rows))
-        ):
+        if observers or not (found := self._patterns.find(key, _with_rows)):
             return None
         shape, rows = found
         if shape.admits and not shape.admits(args, kwargs):
             return None
         shape.answer.counter.widen(rows)
-        self._shapes[key] = shape
+        self._patterns.keep(self._shapes, key, shape)
         return shape  # type: ignore[no-any-return]
 
     def _ask(

@@ -8,6 +8,7 @@ from ..core.workload import Workload
 from ..runtime import Choice
 from ..runtime.compilers import users_functions
 from ..runtime.problems import Problems, describe
+from .batching import unbatched
 from .decorated import Arguments, Tuned
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class Seen:
             launches = call.launches(self._function, workload, config)
             with call.current():
                 for launch in launches:
-                    launch.load()
+                    unbatched(launch.load)()
         except Exception as error:
             if launches and config is not None:
                 raise

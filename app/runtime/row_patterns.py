@@ -22,6 +22,8 @@ MAX_PATTERNS = 32
 MAX_STRETCHES = 64
 """Of one pattern, between two powers of two."""
 _MAX_SAMPLES = 32
+_MAX_RECENT = 256
+"""To keep each row count for long would set off full garbage collections, which stop the model."""
 
 
 class Sample(NamedTuple):
@@ -67,6 +69,14 @@ class Patterns(Generic[Item]):
     def __init__(self) -> None:
         self._patterns: list[Pattern[Item]] = []
         self._samples: deque[Sample] = deque(maxlen=_MAX_SAMPLES)
+        self._recent: deque[object] = deque()
+
+    def keep(self, cache: dict[Any, Any], key: object, found: object) -> None:
+        """For a while, since each of a model's layers makes the same call."""
+        cache[key] = found
+        self._recent.append(key)
+        if len(self._recent) > _MAX_RECENT:
+            cache.pop(self._recent.popleft(), None)
 
     def find(self, key: tuple[Any, ...], take: Callable[[Item, int, int], Any]) -> Any:
         """The first result of `take(item, length, rows)` that is not None, for the stretches of a key."""

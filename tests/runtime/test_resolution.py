@@ -173,3 +173,22 @@ def test_warmup_covers_an_estimate_that_serves_beyond_a_measured_champions_rows(
     measured = champion((8, 1024), 2, min_rows=4, max_rows=16)
     dispatcher = serve(measured, champion((4096, 1024), 8, source="estimate"), allow_estimates=True)
     assert [(one.workload.rows, one.config["BT"]) for one in dispatcher.warmup()] == [(8, 2), (4096, 8)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_served"),
+    [
+        ({}, True),
+        ({"compiler": "ascendnpu-ir 1.2.0 as CANN 9.0"}, True),
+        ({"compiler": "ascendnpu-ir 1.2.0 as CANN 9.1"}, False),
+        ({"kernel_hash": "older"}, False),
+    ],
+)
+def test_an_estimate_needs_no_other_permission_on_a_real_host(changes, is_served, serve, monkeypatch):
+    monkeypatch.setattr("tiletune.runtime.table.cann_version", lambda: "9.0.1")
+    offline = own_target(**{"triton": "3.1.0", "cann": None, "compiler": "ascendnpu-ir 1.2.0", **changes})
+    estimate = champion(target=offline, source="estimate")
+    choice = serve(estimate, allow_estimates=True).explain("rms_norm", "fp16", (64, 1024))
+    assert (choice.config is not None, choice.stale) == (is_served, False)
+    banned = estimate.to_json() | {"banned_on": [own_target(cann="9.0.1").to_json()]}
+    assert tile_rows(serve(banned, allow_estimates=True)) is None
