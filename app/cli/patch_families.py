@@ -51,15 +51,10 @@ class Family:
 
     @property
     def label(self) -> str:
-        return label_of(self.record)
+        return self.record.spec.launcher
 
     def __str__(self) -> str:
         return f"{self.label}, called as {self.workload} on {self.chip}"
-
-
-def label_of(record: Record) -> str:
-    code = record.origin.code
-    return f"{Path(code.file or '').stem if code.module == '__main__' else code.module}:{code.qualified_name}"
 
 
 def tuned_families(store: Store, chip: str | None, allow_estimates: bool) -> list[Family]:

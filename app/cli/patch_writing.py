@@ -24,7 +24,7 @@ from ..store import Store
 from ..tuner.patching.pieces import Piece, served_pieces, summary
 from ..tuner.patching.shortening import Shortener
 from .output import note, printable
-from .patch_families import Family, Visits, label_of, tuned_families
+from .patch_families import Family, Visits, tuned_families
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def make_patch(store: Store, wishes: Wishes) -> tuple[bytes, list[str], bool]:
     if wishes.served and any(is_estimate(one.source) for family in families for one in family.champions):
         note("Some champions are estimates. Only TILETUNE_ALLOW_ESTIMATES=1 serves those.")
     has_failures = any(one.has_failed for one in work.launchers.values()) or (work.has_gaps and not diff)
-    return diff, [label_of(one.record) for one in kept], has_failures
+    return diff, [one.record.spec.launcher for one in kept], has_failures
 
 
 @dataclass
@@ -207,7 +207,7 @@ class _Work:
             yield
         except TiletuneError as error:
             launcher.has_failed = True
-            note(printable(f"error: {label_of(launcher.record)} is left out: {error}"))
+            note(printable(f"error: {launcher.record.spec.launcher} is left out: {error}"))
 
 
 def _ensure_plain(config: Config, record: Record) -> None:

@@ -92,10 +92,7 @@ class ProgramCalls:
         ready(call, chip, self.store if self.keep else None)
         spec, group = find_spec(call.op), self._over_the_range(recorded)
         assert isinstance(spec, LauncherSpec)
-        launcher = (
-            f"{Path(spec.code.file or '').stem if spec.code.module == '__main__' else spec.code.module}"
-        )
-        launcher += f":{spec.code.qualified_name}"
+        launcher = spec.launcher
         if not isinstance(spec, FoundSpec):
             if self.keep:
                 return Prepared(group, launcher)

@@ -195,7 +195,7 @@ def test_any_other_call_keeps_the_launchers_rule_and_none_raises(tmp_path, npu, 
     others = {
         "x": [X, X.view(4, 12, 64), X.view(2, 48, 32), call["x"].half(), torch.empty(2, 24, 128)[..., :64]],
         "weight": [None, 3, X[0], X[:2].half(), torch.empty(128).half()[::2], X[0].half().to_sparse()],
-        "shape": [None, 64, (1, 64)],
+        "shape": [None, 64, (1, 64), torch.tensor([64])],
         "eps": [1e-5, None, torch.tensor(1e-6, dtype=torch.float64), X],
         "mode": ["A", X],
         "bias": [X[0], 0],
@@ -278,6 +278,13 @@ def test_an_optional_argument_has_a_config_with_each_kind_of_value(tmp_path, ste
         file.tune({(1, 48): {"BT": tile}}, X + 0, *others)
     norm = file.patch().norm
     assert [tile_of(norm, X + 0, *others) for others in calls.values()] == list(calls)
+
+
+def test_a_global_that_a_script_sets_between_two_calls_hides_neither(tmp_path):
+    file = File(tmp_path, PLACES["a ladder"] + "\n").tune({(1, 48): {"BT": 2}})
+    file.module.rows = file.module.width = 0
+    norm = file.tune({(1, 48): {"BT": 4}}, X[:, :32].clone()).patch().norm
+    assert (tile_of(norm, X), tile_of(norm, X[:, :32].clone())) == (2, 4)
 
 
 def test_a_launcher_of_one_width_gets_about_a_dozen_lines(tmp_path):
@@ -445,4 +452,4 @@ def norm(x: torch.Tensor) -> torch.Tensor:
         source.encode(), {ast.parse(source).body[-1].lineno: Decoration("postponed", "x", {"BT": (4,)})}
     )
     (file := tmp_path / "postponed.py").write_bytes(after)
-    assert torch.equal(runpy.run_path(file)["norm"](X), X + 1)
+    assert torch.equal(runpy.run_path(str(file))["norm"](X), X + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import HostError, InputError, quoted
@@ -53,6 +54,12 @@ class LauncherSpec(OperatorSpec):
     @property
     def owner(self) -> str:
         return f"{self.code.file}:{self.code.qualified_name}"
+
+    @property
+    def launcher(self) -> str:
+        """As `--launcher` names it."""
+        module = Path(self.code.file or "").stem if self.code.module == "__main__" else self.code.module
+        return f"{module}:{self.code.qualified_name}"
 
     @property
     def own_queue(self) -> str:

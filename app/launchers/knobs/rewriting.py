@@ -36,9 +36,15 @@ def with_knobs(function: Any, settings: Mapping[str, Any]) -> Callable[..., Any]
     # The launcher's own value is read at each call, as the function itself would.
     given |= {f"own {name}": _reader(function.__globals__, cells, name) for name in outer}
     others = {name: value for name, value in settings.items() if name not in variables}
-    made = _copy(function, code, tuple(cells[name] for name in code.co_freevars))
+    made = with_code(function, code)
     made.__kwdefaults__ = {**(function.__kwdefaults__ or {}), _KNOBS: given, _LAUNCHES: Launches(others)}
     return made
+
+
+def with_code(function: FunctionType, code: CodeType) -> FunctionType:
+    """A copy that runs another version of its code, and shares its closure."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    return _copy(function, code, tuple(cells[name] for name in code.co_freevars))
 
 
 def knob_names(function: Any) -> list[str]:
@@ -111,7 +117,7 @@ def _rewritten(code: CodeType, file: str, names: frozenset[str]) -> tuple[CodeTy
     function.args.kwonlyargs += [ast.arg(_KNOBS), ast.arg(_LAUNCHES)]
     function.args.kw_defaults += [None, None]
     compiled = compile(ast.fix_missing_locations(module), file, "exec", dont_inherit=True)
-    made = next(one for one in _codes(compiled) if _place(one) == _place(code))
+    made = next(one for one in codes_in(compiled) if _place(one) == _place(code))
     return made, list(variables), [name for name, found in variables.items() if found.is_outer]
 
 
@@ -129,9 +135,9 @@ def _set(function: ast.FunctionDef, name: str, variable: sites.Variable) -> None
         block.insert(block.index(after) + 1 if after else 0, statement)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     for one in filter(inspect.iscode, code.co_consts):
-        yield from (one, *_codes(one))
+        yield from (one, *codes_in(one))
 
 
 def _place(code: CodeType) -> tuple[str, int]:

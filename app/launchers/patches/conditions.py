@@ -7,6 +7,7 @@ rows, just as in the calls that were checked.
 import ast
 import enum
 import inspect
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -72,7 +73,8 @@ def condition_of(workload: Workload, counts: Sequence[int], config: Config, devi
         raise Unwritable("what it reads changes with the row count")
     plain = inspect.unwrap(first.function.function)
     variables = [*first.function.parameters, *plain.__code__.co_freevars]
-    writer = _Writer(calls, {*variables, *plain.__globals__})
+    # Not every global: a script sets more of them between two calls, whose cases share the names.
+    writer = _Writer(calls, {*variables, *(re.split(r"\W", path)[0] for path in first.values)})
     terms = [
         term for path in first.values for term in writer.terms(path, [one.values[path] for one in calls])
     ]
@@ -120,15 +122,17 @@ class _Writer:
 
     def terms(self, path: str, values: Sequence[Any]) -> Iterator[Term]:
         first = values[0]
+        is_sizes = isinstance(first, tuple | list) and {*map(type, first)} == {int}
         if guard := _guard(path, first):
-            yield Term(path, guard, is_guard=True)
+            # `tuple` would read a tensor's values, so there it always stays.
+            yield Term(path, guard, is_guard=not is_sizes)
         if is_tensor(first):
             yield from (Term(path, text) for text in self._of_tensor(path, values))
         elif isinstance(first, tuple | list | dict) and not first:
             yield Term(path, f"len({path}) == 0")
         elif is_small_table(first) and first == values[-1]:
             yield Term(path, f"{path} == {literal(first)}")
-        elif isinstance(first, tuple | list) and all(type(one) is int for one in first):
+        elif is_sizes:
             yield Term(path, f"tuple({path}) == {self._numbers(path, values)}")
         elif isinstance(first, tuple | list | dict):
             yield Term(path, f"len({path}) == {len(first)}")

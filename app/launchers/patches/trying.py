@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from types import CodeType, FunctionType
 from typing import Any
 from unittest import mock
 
@@ -26,6 +25,7 @@ from ..checking.verdict import Checker
 from ..decorated import Arguments, Options, Settings, Tuned
 from ..found import FoundLauncher
 from ..knobs import sites
+from ..knobs.rewriting import codes_in, with_code
 from ..loading import call_of, load_function
 from ..recording import RecordedLaunch, recording
 from ..tunable import Launcher
@@ -169,7 +169,7 @@ def _patched(workload: Workload, source: bytes) -> Iterator[set[str]]:
     old_codes, new_codes = (
         [
             one
-            for one in _codes(compile(module, file, "exec", dont_inherit=True))
+            for one in codes_in(compile(module, file, "exec", dont_inherit=True))
             if one.co_qualname == own.__qualname__
         ]
         for module in (before, tree)
@@ -180,13 +180,7 @@ def _patched(workload: Workload, source: bytes) -> Iterator[set[str]]:
     def with_patch(launcher: FoundLauncher, settings: Settings) -> Callable[..., Any]:
         if settings != dict(_PATCHED):
             return with_settings(launcher, settings)
-        function = launcher.function
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        made = FunctionType(
-            code, scope, None, function.__defaults__, tuple(map(cells.__getitem__, code.co_freevars))
-        )
-        made.__kwdefaults__ = function.__kwdefaults__
-        return unbatched(made)
+        return unbatched(with_code(launcher.function, code))
 
     names = set(scope)
     try:
@@ -196,8 +190,3 @@ def _patched(workload: Workload, source: bytes) -> Iterator[set[str]]:
     finally:
         for one in new:
             scope.pop(getattr(one, "name", ""), None)
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    for one in filter(inspect.iscode, code.co_consts):
-        yield from (one, *_codes(one))
