@@ -30,6 +30,8 @@ def environment(chip_name: str) -> dict[str, str]:
         "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
         # `torch.compile` would trace the interpreter itself, and fail.
         "TORCHDYNAMO_DISABLE": "1",
+        # FlagGems would keep its autotuners' picks for a real device, and those made here rest on no timing.
+        "FLAGGEMS_DB_URL": "sqlite:///file:picks?mode=memory&cache=shared&uri=true",
         "TILETUNE_CHIP": chip_name,
     }
 

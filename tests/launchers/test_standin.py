@@ -9,6 +9,7 @@ import pytest
 import triton
 
 from tests.launchers.conftest import python_path
+from tests.launchers.test_check_run import PEERS
 from tiletune.core.chips import find_chip
 from tiletune.core.errors import InputError
 from tiletune.launchers.programs.autotuners import install_stand_in
@@ -99,3 +100,21 @@ def test_an_autotuner_picks_alike_in_the_tuners_child():
     with closing(new_interpreter(find_chip("910b3"), install_stand_in)) as child:
         code = "__import__('tests.launchers.programs.tunes_itself', fromlist=['']).picked(65536, 2, 16, 1024)"
         assert child.call(eval, code, timeout=300) == 1024
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not PEERS.is_dir(), reason="`make test` installs FlagGems for this")
+def test_flaggems_keeps_no_pick_of_the_tuners_child(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLAGGEMS_CACHE_DIR", str(tmp_path))
+    code = f"""
+import sys, torch, triton
+sys.path.append({str(PEERS)!r})
+from flag_gems.utils import libtuner
+from tests.launchers.programs.tunes_itself import double
+x = torch.ones(64, device="npu")
+libtuner([triton.Config({{"BLOCK": tile}}) for tile in (16, 1024)], ["n"])(double)[4,](x, x, 64)
+assert x.sum() > 64
+"""
+    with closing(new_interpreter(find_chip("910b3"), install_stand_in)) as child:
+        child.call(exec, code, {}, timeout=300)
+    assert not list(tmp_path.rglob("*.db"))
