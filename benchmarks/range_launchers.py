@@ -13,7 +13,7 @@ CORES = 40
 
 
 @triton.jit
-def swiglu_norm_kernel(X, Z, Y, M, N: tl.constexpr, BT: tl.constexpr):  # type: ignore[no-untyped-def]
+def swiglu_norm_kernel(X, Z, Y, M, N: tl.constexpr, BT: tl.constexpr):
     for first in range(tl.program_id(0) * BT, M, tl.num_programs(0) * BT):
         rows = first + tl.arange(0, BT)[:, None]
         at = rows * N + tl.arange(0, N)[None, :]
@@ -32,7 +32,7 @@ def swiglu_norm(x: torch.Tensor, z: torch.Tensor, *, ROWS: int = 8, multibuffer:
 
 
 @triton.jit
-def centre_kernel(X, Y, M, N: tl.constexpr, BLOCK_M: tl.constexpr):  # type: ignore[no-untyped-def]
+def centre_kernel(X, Y, M, N: tl.constexpr, BLOCK_M: tl.constexpr):
     rows = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     at = rows * N + tl.arange(0, N)[None, :]
     x = tl.load(X + at, rows < M, 0.0).to(tl.float32)

@@ -99,8 +99,8 @@ def _print_range_summary(results: Sequence["TuneResult"], whole: "RangeSummary")
     verb = "estimated" if is_estimate(champions[0].source) else "measured"
     note(f"{spell_group([one.workload for one in champions])}: {sum(one.seconds for one in results):.1f} s")
     note(f"  {len(results)} row counts, {sum(one.counts.measured for one in results)} configs {verb}")
-    for rows, config in whole.pieces:
-        note(f"  {spell_range(rows)} rows: {config.key if config else _DEFAULT_RULE}")
+    for span, config in whole.pieces:
+        note(f"  {spell_range(span)} rows: {config.key if config else _DEFAULT_RULE}")
     note(
         f"  compiles in a model: {whole.compiles}, and {whole.default_compiles} by the default rule "
         f"(counted at {whole.counted_at} row counts)"

@@ -25,7 +25,8 @@ from .calls.examples import COPIES
 from .checking.verdict import Checker, check_in_interpreter, watch_in_interpreter
 from .running import Runner
 
-_REMEMBERED = 64
+_REMEMBERED = 1024
+"""The plan of a range asks about a few hundred row counts, each several times."""
 _RUNS = 8
 """A check may also run the default config, other inputs, and the trials that measure rounding."""
 _WATCH_SECONDS = 60.0
@@ -35,6 +36,7 @@ _log = logging.getLogger(__name__)
 @dataclass
 class _Known:
     space: planning.CallSpace
+    """Without its candidates, which may be thousands."""
     launches: dict[Config, list[KernelRequest] | str] = field(default_factory=dict)
 
 
@@ -58,14 +60,14 @@ class LauncherOperator(Tunable):
 
     def candidates(self, workload: Workload, chip: Chip) -> list[Config]:
         """Raises `CannotCall` if none gets as far as a launch, since no config is then to blame."""
-        space = _known(workload, chip, self.spec).space
-        found = self._launches(workload, chip, [space.default, *space.candidates])
+        default = self.default(workload, chip)
+        found = self._launches(workload, chip, [default, *self.choices(workload, chip)])
         if all(isinstance(launches, str) for launches in found.values()):
-            raise CannotCall(f"whatever the config, {found[space.default]}")
+            raise CannotCall(f"whatever the config, {found[default]}")
         return list(found)
 
     def choices(self, workload: Workload, chip: Chip) -> list[Config]:
-        return _known(workload, chip, self.spec).space.candidates
+        return planning.ask(chip, planning.space_of, workload).candidates
 
     def requests(self, workload: Workload, config: Config, chip: Chip) -> list[KernelRequest]:
         if isinstance(requests := self._launches(workload, chip, [config])[config], str):
@@ -199,7 +201,7 @@ def _sizes(values: Iterable[object]) -> set[int]:
 
 @lru_cache(_REMEMBERED)
 def _known(workload: Workload, chip: Chip, _definition: OperatorSpec) -> _Known:
-    return _Known(planning.ask(chip, planning.space_of, workload))
+    return _Known(planning.ask(chip, planning.space_of, workload, False))
 
 
 @lru_cache(_REMEMBERED)

@@ -105,12 +105,13 @@ def device_for(chip: Chip) -> str:
     return processes.devices[chip].name if chip in processes.devices else "cpu"
 
 
-def space_of(workload: Workload) -> CallSpace:
+def space_of(workload: Workload, with_candidates: bool = True) -> CallSpace:
     function, example = call_of(workload)
     arguments = example.on_meta()
     if not (default := function.default(arguments)):
         raise InputError(f"{workload} leaves nothing to tune, since the caller sets every knob")
-    return CallSpace(default, function.candidates(arguments), hashed_kernels(function.spec.code))
+    candidates = function.candidates(arguments) if with_candidates else []
+    return CallSpace(default, candidates, hashed_kernels(function.spec.code))
 
 
 def record(workload: Workload, configs: Sequence[Config], device: str) -> list[list[KernelRequest] | str]:

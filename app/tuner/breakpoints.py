@@ -16,9 +16,9 @@ def first_unsettled(session: Session, times: RowTimes, tunings: Sequence[Tuning]
     ranges = _ranges(session, times, tunings)
     runs: list[list[tuple[Tuning, RowRange | None]]] = []
     for tuning, suits in zip(tunings, ranges, strict=True):
-        last, before = runs[-1][-1] if runs else (tuning, None)
+        lower, before = runs[-1][-1] if runs else (tuning, None)
         goes_on = suits and before and before[1] + times.step == suits[0]
-        if not (goes_on and last.winner.config == tuning.winner.config):
+        if not (goes_on and lower.winner.config == tuning.winner.config):
             runs.append([])
         runs[-1].append((tuning, suits))
     for run in runs:

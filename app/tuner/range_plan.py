@@ -93,7 +93,8 @@ class RangePlan:
         stretches = [one for one in self._estimates if adds_rows or one[1] in tuned]
         times = {one: self._corrected(one, tuned.get(one[1]), banned) for one in stretches}
         losses = {one: self._losses(one, times[one], tuned.get(one[1])) for one in stretches}
-        chosen, found = self._cheapest(losses), {}
+        chosen = self._cheapest(losses)
+        found: dict[int, Config | None] = {}
         for config, group in groupby(stretches, chosen.__getitem__):
             run = list(group)
             counts = [rows for _, rows in run if rows in tuned]

@@ -155,7 +155,9 @@ class Tuning:
         rejected = {
             one for one, trial in self._log.trials.items() if cause_of(trial) not in (None, "duplicate")
         }
-        return Tuned(self.times_us, (self._space.default, self.incumbent and self.incumbent.config), rejected)
+        return Tuned(
+            self.times_us, (self._space.default, self.incumbent.config if self.incumbent else None), rejected
+        )
 
     def search(
         self,
