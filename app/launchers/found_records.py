@@ -99,7 +99,6 @@ def _read(path: Path) -> Record:
     where: dict[str, Any] = {
         name: tuple(one) if isinstance(one, list) else one for name, one in stored["origin"].items()
     }
+    where["code"] = Code(**where["code"])
     programs = {key: Program(**one) for key, one in stored["programs"].items()}
-    return Record(
-        **stored | {"origin": Origin(**where | {"code": Code(**where["code"])}), "programs": programs}
-    )
+    return Record(**stored | {"origin": Origin(**where), "programs": programs})

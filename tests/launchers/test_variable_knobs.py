@@ -86,6 +86,8 @@ def test_a_variable_is_set_after_its_rule_and_before_its_first_use(body, lines):
         ("CACHE.setdefault(a, a // BT)", False),
         ("global LAST\nLAST = BT", False),
         ("STATE.tasks = a // BT", False),
+        ("a.grids[len(a)] = 9 // BT", False),
+        ("a.grids.setdefault(len(a), BT)", False),
         ("STATE.tile = BT", True),
         ("CACHE[a] = a", True),
         ("options = {}\noptions['BT'] = BT", True),

@@ -194,21 +194,25 @@ def _declared(function: ast.FunctionDef) -> set[str]:
 
 
 def _kept(function: ast.FunctionDef) -> Iterator[ast.expr]:
-    """What it puts into globals, as a cache of grids. Later calls would see a knob that is not theirs."""
+    """What it puts into a global or an object's table, as a cache of grids. Other calls would see a knob."""
     stored = (one for one in ast.walk(function) if isinstance(getattr(one, "ctx", None), ast.Store))
     own = {*parameters_of(function), *(getattr(one, "id", None) for one in stored)} - _declared(function)
 
-    def is_global(place: ast.expr) -> bool:
-        while isinstance(place, ast.Attribute | ast.Subscript | ast.Starred):
-            place = place.value
+    def lasts(place: ast.expr) -> bool:
+        if isinstance(place, ast.Subscript) and isinstance(place.value, ast.Attribute):
+            return True
+        if isinstance(place, ast.Attribute | ast.Subscript):
+            return lasts(place.value)
         return isinstance(place, ast.Name) and place.id not in own
 
     for node in ast.walk(function):
         if isinstance(node, _ASSIGNMENTS) and node.value:
-            if any(is_global(part) for target in _targets(node) for part in _items(target)):
+            if any(lasts(part) for target in _targets(node) for part in _items(target)):
                 yield from _items(node.value)
-        elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _FILLING:
-            yield from [*node.args, *(one.value for one in node.keywords)] if is_global(node.func) else ()
+        elif isinstance(node, ast.Call) and isinstance(method := node.func, ast.Attribute):
+            is_lasting = isinstance(method.value, ast.Attribute) or lasts(method)
+            if method.attr in _FILLING and is_lasting:
+                yield from (*node.args, *(one.value for one in node.keywords))
 
 
 def _items(node: ast.expr) -> Iterator[ast.expr]:
