@@ -96,7 +96,7 @@ def pairs(function: Any, tritons_key: list[str], suffix: str = "") -> dict[str, 
 def subjects(folder: Path) -> dict[str, dict[str, tuple[Call, Call]]]:
     """By the number of arguments and by decorator: the decorated call, and the same call undecorated."""
     null_driver.install()
-    found = {}
+    found: dict[str, dict[str, tuple[Call, Call]]] = {}
     for function, arguments in arguments_by_rows(ROWS).items():
         args, group = arguments(ROWS), pairs(function, ["M", "N"]).items()
         found[f"{len(args)} arguments"] = {

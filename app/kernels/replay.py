@@ -16,7 +16,7 @@ from .calling import Run
 from .direct_launch import is_direct, launcher_arguments, stream_getter, tested_convention
 from .launch import Launch
 
-Sizes = tuple[list[Callable[[], Tensor]], list[Any]]
+Sizes = tuple[list[partial[Tensor]], list[Any]]
 """What follows the row count: a call's allocations, and its numbers, such as the grids."""
 
 _free: dict[object, frozenset[str]] = {}

@@ -67,7 +67,7 @@ class Traced:
     __floordiv__, __rfloordiv__ = _binary("//", operator.floordiv), _binary("//", operator.floordiv, True)
     __lt__, __le__ = _binary("<", operator.lt), _binary("<=", operator.le)
     __gt__, __ge__ = _binary(">", operator.gt), _binary(">=", operator.ge)
-    __eq__, __ne__ = _binary("==", operator.eq), _binary("!=", operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = _binary("==", operator.eq), _binary("!=", operator.ne)
 
     def __neg__(self) -> "Traced":
         return self.trace.computed(f"-{self!r}", -self.value)
