@@ -1,4 +1,5 @@
 """Users' launchers for `ranges.py`. Run as a program, it calls one: `range_launchers.py NAME ROWS WIDTH`."""
+# mypy: allow-untyped-decorators
 
 import sys
 
@@ -13,7 +14,9 @@ CORES = 40
 
 
 @triton.jit
-def swiglu_norm_kernel(X, Z, Y, M, N: tl.constexpr, BT: tl.constexpr):
+def swiglu_norm_kernel(
+    X: tl.tensor, Z: tl.tensor, Y: tl.tensor, M: tl.tensor, N: tl.constexpr, BT: tl.constexpr
+) -> None:
     for first in range(tl.program_id(0) * BT, M, tl.num_programs(0) * BT):
         rows = first + tl.arange(0, BT)[:, None]
         at = rows * N + tl.arange(0, N)[None, :]
@@ -32,7 +35,7 @@ def swiglu_norm(x: torch.Tensor, z: torch.Tensor, *, ROWS: int = 8, multibuffer:
 
 
 @triton.jit
-def centre_kernel(X, Y, M, N: tl.constexpr, BLOCK_M: tl.constexpr):
+def centre_kernel(X: tl.tensor, Y: tl.tensor, M: tl.tensor, N: tl.constexpr, BLOCK_M: tl.constexpr) -> None:
     rows = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     at = rows * N + tl.arange(0, N)[None, :]
     x = tl.load(X + at, rows < M, 0.0).to(tl.float32)
@@ -50,4 +53,4 @@ def centre(x: torch.Tensor, z: torch.Tensor) -> torch.Tensor:
 if __name__ == "__main__":
     name, rows, width = sys.argv[1], *map(int, sys.argv[2:])
     inputs = (torch.randn(rows, width, dtype=torch.bfloat16, device="npu") for _ in range(2))
-    {"swiglu_norm": swiglu_norm, "centre": centre}[name](*inputs)
+    globals()[name](*inputs)

@@ -24,11 +24,12 @@ from .calls import ready
 from .cost import follower_trials, leaders_among
 from .groups import without_gaps
 from .lockstep import Steps, together
+from .outcome import Progress, TuneResult
 from .race.decision import NoWinner
 from .range_plan import GUIDES, RangePlan
 from .range_summary import summarise
 from .row_times import DOUBT, RowTimes
-from .stages import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
+from .stages import PRIOR_SHARE, Session, Tuning, search_share
 from .tune import tune
 
 FOLLOWER_ESTIMATES = 16

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from ..backends.base import Backend
 from ..backends.registry import Repeats
@@ -13,7 +13,7 @@ from ..core.catalogue import find_spec
 from ..core.config import Config
 from ..core.deadline import OutOfTime
 from ..core.integers import cdiv
-from ..core.results import Champion, Measurement, SpaceCounts, Trial, is_estimate
+from ..core.results import Champion, Measurement, Trial, is_estimate
 from ..core.row_ranges import RowRange
 from ..core.workload import Workload
 from ..store import Store
@@ -22,10 +22,10 @@ from . import evaluate
 from .budget import Budget
 from .diagnoses import diagnosed
 from .lockstep import Steps
+from .outcome import Progress, TuneResult
 from .pace import Pace
 from .race.decision import Decision
 from .range_plan import Tuned
-from .range_summary import RangeSummary
 from .row_checks import Faulty, RowChecks
 from .search.explore import Explorer, Stop
 from .search.space import Space
@@ -41,51 +41,6 @@ PRIOR_SHARE = 0.1
 """The part of a time budget that estimates may take before the first measurement."""
 _BORROWED = 2
 """The fastest configs of each guide, which are tried early."""
-
-
-@dataclass(frozen=True)
-class Progress:
-    stage: Literal["search", "race"]
-    counts: SpaceCounts
-    best_time_us: float | None
-    workload: Workload | None = None
-
-
-@dataclass(frozen=True)
-class TuneResult:
-    run_id: int
-    champion: Champion
-    """What is served now."""
-    previous: Champion | None
-    """The incumbent on the same target when the run began."""
-    counts: SpaceCounts
-    """Over this run and the earlier ones that it took up."""
-    reused: int
-    """How many of the measured configs came from earlier runs."""
-    stopped_by: Stop
-    raced: bool
-    notes: tuple[str, ...]
-    seconds: float
-    """Row counts that were tuned together each get an equal part of the whole."""
-    warm_start: WarmStart = field(default_factory=WarmStart)
-    whole_range: RangeSummary | None = None
-    """Shared by the row counts that were tuned together."""
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **self.champion.to_json(),
-            "default_config": dict(self.champion.default_config),
-            "previous_config": dict(self.previous.config) if self.previous else None,
-            "pipe_utilisation": self.champion.pipe_utilisation and dict(self.champion.pipe_utilisation),
-            "run_id": self.run_id,
-            "counts": self.counts.to_json(),
-            "reused": self.reused,
-            "warm_start": self.warm_start.to_json(),
-            "stopped_by": self.stopped_by,
-            "raced": self.raced,
-            "notes": list(self.notes),
-            "seconds": round(self.seconds, 3),
-        }
 
 
 def search_share(backend: Backend, op: str) -> float:

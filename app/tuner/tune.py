@@ -11,9 +11,10 @@ from .breakpoints import first_unsettled
 from .budget import Budget
 from .calls import ready
 from .lockstep import alone
+from .outcome import Progress, TuneResult
 from .race.decision import NoWinner
 from .row_times import RowTimes
-from .stages import PRIOR_SHARE, Progress, Session, TuneResult, Tuning, search_share
+from .stages import PRIOR_SHARE, Session, Tuning, search_share
 
 __all__ = ["NoWinner", "Progress", "TuneResult", "tune"]
 
