@@ -61,18 +61,13 @@ def argument_of(call: ast.Call, position: int, keyword: str) -> ast.expr | None:
 
 
 class _Kernel:
-    """A helper is taken to call a value what the kernel does."""
+    """A helper is taken to call an argument what the kernel does."""
 
     def __init__(self, texts: tuple[str, ...]) -> None:
         self._trees = [ast.parse(text) for text in texts]
         self._nodes = [node for tree in self._trees for node in ast.walk(tree)]
         self._calls = [node for node in self._nodes if isinstance(node, ast.Call)]
-        self._values: dict[str, list[ast.AST]] = defaultdict(list)
-        for node in self._nodes:
-            if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
-                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                    for name, value in _pairs(target, node.value):
-                        self._values[name].append(value)
+        self._values = {node: values for tree in self._trees for node, values in _assigned(tree)}
         self._axes: dict[str, set[tuple[int, int]]] = defaultdict(set)
         """Where each size stands in a tile: the axis from the front and from the back."""
         for shape in filter(None, map(tile_shape, self._calls)):
@@ -112,11 +107,11 @@ class _Kernel:
     def _cut_by(self, loop: ast.For, name: str) -> Role | None:
         """The loop steps by the size, or counts `tl.cdiv(N, size)` tiles."""
         bounds = loop.iter.args if isinstance(loop.iter, ast.Call) and callee(loop.iter) in LOOPS else []
-        if bounds[2:] and name in _names(bounds[2]):
-            return "steps" if isinstance(bounds[2], ast.Name) else "tasks"
+        if bounds[2:] and name in self._words(bounds[2]):
+            return "steps" if ast.unparse(bounds[2]) == name else "tasks"
         starts = (one for one in ast.walk(loop) if _multiplies(one, name))
         if any(ast.unparse(loop.target) in _names(one) for one in starts):
-            read = [getattr(one, "id", getattr(one, "attr", "")) for one in self._origins(loop.iter)]
+            read = self._words(loop.iter)
             return None if name not in read else "tasks" if "program_id" in read else "steps"
         return None
 
@@ -127,7 +122,8 @@ class _Kernel:
                 yield from (one.id for one in (node.left, *node.comparators) if isinstance(one, ast.Name))
             elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
                 for factor, other in ((node.left, node.right), (node.right, node.left)):
-                    yield from _names(factor) if self._lanes(other) and not self._lanes(factor) else ()
+                    if (isinstance(other, ast.Subscript) or self._lanes(other)) and not self._lanes(factor):
+                        yield from _names(factor)
             elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod):
                 # `N // BLOCK` only counts tiles, whereas `cols // GROUP` gives each lane a group.
                 if isinstance(node.right, ast.Name) and (
@@ -161,6 +157,9 @@ class _Kernel:
         shapes = (tile_shape(one) for one in self._origins(tree) if isinstance(one, ast.Call))
         return {name for shape in filter(None, shapes) for name in [*_names(shape)] or [""]}
 
+    def _words(self, tree: ast.AST) -> set[str]:
+        return {getattr(one, "id", getattr(one, "attr", "")) for one in self._origins(tree)}
+
     def _origins(self, tree: ast.AST) -> Iterator[ast.AST]:
         trees, seen = [tree], set()
         while trees:
@@ -168,10 +167,22 @@ class _Kernel:
                 yield node
                 if isinstance(node, ast.Name) and node.id not in seen:
                     seen.add(node.id)
-                    trees += self._values.get(node.id, ())
+                    trees += self._values[node]
 
 
 _read = lru_cache(maxsize=256)(_Kernel)
+
+
+def _assigned(function: ast.AST) -> Iterator[tuple[ast.Name, list[ast.expr]]]:
+    """Each name in it, with all that it assigns to that name. An annotated one is a constant, and is left out."""
+    values: dict[str, list[ast.expr]] = defaultdict(list)
+    for node in ast.walk(function):
+        if isinstance(node, ast.Name):
+            yield node, values[node.id]
+        elif isinstance(node, ast.Assign | ast.AugAssign):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                for name, value in _pairs(target, node.value):
+                    values[name].append(value)
 
 
 def _pairs(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:

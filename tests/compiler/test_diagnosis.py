@@ -15,9 +15,12 @@ from tests.support.releases import under_3_6, with_separate_compiler
 from tiletune.compiler.compiled import Compiled
 from tiletune.compiler.diagnosis import Diagnosis, diagnose
 from tiletune.compiler.screen import Screen
+from tiletune.compiler.tile_arguments import tile_arguments
 from tiletune.core.chips import find_chip
 from tiletune.core.results import Rejection, Verdict
 from tiletune.launchers.recording import recording
+from tiletune.operators.protocol import tunable_of
+from tiletune.tuner.suite import load_suite
 
 CHIP = find_chip("Ascend910B3")
 
@@ -273,6 +276,13 @@ def test_advice_leaves_alone_what_the_results_depend_on(screen, kernel, grid, va
     found = diagnosed(screen, kernel, grid, **values)
     assert f" {kept} from" not in found.advice and found.padded_share < 0.5
     assert ("Lower BT from 64" in found.advice) == (kernel is normalise)
+
+
+def test_the_tiles_of_a_built_in_operator_are_found_through_its_helpers():
+    workload = next(one for one in load_suite("models") if one.op == "rms_norm")
+    operator = tunable_of(workload.op)
+    [request] = operator.requests(workload, operator.default(workload, CHIP), CHIP)
+    assert {one.name: one.role for one in tile_arguments(request)} == {"BT": "tasks", "BLOCK_N": "steps"}
 
 
 def test_shares_are_not_rounded_to_nothing_or_to_everything():
