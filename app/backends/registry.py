@@ -124,7 +124,7 @@ TRACE = replace(
         seconds_per_config=4.0,
         between=20,
     ),
-    seconds=(20.0, 5.0, 0.4),
+    seconds=(26.0, 3.0, 0.18),
 )
 CUDA = BackendSpec(
     "cuda",
