@@ -174,7 +174,7 @@ _read = lru_cache(maxsize=256)(_Kernel)
 
 
 def _assigned(function: ast.AST) -> Iterator[tuple[ast.Name, list[ast.expr]]]:
-    """Each name in it, with all that it assigns to that name. An annotated one is a constant, and is left out."""
+    """Each name in it, with all that it assigns to that name. Annotated constants are left out."""
     values: dict[str, list[ast.expr]] = defaultdict(list)
     for node in ast.walk(function):
         if isinstance(node, ast.Name):
