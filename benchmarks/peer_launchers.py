@@ -234,10 +234,10 @@ def compare(shapes: Sequence[tuple[int, ...]], launcher: Formula, formula: Formu
 
 def main(file: str, shapes: str, names: list[str], forward: bool) -> None:
     import_module("torch_npu")
-    results = {}
+    results, beginnings = {}, tuple(set(names) - cases(1, 1).keys())
     for shape in shapes.split(","):
         for name, case in cases(*map(int, shape.split("x"))).items():
-            if name.startswith(tuple(names) or ""):
+            if name in names or name.startswith(beginnings if names else ""):
                 try:
                     compare(*case, backward=not forward)
                     results[f"{name} {shape}"] = "ok"
@@ -251,6 +251,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="Where to write the results, as JSON.")
     parser.add_argument("shapes", help="ROWSxWIDTH,...")
-    parser.add_argument("names", nargs="*", help="Only the calls that start with these.")
+    parser.add_argument("names", nargs="*", help="Only the calls with these names, or with these beginnings.")
     parser.add_argument("--forward", action="store_true", help="Leave out the backward pass.")
     main(**vars(parser.parse_args()))

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -23,11 +23,21 @@ from typing import Any
 
 from ascend_autotuner import compare_with_autotuner
 from check_peers import PACKAGES, PEERS, PROGRAM
+from peer_launchers import cases
 
 from tiletune.core.triton_release import Release, installed
 from tiletune.launchers.found_records import Records
 
 RECORDED_ROWS = 6
+REPEATS = (
+    "liger.weighted",
+    "fla.rms",
+    "fla.group",
+    "gems.softmax_of",
+    "gems.smoothed",
+    "gems.cross_entropy_of",
+)
+"""Further calls of a launcher that another call reaches. So are all vector norms but one."""
 Launcher = tuple[str, str]
 """A file within the peers' folder, and a function's name."""
 
@@ -61,7 +71,8 @@ class Run:
     def tuned(self, results: list[dict[str, Any]]) -> set[Launcher]:
         """Those with a call that was tuned over the range."""
         records = Records(str(self.folder / "tiletune.db")).load()
-        codes = [records[op].origin.code for op in {one["op"] for one in results if one["shape"][0] > 1000}]
+        counts = Counter(one["op"] for one in results if one["max_rows"] > one["min_rows"])
+        codes = [records[op].origin.code for op in counts if counts[op] > 1]
         return {(self._within(one.file or ""), one.qualified_name.rpartition(".")[2]) for one in codes}
 
     def _launcher_at(self, location: str) -> Launcher:
@@ -74,6 +85,13 @@ class Run:
 
     def _within(self, file: str) -> str:
         return str(Path(file).resolve().relative_to(self.folder))
+
+
+def one_call_of_each(names: list[str]) -> list[str]:
+    chosen = (
+        name for name in cases(1, 1) if name.startswith(tuple(names) or "") and not name.startswith(REPEATS)
+    )
+    return [name for name in chosen if "vector_norm" not in name or name.endswith("(2, rows)")]
 
 
 def report(
@@ -106,12 +124,14 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="Only the calls that start with these, such as fla.l2norm.")
     parser.add_argument("--chip", default="Ascend910_9382")
     parser.add_argument("--width", type=int, default=1024)
-    parser.add_argument("--rows", default="8..1024")
+    parser.add_argument("--rows", default="16..1024")
     parser.add_argument("--at", type=int, nargs=2, default=[24, 900], metavar=("DECODE", "PREFILL"))
     parser.add_argument("--keep", type=Path, help="A new folder for the patch, the copy and the database.")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        run = Run(Path(given.keep or scratch).resolve(), given.chip, given.width, given.names)
+        run = Run(
+            Path(given.keep or scratch).resolve(), given.chip, given.width, one_call_of_each(given.names)
+        )
         for package in PACKAGES.values():
             shutil.copytree(
                 PEERS / package, run.folder / package, ignore=shutil.ignore_patterns("__pycache__")
