@@ -68,11 +68,11 @@ class Attempts:
         outcome = replace(outcome, status="failed" if final else "waiting")
         self.end(job, outcome, seconds, failures=job.failures + 1, **noted)
 
-    def recover(self) -> None:
+    def recover(self, *only: ColumnElement[bool]) -> None:
         """Take work from stopped and lost workers. The second is a failure, as a job can kill its worker."""
         with self._store.database.reading() as connection:
             gone = select(workers.c.id).where(is_gone(connection))
-            orphans = jobs.find(connection, table.c.held, table.c.worker_id.in_(gone))
+            orphans = jobs.find(connection, table.c.held, table.c.worker_id.in_(gone), *only)
             deserted = nightly.deserted(connection, nightly_runs.c.status == "running")
         for job in orphans:
             worker = self._store.workers.get(job.worker_id or 0)

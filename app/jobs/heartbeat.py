@@ -19,7 +19,9 @@ _log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def heartbeat(store: Store, worker_id: int, settings: Settings) -> Iterator[None]:
+def heartbeat(
+    store: Store, worker_id: int, settings: Settings, crashed: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
     """Runs begun meanwhile count as interrupted once the beats stop. At the end, its job is handed back."""
     store.runs.worker_id = worker_id
     try:
@@ -27,7 +29,10 @@ def heartbeat(store: Store, worker_id: int, settings: Settings) -> Iterator[None
             yield
     finally:
         with contextlib.suppress(TiletuneError):
-            store.workers.stop(worker_id)
+            if crashed():
+                store.workers.beat(worker_id, 0)
+            else:
+                store.workers.stop(worker_id)
             Attempts(store, settings).recover()
 
 

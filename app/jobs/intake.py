@@ -18,13 +18,14 @@ from typing import Any, NoReturn
 from procrastinate import App, JobContext, PsycopgConnector
 from procrastinate.jobs import Status
 
-from ..core.errors import TiletuneError, describe_error
+from ..core.errors import describe_error
 from ..settings import Settings
 from ..store import Store
 from .attempts import Attempts
-from .heartbeat import BEATS
+from .heartbeat import BEATS, heartbeat
 from .tickets import TASK
 
+_STOPPED = 128 + signal.SIGTERM
 _DAY = 86400
 """Our heartbeat says who is lost. Procrastinate's only says when its own rows can be thrown away."""
 
@@ -42,23 +43,24 @@ def supervise(work: Callable[[Connection], object], store: Store, settings: Sett
     child = multiprocessing.get_context("fork").Process(target=_child, args=(work, theirs))
     child.start()
     theirs.close()
-    thread = None
     try:
         with contextlib.suppress(EOFError):
             worker_id, queues = pipe.recv()
             intake = _Intake(pipe, store, settings, queues)
             thread = threading.Thread(target=asyncio.run, args=[intake.run(child.sentinel)], daemon=True)
-            thread.start()
+            # The heartbeat is here, where a busy tuner cannot delay it.
+            with heartbeat(store, worker_id, settings, crashed=lambda: child.exitcode != _STOPPED):
+                try:
+                    thread.start()
+                    child.join()
+                finally:
+                    child.terminate()
+                    child.join()
+                    thread.join(5)
+                    _log.info("worker stopped", extra={"worker": worker_id})
         child.join()
     finally:
         child.terminate()
-        child.join()
-        if thread:
-            thread.join(5)
-            with contextlib.suppress(TiletuneError):
-                # If it was killed, nobody need wait for its silence.
-                store.workers.beat(worker_id, 0)
-                Attempts(store, settings).recover()
     status = child.exitcode or 0
     raise SystemExit(status if status >= 0 else 128 - status)
 
@@ -79,7 +81,7 @@ def _child(work: Callable[[Connection], object], pipe: Connection) -> None:
     try:
         work(pipe)
     except KeyboardInterrupt:
-        raise SystemExit(128 + signal.SIGTERM) from None
+        raise SystemExit(_STOPPED) from None
 
 
 class _Intake:

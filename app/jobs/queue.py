@@ -29,7 +29,7 @@ class Queue:
 
     def submit(self, order: Order) -> Job:
         """A new job, or the waiting duplicate that it joined. The job of a lost worker waits."""
-        self._attempts.recover()
+        self._attempts.recover(table.c.merge_key == order.merge_key)
         with tickets.changing(self._store, order) as connection:
             return jobs.add_or_join(connection, order)
 

@@ -16,7 +16,6 @@ from ..store import Store
 from ..store.db.outage import is_outage
 from .attempts import Attempts
 from .device_health import MAX_FAULTS, DeviceHealth
-from .heartbeat import heartbeat
 from .intake import poll_seconds
 from .runner import Runner
 from .schedule import Schedule
@@ -39,27 +38,24 @@ class Worker:
         self._schedule = schedule
 
     def run(self, intake: Connection) -> NoReturn:
-        """Until SIGTERM, which hands the running job back. `intake.py` describes the messages."""
+        """Until SIGTERM. `intake.py` describes the messages."""
         environment, settings = self._environment, self._settings
         device = None if is_estimate(environment.source) else self._device.number
         self._id = self._store.workers.register(
             environment, device, self._schedule.cron, settings.worker_lost_seconds
         )
         _log.info("worker started", extra={"worker": self._id, **vars(environment), "device": device})
-        try:
-            with heartbeat(self._store, self._id, settings):
-                intake.send((self._id, queues(environment)))
-                if device is not None:
-                    self._check_device()
-                while True:
-                    while self._device.is_set_aside:
-                        _log.error("the device is set aside", extra={"worker": self._id, "device": device})
-                        time.sleep(settings.device_retry_seconds)
-                        self._check_device()
-                    self._work(intake)
-                    intake.send(False)
-        finally:
-            _log.info("worker stopped", extra={"worker": self._id})
+        self._store.runs.worker_id = self._id
+        intake.send((self._id, queues(environment)))
+        if device is not None:
+            self._check_device()
+        while True:
+            while self._device.is_set_aside:
+                _log.error("the device is set aside", extra={"worker": self._id, "device": device})
+                time.sleep(settings.device_retry_seconds)
+                self._check_device()
+            self._work(intake)
+            intake.send(False)
 
     def _work(self, intake: Connection) -> None:
         """Until the device is set aside."""

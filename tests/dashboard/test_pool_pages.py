@@ -31,7 +31,13 @@ def test_a_night_with_failures_and_regressions_is_never_plainly_finished(client,
     busy_fleet.add_rows(store)
     night = busy_fleet.add_bad_night(store)
     store_job(store, Order(CHIP, "msprof", None, 30, nightly_id=night), outcome=AttemptResult("done"))
-    for address in ("/", "/activity", "/nightly", f"/nightly/{night}", "/jobs/1"):
+    for address in (
+        "/",
+        "/activity",
+        "/nightly",
+        f"/nightly/{night}",
+        f"/jobs/{store.jobs.page().items[0].id}",
+    ):
         page = client.get(address)
         assert TROUBLE in text(page) and not re.search('class="status (finished|succeeded)"', page.text)
     failed = client.get(href(page, "2 failed steps").partition("#")[0])

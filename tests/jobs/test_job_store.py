@@ -126,3 +126,17 @@ def test_a_job_keeps_its_place_when_its_ticket_was_taken_and_not_claimed(store, 
     other.offer_again([ticket])
     assert slow.claim(job_id, ticket, slow.id) is None
     assert other.take().id == first.id
+
+
+def test_the_time_that_the_database_was_down_makes_no_worker_lost(store, submit, postgres):
+    job, worker = submit(make_order()), consumer(store)
+    worker.take()
+    store.workers.beat(worker.id, 3)
+    postgres.stop()
+    time.sleep(3)
+    postgres.start()
+    worker.recover()
+    assert store.jobs.get(job.id).status == "running"
+    time.sleep(3)
+    worker.recover()
+    assert store.jobs.get(job.id).status == "waiting"

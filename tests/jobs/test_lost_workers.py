@@ -49,12 +49,14 @@ def test_a_worker_that_was_presumed_lost_leaves_the_step_to_its_successor(pool, 
     pool.env["TILETUNE_WORKER_LOST_SECONDS"] = "2"
     late = pool.worker(*tonight, held=[11])
     pool.until(lambda: late.is_held)
-    tuning = store.workers.get(1).pid
-    os.kill(tuning, signal.SIGSTOP)
+    processes = late.process.pid, store.workers.get(1).pid
+    for pid in processes:
+        os.kill(pid, signal.SIGSTOP)
     successor = pool.worker(held=[11])
     pool.until(lambda: successor.is_held)
     late.script()
-    os.kill(tuning, signal.SIGCONT)
+    for pid in processes:
+        os.kill(pid, signal.SIGCONT)
     pool.until(lambda: "job withdrawn" in late.log.read_text())
     assert store.nightly_steps.page(1).items[0].status == "running"
     successor.script()

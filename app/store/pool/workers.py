@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Text, case, exists, func, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Text, case, exists, func, select, text
 
 from ...core.results import Source
 from ...core.target import Toolchain
@@ -124,12 +124,16 @@ def any_alive(moment: datetime, *conditions: ColumnElement[bool]) -> ColumnEleme
 
 
 def is_gone(connection: Connection) -> ColumnElement[bool]:
-    """Of a worker. Its silence counts from the database's start, as no heartbeat could arrive before."""
+    """Of a worker. If PostgreSQL has restarted since its last heartbeat, its silence counts only from when
+    the database is known to answer again: the start of the oldest session."""
     moment, worker = shared_now(connection), workers.c
-    gone = worker.expires_at <= moment
+    silent = worker.expires_at <= moment
     if connection.dialect.name == "sqlite":
-        return gone
-    return gone & (func.pg_postmaster_start_time() + (worker.expires_at - worker.alive_at) <= moment)
+        return silent
+    sessions = "SELECT min(backend_start) FROM pg_stat_activity WHERE datname = current_database()"
+    answering_for = moment - connection.scalar(text(sessions))
+    no_restart = func.pg_postmaster_start_time() < worker.alive_at
+    return silent & (no_restart | (worker.expires_at - worker.alive_at <= answering_for))
 
 
 def attends_night() -> ColumnElement[bool]:
