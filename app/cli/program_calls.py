@@ -93,6 +93,9 @@ class ProgramCalls:
         spec, group = find_spec(call.op), self._over_the_range(recorded)
         assert isinstance(spec, LauncherSpec)
         launcher = spec.launcher
+        if self.options.rows and (other := planning.ask(chip, loading.spoken_for, call)):
+            note(f"{call} is left to the range of {other}.")
+            return Prepared((), launcher)
         if not isinstance(spec, FoundSpec):
             if self.keep:
                 return Prepared(group, launcher)
