@@ -93,7 +93,7 @@ def test_a_running_model_switches_to_the_champions_of_its_own_demand(sqlite_url,
             "--json",
         ]
         tuned = json.loads(subprocess.check_output([*TILETUNE, "tune", "--demand", *flags], cwd=EXAMPLE))
-        champions = {one["op"]: ["nearest", "estimate", one["config"]] for one in tuned}
+        champions = {one["op"]: ["exact", "estimate", one["config"]] for one in tuned}
         assert champions.keys() == {"rms_norm", "l2_norm"}
 
         eventually(lambda: step() == champions)

@@ -100,5 +100,5 @@ def test_calls_from_before_savings_were_added_up_are_named(database_url, request
     client = request.getfixturevalue("client")
     (model,) = client.get("/v1/models?model=a-model").json()["items"]
     assert (model["total"]["calls"], model["total"]["earlier_calls"]) == (7, 7)
-    assert "Not known for 7 calls that ran a champion before" in text(client.get("/models"), "models")
+    assert "Not known for 7 calls from before the upgrade" in text(client.get("/models"), "models")
     assert all(one["rows"] == [one["shape"][0]] * 2 for one in client.get("/v1/demand").json()["items"])
