@@ -131,7 +131,7 @@ def is_gone(connection: Connection) -> ColumnElement[bool]:
     if connection.dialect.name == "sqlite":
         return silent
     sessions = "SELECT min(backend_start) FROM pg_stat_activity WHERE datname = current_database()"
-    answering_for = moment - connection.scalar(text(sessions))
+    answering_for: timedelta = moment - connection.scalar(text(sessions))
     no_restart = func.pg_postmaster_start_time() < worker.alive_at
     return silent & (no_restart | (worker.expires_at - worker.alive_at <= answering_for))
 
