@@ -32,7 +32,7 @@ from .db.resource import Resource
 from .db.rows import read_target_key
 from .db.tables import bans, champion_events, champions, runs, trials
 from .pool.jobs import UNFINISHED
-from .pool.tables import jobs, nightly_runs, nightly_steps, regressions
+from .pool.tables import IS_LISTED, jobs, nightly_runs, regressions
 from .pool.workers import any_alive, attends_night
 
 MAX_DAYS = 36_500
@@ -42,7 +42,7 @@ ROWS_AT_ONCE = 2000
 PARENTS_AT_ONCE = 50
 """Champions or runs, which take their events or trials with them."""
 
-_TABLES = (champions, champion_events, runs, trials, regressions, nightly_runs, nightly_steps, jobs)
+_TABLES = (champions, champion_events, runs, trials, regressions, nightly_runs, jobs)
 
 
 @dataclass
@@ -122,7 +122,7 @@ class Pruner(Resource):
         for ids in _batches(old.nights, 1):
             with self._batch() as connection:
                 connection.execute(update(regressions).filter_by(nightly_id=ids[0]).values(nightly_id=None))
-                for column in (nightly_steps.c.nightly_id, jobs.c.nightly_id, nightly_runs.c.id):
+                for column in (jobs.c.nightly_id, nightly_runs.c.id):
                     remove(connection, column, ids)
         for ids in _batches(old.jobs, ROWS_AT_ONCE):
             with self._batch() as connection:
@@ -227,8 +227,8 @@ def _is_reused() -> ColumnElement[bool]:
 
 
 def _is_at_rest(connection: Connection, table: Table, chip: str) -> ColumnElement[bool]:
-    """No run, job or step is at work on the row's operator and width, whose trials a search may read."""
-    moment, step, tuning = shared_now(connection), nightly_steps.c, runs.alias()
+    """No run or job is at work on the row's operator and width, whose trials a search may read."""
+    moment, tuning = shared_now(connection), runs.alias()
     tonight = select(nightly_runs.c.id).where(nightly_runs.c.chip == chip, nightly_runs.c.status == "running")
     busy = union(
         select(tuning.c.op, tuning.c.width).where(
@@ -237,11 +237,11 @@ def _is_at_rest(connection: Connection, table: Table, chip: str) -> ColumnElemen
             tuning.c.alive_at > moment - timedelta(days=1),
         ),
         select(jobs.c.op, jobs.c.width).where(
-            jobs.c.chip == chip, jobs.c.status.in_(UNFINISHED), jobs.c.op.is_not(None)
-        ),
-        select(step.op, step.width).where(
-            step.nightly_id.in_(tonight.where(any_alive(moment, attends_night()))),
-            step.status.in_(UNFINISHED),
+            jobs.c.chip == chip,
+            jobs.c.status.in_(UNFINISHED),
+            jobs.c.nightly_id.is_(None)
+            | jobs.c.nightly_id.in_(tonight.where(any_alive(moment, attends_night()))),
+            jobs.c.op.is_not(None),
         ),
     )
     return tuple_(table.c.op, table.c.width).not_in(busy)
@@ -251,7 +251,7 @@ def _old_nights(connection: Connection, chip: str, before: datetime) -> Select[A
     """Each backend's latest finished run stays, for `tiletune nightly --last` and the metrics."""
     night = nightly_runs.c
     finished = select(func.max(night.id)).where(night.chip == chip, night.status == "finished")
-    queued = exists().where(jobs.c.nightly_id == night.id, jobs.c.status.in_(UNFINISHED))
+    queued = exists().where(jobs.c.nightly_id == night.id, IS_LISTED, jobs.c.status.in_(UNFINISHED))
     attended = (night.status == "running") & any_alive(shared_now(connection), attends_night())
     return select(night.id).where(
         night.chip == chip,
@@ -268,7 +268,7 @@ def _count(connection: Connection, old: _Old, pruned: Pruned) -> None:
         (old.events, (champion_events.c.id,)),
         (old.regressions, (regressions.c.id,)),
         (old.runs, (runs.c.id, trials.c.run_id)),
-        (old.nights, (nightly_runs.c.id, nightly_steps.c.nightly_id, jobs.c.nightly_id)),
+        (old.nights, (nightly_runs.c.id, jobs.c.nightly_id)),
         (old.jobs, (jobs.c.id,)),
     ):
         for batch in _batches(ids, ROWS_AT_ONCE):

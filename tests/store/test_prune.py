@@ -79,7 +79,9 @@ def test_a_dry_run_counts_what_then_goes(store, upgraded, calendar, tiletune, mo
     store.regressions.open(store.champions.get(4).champion, Slowdown(1, NEW, 0.1, 2, NEW), nights[0].id)
     with store.database.writing() as connection:
         jobs.add_or_join(connection, make_order())
-        connection.execute(update(job_table).values(status="failed", ended_at=calendar.now()))
+        connection.execute(
+            update(job_table).filter_by(nightly_id=None).values(status="failed", ended_at=calendar.now())
+        )
         connection.execute(update(nightly_runs).values(ended_at=calendar.now()))
     calendar.day = 0
     store.timings.confirm(5, of_width(256, NEW))
@@ -92,8 +94,8 @@ def test_a_dry_run_counts_what_then_goes(store, upgraded, calendar, tiletune, mo
     gone = {name: count - sizes(store)[name] for name, count in before.items() if name in counted["rows"]}
     assert gone == counted["rows"]
     assert gone == {"champions": 2, "champion_events": 2, "runs": 2, "trials": 4} | dict.fromkeys(
-        ("regressions", "nightly_runs", "nightly_steps", "jobs"), 1
-    )
+        ("regressions", "nightly_runs"), 1
+    ) | {"jobs": 2}
     assert old_widths(store) == [256]
     assert store.nightly.report(nights[1].id) and store.regressions.page(is_open=True).total == 1
     assert "nothing to remove" in tiletune("prune", "--expired").out

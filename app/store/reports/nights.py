@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from ..champions.regressions import Regression, read_regression
 from ..db.resource import Resource
-from ..pool.tables import nightly_runs, nightly_steps, regressions
+from ..pool.tables import IS_STEP, jobs, nightly_runs, regressions
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Findings:
 
 class NightFindings(Resource):
     def of(self, nightly_ids: Sequence[int]) -> dict[int, Findings]:
-        night, step, slow = nightly_runs.c, nightly_steps.c, regressions.c
+        night, step, slow = nightly_runs.c, jobs.c, regressions.c
         failures = select(step.nightly_id, func.count()).where(
-            step.nightly_id.in_(nightly_ids), step.status == "failed"
+            step.nightly_id.in_(nightly_ids), IS_STEP, step.status == "failed"
         )
         found = select(slow.nightly_id, slow.id, slow.resolution).where(slow.nightly_id.in_(nightly_ids))
         reports = select(night.id, night.report).where(night.id.in_(nightly_ids))
