@@ -45,7 +45,7 @@ def test_demand_is_tuned_in_one_search_and_timed_on_another_host(
 
     first = tiletune(*command)
     assert (first.status, done(first.json)) == (0, {"demand": 1}), first.json["problems"]
-    assert sorted(one["shape"] for one in first.json["tuned"]) == [[200, 32], [800, 32]]
+    assert sorted(one["shape"] for one in first.json["tuned"]) == [[n, 32] for n in (200, 256, 512, 800)]
     ((status, cause),) = [(one["status"], one["error"]) for one in first.json["problems"]]
     assert status == "skipped" and "may hold indexes" in cause
 
