@@ -107,6 +107,8 @@ def ada_layer_norm_quant(
     """`ada_layer_norm` times `smooth_scales`, as y in int8 or a float8 dtype and an fp32 scale for each row.
 
     A row of zeros has scale 0.
+
+    Any other row's scale is its largest magnitude over the top of the format's range.
     """
     workload, inputs = modulated_arguments(
         "ada_layer_norm_quant",

@@ -225,6 +225,10 @@ def add_layer_norm_quant(
 
     Returns y1, y2, x, out_scales1 and out_scales2. The second branch needs `scales2`, x needs
     `additional_output`, and the scales of the rows come in dynamic mode, where given scales smooth.
+
+    Static mode needs `scales1`, and two branches take both zero points or neither. Dynamic mode takes a one-
+    dimensional gamma and no zero points, and quantises t = y * scales by max|t| / 127 of each row. The
+    vendor's 950 kernel also quantises t, although its README says y.
     """
     dtype = dtype_of("x1", x1)
     expect("x2", x2, x1.shape, (dtype,))

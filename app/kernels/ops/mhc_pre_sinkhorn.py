@@ -319,7 +319,16 @@ def mhc_pre_sinkhorn(
     norm_eps: float = 1e-6,
     need_backward: bool = True,
 ) -> tuple[torch.Tensor | None, ...]:
-    """`x` is [B, S, hc_mult, c] or [T, hc_mult, c]. Returns `OUTPUTS`; the last five need `need_backward`."""
+    """`x` is [B, S, hc_mult, c] or [T, hc_mult, c]. Returns `OUTPUTS`; the last five need `need_backward`.
+
+        pre, post, res = alpha * (x @ phi.T) / rms(x) + bias
+        h_pre = sigmoid(pre) + hc_eps;  h_post = 2 * sigmoid(post)
+        h_res = sinkhorn(res);  hin = sum(h_pre * x)
+
+    `num_iters` is at most 1000. Slot k of `sum_out` is the divisor of step k, which includes `hc_eps` except
+    in slot 0. The vendor's versions disagree on that, and project in HF32, so do not compare `sum_out` or
+    `norm_out` strictly with a device.
+    """
     dtype = dtype_of("x", x, ("fp16", "bf16"))
     if x.ndim < 3 or x.shape[-2] != hc_mult:
         raise InputError(f"x must have shape [..., hc_mult={hc_mult}, c], not {list(x.shape)}")

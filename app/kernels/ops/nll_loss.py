@@ -238,6 +238,9 @@ def nll_loss(
     """The loss of log-probabilities [C], [M, C] or [M, C, ...], and the total weight of its targets.
 
     A target that is neither a class nor `ignore_index` has a NaN loss and no weight.
+
+    `ignore_index` is compared in fp32, so beyond 2^24 its neighbours are ignored too. The total weight is
+    also given under `reduction="none"`. Ascend gathers the targets, at most 10^9, on its scalar unit.
     """
     dtype = dtype_of("x", x)
     axis = int(x.ndim > 1)

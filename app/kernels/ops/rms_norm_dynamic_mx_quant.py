@@ -119,6 +119,13 @@ def rms_norm_dynamic_mx_quant(
 
     Returns y, as a float8 dtype or as uint8 that each hold two fp4, the first lowest; each block's e8m0
     scale, as uint8 of [..., pairs of blocks, 2]; and rstd in fp32 as [..., 1].
+
+    A block's scale is 2^(byte - 127), and the bytes are padded with 0. `scale_alg=0` (OCP) gives a block's
+    largest magnitude the format's highest exponent, so it may saturate. `scale_alg=1` (cuBLAS, fp8 only)
+    divides that magnitude by the format's largest, and rounds up to a power of two.
+
+    A block of zeros has byte 0, and one with infinity or NaN has byte 255. Both give y = 0, and under
+    `scale_alg=0` so does any other block whose byte is 0. `round_mode="round"` takes ties away from zero.
     """
     dtype = dtype_of("x", x, HALF_DTYPES)
     dtype_of("gamma", gamma)

@@ -140,7 +140,10 @@ def rms_norm_grad_quant(
     offset: torch.Tensor | None = None,
     div_mode: bool = True,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Returns dx / scale + offset in int8, or dx * scale + offset without `div_mode`, and dgamma in fp32."""
+    """Returns dx / scale + offset in int8, or dx * scale + offset without `div_mode`, and dgamma in fp32.
+
+    The scale is folded into rstd, so a value near a tie can be one step off.
+    """
     dtype, param_dtype, rows, width = checked_arguments(dy, x, rstd, gamma)
     if offset is not None:
         _one_value("offset", offset, ("int32",))

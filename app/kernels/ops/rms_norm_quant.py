@@ -150,6 +150,8 @@ def rms_norm_quant(
 
     A parameter of shape [1, N] counts as one of shape [N]. fp8 comes as torch's float8 dtypes, and int4 as
     int32 that each hold eight values, the first lowest.
+
+    Scales and zero points may also have one element; a mix of both sizes costs a copy.
     """
     dtype = dtype_of("x", x)
     dtype_of("gamma", gamma)

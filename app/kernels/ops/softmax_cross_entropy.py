@@ -102,7 +102,10 @@ class SoftmaxCrossEntropy(CrossEntropy):
 
 
 def softmax_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The loss of each row of [M, C] logits, and softmax - labels: its gradient if the labels sum to 1."""
+    """The loss of each row of [M, C] logits, and softmax - labels: its gradient if the labels sum to 1.
+
+    The labels are neither broadcast nor renormalised. A -inf logit with a label of 0 gives a NaN loss.
+    """
     dtype, rows, classes = checked_logits(logits)
     expect("labels", labels, logits.shape, (dtype,))
     workload = workload_of("softmax_cross_entropy", dtype, rows, classes)
