@@ -55,7 +55,7 @@ def blocks(page):
 
 def test_the_tutorial_and_the_readme_print_what_they_show(tmp_path):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    exports, printed = "", {}
+    exports, printed, first = "", {}, {}
     with ExitStack() as stack:
         for language, text in blocks(ROOT / "docs" / "tutorial.md"):
             if language == "python":
@@ -70,16 +70,17 @@ def test_the_tutorial_and_the_readme_print_what_they_show(tmp_path):
                     exports + command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True
                 )
                 printed[command] = done.stderr + done.stdout
+                first.setdefault(command, printed[command])
                 assert done.returncode == ("does not fit" in text), printed[command]
                 assert [line for line in shown if line not in printed[command]] == [], printed[command]
     assert "exact [BT=16]" in printed["tiletune check --run 'python model.py' --chip 910B3"]
     command, *shown = dict(blocks(ROOT / "README.md"))["console"].removeprefix("$ ").splitlines()
-    assert [line for line in shown if line not in printed[command]] == []
+    assert [line for line in shown if line not in first[command]] == []
 
 
 @pytest.mark.parametrize("name", ["README.md", "README.zh-CN.md"])
-def test_a_readme_begins_with_the_tutorials_example(name):
-    tutorial = (ROOT / "docs" / "tutorial.md").read_text()
-    example = "".join(text for _, text in blocks(ROOT / name)[:2])
-    lines = re.findall(r"^(?:\$ )?((?:@?tiletune|def )[^#\n]*)", example, re.MULTILINE)
-    assert len(lines) >= 3 and [line for line in lines if line.strip() not in tutorial] == []
+def test_a_readme_begins_with_the_example_of_the_page_on_patches(name):
+    page = (ROOT / "docs" / "patches.md").read_text().splitlines()
+    (_, commands), (_, diff) = blocks(ROOT / name)[:2]
+    lines = (commands + diff).splitlines()
+    assert "tiletune patch" in commands and [line for line in lines if line not in page] == []

@@ -126,7 +126,7 @@ def test_a_row_and_a_call_give_the_same_key(
 def test_every_type_has_a_case_and_a_line_in_the_manual_and_every_operator_a_type():
     assert {case[0] for case in CASES} == set(RULES)
     assert {case[3].split()[0] for case in CASES} == {spec.name for spec in BUILTIN_SPECS}
-    manual = (Path(__file__).parents[2] / "docs" / "profiles.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "demand.md").read_text()
     assert [kind for kind in RULES if f"`{kind}`" not in manual] == []
 
 
