@@ -5,9 +5,11 @@ Only the launcher knows its launches, so its Python runs, on tensors of our own 
 
 import inspect
 import random
+import sys
+import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,7 @@ from ..core.calls import Call
 from ..core.config import Config
 from ..core.errors import InputError
 from ..core.workload import Workload
+from .calls.context import Context
 from .calls.describing import describe
 from .calls.examples import Example
 from .calls.key import Key, tensors_in
@@ -68,9 +71,9 @@ class SeenCall:
                     "it changes an object, a global or its closure, so only the model may call it"
                 )
             with suppress(Exception):  # It may need a device, or values.
-                if found := _launches(function, arguments, config, self.device):
+                if found := _launches(function, context, arguments, config, self.device):
                     return found
-            return _launches(function, self._zeros(example), config, self.device)
+            return _launches(function, context, self._zeros(example), config, self.device)
 
     def current(self) -> Any:
         """Triton loads a binary for the current device."""
@@ -92,31 +95,50 @@ def _reference(value: object) -> Callable[[], object]:
 
 
 def _launches(
-    function: Tuned, arguments: Arguments, config: Config | None, device: torch.device
+    function: Tuned, context: Context, arguments: Arguments, config: Config | None, device: torch.device
 ) -> list["RecordedLaunch"]:
     from .recording import recording  # A model that never warms up need not load it.
 
     found: list[RecordedLaunch] = []
-    with _keeping_generators(device), _OwnWritesOnly(arguments), recording(found.append, run=False):
-        function.rehearse(arguments, config)
+
+    def leave_out(launch: "RecordedLaunch") -> None:
+        if launch.is_trial or _is_memoised(context):
+            raise _MustRun(launch.request.name)
+        found.append(launch)
+
+    try:
+        with _keeping_generators(device), _OwnWritesOnly(arguments, context), recording(leave_out, run=False):
+            function.rehearse(arguments, config)
+    except _MustRun as error:
+        raise InputError(f"`triton.autotune` or a cache would keep what a launch of {error} gives") from None
     return found
+
+
+class _MustRun(BaseException):
+    """An autotuner would take an `Exception` for a config's failure, and go on."""
+
+
+def _is_memoised(context: Context) -> bool:
+    """Whether the code that is running makes a result which the model's own calls will be given."""
+    return any(frame.f_code in context.memoised for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 @contextmanager
 def _keeping_generators(device: torch.device) -> Iterator[None]:
-    pythons, devices = random.getstate(), [] if device.type == "cpu" else [device]
-    try:
-        with torch.random.fork_rng(devices, device_type=device.type):
+    with ExitStack() as restoring:
+        restoring.callback(random.setstate, random.getstate())
+        if numpys := sys.modules.get("numpy.random"):
+            restoring.callback(numpys.set_state, numpys.get_state(legacy=False))
+        with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
             yield
-    finally:
-        random.setstate(pythons)
 
 
 class _OwnWritesOnly(TorchDispatchMode):
-    """Refuses a write to a tensor that the launcher reaches past its arguments."""
+    """Refuses a write to a tensor that the launcher reaches past its arguments, and a draw for a cache."""
 
-    def __init__(self, arguments: Arguments) -> None:
+    def __init__(self, arguments: Arguments, context: Context) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self._context = context
         self._own = {one.untyped_storage() for _, one in tensors_in(arguments)}
 
     def __torch_dispatch__(
@@ -127,6 +149,10 @@ class _OwnWritesOnly(TorchDispatchMode):
         written = [given.get(one.name) for one in parameters if one.alias_info and one.alias_info.is_write]
         if not _storages(written) <= self._own or given.get("generator") is not None:
             raise InputError(f"{operator} would change a tensor or a generator outside its arguments")
+        if _is_memoised(self._context):
+            if torch.Tag.nondeterministic_seeded in operator.tags:
+                raise InputError(f"a cache would keep the random numbers of {operator}")
+            return operator(*args, **kwargs)
         result = operator(*args, **kwargs)
         is_fresh = operator is torch.ops.aten.lift_fresh.default
         self._own |= _storages(result) - (set() if is_fresh else _storages(given))

@@ -1,12 +1,15 @@
 """`warmup` for decorated functions, and the captures that follow it."""
 # ruff: noqa: F811 (fixtures)
 
+import functools
 import gc
+import itertools
 import random
 import weakref
 from dataclasses import replace
 from unittest import mock
 
+import numpy
 import pytest
 import torch
 import triton
@@ -85,15 +88,15 @@ def test_a_frozen_capture_does_not_depend_on_what_ran_before(serve, capture, ear
 def test_it_leaves_tensors_and_generators_alone_and_keeps_none_alive(serve, loaded):
     @tiletune.tunable({"BT": (1, 2)})
     def noisy(x, *, BT=1):
-        x += torch.rand(1).item() + random.random() + x.sum().item()
+        x += torch.rand(1).item() + random.random() + numpy.random.rand() + x.sum().item()
         return scaled(x, BT)
 
     serve(ranged("noisy", 8, 8, 8, 2))
     noisy(x := torch.ones(4, 32))
-    before, states = x.clone(), (torch.get_rng_state(), random.getstate())
+    before, states = x.clone(), (torch.get_rng_state(), random.getstate(), numpy.random.get_state())
     assert (8, 2) in tiles(runtime.warmup()) and (8, 2) in loaded
     assert torch.equal(x, before) and torch.equal(torch.get_rng_state(), states[0])
-    assert random.getstate() == states[1]
+    assert random.getstate() == states[1] and numpy.random.get_state()[2] == states[2][2]
     alive, x = weakref.ref(x), None
     gc.collect()
     assert alive() is None
@@ -119,6 +122,46 @@ def test_what_it_cannot_warm_without_harm_is_not_reported(serve, loaded, caplog)
     assert runtime.warmup() == [] and not loaded
     assert layer.last is x and COUNTER == 1
     assert "stateful is not warmed up" in caplog.text and "counting is not warmed up" in caplog.text
+
+
+@pytest.mark.parametrize("use", ["filled", "drawn", "written", "read"])
+def test_it_leaves_nothing_half_made_in_a_launchers_cache(serve, loaded, use):
+    from tests.launchers.programs.scaled_rows import scale_kernel
+
+    @functools.cache
+    def table(rows):
+        made = torch.rand(rows, 32) if use == "drawn" else torch.zeros(rows, 32)
+        if use == "filled":
+            scale_kernel[(rows,)](torch.ones(rows, 32), made, None, rows, 0.5, 32, 1)
+        return made
+
+    @tiletune.tunable({"BT": (1, 2)})
+    def tabled(x, *, BT=1):
+        made = table(len(x))
+        scaled(made.add_(1) if use == "written" else made, BT)
+        return made
+
+    with runtime.trace() as choices:
+        tabled(torch.ones(4, 32))
+    serve(replace(ranged("tabled", 8, 8, 8, 2), workload=choices[0].workload.with_rows(8)))
+    assert ((8, 2) in tiles(runtime.warmup())) == (use == "read")
+    torch.manual_seed(0)
+    found = tabled(torch.ones(8, 32))
+    torch.manual_seed(0)
+    assert torch.equal(found, table.__wrapped__(8) + (use == "written"))
+
+
+def test_it_takes_nothing_from_an_iterator(serve, loaded):
+    seeds = itertools.count()
+
+    @tiletune.tunable({"BT": (1, 2)})
+    def seeded(x, *, BT=1):
+        scaled(x, BT)
+        return next(seeds)
+
+    serve(ranged("seeded", 8, 8, 8, 2))
+    assert seeded(torch.ones(4, 32)) == 0
+    assert runtime.warmup() == [] and seeded(torch.ones(4, 32)) == 1
 
 
 def test_built_ins_are_warmed_at_the_capture_sizes_too(serve):
@@ -166,3 +209,24 @@ def test_after_a_warmup_no_call_loads_a_binary(host, name):
     assert tiles(warming.result) == {(11, other), (32, 2), (1, other), (16, other)} and not warming.launches
     calls = [call(rows) for rows in (32, 31, 16, 1)]
     assert not any(one.loads for one in calls) and calls[0].launches[0].binary != default
+
+
+@pytest.mark.slow
+@on_the_host
+def test_tritons_autotuner_chooses_nothing_by_launches_that_are_left_out(host):
+    from tests.launchers.programs.scaled_rows import CONFIGS, grid, scale_kernel
+
+    def bench(run, **_):
+        run()
+        return [1.0] * 3
+
+    theirs = triton.runtime.autotune(CONFIGS, ["M"], do_bench=bench)(scale_kernel)
+
+    @tiletune.tunable({"BT": (1, 2)})
+    def mixed(x, *, BT=1):
+        theirs[grid](x, torch.empty_like(x), None, len(x), 0.5, 32)
+        return scaled(x, BT)
+
+    launches.serve(host)
+    mixed(torch.ones(4, 32))
+    assert tiles(runtime.warmup(rows=[8])) == {(4, None)} and len(theirs.cache) == 1

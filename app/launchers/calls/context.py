@@ -73,6 +73,8 @@ class Context:
         """Whether its Python has any operation that can change a tensor in place."""
         self.changes_objects = False
         """Whether it may change an object among its arguments in a way that no key shows."""
+        self.memoised: set[CodeType | None] = set()
+        """The code of the functions that it reaches whose results `functools` keeps."""
         self._counts_up = self._reads_all = self._sets_attributes = False
         known, learnt = -1, (self._attributes, self._optional, self._changed, self._assigned)
         # A method that is found late may read more of an object that was visited early.
@@ -146,7 +148,11 @@ class Context:
                 self._enter(_within(read, "", ".__self__", value.__self__), depth)
             elif is_context(value):
                 self._enter_ctx(read, depth)
-            elif type(value).__name__ in ("Generator", "Random", "RandomState"):
+            elif isinstance(value, Iterator) or type(value).__name__ in (
+                "Generator",
+                "Random",
+                "RandomState",
+            ):
                 self.changes_objects = True
             elif not (isinstance(value, enum.EnumType) or _is_of_a_library(value)):
                 self._enter_object(read, depth)
@@ -168,6 +174,8 @@ class Context:
         if {"arg_names", "fn"}.issubset(names := dir(value)):
             self._enter(replace(_within(read, "", ".fn", value.fn), in_kernel=True), depth)
             return
+        if {"cache_info", "__wrapped__"}.issubset(names):
+            self.memoised.add(getattr(value.__wrapped__, "__code__", None))
         wanted = self._attributes | (_CONSTRUCTORS if isinstance(value, type) else set())
         if not callable(value) and not isinstance(value, ModuleType):
             wanted |= set(getattr(value, "__dict__", ())) if self._reads_all else set()
@@ -178,6 +186,8 @@ class Context:
             # A property is read as code, since to run it could change something.
             if isinstance(member, property | cached_property):
                 getter = "fget" if isinstance(member, property) else "func"
+                if isinstance(member, cached_property):
+                    self.memoised.add(getattr(member.func, "__code__", None))
                 self._enter(_within(read, "", f".__class__.{name}.{getter}", getattr(member, getter)), depth)
             elif (member := getattr(value, name, self)) is not self:
                 is_inner = name in _WRAPPED and (callable(value) or type(value).__name__ == "constexpr")
