@@ -1,7 +1,7 @@
 """Whether a time is slower than its history by more than the noise. Times are compared as logarithms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median
@@ -17,6 +17,7 @@ SIGMAS = 2.5
 
 _OUTLIER_SIGMAS = 3.5
 _MIN_DIFFERENCES = 4
+_NIGHTS_TO_IMPROVE = 2
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,14 @@ class Baseline:
         return time_us > self.time_us * (1 + self.margin)
 
 
-def baseline(history: Sequence[float], exact: bool = False) -> Baseline:
-    """From at least one time, oldest first. `exact` times are estimates."""
+def baseline(history: Sequence[float], exact: bool = False, winners: Container[int] = ()) -> Baseline:
+    """From at least one time, oldest first. `exact` times are estimates.
+
+    `winners` are the positions at which a config beat the one before. A race has confirmed those gains.
+    """
     logs = [math.log(time_us) for time_us in history]
     noise = ESTIMATE_NOISE if exact else _noise(logs)
-    level = _level(logs, noise, nights_to_improve=1 if exact else 2)
+    level = _level(logs, noise, proven=range(len(logs)) if exact else winners)
     centre = fmean(logs[position] for position in level)
     margin = _margin(SIGMAS, noise, len(level))
     last_normal = max(position for position in level if logs[position] <= centre + margin / 2)
@@ -56,7 +60,7 @@ def _noise(logs: Sequence[float]) -> float:
     return max(min(ASSUMED_NOISE, seen * doubt), seen / doubt, LEAST_NOISE)
 
 
-def _level(logs: Sequence[float], noise: float, nights_to_improve: int) -> list[int]:
+def _level(logs: Sequence[float], noise: float, proven: Container[int]) -> list[int]:
     """The positions of the normal times. A lasting improvement is the new normal; a slowdown never is."""
     level: list[int] = [0]
     faster: list[int] = []
@@ -64,7 +68,9 @@ def _level(logs: Sequence[float], noise: float, nights_to_improve: int) -> list[
         gap = time - fmean(logs[earlier] for earlier in level)
         if gap < -_margin(_OUTLIER_SIGMAS, noise, len(level)):
             faster.append(position)
-            if len(faster) == nights_to_improve:
+            if position in proven:
+                level, faster = [position], []
+            elif len(faster) == _NIGHTS_TO_IMPROVE:
                 level, faster = faster, []
             continue
         faster = []

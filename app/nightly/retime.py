@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import median
 
 from ..backends.base import VENDOR, Backend, Subject
@@ -58,7 +59,12 @@ def retime(
         return median(readings[champion.config].samples_us)
 
     history = store.timings.recent(workload, target, source, detect.HISTORY, method)
-    normal = detect.baseline([timing.time_us for timing in history], exact) if history else None
+    winners = {
+        position
+        for position, (old, new) in enumerate(pairwise(history), 1)
+        if old.target == new.target and old.config != new.config
+    }
+    normal = detect.baseline([timing.time_us for timing in history], exact, winners) if history else None
     known = store.regressions.current(workload, target.chip, source, method)
     readings = read()
     if normal and not known and not exact and normal.is_exceeded_by(time_in(readings)):

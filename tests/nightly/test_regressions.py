@@ -162,3 +162,8 @@ def test_a_wrong_output_on_an_upgraded_host_bans_the_config_there(store):
     assert list(store.bans.of(WORKLOAD, upgraded.target("rms_norm"))) == [A]
     assert store.champions.best(WORKLOAD, CHIP, cann="9.0.0") is None
     assert store.champions.best(WORKLOAD, CHIP, cann="8.5.0").champion.config == A
+
+
+def test_a_slowdown_on_the_night_after_a_large_gain_is_caught(store):
+    assert tuned(store, host({A: 10.5, B: 6.0}), fresh=True).config == B
+    assert night(store, host({A: 10.5, B: 8.0})).regression.baseline_us == pytest.approx(6)
