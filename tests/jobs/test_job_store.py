@@ -140,3 +140,12 @@ def test_the_time_that_the_database_was_down_makes_no_worker_lost(store, submit,
     time.sleep(3)
     worker.recover()
     assert store.jobs.get(job.id).status == "waiting"
+
+
+def test_a_fresh_request_is_not_resumed_from_the_attempt_that_it_joins(store, submit):
+    submit(make_order())
+    worker = consumer(store)
+    worker.report(job := worker.take(), {"measured": 2})
+    lose(store, job.worker_id)
+    assert submit(make_order()).progress == {"measured": 2}
+    assert submit(make_order(fresh=True)).progress is None

@@ -62,9 +62,8 @@ class Job:
     order: Order
     status: JobStatus | StepStatus
     submissions: int
-    ticket_id: int | None
     seconds: float
-    """What its ended attempts took together."""
+    """What its ended attempts took together. A night's are those of its steps."""
     attempts: int
     failures: int
     """The attempts that count towards its limit."""
@@ -140,6 +139,8 @@ def add_or_join(connection: Connection, order: Order) -> Job:
         trials=max(order.trials, twin.trials),
         time_budget=max(seconds[0], seconds[1]) if seconds[0] and seconds[1] else None,
         fresh=order.fresh or twin.fresh,
+        # With the progress of an earlier attempt, it would resume from the stored trials.
+        progress=None if order.fresh and not twin.fresh else twin.progress,
     )
     return read_job(joined)
 
