@@ -33,6 +33,8 @@ def upgrade() -> None:
     else:
         last_attempt = "extract(epoch FROM ended_at - started_at)"
     op.execute(f"UPDATE jobs SET seconds = {last_attempt} WHERE ended_at > started_at")
+    of_night = "SELECT used_seconds FROM nightly_runs night WHERE night.id = jobs.nightly_id"
+    op.execute(f"UPDATE jobs SET seconds = ({of_night}) WHERE nightly_id IS NOT NULL")
     op.execute("UPDATE nightly_steps SET seconds = 0 WHERE status = 'running'")
     op.execute(
         f"INSERT INTO jobs ({_KEPT}, status, error, seconds, worker_id, started_at, attempts, "

@@ -150,3 +150,24 @@ def test_a_nightly_command_that_was_presumed_lost_goes_on(store):
     assert store.nightly_steps.start_next(night.id, command.id).id == step.id
     assert [one.status for one in store.nightly_steps.page(night.id).items] == ["running", "waiting"]
     assert store.nightly.get(night.id).status == "running"
+
+
+@postgres_only
+def test_a_nights_job_has_run_for_as_long_as_its_steps(store, client):
+    Queue(store).begin_night(ENVIRONMENT, LIMITS, tasks("suite", 2), DUE)
+    worker = consumer(store)
+    while step := worker.take():
+        worker.end(step, AttemptResult("done", seconds=20))
+    (job,) = client.get("/v1/jobs").json()["items"]
+    assert job["seconds"] == 40
+    assert "It ran for 40" in client.get(f"/jobs/{job['id']}").text
+
+
+@postgres_only
+def test_last_sees_a_command_that_was_killed_with_the_databases_host(store, tiletune):
+    command = store.workers.register(ENVIRONMENT, 0, None, 60, in_pool=False)
+    store.nightly.begin(ENVIRONMENT, LIMITS, tasks("suite", 1), command)
+    with store.database.writing() as connection:
+        an_hour_earlier = (f"{name} = {name} - interval '1 hour'" for name in ("alive_at", "expires_at"))
+        connection.exec_driver_sql(f"UPDATE workers SET {', '.join(an_hour_earlier)}")
+    assert "was killed" in tiletune("nightly", "--backend", "msprof", "--last").err

@@ -103,7 +103,7 @@ class JobReply(BaseModel):
     submissions: int = Field(description="More than 1 if duplicates joined it.")
     attempts: int
     failures: int = Field(description="The attempts that count towards its limit.")
-    seconds: float = Field(description="What its ended attempts took together.")
+    seconds: float = Field(description="What its ended attempts, or a night's steps, took together.")
     worker_id: int | None
     progress: dict[str, Any] | None
     result: dict[str, Any] | None = Field(

@@ -147,6 +147,9 @@ def end_attempt(connection: Connection, job: Job, outcome: AttemptResult, **note
     ending["status"] = "succeeded" if outcome.status == "done" and not nightly_id else outcome.status
     counts = job_store.update_unfinished(connection, jobs.c.id == job.id, **ending)
     row = job_store.change(connection, job.id, held=False, seconds=jobs.c.seconds + seconds)
+    if nightly_id:
+        whole = update(jobs).where(job_store.of_night(nightly_id))
+        connection.execute(whole.values(seconds=jobs.c.seconds + seconds))
     if counts and nightly_id:
         charge = update(nightly_runs).filter_by(id=nightly_id)
         connection.execute(charge.values(used_seconds=nightly_runs.c.used_seconds + seconds))

@@ -125,7 +125,8 @@ def any_alive(moment: datetime, *conditions: ColumnElement[bool]) -> ColumnEleme
 
 def is_gone(connection: Connection) -> ColumnElement[bool]:
     """Of a worker. If PostgreSQL has restarted since its last heartbeat, its silence counts only from when
-    the database is known to answer again: the start of the oldest session."""
+    the database is known to answer again: the start of the oldest session. A `tiletune nightly` gets no such
+    allowance, since it does not outlast an outage."""
     moment, worker = shared_now(connection), workers.c
     silent = worker.expires_at <= moment
     if connection.dialect.name == "sqlite":
@@ -133,7 +134,7 @@ def is_gone(connection: Connection) -> ColumnElement[bool]:
     sessions = "SELECT min(backend_start) FROM pg_stat_activity WHERE datname = current_database()"
     answering_for: timedelta = moment - connection.scalar(text(sessions))
     no_restart = func.pg_postmaster_start_time() < worker.alive_at
-    return silent & (no_restart | (worker.expires_at - worker.alive_at <= answering_for))
+    return silent & (no_restart | ~worker.in_pool | (worker.expires_at - worker.alive_at <= answering_for))
 
 
 def attends_night() -> ColumnElement[bool]:
