@@ -27,8 +27,7 @@ def migrate_queue(database: Database) -> list[str]:
         )
     if find_spec("procrastinate") is None:
         raise HostError("the job queue needs Procrastinate: pip install 'tiletune[postgres]'")
-    folder = scripts_folder()
-    shipped = {path.name: path for path in sorted(folder.glob("migrations/*.sql"))}
+    shipped = {path.name: path for path in sorted(scripts_folder().glob("migrations/*.sql"))}
     with database.reading() as connection:
         if _exists(connection, _APPLIED) and _applied(connection) >= shipped.keys():
             return []
@@ -44,8 +43,11 @@ def migrate_queue(database: Database) -> list[str]:
                 "is not known; give tiletune a database of its own"
             )
         else:
+            from procrastinate.schema import SchemaManager
+
             connection.exec_driver_sql(f"CREATE TABLE {_APPLIED} (name text PRIMARY KEY)")
-            scripts = {"schema.sql": (folder / "schema.sql").read_text()}
+            # What `procrastinate schema --read` prints. `--apply` would commit it apart from our record.
+            scripts = {"schema.sql": SchemaManager.get_schema()}
         for script in scripts.values():
             connection.exec_driver_sql(script, execution_options={"no_parameters": True})
         record = text(f"INSERT INTO {_APPLIED} VALUES (:name) ON CONFLICT DO NOTHING")
