@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import pairwise
 
 from .chips import Chip
 from .row_ranges import RowRange
@@ -56,13 +56,15 @@ def rows_to_check(workload: Workload, suits: RowRange, tiles: Tiles, chip: Chip)
     return sorted(chosen - {workload.rows})
 
 
-def witnesses(rows: int, last: int, step: int, tiles: Tiles, chip: Chip) -> list[int]:
-    """Counts that show what a costly one would, if they run the same kernels. None for a cheap count.
+def witnesses(rows: int, counts: Collection[int], step: int, tiles: Tiles, chip: Chip) -> list[int]:
+    """Two counts that show what a costly one of a range's `counts` would, if they run the same kernels.
 
-    One is low, and lies as it does to every multiple. The other is as large as any in a range that ends at
-    `last`, and leaves a tail under every tile. All counts of the range share that one.
+    One is low, and lies as it does to every multiple. The other is the next that has no witnesses itself.
+    Those are the last, and the highest odd count of each doubling, since a path may be for a band of rows.
     """
-    if rows <= _CHEAP_ROWS * step:
+    odd = {(one // step).bit_length(): one for one in sorted(counts) if one // step % 2}
+    above = min(one for one in (*odd.values(), max(counts)) if one >= rows)
+    if rows <= _CHEAP_ROWS * step or rows == above:
         return []
     wanted = list(_properties(tiles, chip, step))
     own = [has for _, has in wanted if has(rows)]
@@ -70,9 +72,7 @@ def witnesses(rows: int, last: int, step: int, tiles: Tiles, chip: Chip) -> list
     lowest = max(size for size, _ in wanted if size <= max(rows // 8, step * SPECIALISED_MULTIPLE))
     below = range(lowest + step, rows // 2 + 1, step)[:_CANDIDATES]
     low = next((one for one in below if all(has(one) for has in own)), None)
-    sizes = {2, *(size for size in (*tiles.ours, *tiles.defaults) if size > 1)}
-    far = next(one * step for one in count(last // step) if all(one % size for size in sizes))
-    return [low, far] if low and far != rows else []
+    return [low, above] if low else []
 
 
 def rows_to_watch(workload: Workload, suits: RowRange, tiles: Tiles) -> list[int]:

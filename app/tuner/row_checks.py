@@ -89,22 +89,22 @@ class RowChecks:
 
     def _checked_part(self, workload: Workload, config: Config, wanted: RowRange, tiles: Tiles) -> RowRange:
         own = workload.rows
-        for rows in rows_to_check(workload, wanted, tiles, self._backend.chip):
+        for rows in (counts := rows_to_check(workload, wanted, tiles, self._backend.chip)):
             sample = workload.with_rows(rows)
-            if not (self._is_witnessed(sample, config, wanted, tiles) or self._is_right(sample, config)):
+            if not (self._is_witnessed(sample, config, counts, tiles) or self._is_right(sample, config)):
                 # One count stands for many, so its whole side goes, and the rest needs counts of its own.
                 rest = (own, wanted[1]) if rows < own else (wanted[0], own)
                 return self._checked_part(workload, config, rest, tiles)
         return wanted
 
-    def _is_witnessed(self, workload: Workload, config: Config, wanted: RowRange, tiles: Tiles) -> bool:
+    def _is_witnessed(self, workload: Workload, config: Config, counts: list[int], tiles: Tiles) -> bool:
         """Offline, where each row costs. A witness may lie outside the range, so it can only acquit."""
         backend, operator = self._backend, tunable_of(workload.op)
         if not is_estimate(backend.source) or config == backend.default(workload):
             return False
-        counts = witnesses(workload.rows, wanted[1], workload.row_multiple, tiles, backend.chip)
+        found = witnesses(workload.rows, counts, workload.row_multiple, tiles, backend.chip)
         try:
-            others = [workload.with_rows(rows) for rows in counts]
+            others = [workload.with_rows(rows) for rows in found]
             own = operator.requests(workload, config, backend.chip) if others else []
             if not (
                 own and all(are_alike(own, operator.requests(one, config, backend.chip)) for one in others)

@@ -37,10 +37,11 @@ def test_counts_are_multiples_of_the_batches_and_leave_a_tail():
     assert {0, 2, 6} <= {count % 8 for count in counts}
 
 
-@pytest.mark.parametrize("rows", [6889, 6911, 6912, 6913, 16384])
-def test_a_costly_count_has_a_low_witness_that_lies_alike_and_a_far_one_with_a_tail(rows):
-    low, far = witnesses(rows, 16384, 1, Tiles({6, 4096}, {4}), CHIP)
-    assert CHIP.vector_cores * 6 < low <= rows // 2 and far == 16385
+@pytest.mark.parametrize("rows", [6889, 6911, 6912, 6913, 16320])
+def test_a_costly_count_has_a_low_witness_that_lies_alike_and_a_near_one_that_is_run(rows):
+    counts, tiles = [200, rows, 7001, 12345, 16384], Tiles({6, 4096}, {4})
+    low, near = witnesses(rows, counts, 1, tiles, CHIP)
+    assert CHIP.vector_cores * 6 < low <= rows // 2 and near == (7001 if rows < 7001 else 16384)
     for size in (6, 16, CHIP.vector_cores, CHIP.vector_cores * 6):
         assert rows % size not in (0, 1, size - 1) or low % size == rows % size
-    assert not witnesses(200, 16384, 1, Tiles({6}, {4}), CHIP)
+    assert not any(witnesses(one, counts, 1, tiles, CHIP) for one in (200, 7001, 12345, 16384))

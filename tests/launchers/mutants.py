@@ -21,6 +21,10 @@ def programs(rows, BT, fault):
         return max(rows // BT, 1)
     if fault == "aligned" and rows % 16 == 0:  # It takes a multiple of 16 for one of 3 * BT.
         return max(rows // (3 * BT), 1) * 3
+    if fault == "band" and 1024 < rows < 1536:  # A path for a middle band of rows, with the same kernel.
+        return rows // BT
+    if fault == "large_aligned" and rows > 1024 and rows % 16 == 0:
+        return rows // (5 * BT) * 5
     count = triton.cdiv(rows, BT)
     return min(count, MOST_PROGRAMS) if fault == "capped" else count
 
@@ -45,7 +49,9 @@ def add_kernel(X, stride, Z, Y, M, N: tl.constexpr, BT: tl.constexpr, MASKED: tl
     tl.store(Y + rows * N + cols, total, inside)
 
 
-@tiletune.tunable(knobs("floor", "capped", "unmasked", "aligned", "raises", "dense"), rows="x")
+@tiletune.tunable(
+    knobs("floor", "capped", "unmasked", "aligned", "raises", "dense", "band", "large_aligned"), rows="x"
+)
 def add(x, z, *, BT=2, fault="none"):
     (rows, width), y = x.shape, torch.zeros_like(z)
     stride = width if fault == "dense" else x.stride(0)

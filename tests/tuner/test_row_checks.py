@@ -154,7 +154,7 @@ def test_a_champion_that_differs_on_a_post_yields_only_if_it_was_promoted_on_tha
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["none", "floor", "capped", "unmasked", "aligned"])
+@pytest.mark.parametrize("fault", ["none", "floor", "capped", "unmasked", "aligned", "band", "large_aligned"])
 def test_witnesses_spare_the_large_counts_and_no_fault(offline, recorded, monkeypatch, fault):
     workload, check, checked = recorded("add", *[torch.randn(768, WIDTH)] * 2), offline.check, []
     monkeypatch.setattr(offline, "check", lambda one, *rest: checked.append(one.rows) or check(one, *rest))
