@@ -1,10 +1,8 @@
 """Hands a running model its configs, from memory."""
 
-import atexit
 import os
 import sys
 import threading
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,7 +22,7 @@ from ..core.snapshot import MAX_BYTES, Family, family_of
 from ..core.target import triton_version
 from ..core.usage import ConfigFailure, Why
 from ..core.workload import Workload
-from . import settings
+from . import lifetime, settings
 from .answers import Answer, UsersCall, reach_of, workload_in
 from .background import Background
 from .choice import Choice
@@ -104,7 +102,7 @@ class Dispatcher:
         self._warned_of: dict[Why, Workload] = {}
         self._frozen = False
         self._begin_process(self.feed.latest)
-        _living.add(self)
+        lifetime.living.add(self)
         if wait > 0:
             self._start(wait)
 
@@ -277,7 +275,7 @@ class Dispatcher:
 
     def close(self) -> None:
         """Post the last demand and end the threads. Lookups still answer."""
-        _living.discard(self)
+        lifetime.living.discard(self)
         self.feed.stop()
         if self._client and self._demand.is_pending:
             self._demand.read_hashes()
@@ -299,12 +297,18 @@ class Dispatcher:
         self._poster = Background(self._post, interval, "tiletune-demand")
         self._started = self._is_closing = False
 
+    def _after_fork(self) -> None:
+        """The child has no threads, may have inherited a held lock, and must not post its parent's calls."""
+        self.feed.begin_process()
+        self._begin_process(self._view.table)
+        self._follow()
+
     def _start(self, wait: float = 0) -> None:
         if not self._started:
             self._started = True
             if self._client:
                 self._poster.start()
-                _close_with_multiprocessing()
+                lifetime.close_with_multiprocessing()
             self.feed.start(wait)
 
     def _follow(self) -> None:
@@ -389,32 +393,3 @@ def _warm_functions(functions: list[UsersFunction], chip: str, choice: Choice) -
 
 def _after_failure(choice: Choice, reason: str) -> Choice:
     return Choice(choice.workload, "default", f"the served config failed: {reason}", None, choice.champion)
-
-
-_living: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
-_finalised: set[int] = set()
-
-
-def _after_fork() -> None:
-    """The child has no threads, may have inherited a held lock, and must not post its parent's calls."""
-    for dispatcher in list(_living):
-        dispatcher.feed.begin_process()
-        dispatcher._begin_process(dispatcher._view.table)
-        dispatcher._follow()
-
-
-def _close_all() -> None:
-    for dispatcher in list(_living):
-        dispatcher.close()
-
-
-def _close_with_multiprocessing() -> None:
-    """Its forked children skip `atexit`. They drop inherited finalisers, so this waits for a call."""
-    process = sys.modules.get("multiprocessing.process")
-    if process and process.parent_process() and os.getpid() not in _finalised:
-        _finalised.add(os.getpid())
-        sys.modules["multiprocessing.util"].Finalize(None, _close_all, exitpriority=0)
-
-
-os.register_at_fork(after_in_child=_after_fork)
-atexit.register(_close_all)
