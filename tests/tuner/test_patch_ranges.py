@@ -43,9 +43,6 @@ def test_the_pieces_are_what_would_be_served(store):
     measured, every = (served_pieces(index, make_workload(), client, one) for one in (False, True))
     assert [(one.rows, one.config["BT"]) for one in every] == [((8, 31), 1), ((32, 100), 2), ((101, 200), 3)]
     assert measured == every[:2]
-    assert (
-        summary("Chip", measured, False)
-        == "Chip, triton 3.2.0, CANN 8.5.0: 2.00 times as fast. Measured."
-    )
+    assert summary("Chip", measured, False) == "Chip, triton 3.2.0, CANN 8.5.0: 2.00 times as fast. Measured."
     assert "estimate" in summary("Chip", every, False)
     assert "times" not in summary("Chip", every, True)
