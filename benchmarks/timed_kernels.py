@@ -4,12 +4,14 @@ They are compiled to fit the estimate, and never run. `MASKS` is 0 for no mask, 
 one on both axes.
 """
 
+from typing import Any
+
 import triton
 import triton.language as tl
 
 
 @triton.jit
-def _tile(ptr, rows, cols, M, N, MASKS: tl.constexpr):
+def _tile(ptr: Any, rows: Any, cols: Any, M: Any, N: Any, MASKS: tl.constexpr) -> Any:
     at = ptr + rows[:, None] * N + cols[None, :]
     if MASKS == 0:
         x = tl.load(at)
@@ -21,7 +23,7 @@ def _tile(ptr, rows, cols, M, N, MASKS: tl.constexpr):
 
 
 @triton.jit
-def _put(ptr, y, rows, cols, M, N, MASKS: tl.constexpr):
+def _put(ptr: Any, y: Any, rows: Any, cols: Any, M: Any, N: Any, MASKS: tl.constexpr) -> None:
     at = ptr + rows[:, None] * N + cols[None, :]
     if MASKS == 0:
         tl.store(at, y)
@@ -32,20 +34,20 @@ def _put(ptr, y, rows, cols, M, N, MASKS: tl.constexpr):
 
 
 @triton.jit
-def _vector(ptr, cols, N, MASKS: tl.constexpr):
+def _vector(ptr: Any, cols: Any, N: Any, MASKS: tl.constexpr) -> Any:
     return tl.load(ptr + cols, mask=cols < N, other=0.0) if MASKS == 2 else tl.load(ptr + cols)
 
 
 @triton.jit
-def _scale_and_shift(y, weight_ptr, bias_ptr, cols, N, MASKS: tl.constexpr):
+def _scale_and_shift(y: Any, weight_ptr: Any, bias_ptr: Any, cols: Any, N: Any, MASKS: tl.constexpr) -> Any:
     return y * _vector(weight_ptr, cols, N, MASKS)[None, :] + _vector(bias_ptr, cols, N, MASKS)[None, :]
 
 
 @triton.jit
 def layer_norm_tiles(
-    x_ptr, y_ptr, weight_ptr, bias_ptr, mean_ptr, rstd_ptr, M, N, eps,
+    x_ptr: Any, y_ptr: Any, weight_ptr: Any, bias_ptr: Any, mean_ptr: Any, rstd_ptr: Any, M: Any, N: Any, eps: Any,
     BT: tl.constexpr, BLOCK_N: tl.constexpr, MASKS: tl.constexpr, PASSES: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """Reads each row `PASSES` times. With three, it also stores the statistics."""
     for tile in range(tl.program_id(0), tl.cdiv(M, BT), tl.num_programs(0)):
         rows, lanes = tile * BT + tl.arange(0, BT), tl.arange(0, BLOCK_N)
@@ -82,8 +84,16 @@ def layer_norm_tiles(
 
 @triton.jit
 def rms_norm_tiles(
-    x_ptr, y_ptr, weight_ptr, M, N, eps, BT: tl.constexpr, BLOCK_N: tl.constexpr, PASSES: tl.constexpr
-):
+    x_ptr: Any,
+    y_ptr: Any,
+    weight_ptr: Any,
+    M: Any,
+    N: Any,
+    eps: Any,
+    BT: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    PASSES: tl.constexpr,
+) -> None:
     for tile in range(tl.program_id(0), tl.cdiv(M, BT), tl.num_programs(0)):
         rows, lanes = tile * BT + tl.arange(0, BT), tl.arange(0, BLOCK_N)
         if PASSES == 1:
@@ -104,9 +114,9 @@ def rms_norm_tiles(
 
 @triton.jit
 def add_rms_norm_tiles(
-    x_ptr, residual_ptr, sum_ptr, y_ptr, weight_ptr, rstd_ptr, M, N, eps, BT: tl.constexpr,
+    x_ptr: Any, residual_ptr: Any, sum_ptr: Any, y_ptr: Any, weight_ptr: Any, rstd_ptr: Any, M: Any, N: Any, eps: Any, BT: tl.constexpr,
     BLOCK_N: tl.constexpr, MASKS: tl.constexpr, PASSES: tl.constexpr, KEEPS_SUM: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """Without `KEEPS_SUM`, the second pass adds again."""
     for tile in range(tl.program_id(0), tl.cdiv(M, BT), tl.num_programs(0)):
         rows, lanes = tile * BT + tl.arange(0, BT), tl.arange(0, BLOCK_N)
@@ -138,7 +148,9 @@ def add_rms_norm_tiles(
 
 
 @triton.jit
-def pointwise(x_ptr, residual_ptr, y_ptr, N, eps, BLOCK_N: tl.constexpr, OP: tl.constexpr):
+def pointwise(
+    x_ptr: Any, residual_ptr: Any, y_ptr: Any, N: Any, eps: Any, BLOCK_N: tl.constexpr, OP: tl.constexpr
+) -> None:
     """A program for each block."""
     at = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N)
     x = tl.load(x_ptr + at, mask=at < N, other=0.0).to(tl.float32)
@@ -158,7 +170,16 @@ def pointwise(x_ptr, residual_ptr, y_ptr, N, eps, BLOCK_N: tl.constexpr, OP: tl.
 
 
 @triton.jit
-def one_row(x_ptr, y_ptr, weight_ptr, bias_ptr, N, eps, BLOCK_N: tl.constexpr, OP: tl.constexpr):
+def one_row(
+    x_ptr: Any,
+    y_ptr: Any,
+    weight_ptr: Any,
+    bias_ptr: Any,
+    N: Any,
+    eps: Any,
+    BLOCK_N: tl.constexpr,
+    OP: tl.constexpr,
+) -> None:
     """A program for each row."""
     cols = tl.arange(0, BLOCK_N)
     at = tl.program_id(0) * N + cols
@@ -176,7 +197,7 @@ def one_row(x_ptr, y_ptr, weight_ptr, bias_ptr, N, eps, BLOCK_N: tl.constexpr, O
 
 
 @triton.jit
-def copy(x_ptr, y_ptr, SHARE: tl.constexpr, BLOCK_N: tl.constexpr):
+def copy(x_ptr: Any, y_ptr: Any, SHARE: tl.constexpr, BLOCK_N: tl.constexpr) -> None:
     for start in range(0, SHARE, BLOCK_N):
         at = tl.program_id(0) * SHARE + start + tl.arange(0, BLOCK_N)
         tl.store(y_ptr + at, tl.load(x_ptr + at))
