@@ -45,9 +45,20 @@ def _scale_and_shift(y: Any, weight_ptr: Any, bias_ptr: Any, cols: Any, N: Any, 
 
 @triton.jit
 def layer_norm_tiles(
-    x_ptr: Any, y_ptr: Any, weight_ptr: Any, bias_ptr: Any, mean_ptr: Any, rstd_ptr: Any, M: Any, N: Any, eps: Any,
-    BT: tl.constexpr, BLOCK_N: tl.constexpr, MASKS: tl.constexpr, PASSES: tl.constexpr,
-) -> None:  # fmt: skip
+    x_ptr: Any,
+    y_ptr: Any,
+    weight_ptr: Any,
+    bias_ptr: Any,
+    mean_ptr: Any,
+    rstd_ptr: Any,
+    M: Any,
+    N: Any,
+    eps: Any,
+    BT: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    MASKS: tl.constexpr,
+    PASSES: tl.constexpr,
+) -> None:
     """Reads each row `PASSES` times. With three, it also stores the statistics."""
     for tile in range(tl.program_id(0), tl.cdiv(M, BT), tl.num_programs(0)):
         rows, lanes = tile * BT + tl.arange(0, BT), tl.arange(0, BLOCK_N)
@@ -114,9 +125,21 @@ def rms_norm_tiles(
 
 @triton.jit
 def add_rms_norm_tiles(
-    x_ptr: Any, residual_ptr: Any, sum_ptr: Any, y_ptr: Any, weight_ptr: Any, rstd_ptr: Any, M: Any, N: Any, eps: Any, BT: tl.constexpr,
-    BLOCK_N: tl.constexpr, MASKS: tl.constexpr, PASSES: tl.constexpr, KEEPS_SUM: tl.constexpr,
-) -> None:  # fmt: skip
+    x_ptr: Any,
+    residual_ptr: Any,
+    sum_ptr: Any,
+    y_ptr: Any,
+    weight_ptr: Any,
+    rstd_ptr: Any,
+    M: Any,
+    N: Any,
+    eps: Any,
+    BT: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    MASKS: tl.constexpr,
+    PASSES: tl.constexpr,
+    KEEPS_SUM: tl.constexpr,
+) -> None:
     """Without `KEEPS_SUM`, the second pass adds again."""
     for tile in range(tl.program_id(0), tl.cdiv(M, BT), tl.num_programs(0)):
         rows, lanes = tile * BT + tl.arange(0, BT), tl.arange(0, BLOCK_N)
