@@ -35,7 +35,7 @@ def patch(
         ),
     ] = None,
 ) -> None:
-    """Write the champions of undecorated launchers as a diff for their source, once that has been checked."""
+    """Write the champions of undecorated launchers as a diff."""
     from ..compiler.cann import cann_release
     from .patch_writing import Wishes, make_patch
 

@@ -67,9 +67,7 @@ class SeenCall:
             if not Key(function, arguments, context).fits(workload):
                 return []
             if context.keeps_state or context.changes_objects:
-                raise InputError(
-                    "it changes an object, a global or its closure, so only the model may call it"
-                )
+                raise InputError("it changes an object or its closure, so only the model may call it")
             with suppress(Exception):  # It may need a device, or values.
                 if found := _launches(function, context, arguments, config, self.device):
                     return found
@@ -107,7 +105,12 @@ def _launches(
         found.append(launch)
 
     try:
-        with _keeping_generators(device), _OwnWritesOnly(arguments, context), recording(leave_out, run=False):
+        with (
+            _keeping_generators(device),
+            context.putting_back(),
+            _OwnWritesOnly(arguments, context),
+            recording(leave_out, run=False),
+        ):
             function.rehearse(arguments, config)
     except _MustRun as error:
         raise InputError(f"`triton.autotune` or a cache would keep what a launch of {error} gives") from None

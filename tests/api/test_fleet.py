@@ -136,12 +136,13 @@ def test_a_client_downloads_only_what_it_can_use_and_only_when_that_changes(flee
     for one in (own, champion((128, 1024)), champion(target=own_target(kernel_hash="other"))):
         store_champion(store, one)
     dispatcher = fleet.start()
-    assert len(fleet.downloads[-1]["champions"]) == 2
+    # It hashes a kernel only once it has seen champions of other source, and then asks again.
+    assert [len(one["champions"]) for one in fleet.downloads] == [3, 2]
     store_champion(store, champion((64, 8), source="estimate"))
     store_champion(store, champion(BT=2, target=own_target(cann="9")))
     store_champion(store, champion((8, 8), target=own_target(kernel_hash="other")))
     assert not fleet.downloads_again(dispatcher)
-    assert fleet.start().revision == dispatcher.revision and len(fleet.downloads) == 2
+    assert fleet.start().revision == dispatcher.revision and len(fleet.downloads) == 4
 
     store_champion(store, replace(own, min_rows=64))
     assert fleet.downloads_again(dispatcher)

@@ -52,7 +52,7 @@ def test_the_snapshot(release, monkeypatch):
     champions = expected(release)["replies"]["champions"]["items"]
     # As on a host that still runs that release's kernels.
     hashes = {champion["op"]: champion["target"]["kernel_hash"] for champion in champions}
-    monkeypatch.setattr("tiletune.runtime.table.kernel_hash", hashes.__getitem__)
+    monkeypatch.setattr("tiletune.runtime.table._hash_or_fault", lambda op: (hashes[op], False))
     with Dispatcher(
         CHIP, snapshot=release / "snapshot.json", allow_estimates=True, allow_stale=True
     ) as dispatcher:

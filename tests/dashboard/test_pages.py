@@ -65,7 +65,9 @@ def test_means_count_each_workload_once_and_keep_sources_apart(client, store):
     measured = client.get("/")
     assert "4.00x Geometric mean of 2 workloads" in text(measured, "over-default")
     assert "1.50x Geometric mean of 1 workload;" in text(measured, "over-vendor")
-    assert "60% of 100 have a measured one; 30% only an estimate" in text(measured, "coverage")
+    assert "60% have a measured one now, and 30% only an estimate. Of the 100 calls" in text(
+        measured, "coverage"
+    )
     assert text(measured, "heat").endswith("rms_norm 2.00x 8.00x 4.00x")
     assert text(client.get("/?baseline=vendor"), "heat").endswith("rms_norm 1.50x — 1.50x")
     estimated = client.get("/?source=estimate")
@@ -198,6 +200,8 @@ def test_demand_that_names_no_chip_is_untuned_only_where_it_is(client, store):
     assert "Every chip: 1 workload" in text(client.get("/activity"), "demand")
     add(store, A)
     add(store, A, make_target("Ascend910B3"), "estimate")
+    assert "No reported workload is waiting" in text(client.get("/activity"), "demand")
+    add(store, make_workload("softmax"), make_target("Ascend910B3"))  # Now it has a device.
     demand = text(client.get("/activity"), "demand")
     assert "Ascend910B3: 1 workload" in demand and CHIP not in demand
 

@@ -27,6 +27,7 @@ from tiletune.launchers.recording import RecordedLaunch
 from tiletune.runtime import table
 
 COUNTER = torch.zeros(1)
+calls_made = 0
 
 
 @pytest.fixture
@@ -149,6 +150,22 @@ def test_it_leaves_nothing_half_made_in_a_launchers_cache(serve, loaded, use):
     found = tabled(torch.ones(8, 32))
     torch.manual_seed(0)
     assert torch.equal(found, table.__wrapped__(8) + (use == "written"))
+
+
+def test_a_launcher_that_keeps_a_log_and_a_count_is_warmed_and_both_are_put_back(serve, loaded):
+    log = []
+
+    @tiletune.tunable({"BT": (1, 2)})
+    def logging(x, *, BT=1):
+        global calls_made
+        calls_made += 1
+        log.append(len(x))
+        return scaled(x, BT)
+
+    serve(ranged("logging", 8, 8, 8, 2))
+    logging(torch.ones(4, 32))
+    assert (8, 2) in tiles(runtime.warmup()) and (8, 2) in loaded
+    assert (log, calls_made) == ([4], 1)
 
 
 def test_it_takes_nothing_from_an_iterator(serve, loaded):

@@ -3,6 +3,7 @@
 It is found from the names in the launcher's code, and in that of each function that it reaches.
 """
 
+import copy
 import enum
 import sys
 from collections.abc import Iterator, Mapping
@@ -75,6 +76,8 @@ class Context:
         """Whether it may change an object among its arguments in a way that no key shows."""
         self.memoised: set[CodeType | None] = set()
         """The code of the functions that it reaches whose results `functools` keeps."""
+        self._filled: dict[int, Read] = {}
+        self._set_globals: list[tuple[dict[str, Any], str]] = []
         self._counts_up = self._reads_all = self._sets_attributes = False
         known, learnt = -1, (self._attributes, self._optional, self._changed, self._assigned)
         # A method that is found late may read more of an object that was visited early.
@@ -87,8 +90,6 @@ class Context:
             for name, value in arguments.items():
                 self._enter(Read(name, paths.get(name, name), value, "argument"), 0)
         self.changes_objects |= self._counts_up and any(map(is_object, arguments.values()))
-        self.keeps_state = bool(self._changed or self._assigned or self._sets_attributes)
-        """Whether it may leave something behind in a global, a closure or an object."""
         self.reads_grad = not self._attributes.isdisjoint({"requires_grad", "needs_input_grad"})
         if "is_grad_enabled" in self._attributes:
             mode = _GradMode()
@@ -110,6 +111,32 @@ class Context:
             for one in changed:
                 exec(f"{one.path} = value", self.namespace, {"value": one.value})
 
+    @property
+    def keeps_state(self) -> bool:
+        """Whether it may leave something behind that `putting_back` does not undo."""
+        tables = [one.value for one in self._filled.values()]
+        items = (item for one in tables for item in (one.values() if isinstance(one, dict) else one))
+        return bool(
+            self._sets_attributes
+            or self._changed - {one.name.rpartition(".")[2] for one in self._filled.values()}
+            or self._assigned - {name for _, name in self._set_globals}
+            or any(isinstance(item, list | dict | set) for item in items)
+        )
+
+    @contextmanager
+    def putting_back(self) -> Iterator[None]:
+        """After the block, the globals that it sets and the tables that it fills are as they were."""
+        tables = [(one.value, copy.copy(one.value)) for one in self._filled.values()]
+        variables = [(scope, name, scope[name]) for scope, name in self._set_globals]
+        try:
+            yield
+        finally:
+            for table, before in tables:
+                table.clear()
+                (table.extend if isinstance(table, list) else table.update)(before)
+            for scope, name, value in variables:
+                scope[name] = value
+
     def _kept(self, value: Any, name: str | None = None) -> str:
         """A variable of the namespace that holds the value."""
         known = (name for name, one in self.namespace.items() if one is value)
@@ -121,6 +148,8 @@ class Context:
         if isinstance(value, CONTAINERS):
             if read.name.rpartition(".")[2] in self._changed:
                 self.changes_objects |= read.origin == "argument"
+                if isinstance(value, list | dict | set):
+                    self._filled[id(value)] = read
                 return
             if len(value) > MAX_ITEMS:
                 self.guards.append(f"len({read.path}) > {MAX_ITEMS}")
@@ -206,6 +235,7 @@ class Context:
         self._optional |= names.optional
         self._changed |= names.changed
         self._assigned |= names.assigned
+        self._set_globals += [(scope, one) for one in names.assigned - {*code.co_freevars} if one in scope]
         self._reads_all |= not _READING_ALL.isdisjoint(names.variables | names.attributes)
         self._counts_up |= names.counts_up
         self._sets_attributes |= names.sets_attributes and code.co_name not in _CONSTRUCTORS
