@@ -164,6 +164,7 @@ def test_down_clocked_readings_are_set_aside_and_warm_up_is_raised(backend, host
     assert [flags["warm-up"] for flags in host.collections] == ["20", "100"]
 
 
+@pytest.mark.slow
 def test_hang_abort_fault_and_compile_error_are_told_apart_and_the_rest_go_on(backend, host):
     host.behave(by_tile_rows={3: "hang", 5: "abort", 6: "no_compile", 7: "fault"})
     backend.profiler.call_seconds = 2

@@ -167,6 +167,7 @@ def test_scatter_is_not_taken_for_drift_and_a_down_clocked_stretch_is(noise):
     assert Counter(slow_parts(1850 / 800) for _ in range(200))[True, False, False, False] >= 198
 
 
+@pytest.mark.slow
 def test_hang_abort_and_fault_inside_a_trace_are_told_apart_and_the_rest_go_on(backend, host):
     backend.measure(RMS_NORM, tiles(backend, 2), 1)
     host.behave(by_tile_rows={3: "hang", 5: "abort", 7: "fault"}, traced_only=True)
@@ -186,6 +187,7 @@ def test_a_config_that_cannot_launch_never_enters_a_trace(backend, host):
     assert len(host.traces) == 1
 
 
+@pytest.mark.slow
 def test_a_trace_whose_parser_hangs_is_killed_whole_and_halved(backend, host):
     host.behave(hang_above=500)
     backend.parse_seconds = 3

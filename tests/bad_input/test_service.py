@@ -131,6 +131,7 @@ def test_odd_query_strings_on_the_pages(server):
             assert reply.status_code in (200, 404, 422), (path, query, reply.text[-500:])
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     options = {
         "--header": f"Authorization: {ADMIN}",

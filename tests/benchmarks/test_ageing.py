@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from benchmarks import ageing
 
 
+@pytest.mark.slow
 def test_live_workloads_are_tuned_in_one_night_and_the_old_toolchain_expires(capsys, monkeypatch):
     monkeypatch.setenv("TILETUNE_EXPIRY_DAYS", "1.5")
     flags = (

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "fleet.py"
 
 
+@pytest.mark.slow
 def test_counts_are_exact_though_replies_are_lost():
     flags = "--clients 8 --workloads 4 --period 0.5 --seconds 1.5 --idle 0.3 --lost 0.3 --json"
     done = subprocess.run(

@@ -3,6 +3,8 @@
 import importlib
 from pathlib import Path
 
+import pytest
+
 from tests.support.standin.host import standin_host
 from tiletune.backends.cuda import CudaBackend
 from tiletune.backends.worker import Device, DeviceProcess
@@ -12,6 +14,7 @@ from tiletune.core.workload import Workload
 from tiletune.store import open_store
 
 
+@pytest.mark.slow
 def test_every_contender_is_timed(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")

@@ -52,6 +52,7 @@ def test_a_models_shape_goes_from_the_search_to_a_rest_reply_by_both_methods(til
             assert [reply[name] for name in fields] == [result[name] for name in fields]
 
 
+@pytest.mark.slow
 def test_a_bundle_holds_both_methods_files_and_says_that_they_agree(tiletune, tmp_path, monkeypatch):
     monkeypatch.setenv("TILETUNE_ADMIN_TOKEN", "a-secret-of-this-host")
     finished = tiletune("doctor", "--backend", "msprof", "--bundle", tmp_path / "report.zip")
@@ -69,6 +70,7 @@ def test_a_bundle_holds_both_methods_files_and_says_that_they_agree(tiletune, tm
     assert len(set(times["op"])) == 3
 
 
+@pytest.mark.slow
 def test_a_bundle_is_written_when_one_method_fails_and_shows_that_the_other_works(tiletune, host, tmp_path):
     host.behave(formula=True, fault="lost_row", kernel="tiletune_control")
     finished = tiletune("doctor", "--backend", "msprof", "--bundle", tmp_path / "report.zip", "--json")

@@ -57,6 +57,7 @@ def test_faulty_outputs_are_rejected_even_in_the_default(tiletune, offline):
     assert "changed this input" in reasons["input_changing"].detail
 
 
+@pytest.mark.slow
 def test_a_hang_a_crash_and_a_compile_error_each_have_a_reason_and_leave_no_child(tiletune, offline):
     [tuned] = tiletune("tune", *FAULTY, "--attr", "faults=process", "--json").json
     assert tuned["config"]["variant"] == "right"

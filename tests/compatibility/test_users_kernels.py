@@ -94,6 +94,7 @@ def test_the_program_runs_no_champion_of_an_old_snapshot(pool, sqlite_url):
     assert printed.strip() == "[('scale', 1), ('shift', 1)]"
 
 
+@pytest.mark.slow
 def test_a_night_checks_them_again_and_the_next_one_only_times_them(pool, sqlite_url):
     restore(pool, sqlite_url)
     first, second, *next_night = run_python(sqlite_url, pool, "-c", NIGHT).split()
@@ -111,6 +112,7 @@ def test_a_worker_with_the_function_takes_its_waiting_job(pool, database_url):
 
 
 @pytest.mark.parametrize("op", ["scale", "shift"])
+@pytest.mark.slow
 def test_a_recorded_call_is_built_again_for_tuning(pool, sqlite_url, op):
     restore(pool, sqlite_url)
     named = op, "--shape", "256x128", "--dtype", "fp32", "--plugin", Path(PROGRAM).stem

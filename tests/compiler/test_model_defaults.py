@@ -88,6 +88,7 @@ def test_softmax_is_double_buffered_and_as_fast_under_every_release(width, under
 
 @with_separate_compiler
 @pytest.mark.parametrize(("version", "sample"), [("1.0.0", WIDEST + TIGHT), ("1.1.0", TIGHT)])
+@pytest.mark.slow
 def test_an_older_compiler_takes_the_defaults_and_its_code_gives_the_same_estimate(version, sample):
     chip = find_chip("Ascend910B3")
     with Screen(chip) as screen:

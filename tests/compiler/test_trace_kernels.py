@@ -12,6 +12,7 @@ from tiletune.operators.request import requests_of
 
 
 @pytest.mark.parametrize("version", COMPILERS)
+@pytest.mark.slow
 def test_they_compile_and_keep_their_loads_in_the_loop(version):
     with compiler(version):
         for chip in map(find_chip, ["910B3"] if version == "1.0.0" else ["910B3", "950PR_9599"]):

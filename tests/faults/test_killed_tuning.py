@@ -92,6 +92,7 @@ def assert_whole(path):
             assert times[stored.champion.config] == stored.champion.time_us
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_trial_and_leaves_no_child_and_two_runs_finish_the_work(start, tmp_path, monkeypatch):
     path, chance = tmp_path / "tiletune.db", random.Random(0)
     monkeypatch.setenv("TMPDIR", str(tmp_path))

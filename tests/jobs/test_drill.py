@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from contextlib import contextmanager
 
+import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import select, text
 
@@ -121,6 +122,7 @@ def test_killed_workers_and_a_crashed_database_lose_no_job_and_no_trial(pool, po
 
 
 @sqlite_only
+@pytest.mark.slow
 def test_four_nightly_processes_share_an_empty_sqlite_file(pool, tmp_path, database_url):
     def start(part, **script):
         suite = tmp_path / f"suite-{part}.toml"

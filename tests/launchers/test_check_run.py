@@ -126,6 +126,7 @@ def test_a_run_that_checks_nothing_says_why(tiletune, flags, status, message):
     assert (done.status, done.out) == (status, "") and message in done.err
 
 
+@pytest.mark.slow
 def test_other_projects_launchers_run_unedited_and_give_pytorchs_results(tiletune, tmp_path):
     if not PEERS.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs their wheels for this")

@@ -56,6 +56,7 @@ def test_it_runs_on_the_chosen_device_under_its_lock(
     assert report.read_text().splitlines() == [f"sees {seen}", "the lock is held", "it may measure"]
 
 
+@pytest.mark.slow
 def test_it_waits_for_the_device_no_longer_than_the_budget(tiletune, tmp_path):
     with standin_host(tmp_path, "npu"), device_lock("npu-0", None):
         done = tiletune("tune", "--run", f"touch {tmp_path}/ran", "--time-budget", 8)
