@@ -37,16 +37,20 @@ def test_each_tile_size_is_followed_to_where_it_is_set(tiletune):
 
 @pytest.mark.slow
 def test_a_false_knob_leaves_no_trial_and_no_ban(tiletune):
-    done = tiletune(*tune("ladder", "autograd", "own_configs"), "--trials", "6")
+    done = tiletune(*tune("ladder", "autograd", "own_configs", "few_rows"), "--trials", "6")
     assert done.status == 0, done.err
     assert [one["op"] for one in done.json] == [
         "ladder",
         "function_forward",
         "function_backward",
         "own_configs",
+        "few_rows",
     ]
-    for one in done.json:
+    for one in done.json[:3]:
         assert one["config"]["BT"] < 32 and one["time_us"] < one["default_time_us"]
+    assert done.json[3]["config"]["BT"] in (2, 32) and done.json[3]["counts"]["measured"] == 2
+    # The last one's own config overruns its tensors above 64 rows, and so can judge nothing there.
+    for one in done.json:
         assert "BLOCK" not in one["config"] and not one["counts"]["failed"]
     assert tiletune("bans", "--json").json == []
 

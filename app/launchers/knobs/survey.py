@@ -7,6 +7,7 @@ never reaches a device, and leaves no trial and no ban.
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ...core.catalogue import find_spec, register
 from ...core.chips import Chip
@@ -123,14 +124,18 @@ class _Probes:
 
     def _fault(self, knob: Knob, value: int) -> str | None:
         """Nothing speaks against a value where the interpreter cannot judge the launcher's own."""
-        operator, sample = tunable_of(self.call.op), self._sample(knob)
-        default = operator.default(sample, self.chip)
-        fault = operator.check_offline(
-            sample, _with(default, knob, value), self.chip, _SECONDS, self.deadline
-        )
-        if fault is None or operator.check_offline(sample, default, self.chip, _SECONDS, self.deadline):
-            return None
-        return f"with {value} in place of its own value, {fault.detail}"[:_REASON_CHARACTERS]
+        operator = tunable_of(self.call.op)
+        # A launcher may be wrong itself at more rows than its program gave it.
+        for sample in dict.fromkeys([self._sample(knob), self.call]):
+            default = operator.default(sample, self.chip)
+            check = partial(
+                operator.check_offline, sample, chip=self.chip, time_limit=_SECONDS, deadline=self.deadline
+            )
+            if (fault := check(_with(default, knob, value))) is None:
+                break
+            if check(default) is None:
+                return f"with {value} in place of its own value, {fault.detail}"[:_REASON_CHARACTERS]
+        return None
 
     def _sample(self, knob: Knob) -> Workload:
         """With more rows than one tile has, if that is cheap."""

@@ -16,4 +16,4 @@ calls = {
     "autograd": lambda x: norms.Function.apply(x.requires_grad_()).backward(torch.ones_like(x)),
 }
 for name in sys.argv[1:] or calls:
-    calls[name](x.clone())
+    (calls.get(name) or getattr(norms, name))(x.clone())

@@ -53,6 +53,12 @@ def keyword(x, BT=32):
     return y
 
 
+def few_rows(x):
+    y, BLOCK = torch.empty_like(x), 64
+    one_tile[(triton.cdiv(len(x), 32),)](x, y, len(x) + (len(x) > 64), x.shape[1], 32, BLOCK)
+    return y
+
+
 def _launch(grid, x, y, height):
     one_tile[grid](x, y, *x.shape, BT=height, BLOCK=64)
 
