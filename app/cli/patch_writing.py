@@ -147,9 +147,9 @@ class _Work:
             return
         expected = {one.workload: some for one, some in launcher.expected.items() if one.chip == family.chip}
         yield visits.ask(trying.launch_fault, workload, source, expected, visits.device)
-        for rows in sorted({rows for one in pieces for rows in one.rows}):
+        for rows, config in {rows: one.config for one in pieces for rows in one.rows}.items():
             sample = workload.with_rows(rows)
-            yield visits.ask(trying.output_fault, sample, source, visits.backend.chip, visits.device)
+            yield visits.ask(trying.output_fault, sample, source, config, visits.backend.chip, visits.device)
 
     def _arrive(self, family: Family, launcher: _Launcher) -> None:
         if not launcher.file.is_file():

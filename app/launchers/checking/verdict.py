@@ -14,7 +14,7 @@ from ...operators.request import are_alike
 from ..calls.indexes import has_indexes
 from ..loading import recording_for
 from ..planning import record
-from .effects import INTERPRETER
+from .effects import INTERPRETER, are_identical
 from .rounds import Round, Rounds
 from .runs import CannotJudge, Refused, run_config
 
@@ -41,6 +41,16 @@ class Checker:
         if failure := next((one.failure for one in self._rounds if one.failure), None):
             raise CannotJudge(failure)
         return self._verdict(config, compares=False)
+
+    def gives_same_bits(self, first: Config, second: Config) -> bool:
+        for one in self._rounds:
+            ours, theirs = (
+                run_config(self._rounds.function, config, one.expected.inputs, self._device).outputs
+                for config in (first, second)
+            )
+            if ours.keys() != theirs.keys() or not all(are_identical(ours[key], theirs[key]) for key in ours):
+                return False
+        return True
 
     def _verdict(self, config: Config, compares: bool) -> Rejection | None:
         is_known = compares and self._takes_other_integers(config)

@@ -84,9 +84,12 @@ def launch_fault(
     return None
 
 
-def output_fault(workload: Workload, source: bytes, chip: Chip, device: str) -> str | None:
+def output_fault(workload: Workload, source: bytes, champion: Config, chip: Chip, device: str) -> str | None:
     with _patched(workload, source):
-        fault = Checker(workload, chip, device).check(_PATCHED)
+        fault = (checker := Checker(workload, chip, device)).check(_PATCHED)
+        # A config's rounding is measured on fp32 copies, to which the patch does not apply.
+        if fault and not checker.check(champion) and checker.gives_same_bits(_PATCHED, champion):
+            return None
     return f"at {workload.rows} rows: {fault}" if fault else None
 
 
