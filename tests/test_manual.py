@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.server import running_server
+from tiletune.core.triton_release import Release, installed
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -53,6 +54,13 @@ def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def as_shown(text):
+    """The tutorial shows the estimates of triton-ascend 3.2.0. Under another, other tiles may be fastest."""
+    if installed() is Release.ASCEND_3_2:
+        return text
+    return re.sub(r"(\d+\.\.\d+ rows: )?BT=(?!64)\d+( +[\d.]+ us)?", "BT=", text)
+
+
 def test_the_tutorial_and_the_readme_print_what_they_show(tmp_path):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     exports, printed, first = "", {}, {}
@@ -70,10 +78,13 @@ def test_the_tutorial_and_the_readme_print_what_they_show(tmp_path):
                     exports + command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True
                 )
                 printed[command] = done.stderr + done.stdout
+                output = as_shown(printed[command])
                 first.setdefault(command, printed[command])
                 assert done.returncode == ("does not fit" in text), printed[command]
-                assert [line for line in shown if line not in printed[command]] == [], printed[command]
-    assert "exact [BT=16]" in printed["tiletune check --run 'python model.py' --chip 910B3"]
+                assert [line for line in shown if as_shown(line) not in output] == [], output
+    ranges = next(text for command, text in printed.items() if "--shape 1..512" in command)
+    served = re.findall(r"\d+\.\.\d+ rows: (BT=\d+)", ranges)[-1]
+    assert f"exact [{served}]" in printed["tiletune check --run 'python model.py' --chip 910B3"]
     command, *shown = dict(blocks(ROOT / "README.md"))["console"].removeprefix("$ ").splitlines()
     assert [line for line in shown if line not in first[command]] == []
 
