@@ -374,7 +374,9 @@ def test_a_patch_that_launches_otherwise_or_computes_otherwise_is_caught(tmp_pat
     file = File(tmp_path, source).tune({(8, 48): {"BT": 4}})
     file.patch()
     good, names = file.after, set(vars(file.module))
-    assert not file.faults() and not trying.output_fault(file.workload, good, find_chip(CHIP), "cpu")
+    assert not file.faults() and not trying.output_fault(
+        file.workload, good, Config(BT=4), find_chip(CHIP), "cpu"
+    )
     for old, new, fault in [
         ('"BT": 4', '"BT": 2', "at 8 rows it does not launch as its champion does"),
         ("rows <= 48", "rows <= 49", "at 49 rows it does not launch as the original does"),
@@ -384,7 +386,9 @@ def test_a_patch_that_launches_otherwise_or_computes_otherwise_is_caught(tmp_pat
         file.after = good.replace(old.encode(), new.encode())
         assert fault in file.faults()[0]
     wrong = good.replace(b"return y", b"return y + 1")
-    assert "3072 values differ" in trying.output_fault(file.workload, wrong, find_chip(CHIP), "cpu")
+    assert "3072 values differ" in trying.output_fault(
+        file.workload, wrong, Config(BT=4), find_chip(CHIP), "cpu"
+    )
     assert set(vars(file.module)) - names <= {"functools"}
 
 
