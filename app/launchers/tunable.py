@@ -116,15 +116,13 @@ class Launcher(Tuned):
         return settings if all(map(self.is_keyword, settings)) else {}
 
     def with_settings(self, settings: Settings) -> Callable[..., Any]:
-        keywords = {name: value for name, value in settings.items() if self.is_keyword(name)}
-        others = {name: value for name, value in settings.items() if name not in keywords}
+        keywords, others = self._split(settings)
         function = with_knobs(self._function, others) if others else self._function
         return unbatched(functools.partial(function, **keywords))
 
     def invoke(self, arguments: Arguments, config: Config) -> object:
-        settings = self.settings(arguments, config)
-        keywords = {name: value for name, value in settings.items() if self.is_keyword(name)}
-        run = self.with_settings({name: value for name, value in settings.items() if name not in keywords})
+        keywords, others = self._split(self.settings(arguments, config))
+        run = self.with_settings(others)
         bound = inspect.BoundArguments(self.signature, {**arguments, **keywords})
         holding = self.context(arguments).holding(self.recorded) if self.recorded else nullcontext()
         with sys.modules["torch"].no_grad(), holding:
@@ -142,6 +140,11 @@ class Launcher(Tuned):
     def _free(self, arguments: Arguments) -> dict[str, dict[Value, Any]]:
         knobs = self.knobs(arguments).items()
         return {name: values for name, values in knobs if not (name in arguments and self.is_keyword(name))}
+
+    def _split(self, settings: Settings) -> tuple[Settings, Settings]:
+        """Those that the function takes as keywords, and the others."""
+        keywords = {name: value for name, value in settings.items() if self.is_keyword(name)}
+        return keywords, {name: value for name, value in settings.items() if name not in keywords}
 
     def _own_value(self, name: str) -> Any:
         return self.parameters[name].default if self.is_keyword(name) else None

@@ -95,7 +95,7 @@ class _Probes:
         if smaller and (fault := self._fault(knob, knob.own // 2)):
             covers = knob.own // 2 < width <= knob.own
             return f"it must cover the row: {fault}" if covers else fault
-        # The largest odd size that is cheap to interpret, so that a launcher's guards are met.
+        # Of the sizes that are no power of two, the nearest to its own is likeliest to meet its guards.
         if odd := [one for one in map(int, values) if not is_power_of_two(one)]:
             nearest = min(odd, key=lambda one: (one > knob.own, abs(one - knob.own)))
             knob = replace(knob, powers_of_two_only=bool(self._fault(knob, nearest)))
